@@ -1,0 +1,1 @@
+"""The shipped experiments, one YAML file each. Installed as `ordrec_cli.configs`."""

@@ -1,0 +1,1 @@
+"""HDF5 data and model files. docs/files.md describes both layouts."""
