@@ -1,0 +1,72 @@
+"""`ordrec convert`: ratings tables to a data file."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ordrec_cli.cli import options
+from ordrec_cli.cli.console import print_json
+
+
+@click.command()
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=options.EXISTING_PATH)
+@click.option("-o", "--output", required=True, type=options.OUTPUT, help="The data file to write.")
+@click.option(
+    "--split",
+    metavar="random:V,T|latest:V,T|none",
+    help="Validation and test: shares of all ratings, or counts of each user's latest.  "
+    "[default: random:0.1,0.1]",
+)
+@click.option("--validation", type=options.EXISTING_FILE, help="A ready-made validation table.")
+@click.option(
+    "--test",
+    type=options.EXISTING_FILE,
+    help="A ready-made test table. Without --validation, a random tenth of SOURCE validates.",
+)
+@click.option(
+    "--columns",
+    metavar="user=U,item=I,rating=R,time=T",
+    help="Column names, or positions from 1. time=none ignores the times.",
+)
+@click.option("--levels", metavar="F,D,C,B,A", help="The ordered scale, worst first.")
+@click.option("--step", type=float, help="Round ratings to multiples of this, halves up.")
+@click.option(
+    "--duplicates",
+    type=click.Choice(["latest", "highest", "error"]),
+    default="latest",
+    show_default=True,
+    help="Which rating counts when a user rated an item twice.",
+)
+@click.option("--skip-bad-rows", is_flag=True, help="Leave out and count unreadable rows.")
+@click.option("--delimiter", help="Such as ';', '::', tab or space.  [default: from the file]")
+@click.option("--encoding", default="utf-8", show_default=True, help="Such as cp1252 or utf-16.")
+@click.option("--seed", type=options.SEED, default=0, show_default=True, help="For the split.")
+@options.as_json
+def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: Any) -> None:
+    """Turn ratings tables into a data file with train, validation and test splits.
+
+    A SOURCE is delimited text or JSON Lines, plain or gzip, or Parquet.
+    """
+    from ordrec_cli import conversion
+    from ordrec_cli.files import check_output
+    from ordrec_cli.store.data import save_data
+
+    chosen = conversion.ConvertOptions(**choices)
+    check_output(output, [*sources, *filter(None, (chosen.validation, chosen.test))])
+    data = conversion.convert(sources, chosen)
+    save_data(data, output)
+    if not as_json:
+        click.echo("\n".join([*data.origin.summary, f"Wrote {output}."]))
+        return
+    print_json(
+        {
+            "output": str(output),
+            "users": len(data.users),
+            "items": len(data.items),
+            "levels": list(data.scale.values or data.scale.labels),
+            "ratings": {name: len(split) for name, split in data.splits.items()},
+            "fingerprint": data.fingerprint,
+            "summary": list(data.origin.summary),
+        }
+    )

@@ -1,0 +1,1 @@
+"""Readers of users' files. Each reader of ratings gives a `rows.RatingRows`."""

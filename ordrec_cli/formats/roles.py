@@ -1,0 +1,113 @@
+"""Which column of a table holds the user, the item and so on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ordrec_cli.errors import OrdrecError
+
+# Column names as `simplified` leaves them. Where a table has several, the earliest here wins.
+_USUAL_NAMES = {
+    "user": "userid user uid reviewerid customerid customer memberid raterid rater",
+    "item": "itemid item iid movieid parentasin asin productid businessid bookid isbn songid "
+    "trackid animeid jokeid movie product book song track",
+    "score": "score prediction",
+    "rating": "rating ratings overall stars starrating bookrating grade score",
+    "time": "timestamp unixreviewtime time datetime date ratedat createdat ts",
+}
+
+
+def simplified(name: str) -> str:
+    """A name without letter case, punctuation or the type that RecBole appends."""
+    return re.sub(r":(token|float)$|[\W_]", "", name.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns a command needs, in the order that a table without a header has them."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    columns: str | None = None  # as typed after --columns
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        """The name or position that --columns gives each role."""
+        roles, chosen = self.required + self.optional, {}
+        for entry in self.columns.split(",") if self.columns else []:
+            role, _, column = (part.strip() for part in entry.partition("="))
+            if role not in roles or not column or role in chosen:
+                raise OrdrecError(
+                    f"Cannot use {entry!r} in --columns. Write ROLE=COLUMN once for each role "
+                    f"({', '.join(roles)}), where COLUMN is a name or a position from 1."
+                )
+            chosen[role] = column
+        return chosen
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        """Whether a row names at least two of the columns."""
+        known = {name for names in _USUAL_NAMES.values() for name in names.split()}
+        known |= {simplified(name) for name in self.chosen.values() if not name.isdecimal()}
+        return len(known & {simplified(cell) for cell in cells}) >= 2
+
+    def find(self, table: str, names: Sequence[str] | None, width: int) -> dict[str, int]:
+        """Each role's position from 0. `names` is None for a table without a header."""
+        chosen, roles = self.chosen, self.required + self.optional
+        ignored = [role for role in self.optional if chosen.get(role) == "none"]
+        found = {
+            role: _position(column, table, names, width)
+            for role, column in chosen.items()
+            if role not in ignored
+        }
+        if len(set(found.values())) < len(found):
+            raise OrdrecError(f"--columns {self.columns} gives one column two roles.")
+        for usual_position, role in enumerate(roles):
+            if role in chosen:
+                continue
+            if names is None:
+                candidates = [usual_position] if usual_position < width <= len(roles) else []
+            else:
+                candidates = [
+                    position
+                    for usual in _USUAL_NAMES[role].split()
+                    for position in _named(usual, table, names)
+                ]
+            if free := [position for position in candidates if position not in found.values()]:
+                found[role] = free[0]
+        if missing := [role for role in self.required if role not in found]:
+            example = ",".join(f"{role}={n}" for n, role in enumerate(self.required, 1))
+            raise OrdrecError(
+                f"Cannot tell which column of {table} holds the {' or the '.join(missing)}. "
+                f"{_described(names, width)} Give names or positions, as in --columns {example}, "
+                "or use --delimiter if the columns were split wrongly."
+            )
+        return {role: found[role] for role in roles if role in found}
+
+
+def _named(wanted: str, table: str, names: Sequence[str]) -> list[int]:
+    """The one position, if any, that has this name."""
+    matches = [n for n, name in enumerate(names) if simplified(name) == simplified(wanted)]
+    if len(matches) > 1:
+        raise OrdrecError(
+            f"{table} has {len(matches)} columns named {names[matches[0]]!r}. "
+            "Choose one by its position with --columns."
+        )
+    return matches
+
+
+def _position(column: str, table: str, names: Sequence[str] | None, width: int) -> int:
+    if column.isdecimal() and 1 <= int(column) <= width:
+        return int(column) - 1
+    if names and names.count(column) == 1:
+        return names.index(column)
+    if matches := _named(column, table, names or []):
+        return matches[0]
+    raise OrdrecError(
+        f"{table} has no column {column!r}. {_described(names, width)} Correct --columns."
+    )
+
+
+def _described(names: Sequence[str] | None, width: int) -> str:
+    if names is None:
+        return f"It has {width} column(s) and no header."
+    return f"Its columns are {', '.join(repr(name[:40]) for name in names[:20])}."
