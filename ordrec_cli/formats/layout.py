@@ -67,7 +67,10 @@ def find_layout(lines: Sequence[str], roles: Roles, delimiter: str | None) -> La
             width -= 1  # only the header ends with a delimiter
         return Layout(best, width, header.cells[:width], header.first_line - 1, header.last_line)
     above = next((row.first_line - 1 for row in rows if not _is_title(row)), 0)
-    return Layout(best, _usual_width(rows), None, above, above)
+    width = _usual_width(rows)
+    if width > 1 and not any(any(row.cells[width - 1 :]) for row in rows):
+        width -= 1  # every row ends with a delimiter
+    return Layout(best, width, None, above, above)
 
 
 def _checked(delimiter: str) -> str:
@@ -101,14 +104,16 @@ def _named_header(rows: list[Record], roles: Roles) -> Record | None:
 
 
 def _other_header(rows: list[Record]) -> Record | None:
-    """A full row of words just above the first row with a number."""
-    words = []
-    for row in rows[:_MAX_TITLE_ROWS]:
-        if any(map(_is_number, row.cells)):
-            return next((one for one in words if len(one.cells) == len(row.cells)), None)
-        if all(row.cells[1:]) and not _is_title(row):
-            words.append(row)
-    return None
+    """The first full row, if it is all words and stands above a column of numbers."""
+    width = _usual_width(rows)
+    full = [row for row in rows if len(row.cells) == width and not _is_title(row)]
+    if not full or not all(full[0].cells[1:]) or any(map(_is_number, full[0].cells)):
+        return None
+    if any(any(map(_is_number, row.cells)) for row in rows[: rows.index(full[0])] if row.cells[1:]):
+        return None  # the data has already begun
+    columns = zip(*(row.cells for row in full[1:]), strict=True)
+    numeric = any(sum(map(_is_number, column)) > 0.9 * len(column) for column in columns)
+    return full[0] if numeric else None
 
 
 def _is_title(row: Record) -> bool:

@@ -47,6 +47,7 @@ def read_ratings(
     database.execute(f"CREATE VIEW ratings AS {' UNION ALL '.join(queries)}")
     scale = rule.scale(database, "ratings")
     user_ids, item_ids = _number_ids(database, "user"), _number_ids(database, "item")
+    summary += _float_spellings(database, "user") + _float_spellings(database, "item")
     found = database.execute(
         "SELECT user_ids.number AS users, item_ids.number AS items, part, "
         f"(list_position({points_list(scale)}, value) - 1)::UTINYINT AS levels"
@@ -77,6 +78,14 @@ def _check_rows(table: Table, problem: str, skip: bool) -> list[str]:
         table.check(problem, remedy="No row of the table is usable; check --columns.")
         raise OrdrecError(f"{name} holds no ratings. Give a table with at least one row.")
     return [f"Skipped {skipped:,} bad row(s) of {name}."] if skipped else []
+
+
+def _float_spellings(database: Database, role: str) -> list[str]:
+    """Point out ids such as 196.0, which exports make of 196 in a column with gaps."""
+    example = database.value(rf"SELECT min(id) FROM {role}_ids WHERE id SIMILAR TO '\d+\.0+'")
+    if example is None:
+        return []
+    return [f"Ids are text: {role} {example!r} is not the same as {example.partition('.')[0]!r}."]
 
 
 def _number_ids(database: Database, role: str) -> IdMap:

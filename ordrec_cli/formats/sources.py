@@ -2,9 +2,11 @@
 
 import csv
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -39,7 +41,11 @@ class Source:
 
 
 def open_file(
-    database: Database, path: Path, roles: Roles, delimiter: str | None, encoding: str
+    database: Database,
+    path: Path,
+    roles: Roles,
+    delimiter: str | None = None,
+    encoding: str = "utf-8",
 ) -> Source:
     """Open a table. Its content, not its name, tells its kind."""
     magic = first_bytes(path)
@@ -58,7 +64,8 @@ def open_file(
         raise OrdrecError(f"{path} is empty, or its first {_OPENING_LINES} lines are.")
     if opening.startswith("[") and opening[1:].lstrip().startswith("{"):
         raise OrdrecError(f"{path} is a JSON array. Save it as JSON Lines: one object a line.")
-    if opening.startswith("{") and opening[1:].lstrip().startswith(('"', "'", "}")):
+    # The second line counts too, so that a stray first line is reported as a bad row.
+    if any(re.match(r"""\s*\{\s*(["'}]|$)""", line) for line in opening.split("\n")[:2]):
         return _json_lines(str(path), copy, lines)
     layout = find_layout(lines, roles, delimiter)
     return _delimited(database, str(path), copy, layout)
@@ -74,9 +81,16 @@ def _read_csv(path: Path, width: int, options: str) -> str:
 
 
 def _read_lines(path: Path, skip: int) -> str:
-    """Every line, empty ones too, as the column c0."""
+    """Every line that is not empty, as the column c0."""
     options = f"delim = {_UNUSED}, quote = '', escape = '', strict_mode = false, skip = {skip}"
     return _read_csv(path, 1, options)
+
+
+def _line_of(copy: Path, skip: int, delimiter: str, index: int) -> str:
+    """DuckDB counts rows, not lines, so a bad row's line is found by reading up to it again."""
+    with copy.open(encoding="utf-8") as text:
+        row = next(islice(records(islice(text, skip, None), delimiter), index, None), None)
+    return f"line {skip + row.first_line}" if row else f"row {index + 1}"
 
 
 def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Source:
@@ -102,14 +116,6 @@ def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Sou
         fields = [f"cells[{n + 1}]" for n in range(width + 2)]
         whole, surplus = "c0", fields[-2:]
 
-    def place(index: int) -> str:
-        if rejects is None:
-            return f"line {skip + index + 1}"
-        with copy.open(encoding="utf-8") as text:
-            rows = records(islice(text, skip, None), layout.delimiter)
-            row = next(islice(rows, index, None), None)
-        return f"line {skip + row.first_line}" if row else f"row {index + 1}"
-
     defect = f"""CASE
         WHEN {fields[width - 1]} IS NULL THEN 'the row ''' || {whole} || ''' has too few fields'
         WHEN concat({", ".join(surplus)}) <> '' AND trim(concat({", ".join(surplus)})) <> ''
@@ -119,7 +125,7 @@ def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Sou
         layout.names,
         relation,
         fields[:width],
-        place,
+        partial(_line_of, copy, skip, layout.delimiter),
         defect,
         blank=f"trim(concat({', '.join(fields)}), ' ' || chr(9)) = ''",
         rejects=rejects,
@@ -144,7 +150,7 @@ def _json_lines(name: str, copy: Path, lines: list[str]) -> Source:
         f"(SELECT c0, CASE WHEN json_valid(c0) THEN {found} END AS cells "
         f"FROM {_read_lines(copy, 0)})",
         [f"cells[{n + 1}]" for n in range(len(keys))],
-        lambda index: f"line {index + 1}",
+        partial(_line_of, copy, 0, SPACES),
         defect="CASE WHEN cells IS NULL THEN '''' || c0 || ''' is not whole JSON' END",
         blank="trim(coalesce(c0, ''), ' ' || chr(9)) = ''",
     )
