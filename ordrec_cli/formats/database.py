@@ -39,6 +39,8 @@ def open_database() -> Iterator[Database]:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "temp_directory": str(Path(folder, "spill")),
+            # This one would run the slow, rarely taken branches of a CASE on every row.
+            "disabled_optimizers": "common_subexpressions",
         }
         with duckdb.connect(config=settings) as connection:
             try:

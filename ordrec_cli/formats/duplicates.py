@@ -62,7 +62,7 @@ def _rows_of_repeated_pairs(rows: RatingRows) -> Array:
     repeated = keys[1:][keys[1:] == keys[:-1]]
     del keys
     if not len(repeated):
-        return repeated
+        return np.zeros(0, dtype=np.int64)
     found = []
     for chunk in chunks:
         pairs = _pair_keys(rows, chunk)

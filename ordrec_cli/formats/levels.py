@@ -49,11 +49,11 @@ class LevelRule:
         return f"(CASE WHEN list_contains({points_list(self.declared)}, {value}) THEN {value} END)"
 
     def refuse_words(self, table: Table) -> None:
-        """Refuse a column of mostly words, whose order only the user knows."""
+        """Refuse a column of mostly words, whose order only the user knows. Needs `value`."""
         if self.declared is not None:
             return
-        rated, number = f"{table.view} WHERE problem IS NULL", table.number("rating")
-        if table.database.value(f"SELECT 2 * count({number}) < count(*) FROM {rated}"):
+        rated = f"{table.view} WHERE problem IS NULL"
+        if table.database.value(f"SELECT 2 * count(value) < count(*) FROM {rated}"):
             words = table.database.rows(
                 f"SELECT rating FROM {rated} GROUP BY rating ORDER BY min(position) LIMIT 21"
             )

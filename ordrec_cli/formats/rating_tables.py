@@ -28,12 +28,12 @@ def read_ratings(
     timed = all("time" in table.columns for table, _ in tables)
     summary, queries, time_problem = [], [], ""
     for order, (table, part) in enumerate(tables):
-        rule.refuse_words(table)
-        value = rule.value(table)
         seconds, bad_time = time_in_seconds(table) if timed else ("0", "NULL")
-        time_check = f"CASE WHEN {seconds} IS NULL THEN {bad_time} END"
+        table = table.with_columns(value=rule.value(table), seconds=seconds)
+        rule.refuse_words(table)
+        time_check = f"CASE WHEN seconds IS NULL THEN {bad_time} END"
         problem = (
-            f"coalesce(problem, CASE WHEN {value} IS NULL THEN 'the rating ''' || rating || ''' ' "
+            f"coalesce(problem, CASE WHEN value IS NULL THEN 'the rating ''' || rating || ''' ' "
             f"|| {literal(rule.unreadable)} END, {time_check if needs_times else 'NULL'})"
         )
         summary += table.summary + _check_rows(table, problem, skip_bad_rows)
@@ -41,7 +41,7 @@ def read_ratings(
             time_problem = time_problem or table.first(time_check) or ""
         queries.append(
             f'SELECT {order} AS file, position, {part}::UTINYINT AS part, "user", item, '
-            f"{value} AS value, coalesce({seconds}, 'nan'::DOUBLE) AS seconds "
+            "value, coalesce(seconds, 'nan'::DOUBLE) AS seconds "
             f"FROM {table.view} WHERE {problem} IS NULL"
         )
     database.execute(f"CREATE VIEW ratings AS {' UNION ALL '.join(queries)}")

@@ -3,11 +3,12 @@
 import csv
 import json
 import re
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.formats.database import Database, first_line, literal, path_literal
 from ordrec_cli.formats.layout import SPACES, Layout, find_layout, has_quoting, records
 from ordrec_cli.formats.roles import Roles
-from ordrec_cli.formats.text import MAX_LINE, copy_as_utf8, first_bytes
+from ordrec_cli.formats.text import MAX_LINE, copy_as_utf8, first_bytes, has_quotes
 
 _OPENING_LINES = 200
 _UNUSED = "chr(1)"  # a character that tables do not hold
@@ -38,6 +39,7 @@ class Source:
     rejects: str | None = None  # the table in which DuckDB lists rows that it could not split
     decimal_commas: bool = False  # whether 1,234 is surely a fraction
     title_lines: int = 0
+    check_quotes: Callable[[], None] = lambda: None  # reads the file again, so call it rarely
 
 
 def open_file(
@@ -93,6 +95,17 @@ def _line_of(copy: Path, skip: int, delimiter: str, index: int) -> str:
     return f"line {skip + row.first_line}" if row else f"row {index + 1}"
 
 
+def _check_quotes(name: str, copy: Path, skip: int, delimiter: str) -> None:
+    """Refuse a quote that never closes: DuckDB takes all the lines below it for one short row."""
+    with copy.open(encoding="utf-8") as text:
+        lines = chain(islice(text, skip, None), ["end"])  # a record by itself, unless swallowed
+        (last,) = deque(records(lines, delimiter), maxlen=1)
+    if last.last_line - last.first_line > 1:
+        raise OrdrecError(
+            f"{name}, line {skip + last.first_line}: a quote opens and never closes. Correct it."
+        )
+
+
 def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Source:
     width, skip, rejects = layout.width, layout.lines_before_data, None
     if has_quoting(layout.delimiter):
@@ -104,7 +117,7 @@ def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Sou
             copy,
             len(fields),
             f"delim = {literal(layout.delimiter)}, quote = '\"', escape = '\"', skip = {skip}, "
-            "null_padding = true, parallel = false, store_rejects = true, "
+            f"null_padding = true, parallel = {not has_quotes(copy)}, store_rejects = true, "
             f"rejects_table = '{rejects}', rejects_scan = '{rejects}_scan'",
         )
         whole, surplus = f"concat_ws({literal(layout.delimiter)}, {', '.join(fields)})", fields[-2:]
@@ -131,6 +144,7 @@ def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Sou
         rejects=rejects,
         decimal_commas=layout.delimiter == ";",
         title_lines=layout.title_lines,
+        check_quotes=partial(_check_quotes, name, copy, skip, layout.delimiter),
     )
 
 

@@ -4,7 +4,8 @@ Nothing here is about ratings: pairs and scores are read the same way.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import duckdb
 
@@ -42,6 +43,13 @@ class Table:
             spelled = f"CASE WHEN NOT {thousands} THEN {spelled} END"
         value = f"coalesce(try_cast({text} AS DOUBLE), {spelled})"
         return f"(CASE WHEN isfinite({value}) THEN {value} END)"
+
+    def with_columns(self, **columns: str) -> Self:
+        """The table with more columns, each computed once from its SQL."""
+        added = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())
+        view = self.database.new_name()
+        self.database.execute(f"CREATE TABLE {view} AS SELECT *, {added} FROM {self.view}")
+        return replace(self, view=view)
 
     def first(self, problem: str) -> str | None:
         """File, line and text for the first row on which the SQL `problem` is not NULL."""
@@ -105,6 +113,8 @@ def load_table(database: Database, source: Source, roles: Roles) -> Table:
         raise
     except duckdb.Error as error:
         raise OrdrecError(f"Cannot read {source.name}: {first_line(error)}.") from error
+    if database.value(f"SELECT count(defect) FROM {stored} WHERE NOT blank"):
+        source.check_quotes()
     database.execute(
         f"CREATE VIEW {view} AS SELECT rowid AS position, * EXCLUDE (defect, blank), "
         f"coalesce(defect, CASE {empty} END) AS problem FROM {stored} WHERE NOT blank"

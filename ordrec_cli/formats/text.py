@@ -37,6 +37,11 @@ def copy_as_utf8(path: Path, encoding: str, copy: Path) -> None:
         raise OrdrecError(f"{path} is cut off or damaged ({error}). Get it again.") from error
 
 
+def has_quotes(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(b'"' in block for block in iter(lambda: file.read(1 << 20), b""))
+
+
 def _blocks_of_lines(source: IO[str], path: Path) -> Iterator[str]:
     lines_before = 0
     while block := source.read(MAX_LINE):

@@ -13,7 +13,9 @@ _WITH_MONTH_NAMES = [
 
 def time_in_seconds(table: Table) -> tuple[str, str]:
     """SQL for each row's time, NULL where unreadable, and SQL for what is wrong with it then."""
-    database, number = table.database, table.number("time")
+    # A cast that fails is slow, so dates are kept away from it.
+    database = table.database
+    number = f"(CASE WHEN instr(time, '-') <= 1 THEN {table.number('time')} END)"
     largest, texts = database.rows(
         f"SELECT max(abs({number})), count(*) - count({number}) FROM {table.view} WHERE time <> ''"
     )[0]
@@ -34,7 +36,7 @@ def time_in_seconds(table: Table) -> tuple[str, str]:
         "SELECT count(*) FILTER (d IS NOT NULL AND m IS NULL), "
         "count(*) FILTER (m IS NOT NULL AND d IS NULL) "
         f"FROM (SELECT {day_first} AS d, {month_first} AS m "
-        f"FROM (SELECT DISTINCT time FROM {table.view} WHERE {seconds} IS NULL))"
+        f"FROM (SELECT DISTINCT time FROM {table.view} WHERE time SIMILAR TO '..?[-/].*'))"
     )[0]
     if only_day_first or only_month_first:
         slashed = day_first if only_day_first >= only_month_first else month_first
