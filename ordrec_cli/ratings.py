@@ -145,6 +145,10 @@ class Ratings:
     def item_counts(self, item_count: int) -> Array:
         return count_values(self.items, item_count)
 
+    def without_levels(self) -> Self:
+        """The same pairs, with every level 0."""
+        return type(self)(self.offsets, self.items, np.zeros(len(self), np.uint8))
+
     def of_users(self, users: Array) -> Self:
         """The ratings of the given users, who are renumbered from 0 in that order."""
         counts = self.offsets[users + 1] - self.offsets[users]

@@ -1,0 +1,21 @@
+# Everything that is compiled once per instruction set.
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+import numpy as np
+
+# Shared pieces
+include "vector.pxi"
+include "random.pxi"
+include "parallel.pxi"
+include "rows.pxi"
+include "batches.pxi"
+include "factor_epoch.pxi"
+include "scoring.pxi"
+
+# One file per model
+include "svdpp.pxi"
+include "ordrec.pxi"
+include "multimf.pxi"
+include "rbm.pxi"

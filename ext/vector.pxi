@@ -1,0 +1,91 @@
+# Maths on eight floats at a time.
+
+cdef extern from "simd.h" nogil:
+    ctypedef struct vec:
+        pass
+    vec v_load(const float* source)
+    void v_store(float* target, vec a)
+    vec v_fill(float a)
+    vec v_add(vec a, vec b)
+    vec v_sub(vec a, vec b)
+    vec v_mul(vec a, vec b)
+    vec v_div(vec a, vec b)
+    vec v_min(vec a, vec b)
+    vec v_max(vec a, vec b)
+    vec v_fma(vec a, vec b, vec c)  # a·b + c
+    vec v_less(vec a, vec b)  # 1 where a < b, else 0
+    vec v_into_exponent(vec a)  # the bits of each lane, shifted left by 23
+    float v_sum(vec a)
+    vec v_sums(const vec* eight)  # lane k is v_sum(eight[k])
+    void prefetch(const void* address)
+    unsigned flush_denormals()
+    void restore_denormals(unsigned before)
+    bint cpu_has_avx2()
+    bint HAS_OPENMP
+
+# Compile-time constants, because only a literal step makes `range` a C loop.
+DEF LANES = 8
+DEF LINE = 16  # floats in a cache line
+
+
+def supports_avx2():
+    return cpu_has_avx2()
+
+
+def has_openmp():
+    return HAS_OPENMP
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t step) noexcept nogil:
+    return (count + step - 1) // step * step
+
+
+def aligned_zeros(*shape):
+    """A float32 array whose rows each start a cache line: the last axis is padded to one."""
+    *outer, width = shape
+    padded = (*outer, round_up(width, LINE))
+    size = int(np.prod(padded))
+    store = np.zeros(size + 4 * LINE, dtype=np.float32)
+    skip = -store.ctypes.data % (16 * LINE) // 4
+    return store[skip:skip + size].reshape(padded)
+
+
+cdef inline vec v_exp(vec x) noexcept nogil:
+    """exp(x) = 2^n · exp(r) with |r| ≤ ln(2)/2, to about 3e-7. x is clamped to ±40."""
+    # Adding 1.5·2^23 rounds to a whole number n, and leaves n + 127 in the low bits.
+    cdef vec rounder = v_fill(12582912.0 + 127.0)
+    x = v_min(v_max(x, v_fill(-40.0)), v_fill(40.0))
+    cdef vec biased = v_fma(x, v_fill(1.44269504), rounder)
+    cdef vec n = v_sub(biased, rounder)
+    cdef vec r = v_fma(n, v_fill(2.12194440e-4), v_fma(n, v_fill(-0.693359375), x))
+    cdef vec square = v_mul(r, r)
+    # Taylor's series in pairs of terms, which do not wait for each other.
+    cdef vec series = v_fma(square, v_fill(1.0 / 720), v_fma(r, v_fill(1.0 / 120), v_fill(1.0 / 24)))
+    series = v_fma(square, series, v_fma(r, v_fill(1.0 / 6), v_fill(0.5)))
+    series = v_fma(square, series, v_add(r, v_fill(1.0)))
+    return v_mul(series, v_into_exponent(biased))
+
+
+cdef inline vec v_sigmoid(vec x) noexcept nogil:
+    return v_div(v_fill(1.0), v_add(v_fill(1.0), v_exp(v_sub(v_fill(0.0), x))))
+
+
+cdef inline vec v_equal(vec a, float whole) noexcept nogil:
+    """1 where a, which holds whole numbers, equals `whole`; else 0."""
+    cdef vec difference = v_sub(a, v_fill(whole))
+    return v_less(v_mul(difference, difference), v_fill(0.5))
+
+
+cdef inline void v_softmax(float* scores, Py_ssize_t levels) noexcept nogil:
+    """Turn scores[level, lane] into probabilities over the levels, in place."""
+    cdef vec top = v_load(scores), total = v_fill(0.0), weight
+    cdef Py_ssize_t level
+    for level in range(1, levels):
+        top = v_max(top, v_load(scores + level * LANES))
+    for level in range(levels):
+        weight = v_exp(v_sub(v_load(scores + level * LANES), top))
+        v_store(scores + level * LANES, weight)
+        total = v_add(total, weight)
+    total = v_div(v_fill(1.0), total)
+    for level in range(levels):
+        v_store(scores + level * LANES, v_mul(v_load(scores + level * LANES), total))

@@ -1,0 +1,110 @@
+"""The restricted Boltzmann machine of Salakhutdinov, Mnih and Hinton (ICML 2007).
+
+    P(h_j = 1 | ratings) = σ(c_j + Σ_{i in R(u)} W[i, r_ui, j])
+    P(item i at level r | h) = softmax_r(b[i, r] + W[i, r]·h)
+
+It learns by contrastive divergence on batches of users, and predicts by one mean-field pass.
+"""
+
+import numpy as np
+from pydantic import Field
+
+from ordrec_cli import _kernels
+from ordrec_cli.metrics import Prediction
+from ordrec_cli.models import schedule
+from ordrec_cli.models.base import Model, Settings, Shape, Step, TrainingSet, fill_normal, row_bytes
+from ordrec_cli.models.level_prior import item_tilts, standard_positions
+from ordrec_cli.ratings import Array, Ratings
+
+
+class RBMSettings(Settings):
+    weights: Step = Step(rate=0.002, penalty=0.001)
+    visible_bias: Step = Step(rate=0.005, penalty=0)
+    hidden_bias: Step = Step(rate=0.005, penalty=0)
+    momentum: float = Field(default=0.8, ge=0, lt=1)
+    decay: float = Field(default=0.98, gt=0, le=1)
+    initial_stdev: float = Field(default=0.01, ge=0, le=100)
+    # How strongly the start leans on the order of the levels. 0 starts from noise alone.
+    initial_tilt: float = Field(default=1.0, ge=0, le=10)
+    spread: float = 1
+    epochs_per_gibbs_step: int = Field(default=30, ge=1)  # the chain grows by one step this often
+    max_gibbs_steps: int = Field(default=3, ge=1, le=100)
+    batch_users: int = Field(default=100, ge=1, le=schedule.MAX_BATCH_USERS)
+    stripes: int = Field(default=16, ge=1, le=schedule.MAX_STRIPES)
+
+
+class RBM(Model[RBMSettings]):
+    title = "RBM"
+    settings_class = RBMSettings
+
+    def __init__(self, settings: RBMSettings, shape: Shape) -> None:
+        super().__init__(settings, shape)
+        zeros, units = _kernels.active.aligned_zeros, settings.factors
+        # Lane `units` of a row of weights is the visible bias, and of a hidden vector a fixed 1.
+        self.weights = zeros(shape.items + 1, len(shape.scale), units + 1)
+        self.hidden_bias = zeros(units + 1)
+        self.hidden = zeros(shape.users + 1, units + 1)
+        self.hidden[:, units] = 1
+        # The rows for unknown ids are not zero here, so they are saved too.
+        self.parameters = {
+            "weights": self.weights[..., :units],
+            "visible_bias": self.weights[..., units],
+            "hidden_bias": self.hidden_bias[:units],
+            "user_vectors": self.hidden[:, :units],
+        }
+
+    @classmethod
+    def memory(cls, settings: RBMSettings, shape: Shape, ratings: int) -> int:
+        return (3 * shape.items * len(shape.scale) + 2 * shape.users) * row_bytes(settings.factors)
+
+    def start(self, data: TrainingSet) -> None:
+        settings, ratings, units = self.settings, data.ratings, self.settings.factors
+        nothing = Ratings.empty(ratings.user_count)
+        self.schedule = schedule.Schedule(
+            ratings, nothing, data.item_counts, settings.batch_users, settings.stripes
+        )
+        self.training_state = {
+            "velocity": _kernels.active.aligned_zeros(*self.weights.shape),
+            "hidden_velocity": np.zeros_like(self.hidden_bias),
+        }
+        weights, positions = self.parameters["weights"], standard_positions(data)
+        fill_normal(weights[:-1], settings.initial_stdev, self.random())
+        weights[:-1][data.item_counts == 0] = 0
+        tilts = np.append(item_tilts(data), 0)
+        self.parameters["visible_bias"][:] = np.log(data.level_shares) + np.outer(tilts, positions)
+        if units > 1:
+            # Pairs of opposite units, each switching at its own mean rating, read a user's
+            # generosity from the start. Alone, every item would have to learn that separately.
+            pairs = units // 2
+            switches = settings.spread * ((np.arange(pairs) + 0.5) / pairs * 2 - 1)
+            pattern = settings.initial_tilt / pairs * (positions[:, None] - switches)
+            weights[..., :pairs] += pattern
+            weights[..., pairs : 2 * pairs] -= pattern
+
+    def train_epoch(self, epoch: int, threads: int) -> None:
+        settings, units = self.settings, self.settings.factors
+        decay = settings.decay**epoch
+        rate, shrink = _kernels.active.aligned_zeros(2, units + 1)
+        for lanes, step in [(slice(units), settings.weights), (units, settings.visible_bias)]:
+            rate[lanes], shrink[lanes] = decay * step.rate, decay * step.rate * step.penalty
+        gibbs_steps = min(1 + epoch // settings.epochs_per_gibbs_step, settings.max_gibbs_steps)
+        hidden_rate = settings.hidden_bias.decayed(decay)
+        _kernels.active.RbmEpoch(rate, shrink, hidden_rate, settings.momentum, gibbs_steps).run(
+            self.schedule.plan(self.random(1, epoch)),
+            self.weights,
+            self.training_state["velocity"],
+            self.hidden_bias,
+            self.training_state["hidden_velocity"],
+            units,
+            threads,
+        )
+
+    def refresh(self, threads: int) -> None:
+        units = self.settings.factors
+        for ratings, out in [(self.schedule.rated, self.hidden), (Ratings.empty(1), self.hidden[-1:])]:
+            _kernels.active.hidden_vectors(ratings, self.weights, self.hidden_bias, units, out, threads)
+
+    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
+        users, items = self.rows_of(users, items)
+        scores = _kernels.active.pair_scores(self.hidden, self.weights, users, items, threads)
+        return self.from_distribution(_kernels.active.softmax(scores, threads))

@@ -1,0 +1,103 @@
+"""The order of an epoch's work, which depends on the data and the seed but never on threads.
+
+Users are shuffled and taken in batches. Items are cut into K stripes, and each batch into K groups
+of users, both of about equal ratings. Tasks that run together share no group and no stripe.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordrec_cli.ratings import Array, Ratings
+
+MAX_STRIPES = 256
+MAX_BATCH_USERS = 65_536
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One epoch's schedule, as the kernels read it."""
+
+    rated: Ratings
+    unrated: Ratings  # pairs that count in R(u) only
+    key: int  # of the epoch's random streams
+    order: Array  # the users who have ratings
+    reach: Array  # the number of pairs before each place in the order
+    group_edges: Array  # places in the order: K groups for each batch, then the end
+    stripe_items: Array  # [stripe, (first item, one past the last)]
+    batch_users: int
+    batch_pairs: int  # in the largest batch
+
+
+class Schedule:
+    def __init__(
+        self, rated: Ratings, unrated: Ratings, item_counts: Array, batch_users: int, stripes: int
+    ) -> None:
+        self.rated, self.unrated = rated, unrated
+        self.users = np.flatnonzero(rated.counts).astype(np.int32)
+        self.pairs = rated.counts + unrated.counts
+        self.batch_users = min(batch_users, len(self.users))
+        self.stripes = stripes
+        self.stripe_items = _cut_stripes(item_counts, stripes)
+
+    def plan(self, random: np.random.Generator) -> Plan:
+        order = random.permutation(self.users)
+        reach = np.concatenate([[0], np.cumsum(self.pairs[order])])
+        batch_edges = np.append(np.arange(0, len(order), self.batch_users), len(order))
+        sizes = np.diff(reach[batch_edges])
+        # A user joins the group in which the middle of their ratings falls.
+        starts = reach[batch_edges[:-1], None] + np.outer(sizes, np.arange(self.stripes)) / self.stripes
+        edges = np.searchsorted((reach[:-1] + reach[1:]) / 2, starts.ravel())
+        return Plan(
+            rated=self.rated,
+            unrated=self.unrated,
+            key=int(random.integers(2**63)),
+            order=order,
+            reach=reach,
+            group_edges=np.append(edges, len(order)).astype(np.int64),
+            stripe_items=self.stripe_items,
+            batch_users=self.batch_users,
+            batch_pairs=int(sizes.max()),
+        )
+
+
+def _cut_stripes(item_counts: Array, stripes: int) -> Array:
+    reach = np.cumsum(item_counts)
+    cuts = np.searchsorted(reach - item_counts / 2, reach[-1] * np.arange(1, stripes) / stripes)
+    edges = np.concatenate([[0], cuts, [len(item_counts)]])
+    # A thread takes neighbouring stripes. Item numbers often follow popularity, and rare items
+    # are slower to reach, so neighbours are drawn from all over the range (bit-reversed order).
+    spread = sorted(range(stripes), key=lambda stripe: f"{stripe:08b}"[::-1])
+    return np.stack([edges[:-1], edges[1:]], axis=1)[spread].astype(np.int32)
+
+
+def overlap(ratings: Ratings) -> float:
+    """The mean cosine between two users' sets of items, from a sample of the users."""
+    users = np.flatnonzero(ratings.counts)
+    sample = ratings.of_users(users[:: 1 + len(users) // 4000])
+    if sample.user_count < 2:
+        return 1.0
+    totals = np.bincount(sample.items, np.repeat(sample.counts**-0.5, sample.counts))
+    pairs = sample.user_count * (sample.user_count - 1)
+    return float((np.square(totals).sum() - sample.user_count) / pairs)
+
+
+def choose_batch(ratings: Ratings) -> int:
+    """As many users as can share stale implicit factors without loss.
+
+    Users of one batch correct the same error in x at once, in proportion to their overlap. A batch
+    also stays a small part of the data.
+    """
+    users = np.count_nonzero(ratings.counts)
+    return int(np.clip(min(24 / max(overlap(ratings), 1e-6), users / 64), 1, 1024))
+
+
+def choose_stripes(ratings: Ratings, batch_users: int) -> int:
+    """Up to 16, while a user has a few ratings in each stripe and a task outweighs its barrier."""
+    per_user = len(ratings) / np.count_nonzero(ratings.counts)
+    stripes = 1
+    while stripes < 16 and 2 * stripes <= min(
+        max(per_user / 10, 2), batch_users / 4, np.sqrt(per_user * batch_users / 100)
+    ):
+        stripes *= 2
+    return stripes

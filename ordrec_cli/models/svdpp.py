@@ -1,0 +1,68 @@
+"""SVD++ (the paper's eq. 1), fitted by squared error.
+
+    prediction = μ + s·(b_u + b_i + q_i·v_u)
+
+s is the ratings' standard deviation, so that one set of rates suits a scale of any width.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ordrec_cli import _kernels
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.metrics import Prediction
+from ordrec_cli.models.base import Shape, Step, TrainingSet
+from ordrec_cli.models.factor_model import FactorModel, FactorSettings
+from ordrec_cli.ratings import Array, Scale
+
+
+class SVDppSettings(FactorSettings):
+    user_factors: Step = Step(rate=0.01, penalty=0.1)
+    item_factors: Step = Step(rate=0.01, penalty=0.03)
+    implicit_factors: Step = Step(rate=0.001, penalty=0.02)
+    item_bias: Step = Step(rate=0.003, penalty=0.03)
+    user_bias: Step = Step(rate=0.005, penalty=0.02)
+    use_positions: bool = False  # on a scale without numbers, count the levels as 1, 2, 3...
+
+
+class SVDpp(FactorModel[SVDppSettings]):
+    title = "SVD++"
+    settings_class = SVDppSettings
+    has_distribution = False
+
+    def __init__(self, settings: SVDppSettings, shape: Shape) -> None:
+        super().__init__(settings, shape)
+        self.parameters["user_bias"] = self.factors.user_terms[:-1, 0]
+        self.parameters["mean_and_stdev"] = self.moments = np.zeros(2)
+
+    @classmethod
+    def layout(cls, settings: SVDppSettings, shape: Shape) -> tuple[int, int]:
+        return 1, 1
+
+    @classmethod
+    def check_scale(cls, settings: SVDppSettings, scale: Scale) -> None:
+        if not scale.numeric and not settings.use_positions:
+            raise OrdrecError(
+                f"SVD++ needs numbers, and the levels are {', '.join(scale.labels)}. "
+                "Choose another model, or count them as 1, 2, 3... with --set use_positions=true."
+            )
+
+    def start(self, data: TrainingSet) -> None:
+        super().start(data)
+        points = self.shape.scale.points
+        mean = data.level_shares @ points
+        self.moments[:] = mean, np.sqrt(data.level_shares @ (points - mean) ** 2)
+
+    def kernel(self, decay: float) -> Any:
+        mean, stdev = self.moments
+        targets = ((self.shape.scale.points - mean) / stdev).astype(np.float32)
+        return _kernels.active.SvdppEpoch(targets, self.settings.user_bias.decayed(decay))
+
+    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
+        users, items = self.rows_of(users, items)
+        mean, stdev = self.moments
+        standard = self.pair_scores(users, items, threads)[:, 0] + self.factors.user_terms[users, 0]
+        score = mean + stdev * standard
+        points = self.shape.scale.points
+        return Prediction(score.clip(points[0], points[-1]), score)

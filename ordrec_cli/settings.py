@@ -1,0 +1,122 @@
+"""Reading settings from YAML and KEY=VALUE text, and checking them."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ordrec_cli.errors import OrdrecError
+
+MAX_YAML_BYTES = 1_000_000
+MAX_YAML_VALUES = 100_000  # after aliases are expanded
+
+
+class Checked(BaseModel):
+    """Settings that refuse unknown keys and never change."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+CheckedT = TypeVar("CheckedT", bound=Checked)
+
+
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested mappings laid over each other. Later layers win."""
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both_nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+            result[key] = merged(result[key], value) if both_nested else value
+    return result
+
+
+def check(kind: type[CheckedT], values: Mapping[str, Any], source: str) -> CheckedT:
+    """Build `kind` from the values. A nested default keeps the keys that they leave out."""
+    nested_defaults = {
+        name: field.default.model_dump()
+        for name, field in kind.model_fields.items()
+        if isinstance(field.default, BaseModel)
+    }
+    try:
+        return kind.model_validate(merged(nested_defaults, values))
+    except ValidationError as error:
+        problems = "; ".join(_describe(kind, problem) for problem in error.errors()[:5])
+        raise OrdrecError(f"{source}: {problems}.") from error
+
+
+def _describe(kind: type[Checked], problem: Any) -> str:
+    key = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        known = f" (the keys are {', '.join(kind.model_fields)})" if "." not in key else ""
+        return f"unknown key {key}{known}"
+    if problem["type"] == "missing":
+        return f"{key} is missing"
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{key} is {str(problem['input'])[:60]!r}, but {reason}" if key else str(reason)
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, of which PyYAML would silently keep the last."""
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        seen = set()
+        for key, _ in node.value if not hasattr(node, "checked") else ():
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+                seen.add(key.value)
+        node.checked = True  # type: ignore[attr-defined]  # merging `<<` adds keys on purpose
+        super().flatten_mapping(node)
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        _check_expansion(root, source)
+        return loader.construct_document(root)
+    except yaml.reader.ReaderError as error:
+        raise OrdrecError(f"{source} is not UTF-8 text. Save it as UTF-8.") from error
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise OrdrecError(f"{source} is not valid YAML: {error}") from error
+
+
+def _check_expansion(root: yaml.Node, source: str) -> None:
+    """Aliases let a few lines stand for billions of values. Count them before building any."""
+    waiting, count = [root], 1
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, yaml.CollectionNode):
+            mapping = isinstance(node, yaml.MappingNode)
+            children = [part for pair in node.value for part in pair] if mapping else node.value
+            waiting += children
+            count += len(children)
+        if count > MAX_YAML_VALUES:
+            raise OrdrecError(f"{source} expands to more than {MAX_YAML_VALUES:,} values.")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise OrdrecError(f"{path} is over {MAX_YAML_BYTES:,} bytes, too large for a config.")
+    values = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(values, dict | None):
+        raise OrdrecError(f"{path} must hold lines of the form `key: value`.")
+    return values or {}
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """["a.b=1"] as {"a": {"b": 1}}."""
+    layers = []
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise OrdrecError(f"--set takes KEY=VALUE, such as decay=0.95, not {assignment!r}.")
+        value = parse_yaml(text, f"--set {key}")
+        for part in reversed(key.strip().split(".")):
+            value = {part: value}
+        layers.append(value)
+    return merged(*layers)

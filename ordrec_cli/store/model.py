@@ -1,0 +1,104 @@
+"""Model files: a TrainedModel as plain HDF5."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import h5py
+import numpy as np
+from pydantic import TypeAdapter
+
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.models import model_class, resolve_settings
+from ordrec_cli.models.base import Shape
+from ordrec_cli.ratings import CHUNK, SPLITS, Array, Ratings
+from ordrec_cli.store import hdf5
+from ordrec_cli.store.data import read_origin
+from ordrec_cli.trained import History, TrainedModel
+
+
+def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None) -> None:
+    """`data_path` is noted so that `eval` can find the data again."""
+    with hdf5.writing(path, "model") as file:
+        file.attrs["data_fingerprint"] = trained.data_fingerprint
+        if data_path is not None:
+            # Relative first, so that the two files can move together.
+            places = [os.path.relpath(data_path.resolve(), path.resolve().parent), data_path.resolve()]
+            hdf5.write_json(file, "data_paths", [str(place) for place in places])
+        hdf5.write_json(file, "settings", trained.model.settings.model_dump())
+        hdf5.write_json(file, "history", asdict(trained.history))
+        hdf5.write_json(file, "origin", asdict(trained.origin))
+        hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
+        for name, pairs in trained.pairs.items():
+            file[f"pairs/{name}/offsets"], file[f"pairs/{name}/items"] = pairs.offsets, pairs.items
+        write_arrays(file.create_group("parameters"), trained.model.parameters)
+
+
+def load_model(path: Path) -> TrainedModel:
+    with hdf5.reading(path, "model") as file:
+        users, items, scale = hdf5.read_vocabulary(file)
+        try:
+            settings = resolve_settings(hdf5.read_json(file, "settings"), "its settings")
+        except OrdrecError as error:
+            raise hdf5.DamagedError(str(error).rstrip(".")) from error
+        kind, shape = model_class(settings.model), Shape(len(users), len(items), scale)
+        # Settings size the arrays, so weigh them against the file before allocating.
+        hdf5.require(
+            kind.memory(settings, shape, 0) < 2**28 + 200 * file.id.get_filesize(),
+            "its settings do not match its parameters",
+        )
+        model = kind(settings, shape)
+        read_arrays(file["parameters"], model.parameters)
+        pairs = {}
+        for name in SPLITS:
+            offsets, rated = hdf5.read_pairs(file[f"pairs/{name}"], len(users), len(items))
+            pairs[name] = Ratings(offsets, rated, np.zeros(len(rated), np.uint8))
+        history = TypeAdapter(History).validate_python(hdf5.read_json(file, "history"))
+        fingerprint = str(file.attrs["data_fingerprint"])
+        return TrainedModel(model, users, items, pairs, history, read_origin(file), fingerprint)
+
+
+def find_training_data(path: Path) -> Path:
+    """The data file that the model at `path` was trained on."""
+    with hdf5.reading(path, "model") as file:
+        noted = hdf5.read_json(file, "data_paths") if "data_paths" in file.attrs else []
+        places = [path.resolve().parent / place for place in noted]
+        fingerprint = file.attrs["data_fingerprint"]
+    present = [place for place in places if place.is_file()]
+    for place in present:
+        with hdf5.reading(place, "data") as file:
+            if file.attrs["fingerprint"] == fingerprint:
+                return place
+    if present:
+        raise OrdrecError(
+            f"{present[0]} has changed since {path} was trained on it. Train again, or name it as "
+            "DATA to evaluate on it as it is now."
+        )
+    where = f" at {places[-1]}" if places else ""
+    raise OrdrecError(f"Cannot find the data of {path}{where}. Name it as DATA, after the model.")
+
+
+def _slices(array: Array) -> list[slice]:
+    """Parameters are views of padded rows, which h5py would copy whole."""
+    rows = max(1, CHUNK * len(array) // max(array.size, 1))
+    return [slice(start, start + rows) for start in range(0, len(array) if array.size else 0, rows)]
+
+
+def write_arrays(group: h5py.Group, arrays: dict[str, Array]) -> None:
+    for name, array in arrays.items():
+        node = group.create_dataset(name, array.shape, array.dtype)
+        for part in _slices(array):
+            node[part] = array[part]
+
+
+def read_arrays(group: h5py.Group, arrays: dict[str, Array]) -> None:
+    """Fill the arrays from the group, which must match their types and shapes."""
+    for name, array in arrays.items():
+        node = group[name]
+        hdf5.require(
+            node.shape == array.shape and node.dtype == array.dtype,
+            f"{node.name} has the wrong type or shape",
+        )
+        for part in _slices(array):
+            array[part] = node[part]
+            hdf5.require(np.isfinite(array[part]).all(), f"{node.name} is not finite")
