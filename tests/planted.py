@@ -1,0 +1,78 @@
+"""Invented ratings, drawn from an ordinal model whose parameters are known."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ordrec_cli.ratings import Array, Dataset, IdMap, Ratings, Scale
+
+
+@dataclass(frozen=True)
+class Planted:
+    data: Dataset
+    thresholds: Array  # [user, level − 1]
+    scores: Array  # [user, item]
+
+
+def scale_of(levels: int, numeric: bool = True) -> Scale:
+    """The numbers 1, 2, 3... or the names grade1, grade2, grade3..."""
+    numbers = range(1, levels + 1)
+    return Scale.of_numbers(numbers) if numeric else Scale(tuple(f"grade{n}" for n in numbers))
+
+
+def plant(
+    users=60, items=40, per_user=20, levels=5, seed=0, *, numeric=True, validation=0.2, test=0.2
+) -> Planted:
+    """Users u0, u1... rate `per_user` of the items i0, i1..., with thresholds of their own.
+
+    `validation` and `test` are each rating's chances of falling in those splits.
+    """
+    random = np.random.default_rng(seed)
+    scores = random.normal(0, 1.5, items) + (
+        random.normal(0, 0.8, (users, 2)) @ random.normal(0, 0.8, (2, items))
+    )
+    gaps = 7 / levels * np.exp(random.normal(0, 0.5, (users, levels - 1)))
+    thresholds = np.cumsum(gaps, axis=1)
+    thresholds += random.normal(0, 1, (users, 1)) - thresholds.mean(axis=1, keepdims=True)
+
+    who = np.repeat(np.arange(users), per_user)
+    what = np.concatenate([random.choice(items, per_user, replace=False) for _ in range(users)])
+    felt = scores[who, what] + random.logistic(size=len(who))
+    given = np.sum(felt[:, None] > thresholds[who], axis=1)
+    split = np.digitize(random.random(len(who)), [1 - validation - test, 1 - test])
+    data = Dataset(
+        IdMap([f"u{n}" for n in range(users)]),
+        IdMap([f"i{n}" for n in range(items)]),
+        scale_of(levels, numeric),
+        *(
+            Ratings.group(who[split == n], what[split == n], given[split == n], users)
+            for n in range(3)
+        ),
+    )
+    return Planted(data, thresholds, scores)
+
+
+def planted_data(*sizes, **options) -> Dataset:
+    """The data alone. Takes the arguments of `plant`."""
+    return plant(*sizes, **options).data
+
+
+def ratings_of(rows, user_count: int | None = None) -> Ratings:
+    """Ratings from rows of (user number, item number, level from 0)."""
+    users, items, levels = np.array(rows, dtype=np.int64).reshape(-1, 3).T
+    return Ratings.group(users, items, levels, user_count or int(users.max()) + 1)
+
+
+def rows_of(ratings: Ratings) -> list[tuple[int, int, int]]:
+    """The inverse of `ratings_of`."""
+    columns = ratings.users, ratings.items, ratings.levels
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def scrambled(data: Dataset, split: str = "test", seed: int = 0) -> Dataset:
+    """The same pairs, with one split's levels drawn afresh."""
+    ratings = data.splits[split]
+    levels = np.random.default_rng(seed).integers(
+        len(data.scale), size=len(ratings), dtype=np.uint8
+    )
+    return replace(data, **{split: replace(ratings, levels=levels)})
