@@ -123,12 +123,14 @@ cdef class FactorEpoch(Batches):
             for place in range(self.groups[group], self.groups[group + 1]):
                 user = self.order[place]
                 stream = start_stream(self.key, user * self.stripes + stripe)
-                first, last = first_from(&self.rated, user, low), first_from(&self.rated, user, high)
+                first = first_from(&self.rated, user, low)
+                last = first_from(&self.rated, user, high)
                 entries = self.entries + at
                 for n in range(last - first):
                     other = next_below(&stream, n + 1)
                     entries[n] = entries[other]
-                    entries[other] = Entry(self.rated.items[first + n], self.rated.levels[first + n])
+                    entries[other].item = self.rated.items[first + n]
+                    entries[other].level = self.rated.levels[first + n]
                 cell.start = at
                 at += last - first
                 cell.rated_end = at
@@ -236,7 +238,8 @@ cdef class FactorEpoch(Batches):
             z = self.slot(place)
             head = z + 2 * self.stride
             for c in range(0, self.width, LANES):
-                change = v_fma(v_fill(-head[<int>DECAY]), v_load(z + self.stride + c), v_load(z + c))
+                change = v_load(z + self.stride + c)
+                change = v_fma(v_fill(-head[<int>DECAY]), change, v_load(z + c))
                 v_store(z + c, v_mul(v_fill(head[<int>NORM]), change))
             self.finish(head + HEAD)
             for c in range(self.user_terms.shape[1]):

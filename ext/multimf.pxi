@@ -9,12 +9,13 @@ cdef class MultimfEpoch(FactorEpoch):
 
     cdef void respond(self, Step* step) noexcept nogil:
         """∂logP(k)/∂s_r = [r = k] − P(r)"""
-        cdef vec observed = v_load(step.levels), live = v_load(step.live), gradient
+        cdef vec observed = v_load(step.levels), live = v_load(step.live), bias, gradient
         cdef Py_ssize_t level
         cdef float* scores
         for level in range(self.rows):
             scores = step.scores + level * LANES
-            v_store(scores, v_add(v_load(scores), v_fill(self.level_bias[level] + step.state[level])))
+            bias = v_fill(self.level_bias[level] + step.state[level])
+            v_store(scores, v_add(v_load(scores), bias))
         v_softmax(step.scores, self.rows)
         for level in range(self.rows):
             scores = step.scores + level * LANES

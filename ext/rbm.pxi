@@ -174,7 +174,11 @@ cdef class RbmEpoch(Batches):
 
     @cython.final
     cdef void move_item(self, int32_t item, float* gradient) noexcept nogil:
-        """velocity = momentum·velocity + η·(mean of (data − dream) − λ·W);  W += velocity"""
+        """velocity = momentum·velocity + η·(Σ (data − dream)/√n − λ·W);  W += velocity
+
+        Dividing by the root of the item's n ratings in the batch gives every item the same noise
+        per step, so one rate suits both rare items and those that everyone rates.
+        """
         cdef Py_ssize_t width = self.machine.width, stride = self.machine.stride
         cdef Py_ssize_t level, c, lane, count = 0, at = self.last_visit[item]
         cdef float* weights = self.machine.weights + item * self.machine.levels * stride
@@ -193,7 +197,7 @@ cdef class RbmEpoch(Batches):
                 v_store(dreamed + c, v_sub(v_load(dreamed + c), v_load(hidden + stride + c)))
             at, count = visit.earlier, count + 1
         for c in range(0, width, LANES):
-            rate = v_mul(v_load(&self.rate[c]), v_fill(1.0 / count))
+            rate = v_mul(v_load(&self.rate[c]), v_fill(1.0 / sqrt(count)))
             shrink = v_load(&self.shrink[c])
             for level in range(self.machine.levels):
                 lane = level * stride + c

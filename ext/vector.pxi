@@ -60,7 +60,8 @@ cdef inline vec v_exp(vec x) noexcept nogil:
     cdef vec r = v_fma(n, v_fill(2.12194440e-4), v_fma(n, v_fill(-0.693359375), x))
     cdef vec square = v_mul(r, r)
     # Taylor's series in pairs of terms, which do not wait for each other.
-    cdef vec series = v_fma(square, v_fill(1.0 / 720), v_fma(r, v_fill(1.0 / 120), v_fill(1.0 / 24)))
+    cdef vec series = v_fma(r, v_fill(1.0 / 120), v_fill(1.0 / 24))
+    series = v_fma(square, v_fill(1.0 / 720), series)
     series = v_fma(square, series, v_fma(r, v_fill(1.0 / 6), v_fill(0.5)))
     series = v_fma(square, series, v_add(r, v_fill(1.0)))
     return v_mul(series, v_into_exponent(biased))

@@ -28,7 +28,9 @@ class Evaluation:
 
 def applicable_metrics(trained: TrainedModel) -> list[str]:
     distribution = trained.model.has_distribution
-    return [name for name, metric in METRICS.items() if distribution or not metric.needs_distribution]
+    return [
+        name for name, metric in METRICS.items() if distribution or not metric.needs_distribution
+    ]
 
 
 def evaluate(
@@ -44,7 +46,9 @@ def evaluate(
         if name not in METRICS:
             raise OrdrecError(f"There is no metric {name!r}. Choose from {', '.join(METRICS)}.")
         if name not in applicable_metrics(trained):
-            raise OrdrecError(f"{trained.model.title} predicts no distribution, so it has no {name}.")
+            raise OrdrecError(
+                f"{trained.model.title} predicts no distribution, so it has no {name}."
+            )
     truth = data.splits[split]
     if not len(truth):
         raise OrdrecError(f"The {split} split is empty. Choose another --split, or convert again.")
@@ -70,7 +74,9 @@ def evaluate(
     )
 
 
-def _translate(trained: TrainedModel, data: Dataset, truth: Ratings) -> tuple[Ratings, Array, Array]:
+def _translate(
+    trained: TrainedModel, data: Dataset, truth: Ratings
+) -> tuple[Ratings, Array, Array]:
     """Another data set's ratings in the model's numbering of levels, users and items."""
     labels = trained.scale.labels
     levels = [labels.index(label) if label in labels else UNKNOWN for label in data.scale.labels]
@@ -85,8 +91,14 @@ def _translate(trained: TrainedModel, data: Dataset, truth: Ratings) -> tuple[Ra
         raise OrdrecError(
             "The model knows none of these items. Is this the data that it was made for?"
         )
-    log.warning("This is not the data that the model was trained on. Ids are matched by their text.")
-    return Ratings(truth.offsets, truth.items, np.array(levels, np.uint8)[truth.levels]), users, items
+    log.warning(
+        "This is not the data that the model was trained on. Ids are matched by their text."
+    )
+    return (
+        Ratings(truth.offsets, truth.items, np.array(levels, np.uint8)[truth.levels]),
+        users,
+        items,
+    )
 
 
 def _count_among(pairs: Ratings, users: Array, items: Array) -> int:

@@ -194,6 +194,10 @@ class Origin:
     caveats: tuple[str, ...] = ()  # sentences printed above every table from this data
     summary: tuple[str, ...] = ()  # what the conversion found, dropped and merged
 
+    def labelled(self, title: str | None = None) -> str:
+        """The data's name for a title, which must never pass off simulated data as real."""
+        return ("SIMULATED " if self.simulated else "") + (title or self.name)
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:

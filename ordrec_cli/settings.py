@@ -65,7 +65,9 @@ class _Loader(yaml.SafeLoader):
         for key, _ in node.value if not hasattr(node, "checked") else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+                    raise yaml.MarkedYAMLError(
+                        None, None, f"{key.value} is set twice", key.start_mark
+                    )
                 seen.add(key.value)
         node.checked = True  # type: ignore[attr-defined]  # merging `<<` adds keys on purpose
         super().flatten_mapping(node)

@@ -21,7 +21,7 @@ from ordrec_cli.trained import FITTED_SPLITS, FitOn, History, TrainedModel
 log = logging.getLogger(__name__)
 
 RUNAWAY = 1e3  # no sound float32 parameter comes near this
-MIN_GAIN = 2e-5  # a smaller relative gain on validation does not renew the patience
+MIN_GAIN = 1e-4  # a smaller relative gain on validation does not renew the patience
 
 
 @dataclass
@@ -80,6 +80,11 @@ def fit(
         epochs, scores = run.best_epoch, run.scores
         if not run.exact and epochs == run.limit:
             log.info("Validation was still improving at max_epochs = %d.", epochs)
+        if scores and _lost_to_frequencies(run, data):
+            log.warning(
+                f"{run.model.title} does worse on validation than a guess from the level "
+                f"frequencies, so it may have diverged. {_suspect(settings)}"
+            )
     if fit_on != "train":
         run = None  # type: ignore[assignment]  # free the first model before the second starts
         run = _run(data, settings, epochs, fit_on, threads, observe)
@@ -114,7 +119,9 @@ def check_trainable(data: Dataset, settings: Settings) -> None:
     if METRICS[metric].needs_distribution and not kind.has_distribution:
         raise OrdrecError(f"{kind.title} predicts no distribution, so metric cannot be {metric}.")
     if metric == "fcp" and len(data.validation) and not ordered_pairs(data.validation):
-        raise OrdrecError("No user has two validation ratings that differ, so metric cannot be fcp.")
+        raise OrdrecError(
+            "No user has two validation ratings that differ, so metric cannot be fcp."
+        )
     machine.check_memory(
         training_memory(data, settings), f"{kind.title} with {settings.factors} factors"
     )
@@ -130,7 +137,12 @@ def training_set(data: Dataset, fit_on: FitOn) -> TrainingSet:
 
 
 def _run(
-    data: Dataset, settings: Settings, epochs: int | None, fit_on: FitOn, threads: int, observe: Observer
+    data: Dataset,
+    settings: Settings,
+    epochs: int | None,
+    fit_on: FitOn,
+    threads: int,
+    observe: Observer,
 ) -> Run:
     model = model_class(settings.model)(settings, shape_of(data))
     model.start(training_set(data, fit_on))
@@ -170,6 +182,16 @@ def _check_sound(run: Run) -> None:
     raise DivergedError(
         f"{run.model.title} diverged in epoch {run.epoch}. {_suspect(run.model.settings)}"
     )
+
+
+def _lost_to_frequencies(run: Run, data: Dataset) -> bool:
+    """Likelihood gradients are bounded, so a rate far too high can wreck a finite model."""
+    shares = training_set(data, "train").level_shares
+    guess = run.model.from_distribution(
+        np.broadcast_to(shares, (len(data.validation), len(shares)))
+    )
+    score = METRICS[run.metric](data.validation, guess, data.scale)
+    return run.metric != "fcp" and run.scores[run.best_epoch - 1] > 1.05 * (score or np.inf)
 
 
 def _suspect(settings: Settings) -> str:

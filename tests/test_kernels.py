@@ -31,6 +31,8 @@ def started(name, data, **values):
         kind: {"rate": 0.02 + 0.007 * n, "penalty": 0.25 - 0.03 * n}
         for n, kind in enumerate(resolve_settings({"model": name}).steps)
     }
+    if name in FACTOR_MODELS:
+        values = {"scale_to_data": False} | values
     settings = resolve_settings(
         {"model": name, "decay": 0.8, "initial_stdev": 0.2} | steps | values
     )
@@ -208,3 +210,18 @@ def test_ordinal_tails_keep_their_digits(score):
     )
     tail = np.diff([0, *np.sort(np.exp(-np.abs(score - np.arange(3.0)))), 1])
     assert_allclose(chances[0], tail if score > 0 else tail[::-1], rtol=1e-9)
+
+
+def test_dense_data_scales_item_side_rates_and_factor_penalties():
+    data = planted_data(100, 100, 100, validation=0, test=0)  # sparsity 2.5·(0.1 + 0.1)
+    scaled = started("ordrec", data, scale_to_data=True)
+    steps = {kind: step.model_dump() for kind, step in scaled.settings.steps.items()}
+    for kind in ("item_factors", "implicit_factors", "item_bias"):
+        steps[kind]["rate"] *= 0.5
+    for kind in ("item_factors", "implicit_factors", "user_factors"):
+        steps[kind]["penalty"] *= 0.5
+    by_hand = started("ordrec", data, **steps)
+    for model in (scaled, by_hand):
+        model.train_epoch(0, threads=1)
+    for name, array in scaled.parameters.items():
+        np.testing.assert_allclose(array, by_hand.parameters[name], atol=1e-6)

@@ -125,3 +125,8 @@ def test_a_model_too_large_for_memory_is_refused_before_it_starts(monkeypatch):
 def test_impossible_training_is_refused(data, values, message):
     with pytest.raises(OrdrecError, match=message):
         fit(data, resolve_settings(values))
+
+
+def test_a_run_that_is_wrecked_but_finite_warns(caplog):
+    fit(planted_data(), resolve_settings({"item_bias": {"rate": 100}}), epochs=20)
+    assert "may have diverged. Lower item_bias.rate" in caplog.text

@@ -19,7 +19,9 @@ def available() -> list[str]:
 
 def load(name: str) -> Any:
     if name not in available():
-        raise OrdrecError(f"ORDREC_KERNELS is {name}, but only {' or '.join(available())} runs here.")
+        raise OrdrecError(
+            f"ORDREC_KERNELS is {name}, but only {' or '.join(available())} runs here."
+        )
     return import_module(f"{__name__}.{name}")
 
 

@@ -1,5 +1,6 @@
 """`ordrec convert`: ratings tables to a data file."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,7 @@ def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: A
     from ordrec_cli import conversion
     from ordrec_cli.files import check_output
     from ordrec_cli.store.data import save_data
+    from ordrec_cli.summary import describe
 
     chosen = conversion.ConvertOptions(**choices)
     check_output(output, [*sources, *filter(None, (chosen.validation, chosen.test))])
@@ -59,14 +61,4 @@ def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: A
     if not as_json:
         click.echo("\n".join([*data.origin.summary, f"Wrote {output}."]))
         return
-    print_json(
-        {
-            "output": str(output),
-            "users": len(data.users),
-            "items": len(data.items),
-            "levels": list(data.scale.values or data.scale.labels),
-            "ratings": {name: len(split) for name, split in data.splits.items()},
-            "fingerprint": data.fingerprint,
-            "summary": list(data.origin.summary),
-        }
-    )
+    print_json({"output": str(output), **asdict(describe(data)), "summary": data.origin.summary})

@@ -1,6 +1,54 @@
+"""`ordrec info`: what a data or model file holds."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
 import click
+
+from ordrec_cli.cli import options
+from ordrec_cli.cli.console import print_json
 
 
 @click.command()
-def info() -> None:
-    pass
+@click.argument("path", metavar="FILE.h5", type=options.EXISTING_FILE)
+@options.as_json
+def info(path: Path, as_json: bool) -> None:
+    """Describe a data file or a model file."""
+    import yaml
+
+    from ordrec_cli.store import hdf5
+
+    with hdf5.reading(path, "data", "model") as file:
+        kind, version = hdf5.kind_of(file), int(file.attrs["format_version"])
+    facts = {"kind": kind, "format_version": version}
+    facts |= _of_data(path) if kind == "data" else _of_model(path)
+    if as_json:
+        print_json(facts)
+    else:
+        text = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        click.echo(text, nl=False)
+
+
+def _of_data(path: Path) -> dict[str, Any]:
+    from ordrec_cli.store.data import load_data
+    from ordrec_cli.summary import describe
+
+    return asdict(describe(load_data(path)))
+
+
+def _of_model(path: Path) -> dict[str, Any]:
+    from ordrec_cli.store.model import load_model
+
+    trained = load_model(path)
+    return {
+        "model": trained.model.settings.model,
+        "users": len(trained.users),
+        "items": len(trained.items),
+        "levels": trained.scale.values or trained.scale.labels,
+        "epochs": trained.history.epochs,
+        "fit_on": trained.history.fit_on,
+        "settings": trained.model.settings.model_dump(exclude={"model"}),
+        "data_fingerprint": trained.data_fingerprint,
+        "origin": asdict(trained.origin),
+    }

@@ -90,7 +90,7 @@ class Model(ABC, Generic[SettingsT]):
         self.training_state: dict[str, Array] = {}  # what else a resumed run needs
 
     @classmethod
-    def check_scale(cls, settings: SettingsT, scale: Scale) -> None:  # noqa: B027
+    def check_scale(cls, settings: SettingsT, scale: Scale) -> None:
         """Raise OrdrecError if the model cannot learn on this scale."""
 
     @classmethod

@@ -21,8 +21,9 @@ class FactorSettings(Settings):
     item_factors: Step
     implicit_factors: Step
     item_bias: Step
-    decay: float = Field(default=0.98, gt=0, le=1)  # every rate is multiplied by it each epoch
-    initial_stdev: float = Field(default=0.01, ge=0, le=100)
+    decay: float = Field(default=0.96, gt=0, le=1)  # every rate is multiplied by it each epoch
+    initial_stdev: float = Field(default=0.02, ge=0, le=100)
+    scale_to_data: bool = True  # multiply item-side rates and factor penalties by `sparsity`
     held_out_pairs: bool = False  # count the pairs of validation and test in R(u)
     ratings_per_step: int = Field(default=8, ge=1, le=8)
     batch_users: int | None = Field(default=None, ge=1, le=schedule.MAX_BATCH_USERS)
@@ -41,6 +42,16 @@ class Factors:
         self.implicit = zeros(shape.items + 1, count + 1)
         self.user_terms = np.zeros((shape.users + 1, user_terms), dtype=np.float32)
         self.users[:, count] = self.vectors[:, count] = 1
+
+
+def sparsity(data: TrainingSet) -> float:
+    """2.5·(√(users/ratings) + √(items/ratings)), at most 1. Netflix's is 0.2.
+
+    The strongest pattern that pure noise shows in a rating matrix is in proportion to this. Dense
+    data therefore needs weaker penalties, and its items, each visited more often, smaller steps.
+    """
+    counts = np.count_nonzero(data.ratings.counts), np.count_nonzero(data.item_counts)
+    return min(1.0, 2.5 * float(np.sqrt(np.divide(counts, len(data.ratings))).sum()))
 
 
 FactorSettingsT = TypeVar("FactorSettingsT", bound=FactorSettings)
@@ -83,6 +94,7 @@ class FactorModel(Model[FactorSettingsT]):
         batch_users = settings.batch_users or schedule.choose_batch(ratings)
         stripes = settings.stripes or schedule.choose_stripes(ratings, batch_users)
         self.schedule = schedule.Schedule(ratings, unrated, data.item_counts, batch_users, stripes)
+        self.sparsity = sparsity(data) if settings.scale_to_data else 1.0
         random = self.random()
         for name, counts in [
             ("user_factors", ratings.counts),
@@ -103,14 +115,14 @@ class FactorModel(Model[FactorSettingsT]):
         """Rows: η and 1 − η·λ for items, η and η·λ for p, η and η·λ for x."""
         settings, count = self.settings, self.settings.factors
         rates: Array = _kernels.active.aligned_zeros(6, count + 1)
-        for row, lanes, step in [
-            (0, slice(count), settings.item_factors),
-            (0, count, settings.item_bias),
-            (2, slice(count), settings.user_factors),
-            (4, slice(count), settings.implicit_factors),
+        for row, lanes, step, rate_scale, penalty_scale in [
+            (0, slice(count), settings.item_factors, self.sparsity, self.sparsity),
+            (0, count, settings.item_bias, self.sparsity, 1),
+            (2, slice(count), settings.user_factors, 1, self.sparsity),
+            (4, slice(count), settings.implicit_factors, self.sparsity, self.sparsity),
         ]:
-            rates[row][lanes] = decay * step.rate
-            rates[row + 1][lanes] = decay * step.rate * step.penalty
+            rate = decay * rate_scale * step.rate
+            rates[row][lanes], rates[row + 1][lanes] = rate, rate * penalty_scale * step.penalty
         rates[1] = 1 - rates[1]
         return rates
 

@@ -19,14 +19,13 @@ from ordrec_cli.ratings import Array
 
 
 class MultiMFSettings(FactorSettings):
-    user_factors: Step = Step(rate=0.02, penalty=0.1)
-    item_factors: Step = Step(rate=0.03, penalty=0.01)
-    implicit_factors: Step = Step(rate=0.004, penalty=0.05)
-    item_bias: Step = Step(rate=0.01, penalty=0.01)
-    user_bias: Step = Step(rate=0.01, penalty=0.02)
+    user_factors: Step = Step(rate=0.04, penalty=0.12)
+    item_factors: Step = Step(rate=0.035, penalty=0.02)
+    implicit_factors: Step = Step(rate=0.008, penalty=0.05)
+    item_bias: Step = Step(rate=0.003, penalty=0.001)
+    user_bias: Step = Step(rate=0.007, penalty=0.02)
     # How strongly the start leans on the order of the levels. 0 starts from noise alone.
-    initial_tilt: float = Field(default=0.3, ge=0, le=10)
-    item_tilt: float = 1
+    initial_tilt: float = Field(default=0.5, ge=0, le=10)
 
 
 class MultiMF(FactorModel[MultiMFSettings]):
@@ -37,6 +36,7 @@ class MultiMF(FactorModel[MultiMFSettings]):
         super().__init__(settings, shape)
         self.level_bias = np.zeros(len(shape.scale), dtype=np.float32)
         self.parameters["level_bias"] = self.level_bias
+        self.parameters["unknown_item_factors"] = self.factors.items[-1, :, : settings.factors]
         self.parameters["user_bias"] = self.factors.user_terms[:-1]
 
     @classmethod
@@ -47,10 +47,23 @@ class MultiMF(FactorModel[MultiMFSettings]):
         super().start(data)
         self.level_bias[:] = np.log(data.level_shares)
         if self.settings.initial_tilt:
-            # Alone, each item would have to discover from its few ratings that levels are ordered.
-            positions = standard_positions(data)
-            self.parameters["item_factors"][:, :, :1] += self.settings.initial_tilt * positions[:, None]
-            self.parameters["item_bias"][:] = self.settings.item_tilt * np.outer(item_tilts(data), positions)
+            self._start_ordered(data)
+
+    def _start_ordered(self, data: TrainingSet) -> None:
+        """Alone, each item would have to discover from its few ratings that levels are ordered.
+
+        Three factors start as a user's generosity, their agreement with the item's mean rating,
+        and their taste for popular items.
+        """
+        positions, tilts = standard_positions(data), item_tilts(data)
+        counts = np.append(data.item_counts, 0)  # the last row is the unknown item's
+        popularity = np.log1p(counts) - np.average(np.log1p(counts), weights=counts)
+        self.parameters["item_bias"][:] = np.outer(tilts, positions)
+        traits = [np.ones(len(counts)), np.append(tilts, 0), popularity / 3]
+        for factor, trait in enumerate(traits[: self.settings.factors]):
+            self.factors.items[..., factor] += self.settings.initial_tilt * np.outer(
+                trait, positions
+            )
 
     def kernel(self, decay: float) -> Any:
         return _kernels.active.MultimfEpoch(self.level_bias, self.settings.user_bias.decayed(decay))

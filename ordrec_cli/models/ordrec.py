@@ -19,15 +19,15 @@ from ordrec_cli.ratings import Array
 
 
 class OrdRecSettings(FactorSettings):
-    user_factors: Step = Step(rate=0.01, penalty=0.3)
-    item_factors: Step = Step(rate=0.06, penalty=0.006)
-    implicit_factors: Step = Step(rate=0.004, penalty=0.08)
-    item_bias: Step = Step(rate=0.006, penalty=0.01)
-    first_threshold: Step = Step(rate=0.006, penalty=0.04)
-    gaps: Step = Step(rate=0.0015, penalty=0.01)
+    user_factors: Step = Step(rate=0.007, penalty=0.2)
+    item_factors: Step = Step(rate=0.08, penalty=0.006)
+    implicit_factors: Step = Step(rate=0.006, penalty=0.08)
+    item_bias: Step = Step(rate=0.02, penalty=0.003)
+    first_threshold: Step = Step(rate=0.012, penalty=0.005)
+    gaps: Step = Step(rate=0.003, penalty=0.003)
     # The global thresholds are the logits of the cumulative level frequencies, times this:
     # once scores explain part of the spread, the same frequencies need wider thresholds.
-    widening: float = Field(default=1.2, gt=0, le=10)
+    widening: float = Field(default=1.1, gt=0, le=10)
     ratings_per_gap_step: int = Field(default=32, ge=1, le=1000)
 
 
@@ -71,6 +71,11 @@ class OrdRec(FactorModel[OrdRecSettings]):
         scores = self.pair_scores(users, items, threads)[:, 0]
         return self.from_distribution(
             _kernels.active.ordinal_probabilities(
-                scores, users, self.first_threshold[0], self.log_gaps, self.factors.user_terms, threads
+                scores,
+                users,
+                self.first_threshold[0],
+                self.log_gaps,
+                self.factors.user_terms,
+                threads,
             )
         )

@@ -18,15 +18,14 @@ from ordrec_cli.ratings import Array, Ratings
 
 
 class RBMSettings(Settings):
-    weights: Step = Step(rate=0.002, penalty=0.001)
-    visible_bias: Step = Step(rate=0.005, penalty=0)
-    hidden_bias: Step = Step(rate=0.005, penalty=0)
+    weights: Step = Step(rate=0.003, penalty=0.003)
+    visible_bias: Step = Step(rate=0.0002, penalty=0)
+    hidden_bias: Step = Step(rate=0.02, penalty=0)
     momentum: float = Field(default=0.8, ge=0, lt=1)
-    decay: float = Field(default=0.98, gt=0, le=1)
+    decay: float = Field(default=0.95, gt=0, le=1)
     initial_stdev: float = Field(default=0.01, ge=0, le=100)
     # How strongly the start leans on the order of the levels. 0 starts from noise alone.
     initial_tilt: float = Field(default=1.0, ge=0, le=10)
-    spread: float = 1
     epochs_per_gibbs_step: int = Field(default=30, ge=1)  # the chain grows by one step this often
     max_gibbs_steps: int = Field(default=3, ge=1, le=100)
     batch_users: int = Field(default=100, ge=1, le=schedule.MAX_BATCH_USERS)
@@ -76,7 +75,7 @@ class RBM(Model[RBMSettings]):
             # Pairs of opposite units, each switching at its own mean rating, read a user's
             # generosity from the start. Alone, every item would have to learn that separately.
             pairs = units // 2
-            switches = settings.spread * ((np.arange(pairs) + 0.5) / pairs * 2 - 1)
+            switches = 3 * ((np.arange(pairs) + 0.5) / pairs - 0.5)
             pattern = settings.initial_tilt / pairs * (positions[:, None] - switches)
             weights[..., :pairs] += pattern
             weights[..., pairs : 2 * pairs] -= pattern
@@ -101,8 +100,13 @@ class RBM(Model[RBMSettings]):
 
     def refresh(self, threads: int) -> None:
         units = self.settings.factors
-        for ratings, out in [(self.schedule.rated, self.hidden), (Ratings.empty(1), self.hidden[-1:])]:
-            _kernels.active.hidden_vectors(ratings, self.weights, self.hidden_bias, units, out, threads)
+        for ratings, out in [
+            (self.schedule.rated, self.hidden),
+            (Ratings.empty(1), self.hidden[-1:]),
+        ]:
+            _kernels.active.hidden_vectors(
+                ratings, self.weights, self.hidden_bias, units, out, threads
+            )
 
     def predict(self, users: Array, items: Array, threads: int) -> Prediction:
         users, items = self.rows_of(users, items)

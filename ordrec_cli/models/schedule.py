@@ -46,7 +46,9 @@ class Schedule:
         batch_edges = np.append(np.arange(0, len(order), self.batch_users), len(order))
         sizes = np.diff(reach[batch_edges])
         # A user joins the group in which the middle of their ratings falls.
-        starts = reach[batch_edges[:-1], None] + np.outer(sizes, np.arange(self.stripes)) / self.stripes
+        starts = (
+            reach[batch_edges[:-1], None] + np.outer(sizes, np.arange(self.stripes)) / self.stripes
+        )
         edges = np.searchsorted((reach[:-1] + reach[1:]) / 2, starts.ravel())
         return Plan(
             rated=self.rated,

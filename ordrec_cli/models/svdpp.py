@@ -19,9 +19,9 @@ from ordrec_cli.ratings import Array, Scale
 
 class SVDppSettings(FactorSettings):
     user_factors: Step = Step(rate=0.01, penalty=0.1)
-    item_factors: Step = Step(rate=0.01, penalty=0.03)
-    implicit_factors: Step = Step(rate=0.001, penalty=0.02)
-    item_bias: Step = Step(rate=0.003, penalty=0.03)
+    item_factors: Step = Step(rate=0.02, penalty=0.03)
+    implicit_factors: Step = Step(rate=0.004, penalty=0.02)
+    item_bias: Step = Step(rate=0.006, penalty=0.003)
     user_bias: Step = Step(rate=0.005, penalty=0.02)
     use_positions: bool = False  # on a scale without numbers, count the levels as 1, 2, 3...
 

@@ -30,7 +30,8 @@ def load_data(path: Path) -> Dataset:
         )
         data = Dataset(users, items, scale, train, validation, test, read_origin(file))
         hdf5.require(
-            data.fingerprint == file.attrs["fingerprint"], "its ratings do not match its fingerprint"
+            data.fingerprint == file.attrs["fingerprint"],
+            "its ratings do not match its fingerprint",
         )
         return data
 

@@ -23,7 +23,10 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         file.attrs["data_fingerprint"] = trained.data_fingerprint
         if data_path is not None:
             # Relative first, so that the two files can move together.
-            places = [os.path.relpath(data_path.resolve(), path.resolve().parent), data_path.resolve()]
+            places = [
+                os.path.relpath(data_path.resolve(), path.resolve().parent),
+                data_path.resolve(),
+            ]
             hdf5.write_json(file, "data_paths", [str(place) for place in places])
         hdf5.write_json(file, "settings", trained.model.settings.model_dump())
         hdf5.write_json(file, "history", asdict(trained.history))
@@ -62,7 +65,7 @@ def find_training_data(path: Path) -> Path:
     """The data file that the model at `path` was trained on."""
     with hdf5.reading(path, "model") as file:
         noted = hdf5.read_json(file, "data_paths") if "data_paths" in file.attrs else []
-        places = [path.resolve().parent / place for place in noted]
+        places = [path.resolve().parent / str(place) for place in noted]
         fingerprint = file.attrs["data_fingerprint"]
     present = [place for place in places if place.is_file()]
     for place in present:

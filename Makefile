@@ -1,0 +1,31 @@
+# Every target sets up what it needs in a virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
+
+.PHONY: demo test lint clean
+
+demo: $(VENV)/.demo
+	$(BIN)/ordrec reproduce movielens-small
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PATH="$(BIN):$$PATH" cython-lint ext/*.pyx ext/*.pxi
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf $(VENV) build dist out *.egg-info ordrec_cli/_kernels/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra: .demo, .dev
+$(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

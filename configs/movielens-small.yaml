@@ -1,0 +1,8 @@
+title: MovieLens-small
+data:
+  rdataset: [dslabs, movielens]
+  credit: Ratings by GroupLens (Harper and Konstan), from the dslabs package.
+  columns: user=userId,item=movieId,rating=rating,time=timestamp
+  split: random:0.1,0.2
+confidence:
+  margin: 2  # two half stars match the paper's one star

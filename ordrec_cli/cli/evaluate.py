@@ -1,0 +1,73 @@
+"""`ordrec eval`: a model's accuracy on held-out ratings."""
+
+from pathlib import Path
+
+import click
+
+from ordrec_cli.cli import options
+from ordrec_cli.cli.console import print_json
+
+
+@click.command("eval")
+@click.argument(
+    "model_path", metavar="[MODEL]", default="model.h5", type=click.Path(path_type=Path)
+)
+@click.argument("data_path", metavar="[DATA]", required=False, type=options.EXISTING_FILE)
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    type=str.lower,
+    metavar="NAME",
+    help="rmse, mae, fcp or nll. May be repeated.  [default: every one]",
+)
+@click.option(
+    "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True
+)
+@options.threads
+@options.as_json
+def evaluate(
+    model_path: Path,
+    data_path: Path | None,
+    metrics: tuple[str, ...],
+    split: str,
+    threads: int | None,
+    as_json: bool,
+) -> None:
+    """Score MODEL (default: model.h5) on DATA (default: the data file it was trained on)."""
+    from ordrec_cli import evaluation
+    from ordrec_cli.metrics import metric_title
+    from ordrec_cli.report.table import Table, as_text, figure
+    from ordrec_cli.store.data import load_data
+    from ordrec_cli.store.model import find_training_data, load_model
+
+    trained = load_model(model_path)
+    data = load_data(data_path or find_training_data(model_path))
+    result = evaluation.evaluate(trained, data, metrics, split, threads)
+    if as_json:
+        print_json(
+            {
+                **result.metrics,
+                "split": split,
+                "ratings": len(result.truth),
+                "unknown_users": result.unknown_users,
+                "unknown_items": result.unknown_items,
+                "trained_on": result.trained_on,
+                "simulated": data.origin.simulated,
+            }
+        )
+        return
+    counts = (
+        f"{len(result.truth):,} ratings; the model never saw the user of {result.unknown_users:,} "
+        f"and the item of {result.unknown_items:,}."
+    )
+    table = Table(
+        f"{trained.model.title} on the {split} split of {data.origin.labelled()}",
+        ["Metric", "Value"],
+        [
+            [metric_title(name, trained.scale.numeric), figure(name, value)]
+            for name, value in result.metrics.items()
+        ],
+        [*data.origin.caveats, counts],
+    )
+    click.echo(as_text(table))

@@ -1,0 +1,94 @@
+"""`ordrec train`: data to a model file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ordrec_cli.cli import options
+from ordrec_cli.cli.console import print_json
+from ordrec_cli.cli.progress import progress
+
+if TYPE_CHECKING:
+    from ordrec_cli.trained import FitOn
+    from ordrec_cli.training import Run
+
+
+@click.command()
+@click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
+@click.option("-o", "--output", type=options.OUTPUT, default="model.h5", show_default=True)
+@options.model_settings
+@click.option(
+    "--epochs",
+    type=click.IntRange(min=1),
+    help="Train for exactly this many.  [default: the best number on validation]",
+)
+@click.option(
+    "--fit-on",
+    type=click.Choice(["train", "train+validation", "all"]),
+    default="train",
+    show_default=True,
+    help="Wider sets are refitted for the epochs that validation chose.",
+)
+@options.threads
+@options.as_json
+def train(
+    source: Path,
+    output: Path,
+    epochs: int | None,
+    fit_on: "FitOn",
+    threads: int | None,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Train a model on DATA: a data file, or a ratings table to convert with the defaults."""
+    from ordrec_cli.files import check_output
+    from ordrec_cli.metrics import metric_title
+    from ordrec_cli.models import resolve_settings
+    from ordrec_cli.store.inputs import load_or_convert
+    from ordrec_cli.store.model import save_model
+    from ordrec_cli.training import fit
+
+    config = choices["config"]
+    settings = resolve_settings(options.chosen_settings(**choices), str(config or "Settings"))
+    check_output(output, filter(None, (source, config)))
+    data, data_path = load_or_convert(source, output)
+    with progress() as update:
+        trained = fit(
+            data,
+            settings,
+            epochs=epochs,
+            fit_on=fit_on,
+            threads=threads,
+            observe=lambda run: update(_status(run), run.epoch, run.limit),
+        )
+    save_model(trained, output, data_path)
+
+    history = trained.history
+    score = history.validation[history.epochs - 1] if history.validation else None
+    if as_json:
+        print_json(
+            {
+                "output": str(output),
+                "data": str(data_path),
+                "model": settings.model,
+                "factors": settings.factors,
+                "fit_on": fit_on,
+                "epochs": history.epochs,
+                "seconds_per_epoch": history.seconds_per_epoch,
+                "validation": {} if score is None else {history.metric: score},
+            }
+        )
+        return
+    click.echo(
+        f"{trained.model.title}, {settings.factors} factors, fitted on {fit_on}: "
+        f"{history.epochs} epochs of {history.seconds_per_epoch:.3g} s."
+    )
+    if score is not None:
+        click.echo(f"Validation {metric_title(history.metric, data.scale.numeric)}: {score:.4f}")
+    click.echo(f"Wrote {output}.")
+
+
+def _status(run: "Run") -> str:
+    text = f"Epoch {run.epoch} of {'' if run.exact else 'at most '}{run.limit}"
+    return f"{text}: validation {run.metric} {run.scores[-1]:.4f}" if run.scores else text

@@ -1,0 +1,1 @@
+"""Experiments: from a config to stored results."""

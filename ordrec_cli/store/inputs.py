@@ -1,0 +1,35 @@
+"""DATA on the command line: a data file, or a ratings table that is converted on the way."""
+
+import logging
+from pathlib import Path
+
+from ordrec_cli import conversion
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.files import check_output
+from ordrec_cli.ratings import Dataset
+from ordrec_cli.store import hdf5
+from ordrec_cli.store.data import load_data, save_data
+
+log = logging.getLogger(__name__)
+
+
+def load_or_convert(source: Path, output: Path) -> tuple[Dataset, Path]:
+    """The data and its data file. A table's data file is kept in the folder of `output`."""
+    if source.suffix.lower() in (".h5", ".hdf5") or (source.is_file() and hdf5.is_hdf5(source)):
+        return load_data(source), source
+    # Not plain NAME.h5, which may be the user's own conversion with other options.
+    kept = output.parent / f"{source.resolve().name.removesuffix('.gz')}.data.h5"
+    if kept.resolve() == output.resolve():
+        raise OrdrecError(f"{output} is where the converted data goes. Choose another output.")
+    check_output(kept, [source])
+    try:
+        data = conversion.convert([source])
+    except OrdrecError as error:
+        raise OrdrecError(
+            f"{error}\nOptions for reading a table belong to `ordrec convert`: run it first, "
+            "and give its data file here."
+        ) from error
+    save_data(data, kept)
+    log.info("\n".join([*data.origin.summary, f"Converted {source} to {kept}."]))
+    log.info("Validation and test ratings are held out; `train --fit-on all` uses everything.")
+    return data, kept
