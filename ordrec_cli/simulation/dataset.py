@@ -1,0 +1,43 @@
+"""A simulation in memory."""
+
+import numpy as np
+
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.machine import free_memory, gigabytes
+from ordrec_cli.ratings import Dataset, IdMap, Origin, Ratings, Scale
+from ordrec_cli.simulation.planted import PlantedModel
+from ordrec_cli.simulation.profiles import scaled_profile
+
+BYTES_PER_RATING = 5
+
+
+def simulate_dataset(name: str, scale: float, seed: int = 0, items: int | None = None) -> Dataset:
+    """The ratings, ids and splits that `write_simulation` writes. `items` sets the item count."""
+    profile = scaled_profile(name, scale, items)
+    if (needed := BYTES_PER_RATING * profile.size.ratings) > free_memory():
+        raise OrdrecError(f"{name} needs {gigabytes(needed)} of free memory. Lower the scale.")
+    model = PlantedModel(profile, seed)
+    splits = [
+        Ratings(
+            np.concatenate([[0], np.cumsum(counts)]).astype(np.int64),
+            np.empty(counts.sum(), np.int32),
+            np.empty(counts.sum(), np.uint8),
+        )
+        for counts in model.counts.T
+    ]
+    for block in model.blocks():
+        for split, part in zip(splits, block.parts, strict=True):
+            grouped = Ratings.group(part.users, part.items, part.levels, len(block.thresholds))
+            start = split.offsets[block.first_user]
+            split.items[start : start + len(grouped)] = grouped.items
+            split.levels[start : start + len(grouped)] = grouped.levels
+    train, validation, test = splits
+    return Dataset(
+        IdMap([str(user) for user in model.user_ids.tolist()]),
+        IdMap([str(item) for item in model.item_ids.tolist()]),
+        Scale.of_numbers(profile.lowest_rating + r for r in range(len(profile.level_shares))),
+        train,
+        validation,
+        test,
+        Origin(name, simulated=True),
+    )
