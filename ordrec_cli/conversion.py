@@ -1,7 +1,7 @@
 """From users' ratings to a Dataset: read, drop duplicates, split, and group by user."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.formats.database import Database, open_database
+from ordrec_cli.formats.dumps import READERS, Dump, looks_like_dump, marked_simulated
 from ordrec_cli.formats.duplicates import POLICIES, without_duplicates
 from ordrec_cli.formats.levels import LevelRule
 from ordrec_cli.formats.rating_tables import rating_roles, read_ratings
@@ -35,32 +36,53 @@ class ConvertOptions:
     delimiter: str | None = None
     encoding: str = "utf-8"
     seed: int = 0
+    format: str | None = None
 
 
 DEFAULTS = ConvertOptions()
+FORMATS = ("table", *READERS)
+_TABLE_OPTIONS = (
+    "validation",
+    "test",
+    "columns",
+    "levels",
+    "step",
+    "skip_bad_rows",
+    "delimiter",
+    "encoding",
+)
 
 
 def convert(sources: Sequence[Path], options: ConvertOptions = DEFAULTS) -> Dataset:
-    """Convert one table, or several that are read as one."""
+    """Convert tables, which are read as one, or the folders, archives and files of a dump."""
     if not sources:
         raise OrdrecError("Name at least one ratings table.")
+    if options.format not in (None, *FORMATS):
+        raise OrdrecError(f"--format is one of {', '.join(FORMATS)}, not {options.format}.")
+    sources = [Path(source) for source in sources]
+    if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
+        return _convert_dump(sources, options)
     rows = _read_tables(
         lambda database, roles: [_open(database, path, roles, options) for path in sources], options
     )
-    return to_dataset(rows, options, Path(Path(sources[0]).name.removesuffix(".gz")).stem)
+    name = Path(sources[0].name.removesuffix(".gz")).stem
+    ready_made = [Path(path) for path in (options.validation, options.test) if path]
+    return to_dataset(rows, options, Origin(name, marked_simulated([*sources, *ready_made])))
 
 
 def convert_columns(
     columns: Mapping[str, Any] | Any, options: ConvertOptions = DEFAULTS, name: str = "ratings"
 ) -> Dataset:
     """Convert a mapping from column names to arrays, or a pandas data frame."""
+    if options.format not in (None, "table"):
+        raise OrdrecError(f"Columns in memory are a table, so the format is not {options.format}.")
     rows = _read_tables(
         lambda database, roles: [open_columns(database, columns, roles, name)], options
     )
-    return to_dataset(rows, options, name)
+    return to_dataset(rows, options, Origin(name))
 
 
-def to_dataset(rows: RatingRows, options: ConvertOptions, name: str) -> Dataset:
+def to_dataset(rows: RatingRows, options: ConvertOptions, origin: Origin) -> Dataset:
     """The steps that follow reading, which are the same for every format."""
     rows = without_duplicates(rows, options.duplicates)
     parts, held_out = _assign_parts(rows, _chosen_split(options), options.seed)
@@ -82,8 +104,35 @@ def to_dataset(rows: RatingRows, options: ConvertOptions, name: str) -> Dataset:
         f"Split ({held_out}): {len(train):,} train, {len(validation):,} validation, "
         f"{len(test):,} test.",
     )
-    origin = Origin(name, summary=summary)
+    origin = replace(origin, caveats=(*origin.caveats, *rows.caveats), summary=summary)
     return Dataset(rows.user_ids, rows.item_ids, rows.scale, train, validation, test, origin)
+
+
+def _convert_dump(sources: Sequence[Path], options: ConvertOptions) -> Dataset:
+    for name in _TABLE_OPTIONS:
+        if getattr(options, name) != getattr(DEFAULTS, name):
+            raise OrdrecError(
+                f"--{name.replace('_', '-')} is for ratings tables, not for folders, archives or "
+                "the Netflix and Yahoo! Music files. Leave it out, or for a table name the file "
+                "itself and add --format table."
+            )
+    _check_policy(options)
+    dump = Dump(sources, options.format, isinstance(_chosen_split(options), LatestSplit))
+    origin, paper_split = dump.origin, options.split is None
+    if paper_split:
+        options = replace(options, split="none")  # nothing beyond the dump's own parts
+    else:
+        caveat = f"The split is not the paper's: all ratings are split anew, as {options.split}."
+        origin = replace(origin, caveats=(caveat,))
+    # No name holds the rows here, so that dropping duplicates frees the first copy.
+    return to_dataset(dump.rows(paper_split, options.seed), options, origin)
+
+
+def _check_policy(options: ConvertOptions) -> None:
+    if options.duplicates not in POLICIES:
+        raise OrdrecError(
+            f"--duplicates is one of {', '.join(POLICIES)}, not {options.duplicates}."
+        )
 
 
 def _open(database: Database, path: Path, roles: Roles, options: ConvertOptions) -> Source:
@@ -94,10 +143,7 @@ def _read_tables(
     open_sources: Callable[[Database, Roles], list[Source]], options: ConvertOptions
 ) -> RatingRows:
     """Read the sources and any ready-made splits. Options are checked first, as that is quick."""
-    if options.duplicates not in POLICIES:
-        raise OrdrecError(
-            f"--duplicates is one of {', '.join(POLICIES)}, not {options.duplicates}."
-        )
+    _check_policy(options)
     needs_times = isinstance(_chosen_split(options), LatestSplit)
     rule = LevelRule.parse(options.levels, options.step)
     roles = rating_roles(options.columns, needs_times)

@@ -55,6 +55,12 @@ class LatestSplit:
 Split = RandomSplit | LatestSplit
 
 
+def halve_validation(parts: Array, seed: int) -> None:
+    """Move a random half of the validation rows to test, in place."""
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(parts == VALIDATION))
+    parts[rows[: len(rows) // 2]] = TEST
+
+
 def parse_split(text: str) -> Split:
     """Read `random:0.1,0.1`, `latest:4,6` or `none`."""
     kind, _, amounts = text.strip().partition(":")

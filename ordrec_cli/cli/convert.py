@@ -1,4 +1,4 @@
-"""`ordrec convert`: ratings tables to a data file."""
+"""`ordrec convert`: ratings tables or the paper's dumps to a data file."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -14,10 +14,15 @@ from ordrec_cli.cli.console import print_json
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=options.EXISTING_PATH)
 @click.option("-o", "--output", required=True, type=options.OUTPUT, help="The data file to write.")
 @click.option(
+    "--format",
+    type=click.Choice(["table", "netflix", "ymusic"]),
+    help="What the sources are.  [default: from the files]",
+)
+@click.option(
     "--split",
     metavar="random:V,T|latest:V,T|none",
     help="Validation and test: shares of all ratings, or counts of each user's latest.  "
-    "[default: random:0.1,0.1]",
+    "[default: random:0.1,0.1; for a dump, the paper's]",
 )
 @click.option("--validation", type=options.EXISTING_FILE, help="A ready-made validation table.")
 @click.option(
@@ -45,9 +50,10 @@ from ordrec_cli.cli.console import print_json
 @click.option("--seed", type=options.SEED, default=0, show_default=True, help="For the split.")
 @options.as_json
 def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: Any) -> None:
-    """Turn ratings tables into a data file with train, validation and test splits.
+    """Turn ratings into a data file with train, validation and test splits.
 
-    A SOURCE is delimited text or JSON Lines, plain or gzip, or Parquet.
+    A SOURCE is delimited text or JSON Lines, plain or gzip, or Parquet. It can also be a
+    folder, archive or file of the Netflix Prize or Yahoo! Music (KDD Cup 2011) data.
     """
     from ordrec_cli import conversion
     from ordrec_cli.files import check_output
@@ -58,6 +64,10 @@ def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: A
     check_output(output, [*sources, *filter(None, (chosen.validation, chosen.test))])
     data = conversion.convert(sources, chosen)
     save_data(data, output)
+    if data.origin.simulated:
+        click.echo("These ratings are SIMULATED.", err=True)
+    for caveat in data.origin.caveats:
+        click.echo(caveat, err=True)
     if not as_json:
         click.echo("\n".join([*data.origin.summary, f"Wrote {output}."]))
         return

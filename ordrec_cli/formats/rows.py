@@ -20,6 +20,7 @@ class RatingRows:
     parts: Array | None = None  # uint8 positions in SPLITS, where the source is already split
     time_problem: str = ""  # why some times are NaN, which matters only if they are used
     summary: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()  # how `parts` departs from the paper's protocol
 
     def __len__(self) -> int:
         return len(self.users)

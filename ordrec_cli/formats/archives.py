@@ -1,0 +1,109 @@
+"""Visiting the files in folders and archives. Archives are streamed, never unpacked to disk."""
+
+import gzip
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+
+from ordrec_cli.errors import OrdrecError
+
+CHUNK_BYTES = 1 << 20  # small enough for the cache, and for Ctrl-C to be seen at once
+_TAR_ENDINGS = (".tar", ".tar.gz", ".tgz")
+_MAX_NESTING = 3  # a zip of the Netflix download holds a tar that holds a tar
+_DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file that can be read only while it is being visited."""
+
+    name: str  # without its folders
+    place: str  # for messages
+    size: int
+    stream: IO[bytes]
+
+    def chunks(self) -> Iterator[bytes]:
+        while chunk := self.stream.read(CHUNK_BYTES):
+            yield chunk
+
+
+def is_archive(name: str) -> bool:
+    # macOS leaves a file of attributes named ._NAME beside each file.
+    return name.lower().endswith((*_TAR_ENDINGS, ".zip")) and not name.startswith("._")
+
+
+@dataclass(frozen=True)
+class Walker:
+    """Calls `visit` on each file whose name is `wanted`."""
+
+    wanted: Callable[[str], bool]
+    visit: Callable[[Member], None]
+
+    def walk(self, source: Path) -> None:
+        with _reading(str(source)):
+            paths = [source]
+            if source.is_dir():
+                paths = sorted(path for path in source.rglob("*") if path.is_file())
+        for path in paths:
+            if self._matters(path.name):
+                with _reading(str(path)), path.open("rb") as stream:
+                    self._enter(Member(path.name, str(path), path.stat().st_size, stream), 0)
+
+    def _matters(self, name: str) -> bool:
+        return self.wanted(name) or is_archive(name)
+
+    def _enter(self, member: Member, depth: int) -> None:
+        with _reading(member.place):
+            if not is_archive(member.name):
+                self.visit(member)
+            elif depth == _MAX_NESTING or (depth and member.name.lower().endswith(".zip")):
+                raise OrdrecError(f"{member.place} lies too deep. Unpack the outer archive.")
+            elif member.name.lower().endswith(".zip"):
+                self._enter_zip(member)
+            else:
+                self._enter_tar(member, depth)
+
+    def _enter_zip(self, outer: Member) -> None:
+        with zipfile.ZipFile(outer.stream) as archive:
+            for entry in archive.infolist():
+                name, place = PurePosixPath(entry.filename).name, f"{outer.place}/{entry.filename}"
+                if entry.is_dir() or not self._matters(name):
+                    continue
+                try:
+                    stream = archive.open(entry)
+                except RuntimeError as error:  # a password, or an unknown kind of compression
+                    raise OrdrecError(f"Cannot read {place}: {error}. Unpack it first.") from error
+                with stream:
+                    self._enter(Member(name, place, entry.file_size, stream), 1)
+
+    def _enter_tar(self, outer: Member, depth: int) -> None:
+        stream = outer.stream
+        # tarfile's own decompression of a stream checks neither the checksum nor the length.
+        if stream.peek(2).startswith(b"\x1f\x8b"):  # type: ignore[attr-defined]
+            stream = cast(IO[bytes], gzip.GzipFile(fileobj=stream, mode="rb"))
+        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
+            for entry in archive:
+                name, place = PurePosixPath(entry.name).name, f"{outer.place}/{entry.name}"
+                if entry.isfile() and self._matters(name):
+                    inner = cast(IO[bytes], archive.extractfile(entry))
+                    self._enter(Member(name, place, entry.size, inner), depth + 1)
+        while stream.read(CHUNK_BYTES):  # gzip's checksum comes last
+            pass
+
+
+@contextmanager
+def _reading(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError) as error:
+        raise OrdrecError(f"Cannot read {place}: {error.strerror}.") from error
+    except (*_DAMAGE, UnicodeError, NotImplementedError) as error:
+        raise OrdrecError(
+            f"Cannot read {place}: {error}. If it is cut off or damaged, download it again."
+        ) from error
