@@ -1,93 +1,60 @@
-"""The paper's tables, from an experiment's results."""
+"""The paper's tables, numbered and in order, from the results of one or more experiments."""
 
-from ordrec_cli.experiment.results import Cell, Results
-from ordrec_cli.metrics import METRICS, metric_title
-from ordrec_cli.report.table import Best, Table, figure
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 
-CLASSIFIER_TITLES = {
-    "constant": "Constant",
-    "user_support": "User support",
-    "user_stdev": "Stdev of the user's ratings",
-    "item_support": "Item support",
-    "item_stdev": "Stdev of the item's ratings",
-    "all_traditional": "The four above",
-    "stdev": "Predicted stdev",
-    "max_probability": "Largest probability",
-    "entropy": "Entropy",
-    "gini": "Gini impurity",
-    "all": "All eight features",
-}
+from ordrec_cli.experiment.config import TableNumbers
+from ordrec_cli.experiment.results import Results
+from ordrec_cli.ratings import SPLITS
+from ordrec_cli.report import notes
+from ordrec_cli.report.accuracy_tables import accuracy_table, intervals_table
+from ordrec_cli.report.confidence_table import confidence_table, is_papers_model
+from ordrec_cli.report.table import Table
+from ordrec_cli.report.timing_table import timing_table
+
+DEFAULT_NUMBERS = TableNumbers(accuracy=2, timing=5, confidence=6)
 
 
-def tables(results: Results) -> list[Table]:
-    confident = [cell for cell in results.cells if cell.confidence]
+def tables(results: list[Results]) -> list[Table]:
+    """The tables that have a number in the paper, then each experiment's others."""
+    found = [(1, _data_table(results)), *(pair for one in results for pair in _tables_of(one))]
+    found.sort(key=lambda pair: math.inf if pair[0] is None else pair[0])
     return [
-        _statistics(results),
-        _accuracy(results),
-        _timing(results),
-        *(_confidence(results, cell) for cell in confident),
+        table if number is None else replace(table, title=f"Table {number}. {table.title}")
+        for number, table in found
     ]
 
 
-def _by_model(results: Results) -> dict[str, list[Cell]]:
-    rows: dict[str, list[Cell]] = {}
-    for cell in results.cells:
-        rows.setdefault(cell.title, []).append(cell)
-    return rows
+def _tables_of(results: Results) -> Iterator[tuple[int | None, Table]]:
+    numbers = results.experiment.tables or DEFAULT_NUMBERS
+    yield numbers.accuracy, accuracy_table(results)
+    yield None, intervals_table(results)
+    yield numbers.timing, timing_table(results)
+    assessed = [cell for cell in results.cells if cell.confidence]
+    # Only one table can have the number, and the paper's own model has first claim.
+    for place, cell in enumerate(sorted(assessed, key=lambda cell: not is_papers_model(cell))):
+        yield None if place else numbers.confidence, confidence_table(results, cell)
 
 
-def _statistics(results: Results) -> Table:
-    data = results.statistics
-    counts = [data.users, data.items, *data.ratings.values(), data.ordered_test_pairs]
+def _data_table(results: list[Results]) -> Table:
+    lines, caveats, credits = [], [], []
+    for one in results:
+        data, name, credit = one.statistics, notes.data_name(one), one.experiment.data.credit
+        ratings = [data.ratings[split] for split in SPLITS]
+        counts = [data.users, data.items, *ratings, data.ordered_test_pairs]
+        lines.append([name, *(f"{count:,}" for count in counts)])
+        whose = f"{name}: " if len(results) > 1 else ""
+        caveats += [whose + caveat for caveat in notes.caveats(one)]
+        if data.origin.simulated:  # the credit alone would pass them off as those people's ratings
+            credit = (
+                f"Simulated ratings, not the real ones. {credit and 'They stand in for: '}{credit}"
+            )
+        credits += [whose + credit] * bool(credit)
     return Table(
-        "Table 1. The data",
+        f"The data: {', '.join(map(notes.data_name, results))}",
         ["Data set", "Users", "Items", "Train", "Validation", "Test", "Ordered test pairs"],
-        [[results.experiment.title, *(f"{count:,}" for count in counts)]],
-        [results.experiment.data.credit],
-    )
-
-
-def _accuracy(results: Results) -> Table:
-    columns = [(name, f) for name in ("rmse", "fcp") for f in results.experiment.factors]
-    rows = [[title] for title in _by_model(results)]
-    for name, factors in columns:
-        values = [cell.metrics[name] for cell in results.cells if cell.factors == factors]
-        best = min(
-            (v for v in values if v is not None), key=METRICS[name].loss, default=float("nan")
-        )
-        for row, value in zip(rows, values, strict=True):
-            row.append(Best(figure(name, value)) if value == best else figure(name, value))
-    headers = [f"{metric_title(name, results.statistics.numeric)} f={f}" for name, f in columns]
-    return Table(f"Table 2. Test accuracy on {results.experiment.title}", ["Model", *headers], rows)
-
-
-def _timing(results: Results) -> Table:
-    factors = results.experiment.factors
-    return Table(
-        f"Table 5. Training on {results.experiment.title}, {results.threads} threads",
-        ["Model", *(f"Epochs f={f}" for f in factors), *(f"s/epoch f={f}" for f in factors)],
-        [
-            [
-                title,
-                *(str(cell.history.epochs) for cell in cells),
-                *(f"{cell.history.seconds_per_epoch:.4f}" for cell in cells),
-            ]
-            for title, cells in _by_model(results).items()
-        ],
-    )
-
-
-def _confidence(results: Results, cell: Cell) -> Table:
-    assert cell.confidence
-    return Table(
-        f"Table 6. Foretelling {cell.title}'s large errors on {results.experiment.title}",
-        ["Classifier", "Log-likelihood", "AUC"],
-        [
-            [CLASSIFIER_TITLES[name], f"{score.log_likelihood:.3f}", f"{score.auc:.3f}"]
-            for name, score in cell.confidence.classifiers.items()
-        ],
-        [
-            f"f = {cell.factors}. An error is large when it is over {cell.confidence.margin:g} "
-            f"level(s); {cell.confidence.large_error_rate:.1%} are."
-        ],
+        lines,
+        caveats,
+        credits,
     )

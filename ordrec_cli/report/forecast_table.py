@@ -1,0 +1,36 @@
+"""What --dry-run prints."""
+
+from ordrec_cli.experiment.forecast import Forecast
+from ordrec_cli.machine import gigabytes
+from ordrec_cli.report.table import Table
+
+
+def forecast_table(title: str, forecasts: list[Forecast]) -> Table:
+    rows = [
+        [
+            one.label,
+            _span(*one.runs),
+            _span(*map(_duration, one.seconds)),
+            gigabytes(one.bytes_per_run),
+        ]
+        for one in forecasts
+    ]
+    if len(forecasts) > 1:
+        runs = [sum(one.runs[end] for one in forecasts) for end in (0, 1)]
+        seconds = [sum(one.seconds[end] for one in forecasts) for end in (0, 1)]
+        rows.append(["In all", _span(*runs), _span(*map(_duration, seconds)), ""])
+    note = (
+        "Times are for this machine, from an epoch on a sample of users, and suppose that no run "
+        "is in the cache and that each takes the `epochs` of its settings."
+    )
+    return Table(f"Dry run: {title}", ["Work", "Runs", "Time", "Memory per worker"], rows, [note])
+
+
+def _span(*ends: object) -> str:
+    return " to ".join(dict.fromkeys(map(str, ends)))
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

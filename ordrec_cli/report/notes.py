@@ -1,0 +1,65 @@
+"""What a reader must be told beside an experiment's tables and figures."""
+
+from ordrec_cli.experiment.results import Results
+from ordrec_cli.report.rows import BEYOND_MARK, SAME, beyond_paper, rows_of
+from ordrec_cli.report.table import NOT_RUN
+
+PAPER = "Koren and Sill (RecSys 2011)"
+
+
+def data_name(results: Results) -> str:
+    return results.statistics.origin.labelled(results.experiment.title)
+
+
+def caveats(results: Results) -> list[str]:
+    return list(results.statistics.origin.caveats)
+
+
+def is_tuned(results: Results) -> bool:
+    return results.experiment.tuned or bool(results.searches)
+
+
+def untuned_mark(results: Results) -> str:
+    return "" if is_tuned(results) else " (untuned)"
+
+
+def protocol(results: Results) -> list[str]:
+    splits = {"train": "the train split", "train+validation": "the train and validation splits"}
+    sentences = [f"Fitted on {splits[results.experiment.fit_on]}."]
+    if results.experiment.held_out_pairs or any(
+        cell.settings.get("held_out_pairs") for cell in results.cells
+    ):
+        sentences.append("The pairs (never the ratings) of validation and test count in R(u).")
+    if not is_tuned(results):
+        sentences.append("Rates and penalties are untuned: --tune searches for better ones.")
+    return [" ".join(sentences)]
+
+
+def why_not_published(results: Results) -> list[str]:
+    if results.published is not None or not results.differences:
+        return []
+    reasons = "; ".join(results.differences)
+    return [f"No published figure is shown, since this run differs from the paper's: {reasons}."]
+
+
+def row_legend(results: Results, by_column: bool = True) -> list[str]:
+    """The marks on rows. `by_column` is for tables with a column for each number of factors."""
+    legend = []
+    if any(row.fixed for row in rows_of(results)):
+        if not by_column:
+            legend.append(
+                "A model of fixed size is listed once, and compared with the others at "
+                f"f = {results.experiment.factors[0]}, or at its own f if they ran there."
+            )
+        elif len(results.experiment.factors) > 1:
+            legend.append(f'A model with a fixed f ran at that size only; "{SAME}" is that run.')
+    if any(map(beyond_paper, results.cells)):
+        legend.append(f"{BEYOND_MARK} marks a model beyond the paper.")
+    titles_by_problem: dict[str, dict[str, None]] = {}
+    for cell in results.cells:
+        if cell.problem:
+            titles_by_problem.setdefault(cell.problem, {})[cell.title] = None
+    return legend + [
+        f"{NOT_RUN} ({', '.join(titles)}): {problem}"
+        for problem, titles in titles_by_problem.items()
+    ]

@@ -1,0 +1,51 @@
+"""The HTML report: one file, with no scripts and nothing to fetch."""
+
+import base64
+import json
+from importlib.resources import files
+
+from ordrec_cli.experiment.results import Results
+from ordrec_cli.metrics import metric_title
+from ordrec_cli.report import notes
+from ordrec_cli.report.heat_maps import heat_maps
+from ordrec_cli.report.search_tables import summary_tables
+from ordrec_cli.report.table import Table, one_line
+
+
+def as_html(results: list[Results], tables: list[Table], title: str, command: str) -> str:
+    # Both are slow to import, and `ordrec tune` uses this package without them.
+    import jinja2
+
+    from ordrec_cli.report.figures import drawings
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(one_line=one_line, mark=_mark, data_address=_data_address)
+    template = files("ordrec_cli.report").joinpath("report.html").read_text(encoding="utf-8")
+    experiments = [
+        {
+            "name": notes.data_name(one),
+            "caveats": notes.caveats(one),
+            "drawings": drawings(one),
+            "searches": [
+                (summary, metric_title(search.metric, one.statistics.numeric), heat_maps(search))
+                for summary, search in zip(summary_tables(one), one.searches.values(), strict=True)
+            ],
+            "manifest": json.dumps(one.manifest, indent=2, ensure_ascii=False),
+        }
+        for one in results
+    ]
+    return environment.from_string(template).render(
+        title=title, command=command, tables=tables, experiments=experiments
+    )
+
+
+def _mark(cell: str) -> str:
+    """The cell's class in the style sheet: best, tied or aside."""
+    return "" if type(cell) is str else type(cell).__name__.lower()
+
+
+def _data_address(svg: str) -> str:
+    """As an image of its own, a drawing shares no ids or styles with the others."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()

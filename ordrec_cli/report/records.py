@@ -1,0 +1,135 @@
+"""Results for programs to read: CSV and JSON."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, fields, is_dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from ordrec_cli.experiment.results import Cell, Results, Search, Trial
+from ordrec_cli.metrics import metric_title
+from ordrec_cli.ratings import Origin
+from ordrec_cli.report import notes
+from ordrec_cli.report.rows import beyond_paper, published_for
+from ordrec_cli.report.table import one_line
+
+Record = dict[str, Any]
+
+RESULT_COLUMNS = (
+    *("experiment", "data", "simulated", "row", "title", "model", "factors", "model_factors"),
+    *("metric", "metric_title", "value", "low", "high", "best", "p_value", "seed_stdev", "seeds"),
+    *("published", "epochs", "seconds_per_epoch", "threads", "tuned", "fit_on", "held_out_pairs"),
+    *("beyond_paper", "problem", "caveats"),
+)
+TRIAL_COLUMNS = ("row", "metric", *(field.name for field in fields(Trial)))
+ORIGIN_COLUMNS = ("data", "simulated")
+
+
+def results_csv(results: list[Results]) -> str:
+    records = [record for one in results for cell in one.cells for record in _records(one, cell)]
+    return _csv(RESULT_COLUMNS, records)
+
+
+def trials_csv(searches: dict[str, Search], origin: Origin | None = None) -> str:
+    """Every trial. With `origin`, each line also names the data and says if it is simulated."""
+    if origin is None:
+        return _csv(TRIAL_COLUMNS, _trials(searches))
+    trials = _trials(searches, data=origin.labelled(), simulated=origin.simulated)
+    return _csv(ORIGIN_COLUMNS + TRIAL_COLUMNS, trials)
+
+
+def experiment_trials_csv(results: list[Results]) -> str:
+    trials = [trial for one in results for trial in _trials(one.searches, **_origin(one))]
+    return _csv(ORIGIN_COLUMNS + TRIAL_COLUMNS, trials)
+
+
+def results_json(results: list[Results], command: str) -> str:
+    return _json(command, {one.name: {**_origin(one), **_plain(one)} for one in results})
+
+
+def manifest_json(results: list[Results], command: str) -> str:
+    return _json(command, {one.name: {**_origin(one), **one.manifest} for one in results})
+
+
+def _origin(results: Results) -> Record:
+    return {"data": notes.data_name(results), "simulated": results.statistics.origin.simulated}
+
+
+def _trials(searches: dict[str, Search], **shared: object) -> list[Record]:
+    return [
+        {**shared, "row": row, "metric": search.metric, **asdict(trial)}
+        for row, search in searches.items()
+        for trial in search.trials
+    ]
+
+
+def _records(results: Results, cell: Cell) -> Iterator[Record]:
+    shared = {
+        "experiment": results.name,
+        **_origin(results),
+        "row": cell.row,
+        "title": cell.title,
+        "model": cell.settings["model"],
+        "factors": cell.factors,
+        "model_factors": cell.settings["factors"],
+        "seeds": results.seeds,
+        "epochs": None if cell.problem else cell.epochs,
+        "seconds_per_epoch": cell.seconds_per_epoch,
+        "threads": results.threads,
+        "tuned": notes.is_tuned(results),
+        "fit_on": results.experiment.fit_on,
+        "held_out_pairs": bool(cell.settings.get("held_out_pairs")),
+        "beyond_paper": beyond_paper(cell),
+        "problem": cell.problem,
+        "caveats": " ".join(notes.caveats(results)),
+    }
+    if not cell.metrics:
+        yield shared
+    for metric, estimate in cell.metrics.items():
+        yield {
+            **shared,
+            "metric": metric,
+            "metric_title": metric_title(metric, results.statistics.numeric),
+            **asdict(estimate),
+            "published": published_for(results, cell, metric),
+        }
+
+
+def _csv(columns: tuple[str, ...], records: list[Record]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    for record in records:
+        writer.writerow({column: _field(value) for column, value in _plain(record).items()})
+    return text.getvalue()
+
+
+def _field(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    text = one_line(value)
+    return f"'{text}" if text.startswith(tuple("=+-@")) else text  # or a spreadsheet would run it
+
+
+def _json(command: str, experiments: Record) -> str:
+    document = _plain({"command": command, "experiments": experiments})
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _plain(value: Any) -> Any:
+    """Only what strict JSON can hold: NaN and infinity become null."""
+    if isinstance(value, BaseModel):
+        return _plain(value.model_dump(mode="json"))
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,64 @@
+"""An experiment's cells, grouped into the rows of its tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ordrec_cli.experiment.results import Cell, Results
+from ordrec_cli.models import PAPER_MODELS
+
+SAME = "same"
+BEYOND_MARK = "†"
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: list[Cell]  # one for each of the experiment's numbers of factors
+
+    @property
+    def fixed(self) -> bool:
+        """Whether it has a size of its own, so that all its cells hold one run."""
+        return any(cell.settings["factors"] != cell.factors for cell in self.cells)
+
+    @property
+    def runs(self) -> list[Cell]:
+        """The cells that are runs of their own. A fixed size keeps to its column, if it has one."""
+        own = [cell for cell in self.cells if cell.settings["factors"] == cell.factors]
+        return own or self.cells[:1]
+
+    @property
+    def name(self) -> str:
+        first = self.cells[0]
+        return f"{first.title} {BEYOND_MARK}" if beyond_paper(first) else first.title
+
+    @property
+    def label(self) -> str:
+        """The name, for a table whose columns are numbers of factors."""
+        size = self.cells[0].settings["factors"]
+        return f"{self.name} (fixed f={size})" if self.fixed else self.name
+
+    def text(self, cell: Cell, describe: Callable[[Cell], str]) -> str:
+        return describe(cell) if cell.problem or cell in self.runs else SAME
+
+
+def rows_of(results: Results) -> list[Row]:
+    cells: dict[str, list[Cell]] = {}
+    for cell in results.cells:
+        cells.setdefault(cell.row, []).append(cell)
+    return [Row(row) for row in cells.values()]
+
+
+def beyond_paper(cell: Cell) -> bool:
+    return cell.settings["model"] not in PAPER_MODELS
+
+
+def published_for(results: Results, cell: Cell, what: str) -> Any:
+    """The paper's figure for this cell, or None. A renamed or resized variant has none."""
+    published, model = results.published, cell.settings["model"]
+    if not published or cell.row != model or cell.settings["factors"] != cell.factors:
+        return None
+    if cell.factors not in published["factors"]:
+        return None
+    figures = published.get(what, {}).get(model)
+    by_factors = isinstance(figures, list)
+    return figures[published["factors"].index(cell.factors)] if by_factors else figures

@@ -1,0 +1,80 @@
+"""What a grid search tried, and what it chose."""
+
+from dataclasses import replace
+
+from ordrec_cli.experiment.results import Results, Search
+from ordrec_cli.metrics import METRICS
+from ordrec_cli.models import resolve_settings
+from ordrec_cli.report import notes
+from ordrec_cli.report.table import NOT_APPLICABLE, Table, figure
+
+
+def trials_table(search: Search, title: str) -> Table:
+    metric = f"Validation {METRICS[search.metric].title}"
+    return Table(
+        title,
+        ["Type", "Round", "Rate", "Penalty", metric, "Epochs", "Status", "Kept"],
+        [
+            [
+                trial.type or "(start)",
+                str(trial.round),
+                _setting(trial.rate),
+                _setting(trial.penalty),
+                figure(search.metric, trial.score),
+                NOT_APPLICABLE if trial.score is None else str(trial.epochs),
+                trial.status,
+                "yes" * trial.chosen,
+            ]
+            for trial in search.trials
+        ],
+        _sample_note(search),
+    )
+
+
+def summary_table(search: Search, title: str) -> Table:
+    searched = {trial.type for trial in search.trials}
+    start = search.trials[0].score
+    before = "no score (it diverged)" if start is None else figure(search.metric, start)
+    return Table(
+        title,
+        ["Type", "Rate", "Penalty"],
+        [
+            [
+                name + " (not searched)" * (name not in searched),
+                f"{step.rate:g}",
+                f"{step.penalty:g}",
+            ]
+            for name, step in resolve_settings(search.settings).steps.items()
+        ],
+        _sample_note(search),
+        [
+            f"Validation {METRICS[search.metric].title} went from {before} to "
+            f"{figure(search.metric, search.score)}, at f = {search.settings['factors']} and epoch "
+            f"{search.settings['epochs']}.",
+            f"The search ended after {search.runs:,} run{'s' * (search.runs != 1)}: "
+            f"{search.ending}.",
+        ],
+    )
+
+
+def summary_tables(results: Results) -> list[Table]:
+    """A summary of each of an experiment's searches."""
+    summaries = [
+        summary_table(search, search_title(results, row))
+        for row, search in results.searches.items()
+    ]
+    return [replace(table, notes=notes.caveats(results) + table.notes) for table in summaries]
+
+
+def search_title(results: Results, row: str) -> str:
+    return f"Tuning {results.experiment.title_of(row)} on {notes.data_name(results)}"
+
+
+def _setting(value: float | None) -> str:
+    return NOT_APPLICABLE if value is None else f"{value:g}"
+
+
+def _sample_note(search: Search) -> list[str]:
+    if not search.sample_users:
+        return []
+    return [f"Searched on a sample of at most {search.sample_users:,} users."]
