@@ -61,7 +61,7 @@ def intervals_table(results: Results) -> Table:
         for cell in row.runs:
             line = [row.name, str(cell.settings["factors"])]
             for metric in PAPER_METRICS:
-                line += _uncertainty(metric, cell, results.seeds)
+                line += _uncertainty(results, cell, metric)
             line += [_marked(_value(name, cell), results, cell, name) for name in FURTHER_METRICS]
             lines.append(line)
     legend = [
@@ -102,16 +102,17 @@ def _marked(text: str, results: Results, cell: Cell, metric: str) -> str:
     return Tied(text) if (estimate.p_value or 0) >= SIGNIFICANCE else text
 
 
-def _uncertainty(metric: str, cell: Cell, seeds: int) -> list[str]:
+def _uncertainty(results: Results, cell: Cell, metric: str) -> list[str]:
     if estimate := cell.metrics.get(metric):
+        p_value = "best" if estimate.p_value is None else f"{estimate.p_value:.3f}"
         texts = [
             f"{figure(metric, estimate.low)}–{figure(metric, estimate.high)}",
-            "best" if estimate.p_value is None else f"{estimate.p_value:.3f}",
+            _marked(p_value, results, cell, metric),
             figure(metric, estimate.seed_stdev),
         ]
     else:
         texts = [_missing(cell)] * 3
-    return texts if seeds > 1 else texts[:2]
+    return texts if results.seeds > 1 else texts[:2]
 
 
 def _published_lines(results: Results, row: Row) -> list[list[str]]:

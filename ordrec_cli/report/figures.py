@@ -67,8 +67,9 @@ def _histogram(results: Results) -> Drawing:
     ticks = range(0, len(shares), math.ceil(len(shares) / MAX_LEVEL_LABELS))
     levels = [data.levels[tick] for tick in ticks]
     labels = [_short(level, 24) if isinstance(level, str) else f"{level:g}" for level in levels]
-    crowded = max(map(len, labels)) * len(labels) > 65
-    axes.set_xticks(ticks, labels, **({"rotation": 40, "ha": "right"} if crowded else {}))
+    axes.set_xticks(ticks, labels)
+    if max(map(len, labels)) * len(labels) > 65:  # characters that fit side by side
+        axes.set_xticks(ticks, labels, rotation=40, ha="right")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel="Level", ylabel="Share of ratings")
     title = f"Figure 1. Rating levels in {notes.data_name(results)}"
@@ -170,7 +171,7 @@ def _diagonal(axes: Axes) -> None:
     axes.set(xlim=(0, 1), ylim=(0, 1))
 
 
-def _short(text: str, width: int = 40) -> str:
+def _short(text: str, width: int = 30) -> str:
     text = one_line(text)
     return text if len(text) <= width else text[: width - 1] + "…"
 

@@ -9,7 +9,7 @@ PREAMBLE = r"""% Tables to \input. They need, in the preamble:
 %   \usepackage[T1]{fontenc}
 %   \usepackage{booktabs,graphicx}
 % pdflatex prints a character that it lacks as its code point, instead of stopping.
-\DeclareRobustCommand{\ordrecchar}[2]{\ifdefined\Umathchar#1\else
+\providecommand{\ordrecchar}[2]{\ifdefined\Umathchar#1\else
   \ifcsname u8:\detokenize{#1}\endcsname#1\else[U+#2]\fi\fi}
 """
 MARKS: dict[type, str] = {Best: r"\textbf{%s}", Tied: r"\underline{%s}", Aside: r"\quad\emph{%s}"}

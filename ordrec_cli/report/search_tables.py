@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from ordrec_cli.experiment.results import Results, Search
-from ordrec_cli.metrics import METRICS
+from ordrec_cli.metrics import metric_title
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.report import notes
 from ordrec_cli.report.table import NOT_APPLICABLE, Table, figure
 
 
-def trials_table(search: Search, title: str) -> Table:
-    metric = f"Validation {METRICS[search.metric].title}"
+def trials_table(search: Search, title: str, numeric: bool = True) -> Table:
+    metric = f"Validation {metric_title(search.metric, numeric)}"
     return Table(
         title,
         ["Type", "Round", "Rate", "Penalty", metric, "Epochs", "Status", "Kept"],
@@ -31,9 +31,10 @@ def trials_table(search: Search, title: str) -> Table:
     )
 
 
-def summary_table(search: Search, title: str) -> Table:
+def summary_table(search: Search, title: str, numeric: bool = True) -> Table:
     searched = {trial.type for trial in search.trials}
     start = search.trials[0].score
+    metric = metric_title(search.metric, numeric)
     before = "no score (it diverged)" if start is None else figure(search.metric, start)
     return Table(
         title,
@@ -48,7 +49,7 @@ def summary_table(search: Search, title: str) -> Table:
         ],
         _sample_note(search),
         [
-            f"Validation {METRICS[search.metric].title} went from {before} to "
+            f"Validation {metric} went from {before} to "
             f"{figure(search.metric, search.score)}, at f = {search.settings['factors']} and epoch "
             f"{search.settings['epochs']}.",
             f"The search ended after {search.runs:,} run{'s' * (search.runs != 1)}: "
@@ -60,13 +61,13 @@ def summary_table(search: Search, title: str) -> Table:
 def summary_tables(results: Results) -> list[Table]:
     """A summary of each of an experiment's searches."""
     summaries = [
-        summary_table(search, search_title(results, row))
+        summary_table(search, _search_title(results, row), results.statistics.numeric)
         for row, search in results.searches.items()
     ]
     return [replace(table, notes=notes.caveats(results) + table.notes) for table in summaries]
 
 
-def search_title(results: Results, row: str) -> str:
+def _search_title(results: Results, row: str) -> str:
     return f"Tuning {results.experiment.title_of(row)} on {notes.data_name(results)}"
 
 

@@ -40,7 +40,7 @@ class Table:
         ties = (
             f"{tied} marks those not significantly worse {test}."
             if Tied in kinds
-            else f"Every other is significantly worse (Holm-adjusted paired p < {SIGNIFICANCE})."
+            else f"Our others are significantly worse (Holm-adjusted paired p < {SIGNIFICANCE})."
         )
         return [f"{best} marks the best at each f. {ties}", *self.legend]
 

@@ -33,18 +33,15 @@ def timing_table(results: Results) -> Table:
     )
 
 
-def _seconds(seconds: float) -> str:
-    return f"{seconds:.4f}" if abs(seconds) < 10 else f"{seconds:,.1f}"
-
-
 def _epochs(cell: Cell) -> str:
     return NOT_RUN if cell.problem else str(cell.epochs)
 
 
 def _time(cell: Cell) -> str:
-    if cell.seconds_per_epoch is None:
+    seconds = cell.seconds_per_epoch
+    if cell.problem or seconds is None:
         return NOT_RUN if cell.problem else NOT_APPLICABLE
-    return _seconds(cell.seconds_per_epoch)
+    return f"{seconds:.4f}" if seconds < 10 else f"{seconds:,.1f}"
 
 
 def _published_lines(results: Results, row: Row) -> list[list[str]]:
