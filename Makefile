@@ -4,7 +4,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
 
-.PHONY: demo test lint clean
+SIMULATED := $(addprefix simulated-,netflix ymusic1 ymusic2)
+SCALE ?= 0.001
+
+.PHONY: demo test lint simulated $(SIMULATED) clean
 
 demo: $(VENV)/.demo
 	$(BIN)/ordrec reproduce movielens-small
@@ -18,6 +21,14 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	PATH="$(BIN):$$PATH" cython-lint ext/*.pyx ext/*.pxi
 	$(BIN)/lint-imports
+
+# The paper's three experiments from raw files to tables, on small made-up copies
+simulated: $(SIMULATED)
+
+$(SIMULATED): simulated-%: $(VENV)/.dev
+	$(BIN)/ordrec simulate $* -o out/$@/raw --scale $(SCALE)
+	$(BIN)/ordrec reproduce $* --data out/$@/raw --out out/$@ --factors 10,20
+	$(BIN)/python tests/check_simulated.py out/$@
 
 clean:
 	rm -rf $(VENV) build dist out *.egg-info ordrec_cli/_kernels/*.so

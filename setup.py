@@ -4,6 +4,7 @@ ORDREC_OPENMP=0   builds without threads.
 ORDREC_CHECKED=1  builds with bounds checks and AddressSanitizer.
 """
 
+import hashlib
 import os
 import platform
 import sysconfig
@@ -18,6 +19,9 @@ from setuptools.errors import CompileError, LinkError
 CHECKED = os.environ.get("ORDREC_CHECKED") == "1"
 TARGET = f"{sysconfig.get_platform()} {os.environ.get('ARCHFLAGS', '')}".lower()
 IS_X86 = ("x86_64" in TARGET or "amd64" in TARGET) and "arm64" not in TARGET
+# Part of the run cache's keys: a change to the models' kernels makes earlier results stale.
+SHARED = sorted([*Path("ext").glob("*.pxi"), Path("ext/simd.h")])
+DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in SHARED)).hexdigest()
 
 
 class BuildKernels(build_ext):
@@ -65,6 +69,7 @@ extensions = [
         [source.as_posix()],
         include_dirs=["ext"],
         depends=["ext/simd.h"],
+        define_macros=[("SOURCE_DIGEST", f"0x{DIGEST[:15]}LL")],
     )
     for source in sorted(Path("ext").glob("*.pyx"))
     if IS_X86 or source.stem != "avx2"

@@ -1,13 +1,18 @@
 """Side-by-side timing: contenders take turns, so that the machine's moods reach them all."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from itertools import count
+from pathlib import Path
 
-from ordrec_cli.models import model_class, resolve_settings
+from ordrec_cli import training
+from ordrec_cli.experiment import config, datasets
+from ordrec_cli.experiment.cache import RunCache
+from ordrec_cli.models import resolve_settings
 from ordrec_cli.ratings import Dataset
-from ordrec_cli.training import shape_of, training_set
 
 Contender = Callable[[], float]  # does its work once, and returns the seconds that count
 
@@ -21,11 +26,29 @@ def timed(work: Callable[[], object]) -> Contender:
     return contender
 
 
+def run_ordrec(*words: object) -> tuple[float, int]:
+    """A whole command's seconds and peak bytes. A small go-between keeps ours out of that peak."""
+    go_between = (
+        "import resource, subprocess, sys, time; started = time.perf_counter(); "
+        "subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr); "
+        "print(time.perf_counter() - started, "
+        "resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", go_between, sys.executable, "-m", "ordrec_cli"]
+    seconds, peak = subprocess.check_output([*command, *map(str, words)]).split()
+    return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
+
+
 def started_model(data: Dataset, **values: object):
-    settings = resolve_settings(values)
-    model = model_class(settings.model)(settings, shape_of(data))
-    model.start(training_set(data, "train"))
-    return model
+    return training.started_model(data, resolve_settings(values), "train")
+
+
+def shipped_data(name: str, source: Path | None = None) -> Dataset:
+    """The data of a shipped experiment, with its split."""
+    path = config.find_config(name)
+    experiment = config.load_experiment(path)
+    source = datasets.locate(experiment, path.parent, source)
+    return datasets.obtain(experiment, source, RunCache.inside(Path("out", name))).load()
 
 
 def epochs_of(model, threads: int) -> Contender:

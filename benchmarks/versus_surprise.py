@@ -3,16 +3,13 @@
 import pandas as pd
 import surprise
 from tabulate import tabulate
-from timing import epochs_of, ratios, spread, started_model, take_turns, timed
-
-from ordrec_cli.experiment import config, datasets
+from timing import epochs_of, ratios, shipped_data, spread, started_model, take_turns, timed
 
 FACTORS, ROUNDS, SURPRISE_EPOCHS = 20, 7, 2
 
 
 def main() -> None:
-    path = config.find_config("movielens-small")
-    data = datasets.obtain(config.load_experiment(path), path.parent, None)
+    data = shipped_data("movielens-small")
     train = data.train
     frame = pd.DataFrame({"u": train.users, "i": train.items, "r": data.scale.points[train.levels]})
     reader = surprise.Reader(rating_scale=(0.5, 5))

@@ -5,6 +5,11 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 import numpy as np
 
+cdef extern from *:
+    long long SOURCE_DIGEST  # defined by setup.py
+
+SOURCE_HASH = SOURCE_DIGEST
+
 # Shared pieces
 include "vector.pxi"
 include "random.pxi"

@@ -33,6 +33,11 @@ def applicable_metrics(trained: TrainedModel) -> list[str]:
     ]
 
 
+def predict_split(trained: TrainedModel, split: Ratings, threads: int) -> Prediction:
+    """For a split of the very data that the model was trained on."""
+    return trained.model.predict(split.users, split.items, threads)
+
+
 def evaluate(
     trained: TrainedModel,
     data: Dataset,

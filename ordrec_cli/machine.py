@@ -1,17 +1,41 @@
 """What this machine can give a run."""
 
 import os
+import platform
+import re
+from pathlib import Path
 
 import psutil
 
 from ordrec_cli.errors import OrdrecError
 
 
-def cores() -> int:
+def core_numbers() -> set[int]:
     """The cores that this process may use, which a batch scheduler may have narrowed."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def cores() -> int:
+    return len(core_numbers())
+
+
+def describe() -> dict[str, object]:
+    linux_facts = Path("/proc/cpuinfo")
+    named = (
+        re.search(r"model name\s*: (.*)", linux_facts.read_text()) if linux_facts.exists() else None
+    )
+    return {
+        "processor": named[1] if named else platform.processor(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "cores": cores(),
+        "memory_gb": round(total_memory() / 1e9),
+    }
+
+
+def total_memory() -> int:
+    return int(psutil.virtual_memory().total)
 
 
 def free_memory() -> int:

@@ -17,6 +17,7 @@ Array = NDArray[Any]
 
 MAX_LEVELS = 101  # room for scores from 0 to 100
 MAX_IDS = 2**28  # a user, an item and a level share one 64-bit sort key
+SIMULATED_MARKER = "SIMULATED.json"  # the file that marks a folder of made-up ratings
 SPLITS = ("train", "validation", "test")
 UNKNOWN = -1  # the number of an id that a map does not hold
 CHUNK = 1 << 22  # ratings per NumPy call, where a whole-array temporary would be too large
@@ -214,6 +215,15 @@ class Dataset:
     @property
     def splits(self) -> dict[str, Ratings]:
         return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    def sample(self, user_count: int, seed: int) -> Self:
+        """A random choice of the users, with all of their ratings."""
+        if user_count >= len(self.users):
+            return self
+        chosen = np.sort(np.random.default_rng(seed).permutation(len(self.users))[:user_count])
+        users = IdMap([self.users.ids[user] for user in chosen])
+        train, validation, test = (split.of_users(chosen) for split in self.splits.values())
+        return type(self)(users, self.items, self.scale, train, validation, test, self.origin)
 
     @cached_property
     def fingerprint(self) -> str:

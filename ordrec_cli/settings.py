@@ -84,7 +84,15 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     except yaml.reader.ReaderError as error:
         raise OrdrecError(f"{source} is not UTF-8 text. Save it as UTF-8.") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise OrdrecError(f"{source} is not valid YAML: {error}") from error
+        raise OrdrecError(f"{source} is not valid YAML: {error}{_pasted(text)}") from error
+
+
+def _pasted(text: str | bytes) -> str:
+    """What copying from a page leaves behind, and PyYAML's message does not show."""
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    marks = {"\xa0": "a non-breaking space", "\t": "a tab", "```": "a Markdown fence (```)"}
+    found = [name for mark, name in marks.items() if mark.encode() in data]
+    return f"\nIt holds {' and '.join(found)}. Use plain spaces and no fences." if found else ""
 
 
 def _check_expansion(root: yaml.Node, source: str) -> None:

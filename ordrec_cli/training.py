@@ -76,7 +76,7 @@ def fit(
         epochs = settings.epochs
     scores: list[float] = []
     if epochs is None or fit_on == "train":
-        run = _run(data, settings, epochs, "train", threads, observe)
+        run = run_epochs(data, settings, epochs, "train", threads, observe)
         epochs, scores = run.best_epoch, run.scores
         if not run.exact and epochs == run.limit:
             log.info("Validation was still improving at max_epochs = %d.", epochs)
@@ -87,7 +87,7 @@ def fit(
             )
     if fit_on != "train":
         run = None  # type: ignore[assignment]  # free the first model before the second starts
-        run = _run(data, settings, epochs, fit_on, threads, observe)
+        run = run_epochs(data, settings, epochs, fit_on, threads, observe)
     history = History(epochs, statistics.median(run.seconds), fit_on, run.metric, tuple(scores))
     pairs = {name: split.without_levels() for name, split in data.splits.items()}
     return TrainedModel(
@@ -110,7 +110,8 @@ def selection_metric(data: Dataset, settings: Settings) -> str:
     return settings.metric or ("nll" if by_likelihood else "rmse")
 
 
-def check_trainable(data: Dataset, settings: Settings) -> None:
+def check_trainable(data: Dataset, settings: Settings, here: bool = True) -> None:
+    """Refuse what cannot work before anything is allocated. `here` checks this machine's memory."""
     kind = model_class(settings.model)
     kind.check_scale(settings, data.scale)
     if not len(data.train):
@@ -118,13 +119,18 @@ def check_trainable(data: Dataset, settings: Settings) -> None:
     metric = selection_metric(data, settings)
     if METRICS[metric].needs_distribution and not kind.has_distribution:
         raise OrdrecError(f"{kind.title} predicts no distribution, so metric cannot be {metric}.")
-    if metric == "fcp" and len(data.validation) and not ordered_pairs(data.validation):
+    if (
+        METRICS[metric].higher_is_better
+        and len(data.validation)
+        and not ordered_pairs(data.validation)
+    ):
         raise OrdrecError(
-            "No user has two validation ratings that differ, so metric cannot be fcp."
+            f"No user has two validation ratings that differ, so metric cannot be {metric}."
         )
-    machine.check_memory(
-        training_memory(data, settings), f"{kind.title} with {settings.factors} factors"
-    )
+    if here:
+        machine.check_memory(
+            training_memory(data, settings), f"{kind.title} with {settings.factors} factors"
+        )
 
 
 def training_set(data: Dataset, fit_on: FitOn) -> TrainingSet:
@@ -136,7 +142,13 @@ def training_set(data: Dataset, fit_on: FitOn) -> TrainingSet:
     )
 
 
-def _run(
+def started_model(data: Dataset, settings: Settings, fit_on: FitOn) -> Model[Any]:
+    model = model_class(settings.model)(settings, shape_of(data))
+    model.start(training_set(data, fit_on))
+    return model
+
+
+def run_epochs(
     data: Dataset,
     settings: Settings,
     epochs: int | None,
@@ -144,8 +156,7 @@ def _run(
     threads: int,
     observe: Observer,
 ) -> Run:
-    model = model_class(settings.model)(settings, shape_of(data))
-    model.start(training_set(data, fit_on))
+    model = started_model(data, settings, fit_on)
     run = Run(model, selection_metric(data, settings), epochs or settings.max_epochs, bool(epochs))
     validation = data.validation if fit_on == "train" else Ratings.empty(0)
     observe(run)
@@ -191,7 +202,9 @@ def _lost_to_frequencies(run: Run, data: Dataset) -> bool:
         np.broadcast_to(shares, (len(data.validation), len(shares)))
     )
     score = METRICS[run.metric](data.validation, guess, data.scale)
-    return run.metric != "fcp" and run.scores[run.best_epoch - 1] > 1.05 * (score or np.inf)
+    return run.metric in ("rmse", "mae", "nll") and run.scores[run.best_epoch - 1] > 1.05 * (
+        score or np.inf
+    )
 
 
 def _suspect(settings: Settings) -> str:

@@ -76,3 +76,9 @@ def scrambled(data: Dataset, split: str = "test", seed: int = 0) -> Dataset:
         len(data.scale), size=len(ratings), dtype=np.uint8
     )
     return replace(data, **{split: replace(ratings, levels=levels)})
+
+
+def labelled_rows(data: Dataset, split: Ratings) -> list[tuple[str, str, float]]:
+    """Sorted rows of (user id, item id, rating), which do not depend on how ids were numbered."""
+    points = data.scale.points.tolist()
+    return sorted((data.users.ids[u], data.items.ids[i], points[r]) for u, i, r in rows_of(split))

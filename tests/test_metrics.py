@@ -81,3 +81,19 @@ def test_errors_on_a_named_scale_are_labelled():
     assert metric_title("rmse", numeric=False) == "RMSE (level positions)"
     assert metric_title("rmse", numeric=True) == "RMSE"
     assert metric_title("fcp", numeric=False) == "FCP"
+
+
+def test_ndcg_worked_example():
+    # The second user has one level only, so no order is better than another.
+    truth = ratings_of([(0, 0, 3), (0, 1, 0), (0, 2, 1), (1, 0, 2), (1, 1, 2)])
+    scores = np.array([2.0, 3.0, 1.0, 0.0, 1.0])
+    wanted = (0 + 3 / np.log2(3) + 1 / 2) / (3 + 1 / np.log2(3))
+    assert METRICS["ndcg"](truth, Prediction(scores, scores), SCALE) == pytest.approx(wanted)
+
+
+def test_calibration_error_worked_example():
+    # Forecasts of P(rating ≤ 1): 0.25 twice, true once; 0.85 twice, true both times.
+    truth = ratings_of([(0, 0, 0), (0, 1, 1), (1, 0, 0), (1, 1, 0)])
+    chances = np.array([[0.25, 0.75]] * 2 + [[0.85, 0.15]] * 2)
+    prediction = Prediction(np.zeros(4), np.zeros(4), chances)
+    assert METRICS["ece"](truth, prediction, Scale.of_numbers([1, 2])) == pytest.approx(0.2)

@@ -23,7 +23,7 @@ from ordrec_cli.ratings import Origin
 from ordrec_cli.report.folder import FILE_NAMES, trials_csv, write_report
 from ordrec_cli.report.heat_maps import heat_maps
 from ordrec_cli.report.paper_tables import tables
-from ordrec_cli.report.search_tables import summary_table, trials_table
+from ordrec_cli.report.search_tables import summary_table
 from ordrec_cli.report.table import Best, Tied, as_text
 from ordrec_cli.summary import Statistics
 
@@ -276,9 +276,6 @@ def test_search_tables():
     assert "user_factors (not searched)" in words(summary)
     assert "from 0.9500 to 0.9000" in words(summary)
     assert "6 runs: it reached max_trials = 6" in words(summary)
-    rows = trials_table(SEARCH, "Trials").rows
-    assert rows[3] == ["item_bias", "1", "0.02", "0.004", "0.9000", "7", "finished", "yes"]
-    assert rows[5] == ["item_bias", "1", "5", "0.004", "n/a", "–", "diverged", ""]
     lines = trials_csv({"ordrec": SEARCH}).splitlines()
     assert lines[0] == "row,metric,round,type,rate,penalty,status,score,epochs,chosen"
     assert lines[4] == "ordrec,rmse,1,item_bias,0.02,0.004,finished,0.9,7,true"

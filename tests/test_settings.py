@@ -71,3 +71,16 @@ def test_bad_configs_are_refused(message, tmp_path):
     (tmp_path / "config.yaml").write_bytes(BAD_CONFIGS[message])
     with pytest.raises(OrdrecError, match=f"config.yaml.*{message}"):
         read_yaml(tmp_path / "config.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("decay:\xa00.9\nseed: 1\n", "non-breaking space"),
+        ("gaps:\n\trate: 1\n", "a tab"),
+        ("```yaml\nseed: 1\n```\n", "Markdown fence"),
+    ],
+)
+def test_pasted_yaml_has_its_fault_named(ordrec, data_file, text, cause):
+    (config := data_file.with_name("pasted.yaml")).write_text(text, encoding="utf-8")
+    assert cause in ordrec.error("train", data_file, "--config", config)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from planted import labelled_rows
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.simulation import planted, simulate_dataset, write_simulation
@@ -13,13 +14,6 @@ from ordrec_cli.simulation.tails import user_counts
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(planted, "BLOCK_RATINGS", 10_000)
-
-
-def rows(data, split):
-    columns = split.users.tolist(), split.items.tolist(), data.scale.points[split.levels].tolist()
-    return sorted(
-        (data.users.ids[u], data.items.ids[i], r) for u, i, r in zip(*columns, strict=True)
-    )
 
 
 def movie_lines(path):
@@ -47,16 +41,18 @@ def test_netflix_files_hold_the_dataset(tmp_path, small_blocks):
     data = simulate_dataset("netflix", 0.0004, seed=3)
     known = [line for path in tmp_path.glob("training_set/mv_*.txt") for line in movie_lines(path)]
     probe = set(movie_lines(tmp_path / "probe.txt"))
-    assert sorted((u, m, int(r)) for m, u, r, _ in known if (m, u) not in probe) == rows(
+    assert sorted((u, m, int(r)) for m, u, r, _ in known if (m, u) not in probe) == labelled_rows(
         data, data.train
     )
-    assert sorted((u, m, int(r)) for m, u, r, _ in known if (m, u) in probe) == rows(
+    assert sorted((u, m, int(r)) for m, u, r, _ in known if (m, u) in probe) == labelled_rows(
         data, data.validation
     )
     hidden = zip(
         movie_lines(tmp_path / "qualifying.txt"), movie_lines(tmp_path / "judging.txt"), strict=True
     )
-    assert sorted((u, m, int(r)) for (m, u, _), (_, r, _) in hidden) == rows(data, data.test)
+    assert sorted((u, m, int(r)) for (m, u, _), (_, r, _) in hidden) == labelled_rows(
+        data, data.test
+    )
     assert all("1999-11-11" <= date <= "2005-12-31" for *_, date in known)
 
 
@@ -66,7 +62,9 @@ def test_ymusic_files_hold_the_dataset_in_order_of_time(tmp_path, small_blocks):
     latest, scores = {}, []
     for name, split in data.splits.items():
         lines = list(user_lines(tmp_path / f"{name}Idx1.txt"))
-        assert sorted((u, i, (int(s) + 5) // 10) for u, i, s, _, _ in lines) == rows(data, split)
+        assert sorted((u, i, (int(s) + 5) // 10) for u, i, s, _, _ in lines) == labelled_rows(
+            data, split
+        )
         for user, _, score, day, time in lines:
             assert (int(day), time) > latest.get(user, (-1, ""))
             latest[user] = int(day), time

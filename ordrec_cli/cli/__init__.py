@@ -8,7 +8,9 @@ from ordrec_cli.cli.convert import convert
 from ordrec_cli.cli.evaluate import evaluate
 from ordrec_cli.cli.info import info
 from ordrec_cli.cli.reproduce import reproduce
+from ordrec_cli.cli.simulate import simulate
 from ordrec_cli.cli.train import train
+from ordrec_cli.cli.tune import tune
 from ordrec_cli.errors import OrdrecError
 
 
@@ -24,7 +26,7 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
 
 @click.group(
     cls=ReportingGroup,
-    commands=[convert, info, train, evaluate, reproduce],
+    commands=[convert, info, train, evaluate, tune, reproduce, simulate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option(

@@ -19,7 +19,7 @@ from ordrec_cli.cli.console import print_json
     multiple=True,
     type=str.lower,
     metavar="NAME",
-    help="rmse, mae, fcp or nll. May be repeated.  [default: every one]",
+    help="rmse, mae, fcp, nll, ece or ndcg. May be repeated.  [default: every one]",
 )
 @click.option(
     "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True

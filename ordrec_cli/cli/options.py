@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -21,25 +22,46 @@ threads = click.option(
 )
 
 
-def model_settings(command: Command) -> Command:
-    """The options that `chosen_settings` takes."""
-    for option in reversed(
-        [
-            click.option("--model", help="ordrec, svdpp, multimf or rbm.  [default: ordrec]"),
-            click.option("--factors", type=int, help="Latent factors.  [default: 50]"),
-            click.option("--config", type=EXISTING_FILE, help="A YAML file of settings."),
-            click.option(
-                "--set",
-                "assignments",
-                multiple=True,
-                metavar="KEY=VALUE",
-                help="One setting, such as item_factors.rate=0.03. May be repeated.",
-            ),
-            click.option("--seed", type=SEED, help="Of the start and the order.  [default: 0]"),
-        ]
-    ):
-        command = option(command)
-    return command
+class CommaList(click.ParamType):  # type: ignore[type-arg]
+    name = "a,b,..."
+
+    def __init__(self, kind: type) -> None:
+        self.each = click.types.convert_type(kind)
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        words = value.replace(",", " ").split() or self.fail("the list is empty.", param, ctx)
+        return [self.each.convert(word, param, ctx) for word in words]
+
+
+def assignments(what: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--set", "assignments", multiple=True, metavar="KEY=VALUE", help=f"{what} May be repeated."
+    )
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+resources = _together(
+    click.option(
+        "--workers",
+        type=click.IntRange(min=1),
+        help="Local processes.  [default: as many as cores and memory allow]",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
+    click.option("--threads", type=click.IntRange(min=1), help="Threads for each run."),
+    click.option("--dry-run", is_flag=True, help="Only count the runs, with time and memory."),
+)
+
+# The options that `chosen_settings` takes
+model_settings = _together(
+    click.option("--model", help="ordrec, svdpp, multimf or rbm.  [default: ordrec]"),
+    click.option("--factors", type=int, help="Latent factors.  [default: 50]"),
+    click.option("--config", type=EXISTING_FILE, help="A YAML file of settings."),
+    assignments("One setting, such as item_factors.rate=0.03."),
+    click.option("--seed", type=SEED, help="Of the start and the order.  [default: 0]"),
+)
 
 
 def chosen_settings(

@@ -1,42 +1,185 @@
-"""Running an experiment: every model at every number of factors."""
+"""Running an experiment: tune if asked, then test every row at every number of factors."""
 
-import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from ordrec_cli.confidence import assess_confidence
-from ordrec_cli.evaluation import evaluate
+import numpy as np
+
+from ordrec_cli import machine, training
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.experiment import published, search
+from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.config import Experiment
-from ordrec_cli.experiment.results import Cell, Results
-from ordrec_cli.ratings import Dataset
+from ordrec_cli.experiment.executors import Executor, InProcess, Progress
+from ordrec_cli.experiment.forecast import Forecast, forecast, run_memory, search_forecast
+from ordrec_cli.experiment.manifest import manifest
+from ordrec_cli.experiment.resources import Resources
+from ordrec_cli.experiment.results import Cell, Estimate, Results, Search
+from ordrec_cli.experiment.tasks import CellTask, DataFile, Tested, TimingTask
+from ordrec_cli.experiment.uncertainty import compare
+from ordrec_cli.metrics import METRICS, reliability
+from ordrec_cli.models import resolve_settings
+from ordrec_cli.models.base import Settings
 from ordrec_cli.summary import describe
-from ordrec_cli.trained import FITTED_SPLITS
-from ordrec_cli.training import fit
 
-log = logging.getLogger(__name__)
+Place = tuple[str, int]  # a row, and a number of factors
 
 
-def reproduce(experiment: Experiment, data: Dataset, threads: int) -> Results:
-    cells = []
-    for model in experiment.models:
-        for factors in experiment.factors:
-            cell = _run_cell(experiment, data, model, factors, threads)
-            log.info(f"{cell.title}, f = {factors}: {cell.history.epochs} epochs")
+@dataclass(frozen=True)
+class Reproduction:
+    name: str
+    experiment: Experiment
+    data_file: DataFile
+    cache: RunCache
+    resources: Resources
+    tune: bool = False
+    seeds: int = 1
+
+    def run(self, progress: Progress) -> Results:
+        data, experiment = self.data_file.load(), self.experiment
+        if not len(data.test):
+            raise OrdrecError("The test split is empty, so there is nothing to report.")
+        settings, problems = self._plan()
+        memory = max((run_memory(data, one) for one in settings.values()), default=0)
+        with self.resources.executor(memory, progress) as executor:
+            searches = {
+                row: search.search(self.data_file, start, experiment.search, self.cache, executor)
+                for row, start in self._search_starts(settings).items()
+            }
+            settings = {
+                place: _tuned(one, searches.get(place[0])) for place, one in settings.items()
+            }
+            tested = self._test(settings, executor)
+        for place, runs in list(tested.items()):
+            if problem := next((run.problem for run in runs if run.problem), None):
+                problems[place] = problem
+                del tested[place]
+        seconds = self._time({place: settings[place] for place in tested}, progress)
+        estimates = _estimate(tested)
+
+        cells = []
+        for place in self._places():
+            row, factors = place
+            used = settings.get(place) or experiment.settings(*place)
+            cell = Cell(
+                row, experiment.title_of(row), factors, used.model_dump(), problems.get(place)
+            )
+            if place in tested:
+                first = tested[place][0]
+                cell = replace(
+                    cell,
+                    metrics=estimates[place],
+                    epochs=first.epochs,
+                    seconds_per_epoch=seconds.get(place),
+                    curve_metric=training.selection_metric(data, used),
+                    curve=first.curve,
+                    reliability=reliability(np.array(first.sums["ece"]))
+                    if "ece" in first.sums
+                    else [],
+                    confidence=first.confidence,
+                )
             cells.append(cell)
-    return Results(experiment, describe(data), cells, threads)
-
-
-def _run_cell(
-    experiment: Experiment, data: Dataset, model: str, factors: int, threads: int
-) -> Cell:
-    settings = experiment.settings(model, factors)
-    trained = fit(data, settings, fit_on=experiment.fit_on, threads=threads)
-    evaluation = evaluate(trained, data, threads=threads)
-    probabilities, confidence = evaluation.prediction.probabilities, None
-    wanted = model in experiment.confidence.models and factors == experiment.factors[0]
-    if wanted and probabilities is not None:
-        fitted = [data.splits[name] for name in FITTED_SPLITS[experiment.fit_on]]
-        confidence = assess_confidence(
-            fitted, data.test, probabilities, len(data.items), experiment.confidence.margin
+        statistics = describe(data)
+        return Results(
+            self.name,
+            experiment,
+            statistics,
+            cells,
+            searches,
+            self.seeds,
+            self.resources.threads_alone,
+            published.comparable(experiment, statistics),
+            published.differences(experiment, statistics) if experiment.paper else [],
+            manifest(experiment, data.fingerprint, self.seeds, self.tune),
         )
-    return Cell(
-        model, trained.model.title, factors, trained.history, evaluation.metrics, confidence
-    )
+
+    def forecasts(self) -> Iterator[Forecast]:
+        settings, _ = self._plan()
+        config, title_of = self.experiment.search, self.experiment.title_of
+        for row, start in self._search_starts(settings).items():
+            label = f"{title_of(row)}, search"
+            yield search_forecast(label, self.data_file, start, config, self.resources)
+        # Choosing the epochs is a run of its own when the final fit is on more than train.
+        count = self.seeds * (1 if self.experiment.fit_on == "train" else 2)
+        for one, (row, _) in {one: place for place, one in settings.items()}.items():
+            label = f"{title_of(row)}, f = {one.factors}"
+            yield forecast(label, self.data_file.load(), one, (count, count), self.resources)
+
+    def _places(self) -> list[Place]:
+        return [(row, f) for row in self.experiment.rows for f in self.experiment.factors]
+
+    def _plan(self) -> tuple[dict[Place, Settings], dict[Place, str]]:
+        """The settings of the cells that can run, and why the others cannot."""
+        settings, problems = {}, {}
+        for place in self._places():
+            try:
+                chosen = self.experiment.settings(*place)
+                # A cluster's workers may have the memory that this machine lacks.
+                training.check_trainable(
+                    self.data_file.load(), chosen, not self.resources.scheduler
+                )
+                settings[place] = chosen
+            except OrdrecError as error:
+                problems[place] = str(error)
+        return settings, problems
+
+    def _search_starts(self, settings: dict[Place, Settings]) -> dict[str, Settings]:
+        """Each row is tuned at its first number of factors."""
+        starts: dict[str, Settings] = {}
+        for (row, _), start in settings.items() if self.tune else ():
+            if self.experiment.tuned:  # begin where that search began, to give the same answer
+                start = resolve_settings(start.model_dump(exclude=set(start.steps)))
+            if start.steps:
+                starts.setdefault(row, start)
+        search.check_steps(self.experiment.search, starts.values())
+        return starts
+
+    def _test(
+        self, settings: dict[Place, Settings], executor: Executor
+    ) -> dict[Place, list[Tested]]:
+        experiment, tasks = self.experiment, []
+        for (row, factors), one in settings.items():
+            assessed = row in experiment.confidence.models and factors == experiment.factors[0]
+            for offset in range(self.seeds):
+                tasks.append(
+                    CellTask(
+                        data=self.data_file,
+                        settings=one.model_copy(update={"seed": one.seed + offset}),
+                        cache=self.cache,
+                        fit_on=experiment.fit_on,
+                        confidence_margin=experiment.confidence.margin
+                        if assessed and not offset
+                        else None,
+                    )
+                )
+        tested = iter(executor.run(f"Testing on {experiment.title}", tasks))
+        return {place: [next(tested) for _ in range(self.seeds)] for place in settings}
+
+    def _time(self, settings: dict[Place, Settings], progress: Progress) -> dict[Place, float]:
+        """Here and one at a time, after the workers are gone, so that no runs compete."""
+        threads, data = self.resources.threads_alone, self.data_file.load()
+        tasks = {
+            place: TimingTask(data=self.data_file, settings=one, cache=self.cache, threads=threads)
+            for place, one in settings.items()
+            if training.training_memory(data, one) < machine.free_memory()
+        }
+        seconds = InProcess(progress, threads).run("Timing epochs", list(tasks.values()))
+        return dict(zip(tasks, seconds, strict=True))
+
+
+def _tuned(settings: Settings, found: Search | None) -> Settings:
+    return settings.model_copy(update=resolve_settings(found.settings).steps) if found else settings
+
+
+def _estimate(tested: dict[Place, list[Tested]]) -> dict[Place, dict[str, Estimate]]:
+    estimates: dict[Place, dict[str, Estimate]] = {place: {} for place in tested}
+    for column in {factors for _, factors in tested}:
+        for name, metric in METRICS.items():
+            sums = {
+                row: np.array([run.sums[name] for run in runs])
+                for (row, factors), runs in tested.items()
+                if factors == column and name in runs[0].sums
+            }
+            for row, estimate in compare(metric, sums).items():
+                estimates[row, column][name] = estimate
+    return estimates

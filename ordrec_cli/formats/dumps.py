@@ -9,9 +9,8 @@ from ordrec_cli.formats.archives import Member, Walker, is_archive
 from ordrec_cli.formats.netflix import NetflixReader
 from ordrec_cli.formats.rows import RatingRows
 from ordrec_cli.formats.ymusic import YMusicReader
-from ordrec_cli.ratings import Origin
+from ordrec_cli.ratings import SIMULATED_MARKER, Origin
 
-SIMULATED_MARKER = "SIMULATED.json"
 READERS: dict[str, type[NetflixReader | YMusicReader]] = {
     "netflix": NetflixReader,
     "ymusic": YMusicReader,

@@ -17,6 +17,7 @@ MODELS: dict[str, type[Model[Any]]] = {
     "multimf": MultiMF,
     "ordrec": OrdRec,
 }
+PAPER_MODELS = ("svdpp", "rbm", "multimf", "ordrec")
 
 
 def model_class(name: str) -> type[Model[Any]]:

@@ -35,7 +35,8 @@ class Settings(Checked):
     epochs: int = Field(default=30, ge=1, le=MAX_EPOCHS)
     max_epochs: int = Field(default=200, ge=1, le=MAX_EPOCHS)
     patience: int = Field(default=6, ge=1)  # epochs with no gain on validation before stopping
-    metric: Literal["rmse", "mae", "fcp", "nll"] | None = None  # None: RMSE, or NLL without numbers
+    # What chooses epochs and rates. None is RMSE, or NLL on a scale without numbers.
+    metric: Literal["rmse", "mae", "fcp", "nll", "ndcg"] | None = None
 
     @property
     def steps(self) -> dict[str, Step]:

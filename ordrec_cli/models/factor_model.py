@@ -29,6 +29,11 @@ class FactorSettings(Settings):
     batch_users: int | None = Field(default=None, ge=1, le=schedule.MAX_BATCH_USERS)
     stripes: int | None = Field(default=None, ge=1, le=schedule.MAX_STRIPES)
 
+    @property
+    def steps(self) -> dict[str, Step]:
+        steps = super().steps
+        return {name: steps[name] for name in steps if self.factors or not name.endswith("factors")}
+
 
 class Factors:
     """The arrays in the kernels' layout: padded rows, whose lane `count` is the item's bias."""

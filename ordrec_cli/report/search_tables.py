@@ -6,29 +6,7 @@ from ordrec_cli.experiment.results import Results, Search
 from ordrec_cli.metrics import metric_title
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.report import notes
-from ordrec_cli.report.table import NOT_APPLICABLE, Table, figure
-
-
-def trials_table(search: Search, title: str, numeric: bool = True) -> Table:
-    metric = f"Validation {metric_title(search.metric, numeric)}"
-    return Table(
-        title,
-        ["Type", "Round", "Rate", "Penalty", metric, "Epochs", "Status", "Kept"],
-        [
-            [
-                trial.type or "(start)",
-                str(trial.round),
-                _setting(trial.rate),
-                _setting(trial.penalty),
-                figure(search.metric, trial.score),
-                NOT_APPLICABLE if trial.score is None else str(trial.epochs),
-                trial.status,
-                "yes" * trial.chosen,
-            ]
-            for trial in search.trials
-        ],
-        _sample_note(search),
-    )
+from ordrec_cli.report.table import Table, figure
 
 
 def summary_table(search: Search, title: str, numeric: bool = True) -> Table:
@@ -69,10 +47,6 @@ def summary_tables(results: Results) -> list[Table]:
 
 def _search_title(results: Results, row: str) -> str:
     return f"Tuning {results.experiment.title_of(row)} on {notes.data_name(results)}"
-
-
-def _setting(value: float | None) -> str:
-    return NOT_APPLICABLE if value is None else f"{value:g}"
 
 
 def _sample_note(search: Search) -> list[str]:

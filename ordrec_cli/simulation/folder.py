@@ -9,9 +9,9 @@ from typing import Any
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.files import check_folder, write_text
+from ordrec_cli.ratings import SIMULATED_MARKER as MARKER
 from ordrec_cli.simulation.layouts import NETFLIX_FILES, YMUSIC_FILES
 
-MARKER = "SIMULATED.json"
 STAGE = ".simulation.partial"
 DUMP_FILES = (*NETFLIX_FILES, *YMUSIC_FILES)
 

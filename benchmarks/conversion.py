@@ -1,0 +1,70 @@
+"""Time and peak memory of `ordrec convert` on simulated files, beside pandas reading the same text.
+
+    python benchmarks/conversion.py [SCRATCH_FOLDER]
+
+pandas only parses two columns, a chunk at a time, and keeps nothing. It needs 7 GB of disk.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+from tabulate import tabulate
+from timing import run_ordrec, timed
+
+from ordrec_cli.simulation import write_simulation
+from ordrec_cli.store.data import load_data
+
+CSV_ROWS = 20_000_000
+
+
+def write_csv(path: Path, rows: int) -> None:
+    """Distinct pairs with times, in no order."""
+    duckdb.sql(
+        f"SELECT n // 150 AS user, (hash(n // 150) % 9973 + n % 150 * 101) AS item, "
+        f"1 + hash(n, 1) % 5 AS rating, 1100000000 + hash(n, 2) % 100000000 AS timestamp "
+        f"FROM range({rows}) AS t(n) ORDER BY hash(n, 3)"
+    ).write_csv(str(path))
+
+
+def read_with_pandas(source: Path) -> None:
+    patterns = ("*.csv", "mv_*.txt", "*Idx1.txt")
+    for path in (path for pattern in patterns for path in source.rglob(pattern)):
+        separator = "\t" if "Idx" in path.name else ","
+        for _ in pd.read_csv(
+            path, sep=separator, header=None, skiprows=1, usecols=[0, 1], chunksize=1 << 20
+        ):
+            pass
+
+
+def measure(name: str, scale: float, scratch: str | None) -> tuple[int, float, int, float]:
+    with tempfile.TemporaryDirectory(dir=scratch) as temporary:
+        folder = source = Path(temporary, "raw")
+        if name == "csv":
+            folder.mkdir()
+            write_csv(source := folder / "ratings.csv", round(CSV_ROWS * scale))
+        else:
+            write_simulation(name, folder, scale)
+        seconds, peak = run_ordrec("convert", source, "-o", output := Path(temporary, "data.h5"))
+        ratings = sum(map(len, load_data(output).splits.values()))
+        return ratings, seconds, peak, timed(lambda: read_with_pandas(folder))()
+
+
+def main() -> None:
+    rows = []
+    for name in ("csv", "netflix", "ymusic2"):
+        tenth = None
+        for scale in (0.1, 1):
+            ratings, seconds, peak, peer = measure(name, scale, (sys.argv[1:] or [None])[0])
+            growth = f"{seconds / tenth:.1f}" if tenth else ""
+            rows.append([name, f"{ratings:,}", seconds, peak / 1e9, seconds / peer, growth])
+            print(*rows[-1], file=sys.stderr)
+            tenth = seconds
+    headers = ["Source", "Ratings", "Seconds", "Peak GB", "÷ pandas", "÷ a tenth"]
+    print(tabulate(rows, headers, tablefmt="github", floatfmt=".2f"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,7 @@
+title: MovieTweetings
+data:
+  credit: Ratings from MovieTweetings (Dooms, De Pessemier and Martens; MIT licence).
+  needs: a ratings.dat file of the MovieTweetings project (user::item::rating::time).
+  split: random:0.1,0.2
+confidence:
+  margin: 2  # two of eleven levels match the paper's one star

@@ -1,0 +1,91 @@
+"""`ordrec tune`: data to a config with searched rates and penalties."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ordrec_cli.cli import options
+from ordrec_cli.cli.console import print_json
+from ordrec_cli.cli.progress import progress
+
+
+@click.command()
+@click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
+@click.option("-o", "--output", type=options.OUTPUT, default="tuned.yaml", show_default=True)
+@options.model_settings
+@click.option(
+    "--metric",
+    type=str.lower,
+    help="rmse, mae, fcp, nll or ndcg.  [default: rmse; nll on a scale without numbers]",
+)
+@click.option("--grid", type=options.EXISTING_FILE, help="A YAML file of grids and budgets.")
+@click.option("--max-trials", type=int, help="The budget of runs.  [default: 200]")
+@click.option("--sample-users", type=int, help="Search on this many users, chosen at random.")
+@options.resources
+@options.as_json
+def tune(
+    source: Path,
+    output: Path,
+    grid: Path | None,
+    max_trials: int | None,
+    sample_users: int | None,
+    workers: int | None,
+    scheduler: str | None,
+    threads: int | None,
+    dry_run: bool,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Search each type of parameter's rate and penalty on DATA's validation split.
+
+    Writes a config for `train --config`, and every trial beside it. The same command resumes
+    after an interruption.
+    """
+    from dataclasses import asdict, replace
+
+    import yaml
+
+    from ordrec_cli.experiment import search
+    from ordrec_cli.experiment.cache import RunCache
+    from ordrec_cli.experiment.config import load_search
+    from ordrec_cli.experiment.forecast import run_memory, search_forecast
+    from ordrec_cli.experiment.resources import Resources
+    from ordrec_cli.experiment.tasks import DataFile
+    from ordrec_cli.files import check_output, write_text
+    from ordrec_cli.models import model_class, resolve_settings
+    from ordrec_cli.report.folder import trials_csv
+    from ordrec_cli.report.forecast_table import forecast_table
+    from ordrec_cli.report.search_tables import summary_table
+    from ordrec_cli.report.table import as_text
+    from ordrec_cli.store.inputs import load_or_convert
+
+    resources, start = Resources(workers, threads, scheduler), choices["config"]
+    settings = resolve_settings(options.chosen_settings(**choices), str(start or "Settings"))
+    config = load_search(grid, max_trials=max_trials, sample_users=sample_users)
+    search.check_steps(config, [settings])
+    trials_path = output.with_name(f"{output.stem}.trials.csv")
+    for path in (output, trials_path):
+        check_output(path, filter(None, (source, start, grid)))
+    cache = RunCache.inside(output.parent)
+    data, data_path = load_or_convert(source, output)
+    data_file = DataFile.of(data, data_path)
+    title = f"{model_class(settings.model).title} on {data.origin.labelled()}"
+
+    if dry_run:
+        forecast = search_forecast("Search", data_file, settings, config, resources)
+        if as_json:
+            print_json(asdict(forecast))
+        else:
+            click.echo(as_text(forecast_table(title, [forecast])))
+        return
+    with progress() as update, resources.executor(run_memory(data, settings), update) as executor:
+        found = search.search(data_file, settings, config, cache, executor)
+    write_text(trials_path, trials_csv({settings.model: found}, data.origin))
+    write_text(output, yaml.safe_dump(found.settings, sort_keys=False, default_flow_style=None))
+    if as_json:
+        print_json({"output": str(output), **asdict(found)})
+    else:
+        table = summary_table(found, title, data.scale.numeric)
+        click.echo(as_text(replace(table, notes=[*data.origin.caveats, *table.notes])))
+        click.echo(f"Wrote {output}, and every trial in {trials_path}.")

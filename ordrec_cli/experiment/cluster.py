@@ -1,0 +1,86 @@
+"""Tasks on a Dask cluster, whose workers must see the data file and the run cache."""
+
+import socket
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from typing import Any
+
+from ordrec_cli import machine
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.experiment.executors import Executor, Progress, run_task
+from ordrec_cli.experiment.tasks import Task
+
+CONNECT_SECONDS = 10
+
+
+def _survey(dask_worker: Any) -> dict[str, Any]:
+    """Runs on each worker."""
+    return {
+        # Workers that a batch scheduler has pinned to different cores do not compete.
+        "place": (socket.gethostname(), *sorted(machine.core_numbers())),
+        "slots": dask_worker.state.nthreads,
+        "limit": dask_worker.memory_manager.memory_limit,
+        "memory": machine.total_memory(),
+    }
+
+
+class DaskCluster(Executor):
+    def __init__(
+        self, progress: Progress, address: str, threads: int | None, bytes_per_run: int
+    ) -> None:
+        super().__init__(progress)
+        try:
+            import distributed
+        except ImportError as error:
+            raise OrdrecError("--scheduler needs `pip install 'dask[distributed]'`.") from error
+        self.dask: Any = distributed  # its functions carry no types
+        self.threads, self.bytes_per_run = threads, bytes_per_run
+        try:
+            self.client = self.dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise OrdrecError(f"No Dask scheduler answers at {address}.") from error
+
+    def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
+        try:
+            self.progress("Waiting for a Dask worker", 0, len(tasks))
+            self.client.wait_for_workers(1)
+            threads = self._threads_per_run()
+            # Dask gives a dead worker's tasks to the others.
+            futures = [self.client.submit(run_task, task, threads, pure=False) for task in tasks]
+            for future in self.dask.as_completed(futures, loop=self.client.loop):
+                yield future.result()
+        except (self.dask.KilledWorker, CancelledError, ImportError, OSError) as error:
+            raise OrdrecError(
+                f"The Dask cluster failed ({error}). Finished runs are kept: mend it, and run the "
+                "command again."
+            ) from error
+
+    def _threads_per_run(self) -> int:
+        """Workers come and go, so look again before each set of tasks."""
+        answers = self.client.run(_survey, on_error="ignore").values()
+        slots: Counter[tuple[Any, ...]] = Counter()
+        for worker in answers:
+            slots[tuple(worker["place"])] += worker["slots"]
+        threads = self.threads or 1_000_000
+        for worker in answers:
+            host, *cores = place = tuple(worker["place"])
+            if slots[place] > len(cores):
+                raise OrdrecError(
+                    f"The workers on {host} run {slots[place]} tasks at once on {len(cores)} "
+                    "core(s). Start fewer, each with --nthreads 1."
+                )
+            allowed = min(
+                worker["memory"] / slots[place], (worker["limit"] or 1e18) / worker["slots"]
+            )
+            if self.bytes_per_run > allowed:
+                raise OrdrecError(
+                    f"A run needs {machine.gigabytes(self.bytes_per_run)}, and the workers on "
+                    f"{host} have {machine.gigabytes(allowed)} for each. Start fewer, with more "
+                    "memory."
+                )
+            threads = min(threads, len(cores) // slots[place])
+        return threads if answers else 1
+
+    def close(self) -> None:
+        self.client.close()

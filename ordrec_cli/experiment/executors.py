@@ -1,0 +1,96 @@
+"""Where tasks run: in this process, in local processes, or on Dask. Results are the same."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.experiment.tasks import Result, Task
+
+Progress = Callable[[str, int, int], None]  # what is happening, tasks done, tasks in all
+
+
+class Executor(ABC):
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+
+    def run(self, label: str, tasks: Sequence[Task[Result]]) -> list[Result]:
+        """The tasks' results in their order. Stored results are reused, and twins run once."""
+        distinct = {task.key: task for task in tasks}
+        results = {key: task.stored() for key, task in distinct.items()}
+        waiting = [distinct[key] for key, result in results.items() if result is None]
+        if waiting:
+            self.progress(label, 0, len(waiting))
+            for done, (key, result) in enumerate(self.finish(waiting), 1):
+                results[key] = result
+                self.progress(f"{label}: {done} of {len(waiting)} runs", done, len(waiting))
+        return [results[task.key] for task in tasks]  # type: ignore[misc]
+
+    @abstractmethod
+    def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
+        """Run the tasks, and yield each one's key and result as it ends."""
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+def run_task(task: Task[Any], threads: int) -> tuple[str, Any]:
+    # One thread for BLAS, whose sums would otherwise round by the thread count.
+    with threadpool_limits(1, "blas"):
+        return task.key, task.run(threads)
+
+
+class InProcess(Executor):
+    def __init__(self, progress: Progress, threads: int) -> None:
+        super().__init__(progress)
+        self.threads = threads
+
+    def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
+        return (run_task(task, self.threads) for task in tasks)
+
+
+class LocalProcesses(Executor):
+    def __init__(self, progress: Progress, workers: int, threads: int) -> None:
+        super().__init__(progress)
+        self.threads = threads
+        # Not fork, after which OpenMP may hang.
+        context = multiprocessing.get_context("spawn")
+        self.pool = ProcessPoolExecutor(workers, context, initializer=_follow_parent)
+        self.others = set(multiprocessing.active_children())
+
+    def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
+        try:
+            for future in as_completed(
+                [self.pool.submit(run_task, t, self.threads) for t in tasks]
+            ):
+                yield future.result()
+        except BrokenExecutor as error:
+            raise OrdrecError(
+                "A worker process was killed, perhaps for lack of memory. Finished runs are kept: "
+                "run the command again, with fewer --workers if need be."
+            ) from error
+
+    def close(self) -> None:
+        for worker in set(multiprocessing.active_children()) - self.others:
+            worker.kill()  # whatever it had finished is already stored
+        self.pool.shutdown(cancel_futures=True)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

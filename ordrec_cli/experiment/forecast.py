@@ -1,0 +1,55 @@
+"""--dry-run: how many runs a command would make, and their likely time and memory."""
+
+import time
+from dataclasses import dataclass, replace
+
+from ordrec_cli import training
+from ordrec_cli.experiment import search
+from ordrec_cli.experiment.config import SearchConfig
+from ordrec_cli.experiment.resources import Resources
+from ordrec_cli.experiment.tasks import DataFile
+from ordrec_cli.models.base import Settings
+from ordrec_cli.ratings import Dataset
+
+TIMED_RATINGS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Forecast:
+    label: str
+    runs: tuple[int, int]  # the fewest and the most
+    seconds: tuple[float, float]
+    bytes_per_run: int
+    workers: int
+
+
+def run_memory(data: Dataset, settings: Settings) -> int:
+    """A worker's bytes: the model, the data, and one more copy of that for a wider fit."""
+    return training.training_memory(data, settings) + 10 * sum(map(len, data.splits.values()))
+
+
+def forecast(
+    label: str, data: Dataset, settings: Settings, runs: tuple[int, int], resources: Resources
+) -> Forecast:
+    """Times an epoch on a sample of users, and supposes that a run takes `settings.epochs`."""
+    memory = run_memory(data, settings)
+    workers, threads = resources.local_share(memory)
+    sample = data.sample(1 + len(data.users) * TIMED_RATINGS // len(data.train), seed=0)
+    training.check_trainable(sample, settings)
+    model = training.started_model(sample, settings, "train")
+    model.train_epoch(0, threads)  # the first also pays for touching memory
+    started = time.perf_counter()
+    model.train_epoch(1, threads)
+    model.refresh(threads)
+    epoch = (time.perf_counter() - started) * len(data.train) / len(sample.train)
+    low, high = (count * epoch * settings.epochs / workers for count in runs)
+    return Forecast(label, runs, (low, high), memory, workers)
+
+
+def search_forecast(
+    label: str, data_file: DataFile, settings: Settings, config: SearchConfig, resources: Resources
+) -> Forecast:
+    sample = replace(data_file, sample_users=config.sample_users)
+    search.check_searchable(sample, settings)
+    runs = search.first_round_runs(settings, config), config.max_trials
+    return forecast(label, sample.load(), settings, runs, resources)

@@ -1,0 +1,59 @@
+"""Sharing cores and memory between runs, and choosing the executor."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ordrec_cli import machine
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.experiment.cluster import DaskCluster
+from ordrec_cli.experiment.executors import Executor, InProcess, LocalProcesses, Progress
+
+log = logging.getLogger(__name__)
+
+WORKER_OVERHEAD = 250_000_000  # bytes that a process takes before it holds any data
+
+
+@dataclass(frozen=True)
+class Resources:
+    """The user's choice of where to run. None leaves it to the machine."""
+
+    workers: int | None = None
+    threads: int | None = None
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers and self.scheduler:
+            raise OrdrecError("Give --workers or --scheduler, not both.")
+
+    @property
+    def threads_alone(self) -> int:
+        return min(self.threads or machine.cores(), machine.cores())
+
+    def local_share(self, bytes_per_run: int) -> tuple[int, int]:
+        """Workers, and threads for each, that fit the cores and the memory."""
+        cores = machine.cores()
+        wanted = self.workers or max(1, cores // (self.threads or 1))
+        fitting = machine.free_memory() // (bytes_per_run + WORKER_OVERHEAD)
+        workers = max(1, min(wanted, cores, fitting))
+        return workers, min(self.threads_alone, cores // workers)
+
+    @contextmanager
+    def executor(self, bytes_per_run: int, progress: Progress) -> Iterator[Executor]:
+        executor: Executor
+        if self.scheduler:
+            executor = DaskCluster(progress, self.scheduler, self.threads, bytes_per_run)
+        else:
+            workers, threads = self.local_share(bytes_per_run)
+            if workers < (self.workers or 0) or threads < (self.threads or 0):
+                log.info(f"Cores and memory allow {workers} worker(s) of {threads} thread(s).")
+            executor = (
+                InProcess(progress, threads)
+                if workers == 1
+                else LocalProcesses(progress, workers, threads)
+            )
+        try:
+            yield executor
+        finally:
+            executor.close()

@@ -1,0 +1,179 @@
+"""The grid search: one type of parameter at a time, scored on validation."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import product
+
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.experiment.cache import RunCache
+from ordrec_cli.experiment.config import Grid, SearchConfig
+from ordrec_cli.experiment.executors import Executor
+from ordrec_cli.experiment.results import Search, Trial
+from ordrec_cli.experiment.tasks import Curve, DataFile, TrialTask
+from ordrec_cli.metrics import METRICS
+from ordrec_cli.models import model_class
+from ordrec_cli.models.base import Settings, Step
+from ordrec_cli.training import check_trainable, selection_metric
+
+RATE_RATIO, PENALTY_RATIO = 2.5, 4  # between neighbours in a grid around the value so far
+FIRST_PENALTY = 0.001  # tried beside a penalty of zero
+MAX_EXTENSIONS = 4
+MIN_GAIN = 2e-4  # a smaller relative gain is not worth a change of settings
+
+
+def check_searchable(data_file: DataFile, settings: Settings) -> None:
+    data = data_file.load()
+    if not len(data.validation):
+        raise OrdrecError("Tuning needs validation ratings. Convert again with another --split.")
+    check_trainable(data, settings, here=False)
+
+
+def check_steps(config: SearchConfig, starts: Collection[Settings]) -> None:
+    """Every model must have something to search, and every grid must belong to a model."""
+    for settings in starts:
+        if not settings.steps:
+            title = model_class(settings.model).title
+            raise OrdrecError(
+                f"{title} has no learning rates or penalties to search. Just train it."
+            )
+    types = {name for settings in starts for name in settings.steps}
+    if starts and (unknown := set(config.grids) - types):
+        raise OrdrecError(
+            f"There is no type of parameter {min(unknown)} to search. "
+            f"The types are {', '.join(sorted(types))}."
+        )
+
+
+def first_round_runs(settings: Settings, config: SearchConfig) -> int:
+    """The runs of a search in which nothing improves."""
+    runs = 1
+    for name, step in settings.steps.items():
+        points = set(product(*_axes(config.grids.get(name, Grid()), step)))
+        runs += len(points - {(step.rate, step.penalty)})
+    return min(runs, config.max_trials)
+
+
+def search(
+    data_file: DataFile,
+    settings: Settings,
+    config: SearchConfig,
+    cache: RunCache,
+    executor: Executor,
+) -> Search:
+    """Repeat rounds over the types until one improves nothing, or the budget ends."""
+    data_file = replace(data_file, sample_users=config.sample_users)
+    check_searchable(data_file, settings)
+    metric = selection_metric(data_file.load(), settings)
+    state = _Searcher(data_file, config, cache, executor, metric, settings)
+    state.begin()
+    ending = f"it reached max_rounds = {config.max_rounds}"
+    for round_number in range(1, config.max_rounds + 1):
+        improved = [state.search_type(round_number, name) for name in settings.steps]
+        if state.cut_short:
+            ending = f"it reached max_trials = {config.max_trials}"
+            break
+        if not any(improved):
+            ending = "a whole round improved nothing"
+            break
+    curve = state.curves[state.best]
+    if curve.status == "diverged":
+        raise OrdrecError(f"Every trial diverged. {curve.problem}")
+    score, epochs = state.best_of(curve)
+    assert score is not None
+    best = {**state.best.model_dump(), "epochs": epochs}
+    return Search(best, metric, score, state.trials, len(state.curves), ending, config.sample_users)
+
+
+@dataclass
+class _Searcher:
+    data_file: DataFile
+    config: SearchConfig
+    cache: RunCache
+    executor: Executor
+    metric: str
+    best: Settings
+
+    def begin(self) -> None:
+        self.curves: dict[Settings, Curve] = {}
+        self.cut_short = False
+        self._try("start", [self.best], rival=())
+        curve = self.curves[self.best]
+        self.trials = [Trial(0, "", None, None, curve.status, *self.best_of(curve), chosen=True)]
+
+    def best_of(self, curve: Curve) -> tuple[float | None, int]:
+        """The best score and its epoch."""
+        if curve.status == "diverged":
+            return None, 0
+        score = min(curve.scores, key=METRICS[self.metric].loss)
+        return score, 1 + curve.scores.index(score)
+
+    def _loss(self, settings: Settings) -> float:
+        curve = self.curves[settings]
+        score = self.best_of(curve)[0] if curve.status == "finished" else None
+        return float("inf") if score is None else METRICS[self.metric].loss(score)
+
+    def _try(self, label: str, candidates: list[Settings], rival: tuple[float, ...]) -> None:
+        new = [settings for settings in candidates if settings not in self.curves]
+        room = self.config.max_trials - len(self.curves)
+        self.cut_short |= len(new) > room
+        tasks = [
+            TrialTask(data=self.data_file, settings=settings, cache=self.cache, rival=rival)
+            for settings in new[:room]
+        ]
+        title = model_class(self.best.model).title
+        self.curves.update(
+            zip(new, self.executor.run(f"Tuning {title}, {label}", tasks), strict=False)
+        )
+
+    def search_type(self, round_number: int, name: str) -> bool:
+        """Search one grid, extending it past an edge on which its best lies. Is that a gain?"""
+        if self.cut_short:
+            return False
+        before = self.best
+        curve = self.curves[before]
+        losses = map(METRICS[self.metric].loss, curve.scores)
+        rival = tuple(losses) if curve.status == "finished" else ()
+        axes = _axes(self.config.grids.get(name, Grid()), before.steps[name])
+        for _ in range(1 + MAX_EXTENSIONS):
+            steps = [Step(rate=rate, penalty=penalty) for rate, penalty in product(*axes)]
+            grid = [before.model_copy(update={name: step}) for step in steps]
+            self._try(f"round {round_number}, {name}", grid, rival)
+            grid = [settings for settings in grid if settings in self.curves]
+            leader = min(grid, key=self._loss, default=self.best)
+            if not self._loss(leader) + MIN_GAIN * abs(self._loss(leader)) < self._loss(self.best):
+                break
+            self.best, step = leader, leader.steps[name]
+            axes = _extended(axes[0], step.rate), _extended(axes[1], step.penalty)
+        for settings in grid:
+            curve, step = self.curves[settings], settings.steps[name]
+            score, epochs = self.best_of(curve)
+            chosen = settings == self.best
+            self.trials.append(
+                Trial(
+                    round_number, name, step.rate, step.penalty, curve.status, score, epochs, chosen
+                )
+            )
+        return self.best != before
+
+
+def _rounded(value: float) -> float:
+    return min(float(f"{value:.3g}"), 1000.0)
+
+
+def _around(value: float, ratio: float) -> list[float]:
+    return sorted({_rounded(value / ratio), value, _rounded(value * ratio)})
+
+
+def _axes(grid: Grid, step: Step) -> tuple[list[float], list[float]]:
+    penalties = _around(step.penalty, PENALTY_RATIO) if step.penalty else [0.0, FIRST_PENALTY]
+    return sorted(set(grid.rate)) or _around(step.rate, RATE_RATIO), sorted(
+        set(grid.penalty)
+    ) or penalties
+
+
+def _extended(axis: list[float], best: float) -> list[float]:
+    """The axis with one more value past `best` if that is an end, at the end's own spacing."""
+    if len(axis) < 2 or not best or best not in (axis[0], axis[-1]):
+        return axis
+    neighbour = axis[1] if best == axis[0] else axis[-2]
+    return sorted({*axis, _rounded(best * best / neighbour if neighbour else best * PENALTY_RATIO)})

@@ -1,0 +1,243 @@
+"""The units of work. Each can be sent to another process, and stores its own result."""
+
+import statistics
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from ordrec_cli import _kernels, machine, training
+from ordrec_cli.confidence import Confidence, assess_confidence
+from ordrec_cli.errors import DivergedError, OrdrecError
+from ordrec_cli.evaluation import applicable_metrics, predict_split
+from ordrec_cli.experiment.cache import RunCache, code_version, key_of
+from ordrec_cli.experiment.checkpoints import Checkpoint
+from ordrec_cli.experiment.results import Status
+from ordrec_cli.metrics import METRICS
+from ordrec_cli.models import MODELS, model_class
+from ordrec_cli.models.base import Settings
+from ordrec_cli.ratings import Dataset
+from ordrec_cli.store.data import load_data
+from ordrec_cli.trained import FITTED_SPLITS, FitOn
+
+Result = TypeVar("Result")
+MIN_EPOCHS_TO_JUDGE = 6
+SLOWNESS_ALLOWED = 3
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """Data by reference: every process reads the file itself."""
+
+    path: Path
+    fingerprint: str
+    sample_users: int | None = None
+
+    @staticmethod
+    def forget() -> None:
+        _loaded.clear()
+
+    @classmethod
+    def of(cls, data: Dataset, path: Path) -> "DataFile":
+        """Refer to data that this process already holds, and need not read again."""
+        file = cls(path.resolve(), data.fingerprint)
+        _loaded.clear()
+        _loaded[file] = data
+        return file
+
+    def load(self) -> Dataset:
+        if self not in _loaded:
+            whole = DataFile(self.path, self.fingerprint)
+            data = _loaded.get(whole) or load_data(self.path)
+            if data.fingerprint != self.fingerprint:
+                raise OrdrecError(
+                    f"{self.path} is not the data that this run started with. Every worker must "
+                    "see the same file at that path."
+                )
+            _loaded.clear()
+            _loaded[whole] = data
+            if self.sample_users:
+                _loaded[self] = data.sample(self.sample_users, seed=0)
+        return _loaded[self]
+
+
+_loaded: dict[DataFile, Dataset] = {}
+
+
+@lru_cache
+def model_version(model: str) -> str:
+    """The version of the Python code behind one model's runs. Other models' files do not count."""
+    own = model_class(model).__module__
+    others = {kind.__module__ for kind in MODELS.values()} - {own}
+    without = tuple(sorted(f"{module.rpartition('.')[2]}.py" for module in others))
+    shared = ["training.py", "trained.py", "metrics.py", "evaluation.py", "confidence.py"]
+    return code_version("models", "experiment/tasks.py", *shared, without=without)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC, Generic[Result]):
+    result_class: ClassVar[type]
+    data: DataFile
+    settings: Settings
+    cache: RunCache
+    version: str = ""  # of the code that asked for it
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "version", self.version or self.version_here())
+
+    def version_here(self) -> str:
+        return key_of(model_version(self.settings.model), _kernels.active.SOURCE_HASH)
+
+    @property
+    def key(self) -> str:
+        data = self.data.fingerprint, self.data.sample_users
+        settings = self.settings.model_dump()
+        return key_of(type(self).__name__, data, settings, self.version, self.particulars())
+
+    @abstractmethod
+    def particulars(self) -> object:
+        """What else decides the result."""
+
+    @abstractmethod
+    def work(self, threads: int, checkpoint: Checkpoint) -> Result: ...
+
+    def stored(self) -> Result | None:
+        return self.cache.get(self.key, self.result_class)
+
+    def run(self, threads: int) -> Result:
+        if self.version != self.version_here():
+            raise OrdrecError(
+                "A worker runs another version of ordrec. Install the same one there."
+            )
+        checkpoint = Checkpoint(self.cache.path(self.key, ".checkpoint.h5"))
+        result: Result = self.cache.get_or_make(
+            self.key, self.result_class, lambda: self.work(threads, checkpoint)
+        )
+        checkpoint.discard()
+        return result
+
+
+@dataclass(frozen=True)
+class Curve:
+    status: Status
+    scores: list[float]  # on validation, after each epoch
+    problem: str = ""
+
+
+class _HopelessError(Exception):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialTask(Task[Curve]):
+    """Train on the train split until validation stops improving.
+
+    `rival` holds the best setting's losses from before this grid began, so stopping a trial never
+    depends on which trials finish first. A trial is hopeless once it has not reached the loss that
+    the rival reached in a third as many epochs.
+    """
+
+    result_class = Curve
+    rival: tuple[float, ...] = ()
+
+    def particulars(self) -> object:
+        return self.rival
+
+    def work(self, threads: int, checkpoint: Checkpoint) -> Curve:
+        scores: list[float] = []
+
+        def observe(run: training.Run) -> None:
+            checkpoint(run)
+            scores[:] = run.scores
+            judged = self.rival and run.epoch >= MIN_EPOCHS_TO_JUDGE and not run.finished
+            if judged and min(run.losses) > min(self.rival[: run.epoch // SLOWNESS_ALLOWED]):
+                raise _HopelessError
+
+        data = self.data.load()
+        training.check_trainable(data, self.settings)
+        try:
+            training.run_epochs(data, self.settings, None, "train", threads, observe)
+        except _HopelessError:
+            return Curve("stopped early", scores)
+        except DivergedError as error:
+            return Curve("diverged", scores, str(error))
+        return Curve("finished", scores)
+
+
+@dataclass(frozen=True)
+class Tested:
+    problem: str | None = None
+    epochs: int = 0
+    curve: list[float] = field(default_factory=list)
+    sums: dict[str, list[list[float]]] = field(default_factory=dict)  # by metric: [bucket, term]
+    confidence: Confidence | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellTask(Task[Tested]):
+    """Choose the epochs on validation, fit, and measure on the test split."""
+
+    result_class = Tested
+    fit_on: FitOn
+    confidence_margin: float | None = None
+
+    def particulars(self) -> object:
+        return self.fit_on, self.confidence_margin
+
+    def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
+        data, epochs, curve = self.data.load(), None, []
+        if self.fit_on != "train" and len(data.validation):
+            # Stored by itself, so that a kill during the refit does not repeat it.
+            choice = TrialTask(data=self.data, settings=self.settings, cache=self.cache).run(
+                threads
+            )
+            if choice.status == "diverged":
+                return Tested(choice.problem)
+            metric, curve = METRICS[training.selection_metric(data, self.settings)], choice.scores
+            epochs = 1 + curve.index(min(curve, key=metric.loss))
+        try:
+            trained = training.fit(
+                data,
+                self.settings,
+                epochs=epochs,
+                fit_on=self.fit_on,
+                threads=threads,
+                observe=checkpoint,
+            )
+        except DivergedError as error:
+            return Tested(str(error))
+        prediction = predict_split(trained, data.test, threads)
+        sums = {
+            name: METRICS[name].sums(data.test, prediction, data.scale).tolist()
+            for name in applicable_metrics(trained)
+        }
+        confidence = None
+        if self.confidence_margin and prediction.probabilities is not None:
+            fitted = [data.splits[name] for name in FITTED_SPLITS[self.fit_on]]
+            confidence = assess_confidence(
+                fitted, data.test, prediction.probabilities, len(data.items), self.confidence_margin
+            )
+        history = trained.history
+        return Tested(None, history.epochs, curve or list(history.validation), sums, confidence)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimingTask(Task[float]):
+    """The median time of the first few epochs. Run it only while nothing else runs."""
+
+    result_class = float
+    threads: int
+
+    def particulars(self) -> object:
+        return self.threads, machine.describe(), _kernels.describe()
+
+    def work(self, threads: int, checkpoint: Checkpoint) -> float:
+        model = training.started_model(self.data.load(), self.settings, "train")
+        seconds: list[float] = []
+        while len(seconds) < min(5, self.settings.epochs) and sum(seconds) < 3:
+            started = time.perf_counter()
+            model.train_epoch(len(seconds), self.threads)
+            seconds.append(time.perf_counter() - started)
+        return statistics.median(seconds)

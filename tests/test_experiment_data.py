@@ -1,0 +1,159 @@
+"""Where an experiment's data comes from, and when the paper's figures may stand beside it."""
+
+import hashlib
+import json
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from check_simulated import check
+
+from ordrec_cli.experiment import config, published
+
+QUICK = ("--models", "ordrec", "--factors", 2, "--workers", 1)
+
+
+def reported(folder):
+    (results,) = json.loads(Path(folder, "results.json").read_text())["experiments"].values()
+    return results
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """The address of a folder that is served on loopback, the folder, and the paths asked for."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "downloads")
+    folder, asked = tmp_path / "served", []
+    folder.mkdir()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            asked.append(self.path)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as http:
+        threading.Thread(target=http.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{http.server_port}", folder, asked
+        http.shutdown()
+
+
+def movielens_zip(path, member, separator, header=""):
+    rows = [
+        (user, item, 1 + user * item % 5, 978300760) for user in range(20) for item in range(15)
+    ]
+    with zipfile.ZipFile(path, "w") as archive:
+        lines = "".join(separator.join(map(str, row)) + "\n" for row in rows)
+        archive.writestr(member, header + lines)
+        archive.writestr("ml/README", "Not ratings.")
+    return f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [
+        ("movielens-100k", ("ml-100k/u.data", "\t")),
+        ("movielens-1m", ("ml-1m/ratings.dat", "::")),
+        ("movielens-10m", ("ml-10M100K/ratings.dat", "::")),
+        ("movielens-20m", ("ml-20m/ratings.csv", ",", "userId,movieId,rating,timestamp\n")),
+    ],
+)
+def test_movielens_is_downloaded_once_or_given(ordrec, server, name, layout):
+    address, folder, asked = server
+    checksum = movielens_zip(folder / "ml.zip", *layout)
+    download = f"data.download={{url: '{address}/ml.zip', hash: '{checksum}'}}"
+    for _ in range(2):
+        ordrec("reproduce", name, "--set", download, *QUICK)
+    assert asked == ["/ml.zip"]
+    first = reported(f"out/{name}")["statistics"]
+    assert (first["users"], first["items"], sum(first["ratings"].values())) == (20, 15, 300)
+    zipfile.ZipFile(folder / "ml.zip").extractall("unpacked")
+    for source in (folder / "ml.zip", "unpacked", Path("unpacked", layout[0])):
+        ordrec("reproduce", name, "--set", download, "--data", source, *QUICK)
+        assert reported(f"out/{name}")["statistics"]["fingerprint"] == first["fingerprint"]
+    assert asked == ["/ml.zip"]
+
+
+@pytest.mark.parametrize(("file", "cause"), [("ml.zip", "checksum"), ("gone", "Cannot download")])
+def test_a_bad_download_is_named_and_not_kept(ordrec, server, file, cause):
+    address, folder, _ = server
+    movielens_zip(folder / "ml.zip", "u.data", "\t")
+    message = ordrec.error(
+        "reproduce", "movielens-100k", "--set", f"data.download.url={address}/{file}"
+    )
+    assert cause in message
+    assert "--data" in message
+    assert not list(Path("downloads").glob("*"))
+
+
+@pytest.mark.parametrize("name", config.shipped())
+def test_every_shipped_config_loads(name):
+    experiment = config.load_experiment(config.find_config(name))
+    assert {"svdpp", "rbm", "multimf", "ordrec"} <= set(experiment.rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "place"), [("netflix", "Kaggle"), ("ymusic1", "Webscope"), ("paper", "NAME=PATH")]
+)
+def test_without_data_it_says_what_to_get(ordrec, name, place):
+    message = ordrec.error("reproduce", name)
+    assert place in message
+    assert "ordrec simulate" in message
+    assert not Path("out").exists()
+
+
+def test_a_dump_is_converted_once_until_it_changes(ordrec):
+    command = ("reproduce", "netflix", "--data", "run/raw", "--out", "run", *QUICK)
+    for seed in (0, 1):
+        ordrec("simulate", "netflix", "-o", "run/raw", "--scale", 0.0001, "--seed", seed)
+        assert "Converting" in ordrec(*command).stderr
+        assert "Reusing" in ordrec(*command).stderr
+        check(Path("run"))
+
+
+def test_paper_prints_the_tables_of_the_data_it_is_given(ordrec):
+    for name in ("netflix", "ymusic2"):
+        ordrec("simulate", name, "-o", name, "--scale", 0.0001)
+    given = ("--data", "ymusic2=ymusic2", "--data", "netflix=netflix")
+    printed = ordrec("reproduce", "paper", *given, *QUICK).stdout
+    titles = [line for line in printed.splitlines() if line.startswith("Table ")]
+    assert list(dict.fromkeys(title[6] for title in titles)) == list("12456")
+    assert all("SIMULATED" in title for title in titles)
+    assert "--tune" in printed
+    assert "0.8894" not in printed
+
+
+@pytest.fixture
+def as_published(data, monkeypatch):
+    """Pretend that the paper's Table 1 describes `data`."""
+    size = {"users": len(data.users), "items": len(data.items)}
+    size |= {name: len(split) for name, split in data.splits.items()}
+    for name in ("netflix", "ymusic2"):
+        monkeypatch.setitem(published.figures()[name], "size", size | {"ordered_test_pairs": 1})
+    return size
+
+
+def test_published_figures_need_the_papers_counts_and_protocol(ordrec, data_file, as_published):
+    command = ("reproduce", "netflix", "--data", data_file, *QUICK, "--factors", 50)
+    assert "0.8894" in ordrec(*command).stdout
+    printed = " ".join(ordrec(*command, "--set", "fit_on=train").stdout.split())
+    assert "0.8894" not in printed
+    assert "fitted on train" in printed
+    published.figures()["netflix"]["size"]["users"] = 121
+    printed = " ".join(ordrec(*command).stdout.split())
+    assert "0.8894" not in printed
+    assert "120 users, not 121" in printed
+
+
+def test_half_of_ymusic2_stands_in_for_ymusic1(ordrec, data_file, as_published):
+    assert "STAND-IN" in ordrec("reproduce", "ymusic1", "--data", data_file, *QUICK).stdout
+    assert reported("out/ymusic1")["statistics"]["users"] == 60
+
+
+def test_held_out_pairs_change_the_result_and_are_reported(ordrec, data_file):
+    command = ("reproduce", "netflix", "--data", data_file, *QUICK)
+    assert "R(u)" not in ordrec(*command).stdout
+    before = reported("out/netflix")["cells"][0]["metrics"]["rmse"]["value"]
+    assert "R(u)" in ordrec(*command, "--set", "held_out_pairs=true").stdout
+    assert reported("out/netflix")["cells"][0]["metrics"]["rmse"]["value"] != before
