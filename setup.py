@@ -19,6 +19,10 @@ from setuptools.errors import CompileError, LinkError
 CHECKED = os.environ.get("ORDREC_CHECKED") == "1"
 TARGET = f"{sysconfig.get_platform()} {os.environ.get('ARCHFLAGS', '')}".lower()
 IS_X86 = ("x86_64" in TARGET or "amd64" in TARGET) and "arm64" not in TARGET
+X86_FLAGS = {  # for GCC and Clang, then for MSVC
+    "avx2": (["-mavx2", "-mfma"], ["/arch:AVX2"]),
+    "avx512": (["-mavx512f", "-mfma"], ["/arch:AVX512"]),
+}
 # Part of the run cache's keys: a change to the models' kernels makes earlier results stale.
 SHARED = sorted([*Path("ext").glob("*.pxi"), Path("ext/simd.h")])
 DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in SHARED)).hexdigest()
@@ -37,8 +41,8 @@ class BuildKernels(build_ext):
         for extension in self.extensions:
             extension.extra_compile_args = compiling + openmp_compiling
             extension.extra_link_args = linking + openmp_linking
-            if extension.name.endswith("avx2"):
-                extension.extra_compile_args += ["/arch:AVX2"] if msvc else ["-mavx2", "-mfma"]
+            if flags := X86_FLAGS.get(extension.name.rpartition(".")[2]):
+                extension.extra_compile_args += flags[msvc]
         self.parallel = os.cpu_count()
         super().build_extensions()
 
@@ -72,7 +76,7 @@ extensions = [
         define_macros=[("SOURCE_DIGEST", f"0x{DIGEST[:15]}LL")],
     )
     for source in sorted(Path("ext").glob("*.pyx"))
-    if IS_X86 or source.stem != "avx2"
+    if IS_X86 or source.stem not in X86_FLAGS
 ]
 
 setup(

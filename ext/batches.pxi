@@ -16,44 +16,48 @@ cdef Pairs pairs_of(ratings) except *:
     return Pairs(&offsets[0], &items[0], &levels[0])
 
 
-cdef inline int64_t first_from(const Pairs* pairs, Py_ssize_t user, int32_t item) noexcept nogil:
-    """The position of the user's first pair whose item is at least `item`."""
-    cdef int64_t low = pairs.offsets[user], count = pairs.offsets[user + 1] - low, half
-    if count == 0:
-        return low
-    while count > 1:  # a bisection with no branch to mispredict
-        half = count >> 1
-        low += half * (pairs.items[low + half - 1] < item)
-        count -= half
-    return low + (pairs.items[low] < item)
+def cut_at(ratings, const int32_t[::1] edges):
+    """[user, k]: how many of the user's items come before the item edges[k]."""
+    cdef Pairs pairs = pairs_of(ratings)
+    cuts = np.zeros((ratings.user_count, edges.shape[0]), np.int32)
+    cdef int32_t[:, ::1] out = cuts
+    cdef Py_ssize_t user, k, n, end
+    for user in range(out.shape[0] if len(ratings) else 0):
+        n, end = pairs.offsets[user], pairs.offsets[user + 1]
+        for k in range(edges.shape[0]):
+            while n < end and pairs.items[n] < edges[k]:
+                n += 1
+            out[user, k] = n - pairs.offsets[user]
+    return cuts
 
 
 cdef class Batches(Work):
-    """Runs phases of one task per stripe on each batch of a Plan."""
+    """Runs the same phases on each batch of a Plan."""
 
     cdef object plan
     cdef Pairs rated
     cdef Pairs unrated  # pairs that count in R(u) and have no rating to learn from
     cdef const int32_t[::1] order  # users, in this epoch's order
     cdef const int64_t[::1] reach  # how many pairs come before each place in that order
-    cdef const int32_t[:, ::1] stripe_items  # each stripe's first item, and one past its last
+    cdef const int32_t[::1] stripe_ranges  # which range of items each stripe is
+    cdef const int32_t[:, ::1] rated_cuts, unrated_cuts  # [user, range]: where that range starts
     cdef Py_ssize_t stripes
     cdef uint64_t key
     # Group g of the current batch is order[groups[g]:groups[g + 1]].
     cdef const int64_t* groups
 
     cdef int follow(self, plan) except -1:
-        self.plan = plan
-        self.rated, self.unrated = pairs_of(plan.rated), pairs_of(plan.unrated)
+        self.plan, schedule = plan, plan.schedule
         self.order, self.reach, self.key = plan.order, plan.reach, plan.key
-        self.stripe_items = plan.stripe_items
-        self.stripes = self.stripe_items.shape[0]
+        self.rated, self.unrated = pairs_of(schedule.rated), pairs_of(schedule.unrated)
+        self.rated_cuts, self.unrated_cuts = schedule.rated_cuts, schedule.unrated_cuts
+        self.stripe_ranges, self.stripes = schedule.stripe_ranges, schedule.stripes
         return 0
 
-    cdef int run_batches(self, Py_ssize_t phases, int threads) except -1:
+    cdef int run_batches(self, Py_ssize_t phases, Py_ssize_t tasks, int threads) except -1:
         cdef const int64_t[::1] edges = self.plan.group_edges
         cdef Py_ssize_t batch
         for batch in range((edges.shape[0] - 1) // self.stripes):
             self.groups = &edges[batch * self.stripes]
-            self.run_phases(phases, self.stripes, threads)
+            self.run_phases(phases, tasks, threads)
         return 0

@@ -5,47 +5,35 @@
 
 from libc.math cimport sqrt
 
-cdef enum:
-    AHEAD = 12  # how many ratings before its use a row is prefetched
-
 cdef enum:  # rows of the `rates` array, which has one column per lane
     ITEM_RATE, ITEM_KEEP, USER_RATE, USER_SHRINK, IMPLICIT_RATE, IMPLICIT_SHRINK
 
-cdef enum:  # floats at the head of a user's slot
-    DECAY, NORM, HEAD = LANES
+cdef enum:  # a user's slot has these rows, then the head, then the state
+    EXPLICIT, IMPLICIT, SLOT_ROWS
 
-cdef struct Entry:
-    int32_t item
-    int32_t level
-
-cdef struct Cell:  # one user's entries in one stripe: rated ones, then unrated ones
-    int32_t start
-    int32_t rated_end
-    int32_t end
+cdef enum:  # floats in the head
+    DECAY, NORM
 
 cdef struct Step:  # up to LANES ratings of one user, scored together
     Py_ssize_t count
-    const Entry* entries
-    float[LANES] levels
-    float[LANES] live  # 1 in the first `count` lanes, else 0
-    float* scores  # [row, lane]; `respond` replaces them by their gradients
-    float* state  # the user's own terms, then `extra_state` floats for the subclass
+    # Both can be read for all LANES: the lanes past `count` hold some other valid rating.
+    const int32_t* items
+    const uint8_t* levels
+    float* scores  # [row, lane]; `respond` replaces them by their gradients, 0 past `count`
+    float* state  # the user's own terms, padded; then `extra_state` floats for the subclass
 
 
-cdef class FactorEpoch(Batches):
+cdef class FactorEpoch(DealtBatches):
     cdef float[:, ::1] user_factors, implicit_factors, user_terms
     cdef float[:, :, ::1] item_rows
     cdef const float[:, ::1] rates
-    cdef Py_ssize_t width, stride, rows, per_step, extra_state
-    cdef float implicit_shrink
+    cdef Py_ssize_t width, rows, extra_state
+    cdef Py_ssize_t share  # the stripes, and the groups, of one task
 
-    # For the current batch. Entries, cells and partial sums are ordered by group, stripe, user.
-    cdef object buffers
-    cdef Entry* entries
-    cdef Cell* cells
-    cdef float[:, ::1] partial_sums
-    cdef float[:, ::1] slots  # per user: z, z at the start, the head, the state
-    cdef float[:, ::1] scratch  # per task: v, the pull on v, scores, and LANES idle items
+    # For the current batch
+    cdef float[:, :, ::1] partial_sums  # per cell
+    cdef float[:, ::1] slots, first_z  # per user
+    cdef float[:, ::1] scratch  # per stripe: v, then the scores
 
     cdef void begin(self, float* state) noexcept nogil:
         pass
@@ -61,227 +49,231 @@ cdef class FactorEpoch(Batches):
         self.follow(plan)
         self.user_factors, self.implicit_factors = factors.users, factors.implicit
         self.item_rows, self.user_terms = factors.items, factors.user_terms
-        self.rows, self.stride = self.item_rows.shape[1], self.item_rows.shape[2]
-        self.width = round_up(factors.count + 1, LANES)
-        self.rates, self.implicit_shrink = rates, rates[<int>IMPLICIT_SHRINK, 0]
-        self.per_step = per_step
+        self.rows, self.width = self.item_rows.shape[1], self.item_rows.shape[2]
+        self.rates, self.per_step = rates, per_step
 
-        cell_count = plan.batch_users * self.stripes
-        cdef int32_t[:, ::1] entries = np.zeros((plan.batch_pairs + AHEAD + LANES, 2), np.int32)
-        cdef int32_t[:, ::1] cells = np.zeros((cell_count, 3), np.int32)
-        self.buffers = entries, cells
-        self.entries, self.cells = <Entry*>&entries[0, 0], <Cell*>&cells[0, 0]
-        self.partial_sums = aligned_zeros(cell_count, self.stride)
-        self.slots = aligned_zeros(
-            plan.batch_users, 2 * self.stride + HEAD + self.user_terms.shape[1] + self.extra_state
-        )
-        self.scratch = aligned_zeros(
-            self.stripes, 2 * self.stride + self.rows * (LINE + LANES * self.stride) + 4 * LINE
-        )
-        self.run_batches(self.stripes + 3, threads)
+        state = round_up(self.user_terms.shape[1], LANES) + self.extra_state
+        self.partial_sums = aligned_zeros(self.stripes, self.batch_users, self.width)
+        self.slots = aligned_zeros(self.batch_users, SLOT_ROWS * self.width + LANES + state)
+        self.first_z = aligned_zeros(self.batch_users, self.width)
+        self.scratch = aligned_zeros(self.stripes, self.width + (self.rows + 4) * LANES)
+        # One task per thread needs the fewest barriers, but only a power of two can be had.
+        cdef Py_ssize_t tasks = threads if self.stripes % threads == 0 else self.stripes
+        self.share = self.stripes // tasks
+        self.run_batches(tasks + 2, tasks, threads)
 
     cdef void do(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t group, turn = phase - 2
+        cdef Py_ssize_t stripe, first = task * self.share, turn = (phase - 1) * self.share
         if phase == 0:
-            self.deal(task)
-        elif phase == 1:
-            for group in range(self.stripes):
-                self.gather(group, task)
+            self.deal(first, self.share)
+            self.gather(first, self.share, first)
         elif turn < self.stripes:
-            # In each turn every stripe meets another group: no two tasks share a user or an item.
-            group = (task + turn) % self.stripes
-            if turn == 0:
-                self.open_users(group)
-            self.learn(group, task)
-            if turn == self.stripes - 1:
-                self.close_users(group)
+            self.meet(first, turn, self.share)
         else:
-            for group in range(self.stripes):
-                self.scatter(group, task)
+            for stripe in range(first, first + self.share):
+                self.scatter(stripe)
 
     @cython.final
-    cdef inline Py_ssize_t first_cell(self, Py_ssize_t group, Py_ssize_t stripe) noexcept nogil:
-        cdef Py_ssize_t size = self.groups[group + 1] - self.groups[group]
-        return (self.groups[group] - self.groups[0]) * self.stripes + stripe * size
+    cdef void meet(self, Py_ssize_t stripe, Py_ssize_t turn, Py_ssize_t size) noexcept nogil:
+        """Take `size` stripes through `size` turns. In turn t, stripe s meets group s XOR t.
+
+        No two stripes meet one group in a turn, and an aligned block of stripes and turns involves
+        only its own block of groups. So every way of cutting blocks gives the same result, and
+        halving them keeps rows in the cache.
+        """
+        cdef Py_ssize_t half = size // 2
+        if half:
+            self.meet(stripe, turn, half)
+            self.meet(stripe + half, turn, half)
+            self.meet(stripe + half, turn + half, half)
+            self.meet(stripe, turn + half, half)
+            return
+        if turn == 0:
+            self.open_users(stripe)
+        self.learn(stripe ^ turn, stripe)
+        if turn == self.stripes - 1:
+            self.close_users(stripe ^ turn)
 
     @cython.final
-    cdef inline float* slot(self, Py_ssize_t place) noexcept nogil:
-        return &self.slots[place - self.groups[0], 0]
+    cdef void gather(self, Py_ssize_t stripe, Py_ssize_t size, Py_ssize_t into) noexcept nogil:
+        """partial_sums[into] = each user's Σ x_j over `size` stripes.
 
-    @cython.final
-    cdef void deal(self, Py_ssize_t group) noexcept nogil:
-        """Copy the group's pairs into cells, shuffling the ratings of each cell."""
-        cdef Py_ssize_t stripe, place, user, n, other
-        cdef int64_t first, last
-        cdef int32_t low, high
-        cdef int32_t at = self.reach[self.groups[group]] - self.reach[self.groups[0]]
-        cdef Cell* cell = self.cells + self.first_cell(group, 0)
-        cdef Entry* entries
-        cdef uint64_t stream
-        for stripe in range(self.stripes):
-            low, high = self.stripe_items[stripe, 0], self.stripe_items[stripe, 1]
-            for place in range(self.groups[group], self.groups[group + 1]):
-                user = self.order[place]
-                stream = start_stream(self.key, user * self.stripes + stripe)
-                first = first_from(&self.rated, user, low)
-                last = first_from(&self.rated, user, high)
-                entries = self.entries + at
-                for n in range(last - first):
-                    other = next_below(&stream, n + 1)
-                    entries[n] = entries[other]
-                    entries[other].item = self.rated.items[first + n]
-                    entries[other].level = self.rated.levels[first + n]
-                cell.start = at
-                at += last - first
-                cell.rated_end = at
-                first = first_from(&self.unrated, user, low)
-                for n in range(first, first_from(&self.unrated, user, high)):
-                    self.entries[at].item = self.unrated.items[n]
-                    at += 1
-                cell.end = at
-                cell += 1
-
-    @cython.final
-    cdef void gather(self, Py_ssize_t group, Py_ssize_t stripe) noexcept nogil:
-        """Sum x_j over each cell. The stripe's own task does it, as it has those rows cached."""
-        cdef const float* implicit = &self.implicit_factors[0, 0]
-        cdef const Entry* entries = self.entries
-        cdef Py_ssize_t cell, n, width = self.width, stride = self.stride
-        cdef float* total
-        for cell in range(self.first_cell(group, stripe), self.first_cell(group, stripe + 1)):
-            total = &self.partial_sums[cell, 0]
-            clear_row(total, width)
-            for n in range(self.cells[cell].start, self.cells[cell].end):
-                prefetch_row(implicit + entries[n + AHEAD].item * stride, width)
-                add_row(total, implicit + entries[n].item * stride, width)
+        Halves are summed and then added, here and in `open_users`, so that the rounding does not
+        depend on how many stripes a task has.
+        """
+        cdef Py_ssize_t n, width = self.width, batch = self.groups[self.stripes] - self.groups[0]
+        cdef const float* table = &self.implicit_factors[0, 0]
+        cdef const Cell* cells = self.cells + stripe * self.batch_users
+        cdef const int32_t* items = self.items
+        cdef float* totals = &self.partial_sums[into, 0, 0]
+        if size > 1:
+            self.gather(stripe, size // 2, into)
+            self.gather(stripe + size // 2, size // 2, into + 1)
+            add_row(totals, &self.partial_sums[into + 1, 0, 0], batch * width)
+            return
+        for n in range(batch):
+            prefetch(items + cells[n].end + SLACK)
+            sum_rows(
+                totals + n * width, table, items + cells[n].start, cells[n].end - cells[n].start,
+                AHEAD, width,
+            )
 
     @cython.final
     cdef void open_users(self, Py_ssize_t group) noexcept nogil:
-        """z_u = |R(u)|^(-1/2)·Σ x_j, adding the stripes in a fixed order."""
-        cdef Py_ssize_t place, stripe, cell, c
-        cdef float* z
+        """z_u = |R(u)|^(-1/2)·Σ x_j"""
+        cdef Py_ssize_t place, user, later, c, width = self.width
+        cdef Py_ssize_t first = self.groups[group], last = self.groups[group + 1]
+        cdef float* slot
         cdef float* head
-        cdef vec value
-        for place in range(self.groups[group], self.groups[group + 1]):
-            prefetch_row(&self.user_factors[self.order[place], 0], self.width)
-            z = self.slot(place)
-            head = z + 2 * self.stride
+        cdef const float* parts
+        cdef Py_ssize_t apart = self.share * self.batch_users * width
+        cdef vec total
+        for place in range(first, last):
+            user, later = self.order[place], self.order[min(place + 2, last - 1)]
+            prefetch_row(&self.user_factors[later, 0], width)
+            prefetch(&self.user_terms[later, 0])
+            slot = &self.slots[place - self.groups[0], 0]
+            head = slot + SLOT_ROWS * width
             head[<int>DECAY] = 1
             head[<int>NORM] = 1 / sqrt(self.reach[place + 1] - self.reach[place])
+            parts = &self.partial_sums[0, place - self.groups[0], 0]
+            for c in range(0, width, LANES):
+                total = sum_by_halves(parts + c, self.stripes // self.share, apart)
+                total = v_mul(total, v_fill(head[<int>NORM]))
+                v_store(slot + IMPLICIT * width + c, total)
+                v_store(&self.first_z[place - self.groups[0], c], total)
+            copy_row(slot + EXPLICIT * width, &self.user_factors[user, 0], width)
             for c in range(self.user_terms.shape[1]):
-                head[HEAD + c] = self.user_terms[self.order[place], c]
-            clear_row(z, self.width)
-            for stripe in range(self.stripes):
-                cell = self.first_cell(group, stripe) + place - self.groups[group]
-                add_row(z, &self.partial_sums[cell, 0], self.width)
-            for c in range(0, self.width, LANES):
-                value = v_mul(v_load(z + c), v_fill(head[<int>NORM]))
-                v_store(z + c, value)
-                v_store(z + self.stride + c, value)
-            self.begin(head + HEAD)
+                head[LANES + c] = self.user_terms[user, c]
+            self.begin(head + LANES)
 
     @cython.final
     cdef void learn(self, Py_ssize_t group, Py_ssize_t stripe) noexcept nogil:
         """Take the steps of one group's ratings in one stripe."""
-        cdef Py_ssize_t width = self.width, stride = self.stride, item_size = self.rows * stride
-        cdef float* items = &self.item_rows[0, 0, 0]
+        cdef Py_ssize_t width = self.width, rows = self.rows, size = rows * width
+        cdef float* table = &self.item_rows[0, 0, 0]
         cdef const float* rates = &self.rates[0, 0]
         cdef float* v = &self.scratch[stripe, 0]
-        cdef float* pull = v + stride
-        cdef float* idle = pull + stride + self.rows * LINE  # zero rows that fill a short step
-        cdef const Cell* cell = self.cells + self.first_cell(group, stripe)
-        cdef float* rows[LANES]
-        cdef float* p
-        cdef float* z
-        cdef Py_ssize_t place, at, k, row, c
+        cdef Py_ssize_t first = self.groups[group] - self.groups[0]
+        cdef const Cell* cell = self.cells + stripe * self.batch_users + first
+        cdef Py_ssize_t place, at, c, row, slot_size = self.slots.shape[1]
+        cdef float* slot = &self.slots[0, 0] + first * slot_size
         cdef Step step
-        step.scores = pull + stride
+        step.scores = v + width
         for place in range(self.groups[group], self.groups[group + 1]):
-            p, z = &self.user_factors[self.order[place], 0], self.slot(place)
-            step.state = z + 2 * stride + HEAD
-            for c in range(0, width, LANES):
-                v_store(v + c, v_add(v_load(p + c), v_load(z + c)))
+            prefetch_row(slot + slot_size, slot_size)
+            prefetch(self.items + cell.end + 2 * LANES)
+            prefetch(self.levels + cell.end + 2 * LANES)
+            step.state = slot + SLOT_ROWS * width + LANES
             at = cell.start
             while at < cell.rated_end:
                 step.count = min(self.per_step, cell.rated_end - at)
-                step.entries = self.entries + at
-                for k in range(step.count):
-                    prefetch_row(items + step.entries[k + AHEAD].item * item_size, item_size)
-                for k in range(LANES):
-                    step.levels[k] = step.entries[k].level
-                    step.live[k] = k < step.count
-                    rows[k] = idle + k * item_size
-                for k in range(step.count):
-                    rows[k] = items + step.entries[k].item * item_size
-
-                for row in range(self.rows):
-                    v_store(step.scores + row * LANES, dot_eight(rows, row * stride, v, width))
-                self.respond(&step)
-                for row in range(self.rows):
-                    step_eight(
-                        rows, row * stride, step.scores + row * LANES, v,
-                        rates + ITEM_RATE * stride, rates + ITEM_KEEP * stride, pull, width,
+                step.items, step.levels = self.items + at, self.levels + at
+                for c in range(0, width, LANES):
+                    v_store(v + c, v_add(v_load(slot + c), v_load(slot + IMPLICIT * width + c)))
+                for row in range(rows):
+                    dot_rows(
+                        step.scores + row * LANES, table + row * width, step.items, step.count,
+                        size, v, width,
                     )
-                step_user(p, z, v, pull, rates, step.count, width, stride)
-                z[2 * stride + DECAY] *= 1 - step.count * self.implicit_shrink
+                self.respond(&step)
+                take_step(&step, table, rows, slot, v, rates, width)
                 at += step.count
             cell += 1
+            slot += slot_size
 
     @cython.final
     cdef void close_users(self, Py_ssize_t group) noexcept nogil:
-        """Keep the users' own terms, and leave |R(u)|^(-1/2)·(z_end − d·z_start) for `scatter`."""
-        cdef Py_ssize_t place, c
-        cdef float* z
+        """Keep the users' parameters, and leave |R(u)|^(-1/2)·(z_end − d·z_start) for `scatter`."""
+        cdef Py_ssize_t place, user, c, width = self.width
+        cdef float* slot
         cdef float* head
-        cdef vec change
+        cdef float* change
+        cdef vec moved
         for place in range(self.groups[group], self.groups[group + 1]):
-            z = self.slot(place)
-            head = z + 2 * self.stride
-            for c in range(0, self.width, LANES):
-                change = v_load(z + self.stride + c)
-                change = v_fma(v_fill(-head[<int>DECAY]), change, v_load(z + c))
-                v_store(z + c, v_mul(v_fill(head[<int>NORM]), change))
-            self.finish(head + HEAD)
+            user, slot = self.order[place], &self.slots[place - self.groups[0], 0]
+            head, change = slot + SLOT_ROWS * width, &self.first_z[place - self.groups[0], 0]
+            for c in range(0, width, LANES):
+                moved = v_load(slot + IMPLICIT * width + c)
+                moved = v_fma(v_fill(-head[<int>DECAY]), v_load(change + c), moved)
+                v_store(change + c, v_mul(v_fill(head[<int>NORM]), moved))
+            copy_row(&self.user_factors[user, 0], slot + EXPLICIT * width, width)
+            self.finish(head + LANES)
             for c in range(self.user_terms.shape[1]):
-                self.user_terms[self.order[place], c] = head[HEAD + c]
+                self.user_terms[user, c] = head[LANES + c]
 
     @cython.final
-    cdef void scatter(self, Py_ssize_t group, Py_ssize_t stripe) noexcept nogil:
+    cdef void scatter(self, Py_ssize_t stripe) noexcept nogil:
         """x_j = d·x_j + the user's change: what a step on every x_j for every rating adds up to."""
-        cdef float* implicit = &self.implicit_factors[0, 0]
-        cdef const Entry* entries = self.entries
-        cdef const Cell* cell = self.cells + self.first_cell(group, stripe)
-        cdef Py_ssize_t place, n, width = self.width, stride = self.stride
-        cdef const float* change
-        cdef float decay
-        for place in range(self.groups[group], self.groups[group + 1]):
-            change = self.slot(place)
-            decay = change[2 * stride + DECAY]
-            for n in range(cell.start, cell.end):
-                prefetch_row(implicit + entries[n + AHEAD].item * stride, width)
-                blend_row(implicit + entries[n].item * stride, decay, change, width)
+        cdef float* table = &self.implicit_factors[0, 0]
+        cdef const int32_t* items = self.items
+        cdef const Cell* cell = self.cells + stripe * self.batch_users
+        cdef Py_ssize_t slot, width = self.width
+        for slot in range(self.groups[self.stripes] - self.groups[0]):
+            prefetch(items + cell.end + SLACK)
+            blend_rows(
+                table, items + cell.start, cell.end - cell.start,
+                self.slots[slot, SLOT_ROWS * width + DECAY], &self.first_z[slot, 0], width,
+            )
             cell += 1
 
 
-cdef inline void step_user(
-    float* p, float* z, float* v, float* pull, const float* rates,
-    float count, Py_ssize_t width, Py_ssize_t stride,
+cdef vec sum_by_halves(const float* first, Py_ssize_t count, Py_ssize_t apart) noexcept nogil:
+    if count == 1:
+        return v_load(first)
+    count //= 2
+    return v_add(
+        sum_by_halves(first, count, apart), sum_by_halves(first + count * apart, count, apart)
+    )
+
+
+cdef inline void take_step(
+    const Step* step, float* table, Py_ssize_t rows, float* slot, const float* v,
+    const float* rates, Py_ssize_t width,
 ) noexcept nogil:
-    """θ += η·(pull − count·λ·θ) for p and for z. Renews v = p + z and clears the pull."""
-    cdef vec minus_count = v_fill(-count), total, explicit, implicit
-    cdef Py_ssize_t c
-    for c in range(0, width, LANES):
-        total, explicit, implicit = v_load(pull + c), v_load(p + c), v_load(z + c)
-        explicit = v_fma(v_mul(minus_count, v_load(rates + USER_SHRINK * stride + c)), explicit,
-                         explicit)
-        explicit = v_fma(v_load(rates + USER_RATE * stride + c), total, explicit)
-        implicit = v_fma(v_mul(minus_count, v_load(rates + IMPLICIT_SHRINK * stride + c)), implicit,
-                         implicit)
-        implicit = v_fma(v_load(rates + IMPLICIT_RATE * stride + c), total, implicit)
-        v_store(p + c, explicit)
-        v_store(z + c, implicit)
-        v_store(v + c, v_add(explicit, implicit))
-        v_store(pull + c, v_fill(0.0))
+    """q += η·(g·v − λ·q) for each item's rows, and θ += η·(Σ g·q − count·λ·θ) for p and z."""
+    cdef vec[BLOCK] directions, keeps, pulls
+    cdef vec gradient, value
+    cdef float* q
+    cdef const float* later
+    cdef const float* gradients
+    cdef const int32_t* items = step.items
+    cdef Py_ssize_t c, at, row, n, k, count = step.count, size = rows * width
+    for c in range(0, width, BLOCK_LANES):
+        for k in range(BLOCK):
+            at = min(c + k * LANES, width - LANES)
+            directions[k] = v_mul(v_load(v + at), v_load(rates + ITEM_RATE * width + at))
+            keeps[k], pulls[k] = v_load(rates + ITEM_KEEP * width + at), v_fill(0.0)
+        for row in range(rows):
+            gradients, at = step.scores + row * LANES, row * width + c
+            for n in range(count):
+                q, later = table + at + items[n] * size, table + at + items[n + LANES] * size
+                gradient = v_fill(gradients[n])
+                for k in range(BLOCK):
+                    if k == 0 or k * LANES < width - c:
+                        prefetch(later + k * LANES)
+                        value = v_load(q + k * LANES)
+                        pulls[k] = v_fma(gradient, value, pulls[k])
+                        value = v_fma(gradient, directions[k], v_mul(keeps[k], value))
+                        v_store(q + k * LANES, value)
+        for k in range(BLOCK):
+            if k == 0 or k * LANES < width - c:
+                at = c + k * LANES
+                step_lanes(slot + at, pulls[k], count, rates + USER_RATE * width + at, width)
+                step_lanes(
+                    slot + IMPLICIT * width + at, pulls[k], count,
+                    rates + IMPLICIT_RATE * width + at, width,
+                )
+    slot[SLOT_ROWS * width + DECAY] *= 1 - count * rates[IMPLICIT_SHRINK * width]
+
+
+cdef inline void step_lanes(
+    float* lanes, vec gradient, float count, const float* rate, Py_ssize_t width
+) noexcept nogil:
+    """`rate` points at η, and η·λ is in the next row."""
+    cdef vec value = v_load(lanes)
+    value = v_fma(v_mul(v_fill(-count), v_load(rate + width)), value, value)
+    v_store(lanes, v_fma(v_load(rate), gradient, value))
 
 
 cdef struct Rate:
@@ -292,3 +284,11 @@ cdef struct Rate:
 cdef inline void step_term(float* term, float gradient, float count, Rate rate) noexcept nogil:
     """θ += η·(gradient − count·λ·θ), for a gradient summed over `count` ratings."""
     term[0] += rate.rate * (gradient - count * rate.penalty * term[0])
+
+
+def padded(values):
+    """A float32 copy whose last axis is padded with zeros to whole vectors."""
+    values = np.asarray(values)
+    table = aligned_zeros(*values.shape)
+    table[..., :values.shape[values.ndim - 1]] = values
+    return table

@@ -16,6 +16,7 @@ include "random.pxi"
 include "parallel.pxi"
 include "rows.pxi"
 include "batches.pxi"
+include "dealing.pxi"
 include "factor_epoch.pxi"
 include "scoring.pxi"
 

@@ -19,7 +19,7 @@ cdef inline Py_ssize_t next_below(uint64_t* state, Py_ssize_t limit) noexcept no
 
 
 cdef inline vec v_uniform(uint64_t* state) noexcept nogil:
-    """Eight draws from [0, 1)."""
+    """Draws from [0, 1)."""
     cdef float[LANES] draws
     cdef int lane
     for lane in range(LANES):

@@ -6,16 +6,13 @@
 cdef struct Machine:
     float* weights  # [item, level, lane]
     const float* hidden_bias
-    Py_ssize_t units, levels, width, stride
+    Py_ssize_t units, levels, width
 
 
 cdef Machine machine_of(
     float[:, :, ::1] weights, const float[::1] hidden_bias, Py_ssize_t units
 ) except *:
-    return Machine(
-        &weights[0, 0, 0], &hidden_bias[0], units, weights.shape[1], round_up(units + 1, LANES),
-        weights.shape[2],
-    )
+    return Machine(&weights[0, 0, 0], &hidden_bias[0], units, weights.shape[1], weights.shape[2])
 
 
 cdef inline void end_hidden(const Machine* machine, float* hidden) noexcept nogil:
@@ -30,14 +27,20 @@ cdef void infer_hidden(
     float* hidden,
 ) noexcept nogil:
     """P(h_j = 1) = σ(c_j + Σ_i W[i, r_i, j])"""
-    cdef Py_ssize_t n, c, later, width = machine.width, stride = machine.stride
+    cdef Py_ssize_t first, n, c, size, ahead, width = machine.width
+    cdef int32_t[256 + AHEAD] rows
+    cdef float[MAX_WIDTH] part
     clear_row(hidden, width)
-    for n in range(count):
-        later = min(n + AHEAD, count - 1)
-        prefetch_row(
-            machine.weights + (items[later] * machine.levels + levels[later]) * stride, width
-        )
-        add_row(hidden, machine.weights + (items[n] * machine.levels + levels[n]) * stride, width)
+    for first in range(0, count, 256):
+        size = min(256, count - first)
+        ahead = min(<Py_ssize_t>AHEAD, size - 1)
+        for n in range(size):
+            rows[n] = items[first + n] * machine.levels + levels[first + n]
+        for n in range(ahead):
+            rows[size + n] = rows[size - 1]
+            prefetch_row(machine.weights + rows[n] * width, width)
+        sum_rows(part, machine.weights, rows, size, ahead, width)
+        add_row(hidden, part, width)
     for c in range(0, width, LANES):
         v_store(hidden + c, v_sigmoid(v_add(v_load(hidden + c), v_load(machine.hidden_bias + c))))
     end_hidden(machine, hidden)
@@ -48,21 +51,17 @@ cdef void sample_levels(
     uint64_t* stream, uint8_t* levels,
 ) noexcept nogil:
     """Draw each item's level from softmax_r(b[i, r] + W[i, r]·h)."""
-    cdef Py_ssize_t first, k, level, item_size = machine.levels * machine.stride
+    cdef Py_ssize_t first, k, level, width = machine.width, size = machine.levels * width
     cdef float[MAX_LEVELS * LANES] scores
-    cdef float* rows[LANES]
     cdef vec draw, passed
+    clear_row(scores, machine.levels * LANES)
     for first in range(0, count, LANES):
-        for k in range(LANES):
-            rows[k] = machine.weights + items[min(first + k, count - 1)] * item_size
         for level in range(machine.levels):
             for k in range(first + LANES, min(first + 2 * LANES, count)):
-                prefetch_row(
-                    machine.weights + items[k] * item_size + level * machine.stride, machine.width
-                )
-            v_store(
-                scores + level * LANES,
-                dot_eight(rows, level * machine.stride, hidden, machine.width),
+                prefetch_row(machine.weights + items[k] * size + level * width, width)
+            dot_rows(
+                scores + level * LANES, machine.weights + level * width, items + first,
+                min(LANES, count - first), size, hidden, width,
             )
         v_softmax(scores, machine.levels)
         draw, passed = v_uniform(stream), v_fill(0.0)
@@ -100,7 +99,7 @@ cdef class RbmEpoch(Batches):
     cdef float[:, :, ::1] scratch  # per task: one item's gradient
     cdef uint8_t[::1] dreamed
     cdef int32_t[:, ::1] visits
-    cdef int32_t[::1] last_visit, touched
+    cdef int32_t[::1] last_visit, touched, item_edges
 
     def __init__(self, rate, shrink, Rate hidden_rate, float momentum, int gibbs_steps):
         self.rate, self.shrink, self.hidden_rate = rate, shrink, hidden_rate
@@ -110,14 +109,14 @@ cdef class RbmEpoch(Batches):
         self.follow(plan)
         self.machine = machine_of(weights, hidden_bias, units)
         self.velocity, self.hidden_velocity = velocity, hidden_velocity
-        self.hidden_bias = hidden_bias
-        self.hidden = aligned_zeros(plan.batch_users, 2, self.machine.stride)
-        self.scratch = aligned_zeros(self.stripes, self.machine.levels + 1, self.machine.stride)
+        self.hidden_bias, self.item_edges = hidden_bias, plan.schedule.item_edges
+        self.hidden = aligned_zeros(plan.schedule.batch_users, 2, self.machine.width)
+        self.scratch = aligned_zeros(self.stripes, self.machine.levels + 1, self.machine.width)
         self.dreamed = np.zeros(plan.batch_pairs, np.uint8)
         self.visits = np.zeros((plan.batch_pairs, 4), np.int32)
         self.last_visit = np.full(len(weights), -1, np.int32)
         self.touched = np.zeros(len(weights), np.int32)
-        self.run_batches(2, threads)
+        self.run_batches(2, self.stripes, threads)
 
     cdef void do(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t place
@@ -125,7 +124,7 @@ cdef class RbmEpoch(Batches):
             for place in range(self.groups[task], self.groups[task + 1]):
                 self.dream(place)
         else:
-            self.move_items(task)
+            self.move_items(self.stripe_ranges[task])
             if task == 0:
                 self.move_hidden_bias()
 
@@ -136,7 +135,7 @@ cdef class RbmEpoch(Batches):
         cdef const int32_t* items = self.rated.items + first
         cdef uint8_t* dreamed = &self.dreamed[self.reach[place] - self.reach[self.groups[0]]]
         cdef float* chance = &self.hidden[place - self.groups[0], 0, 0]
-        cdef float* chain = chance + self.machine.stride
+        cdef float* chain = chance + self.machine.width
         cdef uint64_t stream = start_stream(self.key, user)
         infer_hidden(&self.machine, items, self.rated.levels + first, count, chance)
         for _ in range(self.gibbs_steps):
@@ -148,15 +147,18 @@ cdef class RbmEpoch(Batches):
 
     @cython.final
     cdef void move_items(self, Py_ssize_t stripe) noexcept nogil:
-        cdef int32_t low = self.stripe_items[stripe, 0], high = self.stripe_items[stripe, 1], item
+        cdef int32_t item
         cdef Py_ssize_t place, user, n, at, shift, count = 0
-        cdef Py_ssize_t item_size = self.machine.levels * self.machine.stride
+        cdef Py_ssize_t item_size = self.machine.levels * self.machine.width
         cdef Visit* visits = <Visit*>&self.visits[0, 0]
-        cdef int32_t* touched = &self.touched[low]
+        cdef int32_t* touched = &self.touched[self.item_edges[stripe]]
         for place in range(self.groups[0], self.groups[self.stripes]):
             user = self.order[place]
             shift = self.reach[place] - self.reach[self.groups[0]] - self.rated.offsets[user]
-            for n in range(first_from(&self.rated, user, low), first_from(&self.rated, user, high)):
+            for n in range(
+                self.rated.offsets[user] + self.rated_cuts[user, stripe],
+                self.rated.offsets[user] + self.rated_cuts[user, stripe + 1],
+            ):
                 item, at = self.rated.items[n], n + shift
                 if self.last_visit[item] < 0:
                     touched[count] = item
@@ -179,9 +181,9 @@ cdef class RbmEpoch(Batches):
         Dividing by the root of the item's n ratings in the batch gives every item the same noise
         per step, so one rate suits both rare items and those that everyone rates.
         """
-        cdef Py_ssize_t width = self.machine.width, stride = self.machine.stride
+        cdef Py_ssize_t width = self.machine.width
         cdef Py_ssize_t level, c, lane, count = 0, at = self.last_visit[item]
-        cdef float* weights = self.machine.weights + item * self.machine.levels * stride
+        cdef float* weights = self.machine.weights + item * self.machine.levels * width
         cdef float* velocity = &self.velocity[item, 0, 0]
         cdef const float* hidden
         cdef float* dreamed
@@ -191,16 +193,16 @@ cdef class RbmEpoch(Batches):
         while at >= 0:
             visit = <Visit*>&self.visits[at, 0]
             hidden = &self.hidden[visit.slot, 0, 0]
-            add_row(gradient + visit.observed * stride, hidden, width)
-            dreamed = gradient + visit.dreamed * stride
+            add_row(gradient + visit.observed * width, hidden, width)
+            dreamed = gradient + visit.dreamed * width
             for c in range(0, width, LANES):
-                v_store(dreamed + c, v_sub(v_load(dreamed + c), v_load(hidden + stride + c)))
+                v_store(dreamed + c, v_sub(v_load(dreamed + c), v_load(hidden + width + c)))
             at, count = visit.earlier, count + 1
         for c in range(0, width, LANES):
             rate = v_mul(v_load(&self.rate[c]), v_fill(1.0 / sqrt(count)))
             shrink = v_load(&self.shrink[c])
             for level in range(self.machine.levels):
-                lane = level * stride + c
+                lane = level * width + c
                 weight = v_load(weights + lane)
                 speed = v_sub(v_mul(rate, v_load(gradient + lane)), v_mul(shrink, weight))
                 speed = v_fma(momentum, v_load(velocity + lane), speed)

@@ -1,8 +1,19 @@
 # Operations on parameter rows. `width` is a multiple of LANES, and padding lanes hold zero.
 
+# The hot loops take a row in blocks of BLOCK vectors, which stay in registers. The last block may
+# be short; the tests for that are the same on every turn, and compilers lift them out of the loop.
+DEF BLOCK = 4
+DEF BLOCK_LANES = BLOCK * LANES
+DEF QUAD = 4  # dot products that are summed together
+
+cdef enum:
+    AHEAD = 12  # how many ratings before its use a row is prefetched
+    MAX_WIDTH = 2048
+
+
 cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t c
-    for c in range(0, width, LINE):
+    for c in range(0, width, LANES):
         prefetch(row + c)
 
 
@@ -10,6 +21,12 @@ cdef inline void clear_row(float* row, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t c
     for c in range(0, width, LANES):
         v_store(row + c, v_fill(0.0))
+
+
+cdef inline void copy_row(float* target, const float* row, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(0, width, LANES):
+        v_store(target + c, v_load(row + c))
 
 
 cdef inline void add_row(float* total, const float* row, Py_ssize_t width) noexcept nogil:
@@ -36,44 +53,64 @@ cdef inline float dot_row(const float* a, const float* b, Py_ssize_t width) noex
     return v_sum(total)
 
 
-cdef inline vec dot_eight(
-    float** rows, Py_ssize_t shift, const float* vector, Py_ssize_t width
-) noexcept nogil:
-    """Lane k is the dot product of `vector` with the row at rows[k] + shift."""
-    cdef vec[LANES] totals
-    cdef vec part
-    cdef Py_ssize_t c, k
-    for k in range(LANES):
-        totals[k] = v_fill(0.0)
-    for c in range(0, width, LANES):
-        part = v_load(vector + c)
-        for k in range(LANES):
-            totals[k] = v_fma(v_load(rows[k] + shift + c), part, totals[k])
-    return v_sums(totals)
-
-
-cdef inline void step_eight(
-    float** rows,
-    Py_ssize_t shift,
-    const float* gradients,
-    const float* vector,
-    const float* rate,
-    const float* keep,
-    float* pull,
+cdef inline void sum_rows(
+    float* total, const float* table, const int32_t* numbers, Py_ssize_t count, Py_ssize_t ahead,
     Py_ssize_t width,
 ) noexcept nogil:
-    """For the same eight rows: pull += Σ g_k·row_k, then row_k = keep·row_k + rate·g_k·vector."""
-    cdef vec[LANES] gradient
-    cdef vec row, total, step, kept
-    cdef Py_ssize_t c, k
-    for k in range(LANES):
-        gradient[k] = v_fill(gradients[k])
-    for c in range(0, width, LANES):
-        step = v_mul(v_load(rate + c), v_load(vector + c))
-        kept = v_load(keep + c)
-        total = v_load(pull + c)
-        for k in range(LANES):
-            row = v_load(rows[k] + shift + c)
-            total = v_fma(gradient[k], row, total)
-            v_store(rows[k] + shift + c, v_fma(gradient[k], step, v_mul(kept, row)))
-        v_store(pull + c, total)
+    """total = Σ table[numbers[n]]. `ahead` more numbers must be readable, for prefetching."""
+    cdef vec[BLOCK] sums
+    cdef const float* row
+    cdef const float* later
+    cdef Py_ssize_t c, n, k
+    for c in range(0, width, BLOCK_LANES):
+        for k in range(BLOCK):
+            sums[k] = v_fill(0.0)
+        for n in range(count):
+            row, later = table + c + numbers[n] * width, table + c + numbers[n + ahead] * width
+            for k in range(BLOCK):
+                if k == 0 or k * LANES < width - c:
+                    prefetch(later + k * LANES)
+                    sums[k] = v_add(sums[k], v_load(row + k * LANES))
+        for k in range(BLOCK):
+            if k == 0 or k * LANES < width - c:
+                v_store(total + c + k * LANES, sums[k])
+
+
+cdef inline void blend_rows(
+    float* table, const int32_t* numbers, Py_ssize_t count, float keep, const float* addend,
+    Py_ssize_t width,
+) noexcept nogil:
+    """table[numbers[n]] = keep·table[numbers[n]] + addend. AHEAD more numbers must be readable."""
+    cdef vec[BLOCK] parts
+    cdef vec factor = v_fill(keep)
+    cdef float* row
+    cdef const float* later
+    cdef Py_ssize_t c, n, k
+    for c in range(0, width, BLOCK_LANES):
+        for k in range(BLOCK):
+            parts[k] = v_load(addend + min(c + k * LANES, width - LANES))
+        for n in range(count):
+            row, later = table + c + numbers[n] * width, table + c + numbers[n + AHEAD] * width
+            for k in range(BLOCK):
+                if k == 0 or k * LANES < width - c:
+                    prefetch(later + k * LANES)
+                    v_store(row + k * LANES, v_fma(factor, v_load(row + k * LANES), parts[k]))
+
+
+cdef inline void dot_rows(
+    float* out, const float* table, const int32_t* numbers, Py_ssize_t count, Py_ssize_t size,
+    const float* vector, Py_ssize_t width,
+) noexcept nogil:
+    """out[n] = vector·(the row at table + numbers[n]·size), for `count` rounded up to a QUAD."""
+    cdef vec[QUAD] totals
+    cdef const float* rows[QUAD]
+    cdef vec part
+    cdef Py_ssize_t first, c, k
+    for first in range(0, count, QUAD):
+        for k in range(QUAD):
+            rows[k], totals[k] = table + numbers[min(first + k, count - 1)] * size, v_fill(0.0)
+        for c in range(0, width, LANES):
+            part = v_load(vector + c)
+            for k in range(QUAD):
+                totals[k] = v_fma(v_load(rows[k] + c), part, totals[k])
+        v_store_sums(out + first, totals[0], totals[1], totals[2], totals[3])

@@ -8,25 +8,24 @@ cdef class _UserVectors(Loop):
 
     cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t user, count
+        cdef float[MAX_WIDTH] unrated_total
         cdef float* total
         for user in range(first, last):
             total = &self.out[user, 0]
-            clear_row(total, self.width)
-            count = self.add_items(total, &self.rated, user, last)
-            count += self.add_items(total, &self.unrated, user, last)
+            count = self.sum_items(total, &self.rated, user, last)
+            if self.unrated.items != NULL:
+                count += self.sum_items(unrated_total, &self.unrated, user, last)
+                add_row(total, unrated_total, self.width)
             blend_row(total, 1 / sqrt(max(count, 1)), &self.explicit[user, 0], self.width)
 
     @cython.final
-    cdef Py_ssize_t add_items(
+    cdef Py_ssize_t sum_items(
         self, float* total, const Pairs* pairs, Py_ssize_t user, Py_ssize_t last
     ) noexcept nogil:
-        cdef const float* implicit = &self.implicit[0, 0]
-        cdef Py_ssize_t n, width = self.width, stride = self.implicit.shape[1]
-        cdef Py_ssize_t final = pairs.offsets[last] - 1
-        for n in range(pairs.offsets[user], pairs.offsets[user + 1]):
-            prefetch_row(implicit + pairs.items[min(n + AHEAD, final)] * stride, width)
-            add_row(total, implicit + pairs.items[n] * stride, width)
-        return pairs.offsets[user + 1] - pairs.offsets[user]
+        cdef Py_ssize_t first = pairs.offsets[user], end = pairs.offsets[user + 1]
+        cdef Py_ssize_t ahead = min(<Py_ssize_t>AHEAD, pairs.offsets[last] - end)
+        sum_rows(total, &self.implicit[0, 0], pairs.items + first, end - first, ahead, self.width)
+        return end - first
 
 
 def user_vectors(rated, unrated, factors, int threads):

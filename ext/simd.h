@@ -1,6 +1,8 @@
-/* Eight floats at a time, and the few processor facts that Cython cannot express.
- * With AVX2 a `vec` is one register. Elsewhere it is a plain array, whose short loops
- * compilers turn into SSE2 or NEON. */
+/* Sixteen floats, or one cache line, at a time, and the few processor facts that Cython cannot
+ * express. vector.pxi says what each operation does.
+ *
+ * A `vec` is one register with AVX-512 and two with AVX2; the two builds agree bit for bit.
+ * Elsewhere it is a plain array, whose short loops compilers turn into SSE2 or NEON. */
 #ifndef ORDREC_SIMD_H
 #define ORDREC_SIMD_H
 
@@ -18,44 +20,82 @@
 #define HAS_OPENMP 0
 #endif
 
-#ifdef __AVX2__
+#if defined(__AVX512F__)
 
-typedef __m256 vec;
-#define v_load _mm256_loadu_ps
-#define v_store _mm256_storeu_ps
-#define v_fill _mm256_set1_ps
-#define v_add _mm256_add_ps
-#define v_sub _mm256_sub_ps
-#define v_mul _mm256_mul_ps
-#define v_div _mm256_div_ps
-#define v_min _mm256_min_ps
-#define v_max _mm256_max_ps
-#define v_fma _mm256_fmadd_ps
+typedef __m512 vec;
+#define v_load _mm512_loadu_ps
+#define v_store _mm512_storeu_ps
+#define v_fill _mm512_set1_ps
+#define v_add _mm512_add_ps
+#define v_sub _mm512_sub_ps
+#define v_mul _mm512_mul_ps
+#define v_div _mm512_div_ps
+#define v_min _mm512_min_ps
+#define v_max _mm512_max_ps
+#define v_fma _mm512_fmadd_ps
 
 static inline vec v_less(vec a, vec b) {
-    return _mm256_and_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ), v_fill(1.0f));
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), v_fill(1.0f));
 }
 static inline vec v_into_exponent(vec a) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23));
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23));
 }
-static inline float v_sum(vec a) {
-    __m128 four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
-    __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
-    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+static inline vec v_pick(const float *table, int size, const uint8_t *places) {
+    __m512i at = _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)places));
+    return size <= 16 ? _mm512_permutexvar_ps(at, v_load(table)) : _mm512_i32gather_ps(at, table, 4);
 }
-static inline vec v_sums(const vec *a) {
-    vec low = _mm256_hadd_ps(_mm256_hadd_ps(a[0], a[1]), _mm256_hadd_ps(a[2], a[3]));
-    vec high = _mm256_hadd_ps(_mm256_hadd_ps(a[4], a[5]), _mm256_hadd_ps(a[6], a[7]));
-    return v_add(_mm256_blend_ps(low, high, 0xf0), _mm256_permute2f128_ps(low, high, 0x21));
+static inline __m256 fold(vec a) {
+    __m256d high = _mm512_extractf64x4_pd(_mm512_castps_pd(a), 1);
+    return _mm256_add_ps(_mm512_castps512_ps256(a), _mm256_castpd_ps(high));
 }
+
+#elif defined(__AVX2__)
+
+typedef struct { __m256 half[2]; } vec;
+#define EACH_HALF(value) vec r; int k = 0; r.half[0] = (value); k = 1; r.half[1] = (value); return r
+#define A a.half[k]
+#define B b.half[k]
+
+static inline vec v_load(const float *from) { EACH_HALF(_mm256_loadu_ps(from + 8 * k)); }
+static inline void v_store(float *to, vec a) {
+    _mm256_storeu_ps(to, a.half[0]);
+    _mm256_storeu_ps(to + 8, a.half[1]);
+}
+static inline vec v_fill(float a) { EACH_HALF(((void)k, _mm256_set1_ps(a))); }
+static inline vec v_add(vec a, vec b) { EACH_HALF(_mm256_add_ps(A, B)); }
+static inline vec v_sub(vec a, vec b) { EACH_HALF(_mm256_sub_ps(A, B)); }
+static inline vec v_mul(vec a, vec b) { EACH_HALF(_mm256_mul_ps(A, B)); }
+static inline vec v_div(vec a, vec b) { EACH_HALF(_mm256_div_ps(A, B)); }
+static inline vec v_min(vec a, vec b) { EACH_HALF(_mm256_min_ps(A, B)); }
+static inline vec v_max(vec a, vec b) { EACH_HALF(_mm256_max_ps(A, B)); }
+static inline vec v_fma(vec a, vec b, vec c) { EACH_HALF(_mm256_fmadd_ps(A, B, c.half[k])); }
+static inline vec v_less(vec a, vec b) {
+    EACH_HALF(_mm256_and_ps(_mm256_cmp_ps(A, B, _CMP_LT_OQ), _mm256_set1_ps(1.0f)));
+}
+static inline vec v_into_exponent(vec a) {
+    EACH_HALF(_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(A), 23)));
+}
+static inline __m256 pick_eight(const float *table, int size, const uint8_t *places) {
+    __m256i at = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)places));
+    if (size > 16) return _mm256_i32gather_ps(table, at, 4);
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(table), at),
+                            _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), at),
+                            _mm256_castsi256_ps(_mm256_slli_epi32(at, 28)));
+}
+static inline vec v_pick(const float *table, int size, const uint8_t *places) {
+    EACH_HALF(pick_eight(table, size, places + 8 * k));
+}
+static inline __m256 fold(vec a) { return _mm256_add_ps(a.half[0], a.half[1]); }
+#undef A
+#undef B
 
 #else
 
-typedef struct { float lane[8]; } vec;
-#define EACH_LANE(value) vec r; int k; for (k = 0; k < 8; k++) r.lane[k] = (value); return r
+typedef struct { float lane[16]; } vec;
+#define EACH_LANE(value) vec r; int k; for (k = 0; k < 16; k++) r.lane[k] = (value); return r
 
 static inline vec v_load(const float *from) { EACH_LANE(from[k]); }
-static inline void v_store(float *to, vec a) { int k; for (k = 0; k < 8; k++) to[k] = a.lane[k]; }
+static inline void v_store(float *to, vec a) { int k; for (k = 0; k < 16; k++) to[k] = a.lane[k]; }
 static inline vec v_fill(float a) { EACH_LANE(a); }
 static inline vec v_add(vec a, vec b) { EACH_LANE(a.lane[k] + b.lane[k]); }
 static inline vec v_sub(vec a, vec b) { EACH_LANE(a.lane[k] - b.lane[k]); }
@@ -73,13 +113,43 @@ static inline float into_exponent(float a) {
     return a;
 }
 static inline vec v_into_exponent(vec a) { EACH_LANE(into_exponent(a.lane[k])); }
-static inline float v_sum(vec a) {
-    return ((a.lane[0] + a.lane[4]) + (a.lane[2] + a.lane[6]))
-         + ((a.lane[1] + a.lane[5]) + (a.lane[3] + a.lane[7]));
+static inline vec v_pick(const float *table, int size, const uint8_t *places) {
+    EACH_LANE(((void)size, table[places[k]]));
 }
-static inline vec v_sums(const vec *a) { EACH_LANE(v_sum(a[k])); }
+static inline float v_sum(vec a) {
+    float four[4];
+    int k;
+    for (k = 0; k < 4; k++)
+        four[k] = (a.lane[k] + a.lane[k + 8]) + (a.lane[k + 4] + a.lane[k + 12]);
+    return (four[0] + four[2]) + (four[1] + four[3]);
+}
+static inline void v_store_sums(float *to, vec a, vec b, vec c, vec d) {
+    to[0] = v_sum(a), to[1] = v_sum(b), to[2] = v_sum(c), to[3] = v_sum(d);
+}
 
 #endif
+
+#ifdef __AVX2__
+static inline __m128 fold_again(__m256 a) {
+    return _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+}
+static inline float v_sum(vec a) {
+    __m128 four = fold_again(fold(a)), two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+static inline __m256 interleaved_sums(__m256 a, __m256 b) {
+    return _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+}
+static inline void v_store_sums(float *to, vec a, vec b, vec c, vec d) {
+    __m256 even = interleaved_sums(fold(a), fold(c)), odd = interleaved_sums(fold(b), fold(d));
+    _mm_storeu_ps(to, fold_again(interleaved_sums(even, odd)));
+}
+#endif
+
+static inline vec v_first(int count) {
+    static const float ones_then_zeros[32] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    return v_load(ones_then_zeros + 16 - count);
+}
 
 #if defined(__GNUC__)
 #define prefetch(address) __builtin_prefetch(address)
@@ -103,11 +173,14 @@ static inline void restore_denormals(unsigned before) { (void)before; }
 
 #if defined(ORDREC_X86) && defined(__GNUC__)
 #define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#define cpu_has_avx512() __builtin_cpu_supports("avx512f")
 #elif defined(ORDREC_X86)
 #include <windows.h>
 #define cpu_has_avx2() IsProcessorFeaturePresent(40 /* PF_AVX2_INSTRUCTIONS_AVAILABLE */)
+#define cpu_has_avx512() IsProcessorFeaturePresent(41 /* PF_AVX512F_INSTRUCTIONS_AVAILABLE */)
 #else
 #define cpu_has_avx2() 0
+#define cpu_has_avx512() 0
 #endif
 
 #endif

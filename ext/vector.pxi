@@ -1,4 +1,4 @@
-# Maths on eight floats at a time.
+# Maths on sixteen floats at a time.
 
 cdef extern from "simd.h" nogil:
     ctypedef struct vec:
@@ -16,20 +16,24 @@ cdef extern from "simd.h" nogil:
     vec v_less(vec a, vec b)  # 1 where a < b, else 0
     vec v_into_exponent(vec a)  # the bits of each lane, shifted left by 23
     float v_sum(vec a)
-    vec v_sums(const vec* eight)  # lane k is v_sum(eight[k])
+    void v_store_sums(float* four, vec a, vec b, vec c, vec d)
+    vec v_first(int count)  # 1 in the first `count` lanes, else 0
+    # Lane k is table[places[k]]. The table must have room for LANES floats, whatever its size.
+    vec v_pick(const float* table, int size, const uint8_t* places)
     void prefetch(const void* address)
     unsigned flush_denormals()
     void restore_denormals(unsigned before)
     bint cpu_has_avx2()
+    bint cpu_has_avx512()
     bint HAS_OPENMP
 
-# Compile-time constants, because only a literal step makes `range` a C loop.
-DEF LANES = 8
-DEF LINE = 16  # floats in a cache line
+# A compile-time constant, because only a literal step makes `range` a C loop.
+DEF LANES = 16  # also the floats in a cache line
 
 
-def supports_avx2():
-    return cpu_has_avx2()
+def instruction_sets():
+    """Those that this processor has, best last."""
+    return ["avx2"] * bool(cpu_has_avx2()) + ["avx512"] * bool(cpu_has_avx512())
 
 
 def has_openmp():
@@ -43,10 +47,10 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t step) noexcept nogi
 def aligned_zeros(*shape):
     """A float32 array whose rows each start a cache line: the last axis is padded to one."""
     *outer, width = shape
-    padded = (*outer, round_up(width, LINE))
+    padded = (*outer, round_up(width, LANES))
     size = int(np.prod(padded))
-    store = np.zeros(size + 4 * LINE, dtype=np.float32)
-    skip = -store.ctypes.data % (16 * LINE) // 4
+    store = np.zeros(size + 4 * LANES, dtype=np.float32)
+    skip = -store.ctypes.data % (16 * LANES) // 4
     return store[skip:skip + size].reshape(padded)
 
 
@@ -69,12 +73,6 @@ cdef inline vec v_exp(vec x) noexcept nogil:
 
 cdef inline vec v_sigmoid(vec x) noexcept nogil:
     return v_div(v_fill(1.0), v_add(v_fill(1.0), v_exp(v_sub(v_fill(0.0), x))))
-
-
-cdef inline vec v_equal(vec a, float whole) noexcept nogil:
-    """1 where a, which holds whole numbers, equals `whole`; else 0."""
-    cdef vec difference = v_sub(a, v_fill(whole))
-    return v_less(v_mul(difference, difference), v_fill(0.5))
 
 
 cdef inline void v_softmax(float* scores, Py_ssize_t levels) noexcept nogil:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-LANES = 8  # the kernels draw uniform numbers this many at a time
+LANES = 16  # the kernels draw uniform numbers this many at a time
 
 
 def parameters_of(model):
@@ -40,12 +40,9 @@ class Stream:
         draws = [self.bits() >> 8 for _ in range(count + -count % LANES)]
         return np.array(draws[:count]) / 2**24
 
-    def shuffled(self, values):
-        result = list(values)
-        for n in range(len(result)):
-            other = self.bits() * (n + 1) >> 32
-            result[n], result[other] = result[other], result[n]
-        return result
+    def rotated(self, values):
+        cut = self.bits() * len(values) >> 32
+        return values[cut:] + values[:cut]
 
 
 # What SVD++, OrdRec and MultiMF maximise, given score = b_i + q_i·v_u. `gradients` returns the
@@ -154,7 +151,7 @@ def rating_gradients(loss, theta, user, seen, item, level):
 
 def changes(theta, gradients, settings, epoch):
     """η·(gradient − λ·θ), for each of `rating_gradients`."""
-    steps, decay = settings.steps, settings.decay**epoch
+    steps, decay = dict(settings), settings.decay**epoch
     return [
         (
             name,
@@ -177,16 +174,17 @@ def plan_of(model, epoch):
 def batches(plan):
     """Each batch, as its groups of users."""
     groups = [plan.order[first:last] for first, last in pairwise(plan.group_edges)]
-    size = len(plan.stripe_items)
+    size = plan.schedule.stripes
     return [groups[first : first + size] for first in range(0, len(groups), size)]
 
 
-def dealt(plan, train, user, stripe):
+def dealt(plan, train, user, stripe, per_step=1):
     """The user's (item, level) pairs in one stripe, in the order of their steps."""
-    low, high = plan.stripe_items[stripe]
+    low, high = plan.schedule.item_edges[plan.schedule.stripe_ranges[stripe] :][:2]
     pairs = zip(*(array.tolist() for array in ratings_by(train, user)), strict=True)
-    stream = Stream(plan.key, user * len(plan.stripe_items) + stripe)
-    return stream.shuffled(pair for pair in pairs if low <= pair[0] < high)
+    stream = Stream(plan.key, user * plan.schedule.stripes + stripe)
+    cell = [pair for pair in pairs if low <= pair[0] < high]
+    return stream.rotated(cell) if len(cell) > per_step else cell
 
 
 def naive_epoch(model, theta, splits, epoch):
@@ -242,8 +240,8 @@ def scheduled_epoch(model, theta, splits, epoch):
             for user in np.concatenate(groups)
         }
         for turn, stripe in np.ndindex(len(groups), len(groups)):
-            for user in groups[(stripe + turn) % len(groups)]:
-                pairs = dealt(plan, splits[0], user, stripe)
+            for user in groups[stripe ^ turn]:
+                pairs = dealt(plan, splits[0], user, stripe, size)
                 for first in range(0, len(pairs), size):
                     visits[user].step(pairs[first : first + size])
         for visit in visits.values():

@@ -14,13 +14,14 @@ from ordrec_cli.training import shape_of, training_set
 
 FACTOR_MODELS = list(oracles.LOSSES)
 ALL_MODELS = [*FACTOR_MODELS, "rbm"]
-# With its bias, a row of 7 factors fills one vector exactly, and a row of 8 spills over.
-sizes = pytest.mark.parametrize(("factors", "levels"), [(0, 5), (7, 2), (8, 11), (20, 5)])
+# With its bias, a row of 15 factors fills one vector exactly, and a row of 16 spills over.
+# So do 16 and 17 levels.
+sizes = pytest.mark.parametrize(("factors", "levels"), [(0, 5), (15, 2), (16, 16), (40, 17)])
 
 
 def uneven_data(levels):
     """User 0 and item 0 have no training ratings, and user 1 has at most three."""
-    data = planted_data(users=11, items=30, per_user=22, levels=levels)
+    data = planted_data(users=11, items=50, per_user=36, levels=levels)
     rows = [(u, i, r) for u, i, r in rows_of(data.train) if u and i and (u > 1 or i < 4)]
     return replace(data, train=ratings_of(rows, len(data.users)))
 
@@ -79,7 +80,7 @@ def test_one_user_at_a_time_equals_the_naive_update(name, factors, levels):
 @pytest.mark.parametrize("name", FACTOR_MODELS)
 @pytest.mark.parametrize(
     ("batch_users", "stripes", "per_step", "held_out"),
-    [(4, 1, 8, False), (6, 3, 3, True), (3, 8, 8, False), (100, 2, 8, True)],
+    [(4, 1, 16, False), (6, 4, 3, True), (3, 8, 8, False), (100, 2, 7, True)],
 )
 def test_batches_follow_the_schedule(
     name, factors, levels, batch_users, stripes, per_step, held_out
@@ -92,7 +93,7 @@ def test_batches_follow_the_schedule(
     assert_follows(oracles.scheduled_epoch, model, splits)
 
 
-@pytest.mark.parametrize(("batch_users", "stripes"), [(1, 1), (4, 3), (100, 64)])
+@pytest.mark.parametrize(("batch_users", "stripes"), [(1, 1), (4, 4), (100, 64)])
 def test_a_plan_visits_every_rating_once(batch_users, stripes):
     data = uneven_data(5)
     plan = oracles.plan_of(started("ordrec", data, batch_users=batch_users, stripes=stripes), 0)
@@ -104,7 +105,7 @@ def test_a_plan_visits_every_rating_once(batch_users, stripes):
         for pair in oracles.dealt(plan, data.train, user, stripe)
     ]
     assert sorted(visited) == rows_of(data.train)
-    assert max(map(len, batches)) == plan.batch_users <= batch_users
+    assert max(map(len, batches)) == plan.schedule.batch_users <= batch_users
 
 
 @sizes

@@ -74,9 +74,9 @@ def test_probabilities_sum_to_one(name, levels, numeric):
     assert_allclose(prediction.expected, prediction.probabilities @ np.arange(1, levels + 1))
 
 
-@pytest.mark.parametrize("threads", [2, 5])
+@pytest.mark.parametrize("threads", [2, 4, 5])
 def test_threads_change_no_bit(name, threads):
-    parallel = {"stripes": 5, "batch_users": 30}
+    parallel = {"stripes": 8, "batch_users": 30}
     values = {key: value for key, value in parallel.items() if has_setting(name, key)}
     assert bits(train(name, threads=threads, **values)) == bits(train(name, threads=1, **values))
 

@@ -13,8 +13,8 @@ from ordrec_cli.errors import OrdrecError
 
 def available() -> list[str]:
     """The builds that run here, best last."""
-    has_avx2 = import_module(f"{__name__}.baseline").supports_avx2()
-    return ["baseline", "avx2"] if has_avx2 and find_spec(f"{__name__}.avx2") else ["baseline"]
+    names = import_module(f"{__name__}.baseline").instruction_sets()
+    return ["baseline", *(name for name in names if find_spec(f"{__name__}.{name}"))]
 
 
 def load(name: str) -> Any:

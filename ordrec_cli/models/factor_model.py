@@ -25,9 +25,9 @@ class FactorSettings(Settings):
     initial_stdev: float = Field(default=0.02, ge=0, le=100)
     scale_to_data: bool = True  # multiply item-side rates and factor penalties by `sparsity`
     held_out_pairs: bool = False  # count the pairs of validation and test in R(u)
-    ratings_per_step: int = Field(default=8, ge=1, le=8)
+    ratings_per_step: int = Field(default=16, ge=1, le=16)
     batch_users: int | None = Field(default=None, ge=1, le=schedule.MAX_BATCH_USERS)
-    stripes: int | None = Field(default=None, ge=1, le=schedule.MAX_STRIPES)
+    stripes: schedule.Stripes | None = None
 
     @property
     def steps(self) -> dict[str, Step]:

@@ -58,7 +58,7 @@ class OrdRec(FactorModel[OrdRecSettings]):
         self.log_gaps[:] = np.log(np.diff(thresholds))
 
     def kernel(self, decay: float) -> Any:
-        return _kernels.active.OrdrecEpoch(
+        return _kernels.active.UserGapsEpoch(
             self.first_threshold[0],
             self.log_gaps,
             self.settings.first_threshold.decayed(decay),

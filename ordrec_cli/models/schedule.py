@@ -5,12 +5,15 @@ of users, both of about equal ratings. Tasks that run together share no group an
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from ordrec_cli import _kernels
 from ordrec_cli.ratings import Array, Ratings
 
 MAX_STRIPES = 256
+Stripes = Literal[1, 2, 4, 8, 16, 32, 64, 128, 256]
 MAX_BATCH_USERS = 65_536
 
 
@@ -18,14 +21,11 @@ MAX_BATCH_USERS = 65_536
 class Plan:
     """One epoch's schedule, as the kernels read it."""
 
-    rated: Ratings
-    unrated: Ratings  # pairs that count in R(u) only
+    schedule: "Schedule"
     key: int  # of the epoch's random streams
     order: Array  # the users who have ratings
     reach: Array  # the number of pairs before each place in the order
     group_edges: Array  # places in the order: K groups for each batch, then the end
-    stripe_items: Array  # [stripe, (first item, one past the last)]
-    batch_users: int
     batch_pairs: int  # in the largest batch
 
 
@@ -33,12 +33,18 @@ class Schedule:
     def __init__(
         self, rated: Ratings, unrated: Ratings, item_counts: Array, batch_users: int, stripes: int
     ) -> None:
-        self.rated, self.unrated = rated, unrated
+        self.rated, self.unrated = rated, unrated  # the unrated pairs count in R(u) only
         self.users = np.flatnonzero(rated.counts).astype(np.int32)
         self.pairs = rated.counts + unrated.counts
         self.batch_users = min(batch_users, len(self.users))
         self.stripes = stripes
-        self.stripe_items = _cut_stripes(item_counts, stripes)
+        self.item_edges = _cut_items(item_counts, stripes)
+        self.rated_cuts = _kernels.active.cut_at(rated, self.item_edges)
+        self.unrated_cuts = _kernels.active.cut_at(unrated, self.item_edges)
+        # A thread takes neighbouring stripes. Item numbers often follow popularity, and rare items
+        # are slower to reach, so neighbours are ranges from far apart (in bit-reversed order).
+        spread = sorted(range(stripes), key=lambda stripe: f"{stripe:08b}"[::-1])
+        self.stripe_ranges = np.array(spread, dtype=np.int32)
 
     def plan(self, random: np.random.Generator) -> Plan:
         order = random.permutation(self.users)
@@ -51,26 +57,20 @@ class Schedule:
         )
         edges = np.searchsorted((reach[:-1] + reach[1:]) / 2, starts.ravel())
         return Plan(
-            rated=self.rated,
-            unrated=self.unrated,
+            schedule=self,
             key=int(random.integers(2**63)),
             order=order,
             reach=reach,
             group_edges=np.append(edges, len(order)).astype(np.int64),
-            stripe_items=self.stripe_items,
-            batch_users=self.batch_users,
             batch_pairs=int(sizes.max()),
         )
 
 
-def _cut_stripes(item_counts: Array, stripes: int) -> Array:
+def _cut_items(item_counts: Array, stripes: int) -> Array:
+    """The edges of ranges of items that have about equal ratings."""
     reach = np.cumsum(item_counts)
     cuts = np.searchsorted(reach - item_counts / 2, reach[-1] * np.arange(1, stripes) / stripes)
-    edges = np.concatenate([[0], cuts, [len(item_counts)]])
-    # A thread takes neighbouring stripes. Item numbers often follow popularity, and rare items
-    # are slower to reach, so neighbours are drawn from all over the range (bit-reversed order).
-    spread = sorted(range(stripes), key=lambda stripe: f"{stripe:08b}"[::-1])
-    return np.stack([edges[:-1], edges[1:]], axis=1)[spread].astype(np.int32)
+    return np.concatenate([[0], cuts, [len(item_counts)]]).astype(np.int32)
 
 
 def overlap(ratings: Ratings) -> float:
