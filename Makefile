@@ -7,7 +7,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
 SIMULATED := $(addprefix simulated-,netflix ymusic1 ymusic2)
 SCALE ?= 0.001
 
-.PHONY: demo test lint simulated $(SIMULATED) clean
+.PHONY: demo test lint simulated $(SIMULATED) bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/ordrec reproduce movielens-small
@@ -29,6 +29,10 @@ $(SIMULATED): simulated-%: $(VENV)/.dev
 	$(BIN)/ordrec simulate $* -o out/$@/raw --scale $(SCALE)
 	$(BIN)/ordrec reproduce $* --data out/$@/raw --out out/$@ --factors 10,20
 	$(BIN)/python tests/check_simulated.py out/$@
+
+# make bench LIBMF=PATH/TO/mf-train
+bench: $(VENV)/.demo
+	$(BIN)/python benchmarks/speed.py $(LIBMF)
 
 clean:
 	rm -rf $(VENV) build dist out *.egg-info ordrec_cli/_kernels/*.so

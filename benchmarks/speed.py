@@ -70,7 +70,7 @@ def measure(program: Path, name: str) -> None:
         contenders["ordrec, a tenth"] = epochs_of(started_model(tenth), THREADS)
         for model in ("ordrec", "svdpp"):
             contenders[f"{model}, one thread"] = epochs_of(started_model(data, model=model), 1)
-        for model in ("multimf", "rbm"):
+        for model in ("multimf", "rbm") if len(data.scale) == 5 else ():
             contenders[f"{model} 50"] = epochs_of(started_model(data, model=model), THREADS)
         seconds = take_turns(contenders, ROUNDS)
 
@@ -78,6 +78,7 @@ def measure(program: Path, name: str) -> None:
     rows = [
         [title.replace("LIBMF", libmf.title(program)), spread(ratios(seconds[a], seconds[b]), 2)]
         for title, a, b in MEASURES
+        if a in seconds
     ]
     rows += [
         [f"Million ratings a second, {key}", spread([len(data.train) / t / 1e6 for t in times], 1)]

@@ -5,3 +5,5 @@ data:
   split: random:0.1,0.2
 confidence:
   margin: 2  # two of eleven levels match the paper's one star
+search:
+  max_trials: 100

@@ -60,4 +60,8 @@ cdef class Batches(Work):
         for batch in range((edges.shape[0] - 1) // self.stripes):
             self.groups = &edges[batch * self.stripes]
             self.run_phases(phases, tasks, threads)
+            self.end_batch()
         return 0
+
+    cdef void end_batch(self) noexcept:
+        pass

@@ -11,26 +11,36 @@ cdef struct Cell:  # one user's entries in one stripe: rated ones, then unrated 
     int32_t rated_end
     int32_t end
 
+cdef struct Hand:  # a batch's cells and their entries, ordered by stripe, then user
+    Py_ssize_t users
+    Cell* cells
+    int32_t* items
+    uint8_t* levels
+
 
 cdef class DealtBatches(Batches):
-    """Cells and their entries are ordered by stripe, then user."""
-
-    cdef object buffers
-    cdef int32_t* items
-    cdef uint8_t* levels
-    cdef Cell* cells
+    cdef list buffers
+    cdef Hand hand, last_hand
     cdef Py_ssize_t batch_users, rated_count, per_step
 
     cdef int follow(self, plan) except -1:
         Batches.follow(self, plan)
         self.batch_users, self.rated_count = plan.schedule.batch_users, len(plan.schedule.rated)
-        size = plan.batch_pairs + SLACK * self.stripes
+        self.buffers = []
+        self.hand, self.last_hand = self.empty_hand(), self.empty_hand()
+        return 0
+
+    cdef Hand empty_hand(self) except *:
+        size = self.plan.batch_pairs + SLACK * self.stripes
+        cdef int32_t[:, ::1] cells = np.zeros((self.batch_users * self.stripes, 3), np.int32)
         cdef int32_t[::1] items = np.zeros(size, np.int32)
         cdef uint8_t[::1] levels = np.zeros(size, np.uint8)
-        cdef int32_t[:, ::1] cells = np.zeros((self.batch_users * self.stripes, 3), np.int32)
-        self.buffers = items, levels, cells
-        self.items, self.levels, self.cells = &items[0], &levels[0], <Cell*>&cells[0, 0]
-        return 0
+        self.buffers += [cells, items, levels]
+        return Hand(0, <Cell*>&cells[0, 0], &items[0], &levels[0])
+
+    cdef void end_batch(self) noexcept:
+        self.hand.users = self.groups[self.stripes] - self.groups[0]
+        self.hand, self.last_hand = self.last_hand, self.hand
 
     @cython.final
     cdef void deal(self, Py_ssize_t first_stripe, Py_ssize_t stripes) noexcept nogil:
@@ -69,14 +79,14 @@ cdef class DealtBatches(Batches):
                     self.copy(at + count - cut, first, cut)
                 else:
                     self.copy(at, first, count)
-                cell = self.cells + (first_stripe + k) * self.batch_users + slot
+                cell = self.hand.cells + (first_stripe + k) * self.batch_users + slot
                 cell.start, cell.rated_end = at, at + count
                 at += count
                 if self.unrated.items != NULL:
                     for n in range(
                         self.unrated_cuts[user, ranges[k]], self.unrated_cuts[user, ranges[k] + 1]
                     ):
-                        self.items[at] = self.unrated.items[self.unrated.offsets[user] + n]
+                        self.hand.items[at] = self.unrated.items[self.unrated.offsets[user] + n]
                         at += 1
                 cell.end = ends[k] = at
 
@@ -85,12 +95,12 @@ cdef class DealtBatches(Batches):
         """Whole vectors are much faster than exact lengths. Later cells overwrite the excess."""
         cdef Py_ssize_t n = 0
         if first + count + LANES > self.rated_count:
-            memcpy(self.items + at, self.rated.items + first, 4 * count)
-            memcpy(self.levels + at, self.rated.levels + first, count)
+            memcpy(self.hand.items + at, self.rated.items + first, 4 * count)
+            memcpy(self.hand.levels + at, self.rated.levels + first, count)
             return
         while True:
-            memcpy(self.items + at + n, self.rated.items + first + n, 4 * LANES)
-            memcpy(self.levels + at + n, self.rated.levels + first + n, LANES)
+            memcpy(self.hand.items + at + n, self.rated.items + first + n, 4 * LANES)
+            memcpy(self.hand.levels + at + n, self.rated.levels + first + n, LANES)
             n += LANES
             if n >= count:
                 return

@@ -60,18 +60,20 @@ cdef class FactorEpoch(DealtBatches):
         # One task per thread needs the fewest barriers, but only a power of two can be had.
         cdef Py_ssize_t tasks = threads if self.stripes % threads == 0 else self.stripes
         self.share = self.stripes // tasks
-        self.run_batches(tasks + 2, tasks, threads)
+        self.run_batches(1 + tasks, tasks, threads)
+        self.groups = NULL  # all that is left is the last batch's scatter
+        self.run_phases(1, tasks, threads)
 
     cdef void do(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t stripe, first = task * self.share, turn = (phase - 1) * self.share
-        if phase == 0:
-            self.deal(first, self.share)
-            self.gather(first, self.share, first)
-        elif turn < self.stripes:
-            self.meet(first, turn, self.share)
-        else:
+        cdef Py_ssize_t stripe, first = task * self.share
+        if self.groups == NULL:
             for stripe in range(first, first + self.share):
                 self.scatter(stripe)
+        elif phase == 0:
+            self.deal(first, self.share)
+            self.gather(first, self.share, first)
+        else:
+            self.meet(first, (phase - 1) * self.share, self.share)
 
     @cython.final
     cdef void meet(self, Py_ssize_t stripe, Py_ssize_t turn, Py_ssize_t size) noexcept nogil:
@@ -103,14 +105,15 @@ cdef class FactorEpoch(DealtBatches):
         """
         cdef Py_ssize_t n, width = self.width, batch = self.groups[self.stripes] - self.groups[0]
         cdef const float* table = &self.implicit_factors[0, 0]
-        cdef const Cell* cells = self.cells + stripe * self.batch_users
-        cdef const int32_t* items = self.items
+        cdef const Cell* cells = self.hand.cells + stripe * self.batch_users
+        cdef const int32_t* items = self.hand.items
         cdef float* totals = &self.partial_sums[into, 0, 0]
         if size > 1:
             self.gather(stripe, size // 2, into)
             self.gather(stripe + size // 2, size // 2, into + 1)
             add_row(totals, &self.partial_sums[into + 1, 0, 0], batch * width)
             return
+        self.scatter(stripe)  # put off until now, since it brings the same rows into the cache
         for n in range(batch):
             prefetch(items + cells[n].end + SLACK)
             sum_rows(
@@ -155,20 +158,20 @@ cdef class FactorEpoch(DealtBatches):
         cdef const float* rates = &self.rates[0, 0]
         cdef float* v = &self.scratch[stripe, 0]
         cdef Py_ssize_t first = self.groups[group] - self.groups[0]
-        cdef const Cell* cell = self.cells + stripe * self.batch_users + first
+        cdef const Cell* cell = self.hand.cells + stripe * self.batch_users + first
         cdef Py_ssize_t place, at, c, row, slot_size = self.slots.shape[1]
         cdef float* slot = &self.slots[0, 0] + first * slot_size
         cdef Step step
         step.scores = v + width
         for place in range(self.groups[group], self.groups[group + 1]):
             prefetch_row(slot + slot_size, slot_size)
-            prefetch(self.items + cell.end + 2 * LANES)
-            prefetch(self.levels + cell.end + 2 * LANES)
+            prefetch(self.hand.items + cell.end + SLACK)
+            prefetch(self.hand.levels + cell.end + SLACK)
             step.state = slot + SLOT_ROWS * width + LANES
             at = cell.start
             while at < cell.rated_end:
                 step.count = min(self.per_step, cell.rated_end - at)
-                step.items, step.levels = self.items + at, self.levels + at
+                step.items, step.levels = self.hand.items + at, self.hand.levels + at
                 for c in range(0, width, LANES):
                     v_store(v + c, v_add(v_load(slot + c), v_load(slot + IMPLICIT * width + c)))
                 for row in range(rows):
@@ -204,12 +207,12 @@ cdef class FactorEpoch(DealtBatches):
 
     @cython.final
     cdef void scatter(self, Py_ssize_t stripe) noexcept nogil:
-        """x_j = d·x_j + the user's change: what a step on every x_j for every rating adds up to."""
+        """For the last batch, x_j = d·x_j + the user's change: a step per rating, added up."""
         cdef float* table = &self.implicit_factors[0, 0]
-        cdef const int32_t* items = self.items
-        cdef const Cell* cell = self.cells + stripe * self.batch_users
+        cdef const int32_t* items = self.last_hand.items
+        cdef const Cell* cell = self.last_hand.cells + stripe * self.batch_users
         cdef Py_ssize_t slot, width = self.width
-        for slot in range(self.groups[self.stripes] - self.groups[0]):
+        for slot in range(self.last_hand.users):
             prefetch(items + cell.end + SLACK)
             blend_rows(
                 table, items + cell.start, cell.end - cell.start,
@@ -247,7 +250,7 @@ cdef inline void take_step(
         for row in range(rows):
             gradients, at = step.scores + row * LANES, row * width + c
             for n in range(count):
-                q, later = table + at + items[n] * size, table + at + items[n + LANES] * size
+                q, later = table + at + items[n] * size, table + at + items[n + AHEAD] * size
                 gradient = v_fill(gradients[n])
                 for k in range(BLOCK):
                     if k == 0 or k * LANES < width - c:

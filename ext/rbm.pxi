@@ -149,7 +149,6 @@ cdef class RbmEpoch(Batches):
     cdef void move_items(self, Py_ssize_t stripe) noexcept nogil:
         cdef int32_t item
         cdef Py_ssize_t place, user, n, at, shift, count = 0
-        cdef Py_ssize_t item_size = self.machine.levels * self.machine.width
         cdef Visit* visits = <Visit*>&self.visits[0, 0]
         cdef int32_t* touched = &self.touched[self.item_edges[stripe]]
         for place in range(self.groups[0], self.groups[self.stripes]):
@@ -169,13 +168,10 @@ cdef class RbmEpoch(Batches):
                 )
                 self.last_visit[item] = at
         for n in range(count):
-            item = touched[min(n + 2, count - 1)]
-            prefetch_row(self.machine.weights + item * item_size, item_size)
-            prefetch_row(&self.velocity[item, 0, 0], item_size)
-            self.move_item(touched[n], &self.scratch[stripe, 0, 0])
+            self.move_item(touched[n], touched[min(n + 4, count - 1)], &self.scratch[stripe, 0, 0])
 
     @cython.final
-    cdef void move_item(self, int32_t item, float* gradient) noexcept nogil:
+    cdef void move_item(self, int32_t item, int32_t later, float* gradient) noexcept nogil:
         """velocity = momentum·velocity + η·(Σ (data − dream)/√n − λ·W);  W += velocity
 
         Dividing by the root of the item's n ratings in the batch gives every item the same noise
@@ -188,7 +184,10 @@ cdef class RbmEpoch(Batches):
         cdef const float* hidden
         cdef float* dreamed
         cdef const Visit* visit
-        cdef vec rate, shrink, weight, speed, momentum = v_fill(self.momentum)
+        cdef const float* rates = &self.rate[0]
+        cdef const float* shrinks = &self.shrink[0]
+        cdef Py_ssize_t levels = self.machine.levels, ahead = (later - item) * levels * width
+        cdef vec scale, rate, shrink, weight, speed, momentum = v_fill(self.momentum)
         self.last_visit[item] = -1
         while at >= 0:
             visit = <Visit*>&self.visits[at, 0]
@@ -198,11 +197,13 @@ cdef class RbmEpoch(Batches):
             for c in range(0, width, LANES):
                 v_store(dreamed + c, v_sub(v_load(dreamed + c), v_load(hidden + width + c)))
             at, count = visit.earlier, count + 1
-        for c in range(0, width, LANES):
-            rate = v_mul(v_load(&self.rate[c]), v_fill(1.0 / sqrt(count)))
-            shrink = v_load(&self.shrink[c])
-            for level in range(self.machine.levels):
+        scale = v_fill(1.0 / sqrt(count))
+        for level in range(levels):
+            for c in range(0, width, LANES):
                 lane = level * width + c
+                prefetch(weights + ahead + lane)
+                prefetch(velocity + ahead + lane)
+                rate, shrink = v_mul(v_load(rates + c), scale), v_load(shrinks + c)
                 weight = v_load(weights + lane)
                 speed = v_sub(v_mul(rate, v_load(gradient + lane)), v_mul(shrink, weight))
                 speed = v_fma(momentum, v_load(velocity + lane), speed)

@@ -7,7 +7,7 @@ DEF BLOCK_LANES = BLOCK * LANES
 DEF QUAD = 4  # dot products that are summed together
 
 cdef enum:
-    AHEAD = 12  # how many ratings before its use a row is prefetched
+    AHEAD = 28  # how many ratings before its use a row is prefetched
     MAX_WIDTH = 2048
 
 
@@ -62,18 +62,25 @@ cdef inline void sum_rows(
     cdef const float* row
     cdef const float* later
     cdef Py_ssize_t c, n, k
-    for c in range(0, width, BLOCK_LANES):
-        for k in range(BLOCK):
-            sums[k] = v_fill(0.0)
+    if width > BLOCK_LANES:  # memory delivers a long row fastest in one piece
+        clear_row(total, width)
         for n in range(count):
-            row, later = table + c + numbers[n] * width, table + c + numbers[n + ahead] * width
-            for k in range(BLOCK):
-                if k == 0 or k * LANES < width - c:
-                    prefetch(later + k * LANES)
-                    sums[k] = v_add(sums[k], v_load(row + k * LANES))
+            row, later = table + numbers[n] * width, table + numbers[n + ahead // 2] * width
+            for c in range(0, width, LANES):
+                prefetch(later + c)
+                v_store(total + c, v_add(v_load(total + c), v_load(row + c)))
+        return
+    for k in range(BLOCK):
+        sums[k] = v_fill(0.0)
+    for n in range(count):
+        row, later = table + numbers[n] * width, table + numbers[n + ahead] * width
         for k in range(BLOCK):
-            if k == 0 or k * LANES < width - c:
-                v_store(total + c + k * LANES, sums[k])
+            if k == 0 or k * LANES < width:
+                prefetch(later + k * LANES)
+                sums[k] = v_add(sums[k], v_load(row + k * LANES))
+    for k in range(BLOCK):
+        if k == 0 or k * LANES < width:
+            v_store(total + k * LANES, sums[k])
 
 
 cdef inline void blend_rows(
@@ -81,20 +88,15 @@ cdef inline void blend_rows(
     Py_ssize_t width,
 ) noexcept nogil:
     """table[numbers[n]] = keep·table[numbers[n]] + addend. AHEAD more numbers must be readable."""
-    cdef vec[BLOCK] parts
     cdef vec factor = v_fill(keep)
     cdef float* row
     cdef const float* later
-    cdef Py_ssize_t c, n, k
-    for c in range(0, width, BLOCK_LANES):
-        for k in range(BLOCK):
-            parts[k] = v_load(addend + min(c + k * LANES, width - LANES))
-        for n in range(count):
-            row, later = table + c + numbers[n] * width, table + c + numbers[n + AHEAD] * width
-            for k in range(BLOCK):
-                if k == 0 or k * LANES < width - c:
-                    prefetch(later + k * LANES)
-                    v_store(row + k * LANES, v_fma(factor, v_load(row + k * LANES), parts[k]))
+    cdef Py_ssize_t c, n, ahead = AHEAD if width <= BLOCK_LANES else AHEAD // 2
+    for n in range(count):
+        row, later = table + numbers[n] * width, table + numbers[n + ahead] * width
+        for c in range(0, width, LANES):
+            prefetch(later + c)
+            v_store(row + c, v_fma(factor, v_load(row + c), v_load(addend + c)))
 
 
 cdef inline void dot_rows(

@@ -151,10 +151,11 @@ static inline vec v_first(int count) {
     return v_load(ones_then_zeros + 16 - count);
 }
 
+/* Into the second-level cache: the first has too few slots for misses, and too little room. */
 #if defined(__GNUC__)
-#define prefetch(address) __builtin_prefetch(address)
+#define prefetch(address) __builtin_prefetch(address, 0, 2)
 #elif defined(ORDREC_X86)
-#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
 #else
 #define prefetch(address) ((void)0)
 #endif

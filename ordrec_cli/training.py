@@ -187,7 +187,9 @@ def validation_score(model: Model[Any], validation: Ratings, metric: str, thread
 
 
 def _check_sound(run: Run) -> None:
-    learned = [array for array in run.model.parameters.values() if array.dtype == np.float32]
+    # The padded arrays behind the views are several times quicker to scan.
+    stores = [one if one.base is None else one.base for one in run.model.parameters.values()]
+    learned = {id(store): store for store in stores if store.dtype == np.float32}.values()
     if all(array.min(initial=0) > -RUNAWAY and array.max(initial=0) < RUNAWAY for array in learned):
         return
     raise DivergedError(

@@ -7,9 +7,10 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from functools import cache
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment.tasks import Result, Task
@@ -41,9 +42,12 @@ class Executor(ABC):
         pass
 
 
+_libraries = cache(ThreadpoolController)  # finding them takes longer than a small trial
+
+
 def run_task(task: Task[Any], threads: int) -> tuple[str, Any]:
     # One thread for BLAS, whose sums would otherwise round by the thread count.
-    with threadpool_limits(1, "blas"):
+    with _libraries().limit(limits=1, user_api="blas"):
         return task.key, task.run(threads)
 
 

@@ -91,7 +91,7 @@ def choose_batch(ratings: Ratings) -> int:
     also stays a small part of the data.
     """
     users = np.count_nonzero(ratings.counts)
-    return int(np.clip(min(24 / max(overlap(ratings), 1e-6), users / 64), 1, 1024))
+    return int(np.clip(min(24 / max(overlap(ratings), 1e-6), users / 64), 1, 2048))
 
 
 def choose_stripes(ratings: Ratings, batch_users: int) -> int:

@@ -1,0 +1,80 @@
+"""The paper's sizes, on simulated ratings, with the shipped configs' settings.
+
+    python benchmarks/full_size.py netflix              SVD++ and OrdRec to convergence, at f = 50
+    python benchmarks/full_size.py ymusic2 [MODEL:F...] one epoch of each cell of Table 5
+
+The simulated data is kept in out/full-size, and takes 2 GB.
+"""
+
+import json
+import math
+import sys
+from itertools import product
+from pathlib import Path
+
+import yaml
+from timing import epochs_of, run_ordrec
+
+from ordrec_cli import machine, training
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.evaluation import evaluate
+from ordrec_cli.experiment.config import find_config, load_experiment
+from ordrec_cli.models import PAPER_MODELS
+from ordrec_cli.simulation import simulate_dataset
+from ordrec_cli.simulation.planted import PlantedModel, planted_losses
+from ordrec_cli.simulation.profiles import scaled_profile
+from ordrec_cli.store.data import load_data, save_data
+from ordrec_cli.store.model import load_model
+
+FOLDER = Path("out/full-size")
+
+
+def data_file(name: str) -> Path:
+    if not (path := FOLDER / f"{name}.h5").exists():
+        save_data(simulate_dataset(name, 1), path)
+    return path
+
+
+def converge() -> None:
+    path, experiment = data_file("netflix"), load_experiment(find_config("netflix"))
+    planted = PlantedModel(scaled_profile("netflix", 1), 0)
+    losses = sum(planted_losses(block.parts[2], block.thresholds) for block in planted.blocks())
+    squares, nll = losses / planted.profile.size.test
+    print(json.dumps({"model": "planted", "rmse": math.sqrt(squares), "nll": nll}), flush=True)
+    for row in ("ordrec", "svdpp"):
+        config, output = FOLDER / f"{row}.yaml", FOLDER / "model.h5"
+        config.write_text(yaml.safe_dump(experiment.settings(row, 50).model_dump()))
+        seconds, peak = run_ordrec("train", path, "--config", config, "-o", output)
+        trained = load_model(output)
+        found = {
+            "model": row,
+            **evaluate(trained, load_data(path)).metrics,
+            "epochs": trained.history.epochs,
+            "seconds_per_epoch": trained.history.seconds_per_epoch,
+            "seconds": seconds,
+            "peak_gb": peak / 1e9,
+        }
+        print(json.dumps(found), flush=True)
+
+
+def time_cells(cells: list[list[str]]) -> None:
+    data, experiment = load_data(data_file("ymusic2")), load_experiment(find_config("ymusic2"))
+    for row, factors in cells or product(PAPER_MODELS, experiment.factors):
+        settings = experiment.settings(row, int(factors))
+        try:
+            training.check_trainable(data, settings)
+        except OrdrecError as error:
+            print(error, flush=True)
+            continue
+        seconds = epochs_of(training.started_model(data, settings, "train"), machine.cores())()
+        print(f"{row}, f = {factors}: {seconds:.1f} s", flush=True)
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["netflix"]:
+            converge()
+        case ["ymusic2", *cells]:
+            time_cells([cell.split(":") for cell in cells])
+        case _:
+            sys.exit(__doc__)
