@@ -1,21 +1,5 @@
 # An epoch in batches of users, as planned by ordrec_cli.models.schedule. Knows no model.
 
-cdef struct Pairs:  # user u's items are items[offsets[u]:offsets[u + 1]], in rising order
-    const int64_t* offsets
-    const int32_t* items
-    const uint8_t* levels
-
-
-cdef Pairs pairs_of(ratings) except *:
-    """Pointers into a Ratings, which the caller must keep alive."""
-    cdef const int64_t[::1] offsets = ratings.offsets
-    cdef const int32_t[::1] items = ratings.items
-    cdef const uint8_t[::1] levels = ratings.levels
-    if items.shape[0] == 0:
-        return Pairs(&offsets[0], NULL, NULL)
-    return Pairs(&offsets[0], &items[0], &levels[0])
-
-
 def cut_at(ratings, const int32_t[::1] edges):
     """[user, k]: how many of the user's items come before the item edges[k]."""
     cdef Pairs pairs = pairs_of(ratings)

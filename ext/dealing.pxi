@@ -22,11 +22,12 @@ cdef class DealtBatches(Batches):
     cdef list buffers
     cdef Hand hand, last_hand
     cdef Py_ssize_t batch_users, rated_count, per_step
+    cdef bint rotate
 
     cdef int follow(self, plan) except -1:
         Batches.follow(self, plan)
         self.batch_users, self.rated_count = plan.schedule.batch_users, len(plan.schedule.rated)
-        self.buffers = []
+        self.buffers, self.rotate = [], plan.rotate
         self.hand, self.last_hand = self.empty_hand(), self.empty_hand()
         return 0
 
@@ -72,7 +73,7 @@ cdef class DealtBatches(Batches):
                 prefetch(self.rated.levels + first)
                 first = self.rated.offsets[user] + cuts[ranges[k]]
                 at, count, cut = ends[k], cuts[ranges[k] + 1] - cuts[ranges[k]], 0
-                if count > self.per_step:
+                if count > self.per_step and self.rotate:
                     stream = start_stream(self.key, user * self.stripes + first_stripe + k)
                     cut = next_below(&stream, count)
                     self.copy(at, first + cut, count - cut)

@@ -5,6 +5,8 @@
 
 from libc.math cimport sqrt
 
+cdef float MAX_REPEATS = 3  # see `find_excess`
+
 cdef enum:  # rows of the `rates` array, which has one column per lane
     ITEM_RATE, ITEM_KEEP, USER_RATE, USER_SHRINK, IMPLICIT_RATE, IMPLICIT_SHRINK
 
@@ -12,7 +14,7 @@ cdef enum:  # a user's slot has these rows, then the head, then the state
     EXPLICIT, IMPLICIT, SLOT_ROWS
 
 cdef enum:  # floats in the head
-    DECAY, NORM
+    DECAY, NORM, COMMONNESS
 
 cdef struct Step:  # up to LANES ratings of one user, scored together
     Py_ssize_t count
@@ -24,16 +26,17 @@ cdef struct Step:  # up to LANES ratings of one user, scored together
 
 
 cdef class FactorEpoch(DealtBatches):
-    cdef float[:, ::1] user_factors, implicit_factors, user_terms
+    cdef float[:, ::1] user_factors, implicit_factors, user_terms, item_terms
     cdef float[:, :, ::1] item_rows
     cdef const float[:, ::1] rates
+    cdef const float[::1] commonness
     cdef Py_ssize_t width, rows, extra_state
     cdef Py_ssize_t share  # the stripes, and the groups, of one task
 
     # For the current batch
     cdef float[:, :, ::1] partial_sums  # per cell
     cdef float[:, ::1] slots, first_z  # per user
-    cdef float[:, ::1] scratch  # per stripe: v, then the scores
+    cdef float[:, ::1] scratch  # per stripe: v, the excess, then the scores
 
     cdef void begin(self, float* state) noexcept nogil:
         pass
@@ -48,15 +51,16 @@ cdef class FactorEpoch(DealtBatches):
         """Update the arrays of `factors` (a models.factor_model.Factors) in place."""
         self.follow(plan)
         self.user_factors, self.implicit_factors = factors.users, factors.implicit
-        self.item_rows, self.user_terms = factors.items, factors.user_terms
+        self.user_terms, self.item_terms = factors.user_terms, factors.item_terms
+        self.item_rows = factors.items
         self.rows, self.width = self.item_rows.shape[1], self.item_rows.shape[2]
-        self.rates, self.per_step = rates, per_step
+        self.rates, self.per_step, self.commonness = rates, per_step, plan.schedule.commonness
 
         state = round_up(self.user_terms.shape[1], LANES) + self.extra_state
         self.partial_sums = aligned_zeros(self.stripes, self.batch_users, self.width)
         self.slots = aligned_zeros(self.batch_users, SLOT_ROWS * self.width + LANES + state)
         self.first_z = aligned_zeros(self.batch_users, self.width)
-        self.scratch = aligned_zeros(self.stripes, self.width + (self.rows + 4) * LANES)
+        self.scratch = aligned_zeros(self.stripes, 2 * self.width + (self.rows + 4) * LANES)
         # One task per thread needs the fewest barriers, but only a power of two can be had.
         cdef Py_ssize_t tasks = threads if self.stripes % threads == 0 else self.stripes
         self.share = self.stripes // tasks
@@ -66,6 +70,8 @@ cdef class FactorEpoch(DealtBatches):
 
     cdef void do(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t stripe, first = task * self.share
+        if phase == 0:
+            self.find_excess(first)
         if self.groups == NULL:
             for stripe in range(first, first + self.share):
                 self.scatter(stripe)
@@ -137,7 +143,7 @@ cdef class FactorEpoch(DealtBatches):
             prefetch(&self.user_terms[later, 0])
             slot = &self.slots[place - self.groups[0], 0]
             head = slot + SLOT_ROWS * width
-            head[<int>DECAY] = 1
+            head[<int>DECAY], head[<int>COMMONNESS] = 1, self.commonness[user]
             head[<int>NORM] = 1 / sqrt(self.reach[place + 1] - self.reach[place])
             parts = &self.partial_sums[0, place - self.groups[0], 0]
             for c in range(0, width, LANES):
@@ -162,7 +168,7 @@ cdef class FactorEpoch(DealtBatches):
         cdef Py_ssize_t place, at, c, row, slot_size = self.slots.shape[1]
         cdef float* slot = &self.slots[0, 0] + first * slot_size
         cdef Step step
-        step.scores = v + width
+        step.scores = v + 2 * width
         for place in range(self.groups[group], self.groups[group + 1]):
             prefetch_row(slot + slot_size, slot_size)
             prefetch(self.hand.items + cell.end + SLACK)
@@ -206,17 +212,51 @@ cdef class FactorEpoch(DealtBatches):
                 self.user_terms[user, c] = head[LANES + c]
 
     @cython.final
+    cdef void find_excess(self, Py_ssize_t stripe) noexcept nogil:
+        """The last batch's users all corrected the same stale error in what their z have in common.
+
+        With w their commonness, that correction counts λ = Σ w² times over, and would overshoot.
+        Taking w_u·(1 − MAX_REPEATS/λ)·Σ w·Δz/λ from each user's Δz limits that count.
+        """
+        cdef Py_ssize_t slot, c, width = self.width
+        cdef float* excess = &self.scratch[stripe, width]
+        cdef const float* head
+        cdef float repeats = 0
+        cdef vec weight
+        clear_row(excess, width)
+        for slot in range(self.last_hand.users):
+            head = &self.slots[slot, SLOT_ROWS * width]
+            repeats += head[<int>COMMONNESS] * head[<int>COMMONNESS]
+            weight = v_fill(head[<int>COMMONNESS] / head[<int>NORM])
+            for c in range(0, width, LANES):
+                v_store(
+                    excess + c, v_fma(weight, v_load(&self.first_z[slot, c]), v_load(excess + c))
+                )
+        weight = v_fill((1 - MAX_REPEATS / repeats) / repeats if repeats > MAX_REPEATS else 0)
+        for c in range(0, width, LANES):
+            v_store(excess + c, v_mul(weight, v_load(excess + c)))
+
+    @cython.final
     cdef void scatter(self, Py_ssize_t stripe) noexcept nogil:
         """For the last batch, x_j = d·x_j + the user's change: a step per rating, added up."""
         cdef float* table = &self.implicit_factors[0, 0]
         cdef const int32_t* items = self.last_hand.items
         cdef const Cell* cell = self.last_hand.cells + stripe * self.batch_users
-        cdef Py_ssize_t slot, width = self.width
+        cdef Py_ssize_t slot, c, width = self.width
+        cdef float* change = &self.scratch[stripe, 0]
+        cdef const float* excess = &self.scratch[stripe - stripe % self.share, width]
+        cdef const float* head
+        cdef vec weight
         for slot in range(self.last_hand.users):
             prefetch(items + cell.end + SLACK)
+            head = &self.slots[slot, SLOT_ROWS * width]
+            weight = v_fill(-head[<int>COMMONNESS] * head[<int>NORM])
+            for c in range(0, width, LANES):
+                v_store(
+                    change + c, v_fma(weight, v_load(excess + c), v_load(&self.first_z[slot, c]))
+                )
             blend_rows(
-                table, items + cell.start, cell.end - cell.start,
-                self.slots[slot, SLOT_ROWS * width + DECAY], &self.first_z[slot, 0], width,
+                table, items + cell.start, cell.end - cell.start, head[<int>DECAY], change, width
             )
             cell += 1
 

@@ -3,10 +3,9 @@
 # Levels count from 0 here. Level r lies between bounds r and r + 1, and lane r of a row of gaps is
 # its width. The lowest and highest levels have no gap, so their lanes hold zero.
 
-from libc.math cimport exp
-
 cdef enum:
     MAX_LEVELS = 101
+    MAX_SPAN = 112  # that many, in whole vectors
 
 cdef enum:  # rows of a user's state, after which come a spare bound and the ratings tallied
     TERMS, TALLY, PUSHES, GAPS, BOUNDS, STATE_ROWS
@@ -73,12 +72,11 @@ cdef class OrdinalEpoch(FactorEpoch):
 
     @cython.final
     cdef inline void step_gaps(
-        self, float* offsets, vec gradient, float count, Py_ssize_t c
+        self, float* offsets, vec gradient, float count, Rate rate, Py_ssize_t c
     ) noexcept nogil:
         cdef vec value = v_load(offsets + c)
-        gradient = v_fma(v_fill(-count * self.gap_rate.penalty), value, gradient)
-        gradient = v_mul(gradient, self.has_gap(c))
-        v_store(offsets + c, v_fma(v_fill(self.gap_rate.rate), gradient, value))
+        gradient = v_mul(v_fma(v_fill(-count * rate.penalty), value, gradient), self.has_gap(c))
+        v_store(offsets + c, v_fma(v_fill(rate.rate), gradient, value))
 
 
 cdef class UserGapsEpoch(OrdinalEpoch):
@@ -138,49 +136,66 @@ cdef class UserGapsEpoch(OrdinalEpoch):
         cdef vec gradient
         for c in range(0, span, LANES):
             gradient = v_mul(v_load(state + GAPS * span + c), v_load(state + TALLY * span + c))
-            self.step_gaps(state, gradient, state[STATE_ROWS * span + 1], c)
+            self.step_gaps(state, gradient, state[STATE_ROWS * span + 1], self.gap_rate, c)
 
 
-cdef class _OrdinalProbabilities(Loop):
-    cdef const double[::1] scores
-    cdef const int32_t[::1] users
-    cdef const double[::1] log_gaps
-    cdef const float[:, ::1] user_terms
-    cdef double first_threshold
-    cdef double[:, ::1] out
+cdef class PairGapsEpoch(OrdinalEpoch):
+    """Gaps that depend on the item, and so are worked out for each rating.
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        """P(r) = σ(t_r − y)·σ(y − t_{r-1})·(1 − exp(−Δ)): no difference of near-equal numbers."""
-        cdef Py_ssize_t n, m, user = -1, levels = self.out.shape[1]
-        cdef double[MAX_LEVELS] thresholds, shares, falls
-        cdef double gap, odds = 0, above, below
-        shares[0] = 1
-        for n in range(first, last):
-            if self.users[n] != user:
-                user = self.users[n]
-                thresholds[0] = self.first_threshold + self.user_terms[user, 0]
-                for m in range(levels - 2):
-                    gap = self.log_gaps[m] + self.user_terms[user, 1 + m]
-                    gap = exp(min(max(gap, MIN_LOG_GAP), MAX_LOG_GAP))
-                    thresholds[m + 1], falls[m + 1] = thresholds[m] + gap, exp(-gap)
-                    shares[m + 1] = 1 - falls[m + 1]
-            above = 1
-            for m in range(levels - 1):
-                if m and 1e-100 < odds < 1e100:  # saves an exp
-                    odds *= falls[m]
+    Δ = exp(β + β_u + β_i) (eq. 14), or with `additive`, (exp(β + β_u) + exp(β + β_i))/2 (eq. 15).
+    """
+
+    cdef Rate item_gap_rate
+    cdef bint additive
+    cdef const float[:, ::1] bases  # by level: its lower and its upper bound, before any gaps
+
+    def __init__(
+        self, first_threshold, log_gaps, first_rate, gap_rate, Rate item_gap_rate, bint additive
+    ):
+        super().__init__(first_threshold, log_gaps, first_rate, gap_rate)
+        self.item_gap_rate, self.additive = item_gap_rate, additive
+        inner = [first_threshold] * (self.level_count - 1)
+        self.bases = padded([[-FAR, *inner], [*inner, FAR]])
+        self.extra_state = self.span - round_up(self.level_count - 1, LANES)
+
+    cdef void respond(self, Step* step) noexcept nogil:
+        cdef float[LANES][2][MAX_SPAN] slopes  # per rating: ∂Δ/∂β_u and ∂Δ/∂β_i
+        cdef float[LANES] below, own
+        cdef Py_ssize_t k, c, span = self.span
+        cdef vec users, items, gap, lower, width, gradient, total
+        clear_row(below, LANES)
+        clear_row(own, LANES)
+        for k in range(step.count):
+            lower = width = v_fill(0.0)
+            for c in range(0, span, LANES):
+                users = v_add(v_load(&self.log_gaps[c]), v_load(step.state + c))
+                items = v_load(&self.item_terms[step.items[k], c])
+                if self.additive:
+                    users = v_mul(v_fill(0.5), v_gap(users))
+                    items = v_mul(v_fill(0.5), v_gap(v_add(v_load(&self.log_gaps[c]), items)))
+                    gap = v_add(users, items)
                 else:
-                    odds = exp(min(max(self.scores[n] - thresholds[m], -300.0), 300.0))
-                below = 1 / (1 + odds)
-                self.out[n, m] = below * above * shares[m]
-                above = odds * below
-            self.out[n, levels - 1] = above
-
-
-def ordinal_probabilities(scores, users, double first_threshold, log_gaps, user_terms, int threads):
-    """Each level's probability, for scores y and the rows `users` of the users' terms."""
-    cdef _OrdinalProbabilities loop = _OrdinalProbabilities()
-    out = np.empty((len(scores), len(log_gaps) + 2))
-    loop.scores, loop.users, loop.user_terms, loop.out = scores, users, user_terms, out
-    loop.first_threshold, loop.log_gaps = first_threshold, log_gaps.astype(np.float64)
-    loop.run_turns(len(scores), 1 << 17, threads)
-    return out
+                    gap = v_gap(v_add(users, items))
+                    users = items = gap
+                v_store(&slopes[k][0][c], users)
+                v_store(&slopes[k][1][c], items)
+                lower = v_fma(gap, v_load(&self.lower[step.levels[k], c]), lower)
+                width = v_fma(gap, v_load(&self.own[step.levels[k], c]), width)
+            below[k], own[k] = v_sum(lower), v_sum(width)
+        lower, width = v_load(below), v_load(own)
+        total = self.score_gradient(
+            step,
+            v_add(v_pick(&self.bases[0, 0], span, step.levels), lower),
+            v_add(v_pick(&self.bases[1, 0], span, step.levels), v_add(lower, width)),
+        )
+        v_store(own, v_add(total, v_push(v_max(width, v_fill(1e-6)))))
+        for c in range(0, span, LANES):
+            total = v_fill(0.0)
+            for k in range(step.count):
+                gradient = self.gap_gradient(step, own, k, c)
+                total = v_fma(gradient, v_load(&slopes[k][0][c]), total)
+                self.step_gaps(
+                    &self.item_terms[step.items[k], 0], v_mul(gradient, v_load(&slopes[k][1][c])),
+                    1, self.item_gap_rate, c,
+                )
+            self.step_gaps(step.state, total, step.count, self.gap_rate, c)

@@ -225,18 +225,17 @@ cdef class RbmEpoch(Batches):
             self.hidden_bias[unit] += self.hidden_velocity[unit]
 
 
-cdef class _HiddenVectors(Loop):
+cdef class _HiddenVectors(RowLoop):
     cdef Machine machine
-    cdef Pairs rated
     cdef float[:, ::1] out
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void span(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t user, start
         for user in range(first, last):
-            start = self.rated.offsets[user]
+            start = self.pairs.offsets[user]
             infer_hidden(
-                &self.machine, self.rated.items + start, self.rated.levels + start,
-                self.rated.offsets[user + 1] - start, &self.out[user, 0],
+                &self.machine, self.pairs.items + start, self.pairs.levels + start,
+                self.pairs.offsets[user + 1] - start, &self.out[user, 0],
             )
 
 
@@ -244,5 +243,5 @@ def hidden_vectors(rated, weights, hidden_bias, int units, out, int threads):
     """The mean-field pass: out[u] = P(h = 1 | user u's ratings)."""
     cdef _HiddenVectors loop = _HiddenVectors()
     loop.machine = machine_of(weights, hidden_bias, units)
-    loop.rated, loop.out = pairs_of(rated), out
-    loop.run_turns(rated.user_count, users_per_call(rated), threads)
+    loop.out = out
+    loop.run_rows(rated, 8, (1 << 28) // loop.machine.width, threads)

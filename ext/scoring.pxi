@@ -1,18 +1,18 @@
 # What prediction needs from a trained model's rows.
 
-cdef class _UserVectors(Loop):
-    cdef Pairs rated, unrated
+cdef class _UserVectors(RowLoop):
+    cdef Pairs unrated
     cdef const float[:, ::1] explicit, implicit
     cdef float[:, ::1] out
     cdef Py_ssize_t width
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void span(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t user, count
         cdef float[MAX_WIDTH] unrated_total
         cdef float* total
         for user in range(first, last):
             total = &self.out[user, 0]
-            count = self.sum_items(total, &self.rated, user, last)
+            count = self.sum_items(total, &self.pairs, user, last)
             if self.unrated.items != NULL:
                 count += self.sum_items(unrated_total, &self.unrated, user, last)
                 add_row(total, unrated_total, self.width)
@@ -31,14 +31,10 @@ cdef class _UserVectors(Loop):
 def user_vectors(rated, unrated, factors, int threads):
     """factors.vectors[u] = p_u + |R(u)|^(-1/2)·Σ x_j, where R(u) joins the two sets of pairs."""
     cdef _UserVectors loop = _UserVectors()
-    loop.rated, loop.unrated = pairs_of(rated), pairs_of(unrated)
+    loop.unrated = pairs_of(unrated)
     loop.explicit, loop.implicit, loop.out = factors.users, factors.implicit, factors.vectors
     loop.width = round_up(factors.count + 1, LANES)
-    loop.run_turns(rated.user_count, users_per_call(rated), threads)
-
-
-cdef Py_ssize_t users_per_call(ratings) except -1:
-    return 1 + (1 << 21) * ratings.user_count // (1 + len(ratings))
+    loop.run_rows(rated, 8, (1 << 28) // loop.width, threads)
 
 
 cdef class _PairScores(Loop):

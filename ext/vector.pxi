@@ -48,7 +48,7 @@ def aligned_zeros(*shape):
     """A float32 array whose rows each start a cache line: the last axis is padded to one."""
     *outer, width = shape
     padded = (*outer, round_up(width, LANES))
-    size = int(np.prod(padded))
+    size = math.prod(padded)
     store = np.zeros(size + 4 * LANES, dtype=np.float32)
     skip = -store.ctypes.data % (16 * LANES) // 4
     return store[skip:skip + size].reshape(padded)

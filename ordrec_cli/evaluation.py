@@ -54,6 +54,8 @@ def evaluate(
             raise OrdrecError(
                 f"{trained.model.title} predicts no distribution, so it has no {name}."
             )
+    if split not in data.splits:
+        raise OrdrecError(f"The split is one of {', '.join(data.splits)}, not {split}.")
     truth = data.splits[split]
     if not len(truth):
         raise OrdrecError(f"The {split} split is empty. Choose another --split, or convert again.")
@@ -68,7 +70,7 @@ def evaluate(
             f"The model TRAINED ON {trained_on:,} of these {len(truth):,} ratings. "
             "The figures flatter it, and say little about new ratings."
         )
-    prediction = trained.model.predict(users, items, threads or machine.cores())
+    prediction = trained.model.predict(users, items, machine.threads(threads))
     return Evaluation(
         truth,
         prediction,

@@ -9,6 +9,8 @@ import psutil
 
 from ordrec_cli.errors import OrdrecError
 
+MAX_THREADS = 256
+
 
 def core_numbers() -> set[int]:
     """The cores that this process may use, which a batch scheduler may have narrowed."""
@@ -19,6 +21,13 @@ def core_numbers() -> set[int]:
 
 def cores() -> int:
     return len(core_numbers())
+
+
+def threads(wanted: int | None) -> int:
+    """Every core unless a number is wanted. The limit keeps a slip from exhausting the system."""
+    if wanted is not None and not 1 <= wanted <= MAX_THREADS:
+        raise OrdrecError(f"The threads must number from 1 to {MAX_THREADS}, not {wanted}.")
+    return wanted or min(cores(), MAX_THREADS)
 
 
 def describe() -> dict[str, object]:

@@ -20,6 +20,19 @@ class Prediction:
     score: Array  # what FCP and recommendations rank by
     probabilities: Array | None = None  # [pair, level]
 
+    @classmethod
+    def of(cls, probabilities: Array, scale: Scale, level_weights: Array) -> "Prediction":
+        """The score is the expected rating or, on a scale without numbers, w·P."""
+        points = scale.points
+        expected = weighted(probabilities, points)
+        score = expected if scale.numeric else weighted(probabilities, level_weights)
+        return cls(expected.clip(points[0], points[-1]), score, probabilities)
+
+
+def weighted(probabilities: Array, weights: Array) -> Array:
+    # Not `@`: BLAS rounds a row by its place in the batch, and would break exact ties.
+    return np.asarray(np.einsum("ns,s->n", probabilities, weights))
+
 
 @dataclass(frozen=True)
 class Metric:

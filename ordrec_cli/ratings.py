@@ -67,6 +67,19 @@ class Scale:
         """What each level counts for in an expected rating: its value, else its position from 1."""
         return np.array(self.values or range(1, len(self) + 1), dtype=np.float64)
 
+    def positions(self, ratings: Iterable[Any]) -> Array:
+        """Each rating's level. Numbers match by value; names in any case that is unambiguous."""
+        places = {label.lower(): level for level, label in enumerate(self.labels)}
+        places |= {label: level for level, label in enumerate(self.labels)}
+        found = []
+        for rating in ratings:
+            text = str(rating).strip()
+            level = places.get(text, places.get(text.lower().removesuffix(".0")))
+            if level is None:
+                raise OrdrecError(f"The rating {text} is not one of {', '.join(self.labels)}.")
+            found.append(level)
+        return np.array(found, np.uint8)
+
 
 class IdMap:
     """Text ids, numbered from 0 in the order given."""
@@ -85,6 +98,10 @@ class IdMap:
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {text: number for number, text in enumerate(self.ids)}
+
+    @cached_property
+    def array(self) -> Array:
+        return np.array(self.ids, dtype=object)
 
     def numbers(self, ids: Iterable[object]) -> Array:
         """Each id's number, or UNKNOWN. Ids are compared as text, so 196 finds "196"."""
@@ -157,25 +174,29 @@ class Ratings:
         rows = np.repeat(self.offsets[users] - offsets[:-1], counts) + np.arange(offsets[-1])
         return type(self)(offsets, self.items[rows], self.levels[rows])
 
+    def spans(self, size: int) -> list[slice]:
+        """Ranges that cover the users, each with about `size` ratings or with one larger user."""
+        edges = np.searchsorted(self.offsets, np.arange(0, len(self), size), side="right") - 1
+        return [slice(*ends) for ends in pairwise(sorted({0, *edges.tolist(), self.user_count}))]
+
     def joined(self, other: Self) -> Self:
         """These ratings and another split's, which covers the same users."""
         if not len(other):
             return self
         offsets = self.offsets + other.offsets
         items, levels = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint8)
-        # A range of users at a time, so that the sort keys stay small beside the result.
-        edges = np.searchsorted(offsets, np.arange(0, offsets[-1], CHUNK), side="right") - 1
-        for first, last in pairwise(np.unique([*edges, self.user_count])):
-            parts = [split.of_users(np.arange(first, last)) for split in (self, other)]
+        joined = type(self)(offsets, items, levels)
+        for users in joined.spans(CHUNK):  # so that the sort keys stay small beside the result
+            parts = [split.of_users(np.arange(users.start, users.stop)) for split in (self, other)]
             merged = Ratings.group(
                 np.concatenate([part.users for part in parts]),
                 np.concatenate([part.items for part in parts]),
                 np.concatenate([part.levels for part in parts]),
-                last - first,
+                users.stop - users.start,
             )
-            items[offsets[first] : offsets[last]] = merged.items
-            levels[offsets[first] : offsets[last]] = merged.levels
-        return type(self)(offsets, items, levels)
+            rows = slice(offsets[users.start], offsets[users.stop])
+            items[rows], levels[rows] = merged.items, merged.levels
+        return joined
 
 
 def count_values(values: Array, size: int) -> Array:

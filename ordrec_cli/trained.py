@@ -34,6 +34,7 @@ class TrainedModel:
     users: IdMap
     items: IdMap
     pairs: dict[str, Ratings]  # who rated what in each split, without the levels
+    item_support: Array  # the ratings that each item was trained on, then a 0 for UNKNOWN
     history: History
     origin: Origin
     data_fingerprint: str
@@ -50,9 +51,3 @@ class TrainedModel:
     def user_support(self) -> Array:
         """The ratings that each user was trained on, then a 0 for UNKNOWN."""
         return np.append(np.sum([pairs.counts for pairs in self.fitted_pairs], axis=0), 0)
-
-    @cached_property
-    def item_support(self) -> Array:
-        """The ratings that each item was trained on, then a 0 for UNKNOWN."""
-        counts = [pairs.item_counts(len(self.items)) for pairs in self.fitted_pairs]
-        return np.append(np.sum(counts, axis=0), 0)

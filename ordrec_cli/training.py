@@ -12,15 +12,15 @@ import numpy as np
 
 from ordrec_cli import machine
 from ordrec_cli.errors import DivergedError, OrdrecError
-from ordrec_cli.metrics import METRICS, ordered_pairs
+from ordrec_cli.level_weights import learn_weights
+from ordrec_cli.metrics import METRICS, Prediction, ordered_pairs
 from ordrec_cli.models import model_class, resolve_settings
-from ordrec_cli.models.base import Model, Settings, Shape, TrainingSet
+from ordrec_cli.models.base import MAX_EPOCHS, Model, Settings, Shape, TrainingSet
 from ordrec_cli.ratings import Array, Dataset, Ratings
 from ordrec_cli.trained import FITTED_SPLITS, FitOn, History, TrainedModel
 
 log = logging.getLogger(__name__)
 
-RUNAWAY = 1e3  # no sound float32 parameter comes near this
 MIN_GAIN = 1e-4  # a smaller relative gain on validation does not renew the patience
 
 
@@ -70,14 +70,21 @@ def fit(
     observe: Observer = lambda run: None,
 ) -> TrainedModel:
     """Train for exactly `epochs`, or else for the number that scores best on validation."""
-    threads = threads or machine.cores()
+    threads = machine.threads(threads)
+    if fit_on not in FITTED_SPLITS:
+        raise OrdrecError(f"fit_on is one of {', '.join(FITTED_SPLITS)}, not {fit_on}.")
+    if epochs is not None and not 1 <= epochs <= MAX_EPOCHS:
+        raise OrdrecError(f"The epochs must number from 1 to {MAX_EPOCHS:,}, not {epochs}.")
     check_trainable(data, settings)
-    if epochs is None and not len(data.validation):
+    if epochs is None and not chooses_epochs(data, settings):
         epochs = settings.epochs
     scores: list[float] = []
     if epochs is None or fit_on == "train":
         run = run_epochs(data, settings, epochs, "train", threads, observe)
         epochs, scores = run.best_epoch, run.scores
+        if scores and not run.model.chooses_epochs:  # what is kept may be less than was watched
+            kept = run.model.predict(data.validation.users, data.validation.items, threads)
+            scores[-1] = _score(data.validation, kept, run.model, run.metric)
         if not run.exact and epochs == run.limit:
             log.info("Validation was still improving at max_epochs = %d.", epochs)
         if scores and _lost_to_frequencies(run, data):
@@ -88,11 +95,26 @@ def fit(
     if fit_on != "train":
         run = None  # type: ignore[assignment]  # free the first model before the second starts
         run = run_epochs(data, settings, epochs, fit_on, threads, observe)
+    if run.model.has_distribution:
+        run.model.level_weights = learn_weights(run.model, data.train, threads)
     history = History(epochs, statistics.median(run.seconds), fit_on, run.metric, tuple(scores))
     pairs = {name: split.without_levels() for name, split in data.splits.items()}
+    counts = [pairs[name].item_counts(len(data.items)) for name in FITTED_SPLITS[fit_on]]
+    item_support = np.append(np.sum(counts, axis=0), 0)
     return TrainedModel(
-        run.model, data.users, data.items, pairs, history, data.origin, data.fingerprint
+        run.model,
+        data.users,
+        data.items,
+        pairs,
+        item_support,
+        history,
+        data.origin,
+        data.fingerprint,
     )
+
+
+def chooses_epochs(data: Dataset, settings: Settings) -> bool:
+    return bool(len(data.validation)) and model_class(settings.model).chooses_epochs
 
 
 def shape_of(data: Dataset) -> Shape:
@@ -139,6 +161,7 @@ def training_set(data: Dataset, fit_on: FitOn) -> TrainingSet:
         shape_of(data),
         reduce(Ratings.joined, (data.splits[name] for name in fitted)),
         tuple(split.without_levels() for name, split in data.splits.items() if name not in fitted),
+        data.validation.without_levels() if fit_on == "train" else Ratings.empty(0),
     )
 
 
@@ -156,6 +179,8 @@ def run_epochs(
     threads: int,
     observe: Observer,
 ) -> Run:
+    if epochs:
+        settings = settings.model_copy(update={"epochs": epochs})
     model = started_model(data, settings, fit_on)
     run = Run(model, selection_metric(data, settings), epochs or settings.max_epochs, bool(epochs))
     validation = data.validation if fit_on == "train" else Ratings.empty(0)
@@ -180,21 +205,22 @@ def run_epochs(
 
 
 def validation_score(model: Model[Any], validation: Ratings, metric: str, threads: int) -> float:
-    prediction = model.predict(validation.users, validation.items, threads)
+    return _score(
+        validation, model.predict_watched(validation.without_levels(), threads), model, metric
+    )
+
+
+def _score(validation: Ratings, prediction: Prediction, model: Model[Any], metric: str) -> float:
     score = METRICS[metric](validation, prediction, model.shape.scale)
     assert score is not None  # check_trainable and _check_sound rule out the causes
     return score
 
 
 def _check_sound(run: Run) -> None:
-    # The padded arrays behind the views are several times quicker to scan.
-    stores = [one if one.base is None else one.base for one in run.model.parameters.values()]
-    learned = {id(store): store for store in stores if store.dtype == np.float32}.values()
-    if all(array.min(initial=0) > -RUNAWAY and array.max(initial=0) < RUNAWAY for array in learned):
-        return
-    raise DivergedError(
-        f"{run.model.title} diverged in epoch {run.epoch}. {_suspect(run.model.settings)}"
-    )
+    if not run.model.is_sound():
+        raise DivergedError(
+            f"{run.model.title} diverged in epoch {run.epoch}. {_suspect(run.model.settings)}"
+        )
 
 
 def _lost_to_frequencies(run: Run, data: Dataset) -> bool:

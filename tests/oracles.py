@@ -46,74 +46,86 @@ class Stream:
 
 
 # What SVD++, OrdRec and MultiMF maximise, given score = b_i + q_i·v_u. `gradients` returns the
-# objective's gradient in that score, and in the user's own terms.
+# objective's gradient in that score, and a (name, rows, gradient) for each other term.
 
 
 class SquaredError:
-    def __init__(self, theta, scale):
-        self.theta, self.points = theta, scale.points
+    def __init__(self, theta, model):
+        self.theta, self.points = theta, model.shape.scale.points
         self.mean, self.stdev = theta["mean_and_stdev"]
 
-    def predict(self, user, score):
+    def predict(self, user, item, score):
         return self.mean + self.stdev * (self.theta["user_bias"][user] + score)
 
-    def error(self, user, score, level):
-        return (self.points[level] - self.predict(user, score)) / self.stdev
+    def error(self, user, item, score, level):
+        return (self.points[level] - self.predict(user, item, score)) / self.stdev
 
-    def objective(self, user, score, level):
-        return -(self.error(user, score, level) ** 2) / 2
+    def objective(self, user, item, score, level):
+        return -(self.error(user, item, score, level) ** 2) / 2
 
-    def gradients(self, user, score, level):
-        error = self.error(user, score, level)
-        return error, {"user_bias": error}
+    def gradients(self, user, item, score, level):
+        error = self.error(user, item, score, level)
+        return error, [("user_bias", user, error)]
 
 
 class Likelihood:
-    def __init__(self, theta, scale):
-        self.theta = theta
+    def __init__(self, theta, model):
+        self.theta, self.settings = theta, model.settings
 
-    def objective(self, user, score, level):
-        return np.log(self.predict(user, score)[level])
+    def objective(self, user, item, score, level):
+        return np.log(self.predict(user, item, score)[level])
 
 
 class Multinomial(Likelihood):
-    def predict(self, user, score):
+    def predict(self, user, item, score):
         return softmax(self.theta["level_bias"] + self.theta["user_bias"][user] + score)
 
-    def gradients(self, user, score, level):
-        chances = self.predict(user, score)
+    def gradients(self, user, item, score, level):
+        chances = self.predict(user, item, score)
         gradient = np.eye(len(chances))[level] - chances
-        return gradient, {"user_bias": gradient}
+        return gradient, [("user_bias", user, gradient)]
 
 
 class Ordinal(Likelihood):
-    def thresholds(self, user):
-        theta = self.theta
-        gaps = np.exp(theta["global_gaps"] + theta["gaps"][user])
-        first = theta["global_first_threshold"] + theta["first_threshold"][user]
-        return first + np.cumsum([0, *gaps])
+    def gaps(self, user, item):
+        """The gaps, and for each of their parameters, (name, rows, ∂gaps/∂β)."""
+        theta, scheme, shared = self.theta, self.settings.thresholds, self.theta["global_gaps"]
+        owners = {
+            "global": [],
+            "user": [("gaps", user)],
+            "item": [("item_gaps", item)],
+        }.get(scheme, [("gaps", user), ("item_gaps", item)])
+        if scheme == "sum":
+            halves = [(name, row, np.exp(shared + theta[name][row]) / 2) for name, row in owners]
+            return sum(half for _, _, half in halves), halves
+        gaps = np.exp(shared + sum(theta[name][row] for name, row in owners))
+        return gaps, [(*owner, gaps) for owner in owners or [("global_gaps", slice(None))]]
 
-    def predict(self, user, score):
-        return np.diff([0, *sigmoid(self.thresholds(user) - score), 1])
+    def thresholds(self, user, item):
+        first = self.theta["global_first_threshold"] + self.theta["first_threshold"][user]
+        return first + np.cumsum([0, *self.gaps(user, item)[0]])
 
-    def gradients(self, user, score, level):
+    def predict(self, user, item, score):
+        return np.diff([0, *sigmoid(self.thresholds(user, item) - score), 1])
+
+    def gradients(self, user, item, score, level):
         """The chain rule on P(r) = F_r − F_{r-1}, where F′ = F·(1 − F)."""
-        thresholds = self.thresholds(user)
+        thresholds = self.thresholds(user, item)
         below, place = sigmoid(thresholds - score), np.arange(len(thresholds))
         signs = 1.0 * (place == level) - (place == level - 1)
-        by_threshold = signs * below * (1 - below) / self.predict(user, score)[level]
+        by_threshold = signs * below * (1 - below) / self.predict(user, item, score)[level]
         onwards = np.cumsum(by_threshold[::-1])[::-1]  # a term moves every later threshold too
-        return -onwards[0], {
-            "first_threshold": onwards[0],
-            "gaps": np.diff(thresholds) * onwards[1:],
-        }
+        by_gaps = [
+            (name, row, slope * onwards[1:]) for name, row, slope in self.gaps(user, item)[1]
+        ]
+        return -onwards[0], [("first_threshold", user, onwards[0]), *by_gaps]
 
 
 LOSSES = {"svdpp": SquaredError, "ordrec": Ordinal, "multimf": Multinomial}
 
 
 def loss_of(model, theta):
-    return LOSSES[model.settings.model](theta, model.shape.scale)
+    return LOSSES[model.settings.model](theta, model)
 
 
 def ratings_by(ratings, user):
@@ -138,28 +150,26 @@ def item_score(theta, item, vector):
 def rating_gradients(loss, theta, user, seen, item, level):
     """For one rating, each (name of a parameter, its rows, the gradient in them)."""
     vector = user_vector(theta, user, seen)
-    by_score, by_term = loss.gradients(user, item_score(theta, item, vector), level)
+    by_score, by_term = loss.gradients(user, item, item_score(theta, item, vector), level)
     by_vector = np.dot(by_score, theta["item_factors"][item])
     return [
         ("item_bias", item, by_score),
         ("item_factors", item, np.multiply.outer(by_score, vector)),
         ("user_factors", user, by_vector),
         ("implicit_factors", seen, by_vector / np.sqrt(len(seen))),
-        *((name, user, gradient) for name, gradient in by_term.items()),
+        *by_term,
     ]
 
 
 def changes(theta, gradients, settings, epoch):
     """η·(gradient − λ·θ), for each of `rating_gradients`."""
-    steps, decay = dict(settings), settings.decay**epoch
-    return [
-        (
-            name,
-            rows,
-            decay * steps[name].rate * (gradient - steps[name].penalty * theta[name][rows]),
+    moves, decay = [], settings.decay**epoch
+    for name, rows, gradient in gradients:
+        step = getattr(settings, "gaps" if name == "item_gaps" else name)
+        moves.append(
+            (name, rows, decay * step.rate * (gradient - step.penalty * theta[name][rows]))
         )
-        for name, rows, gradient in gradients
-    ]
+    return moves
 
 
 def add(theta, moves):
@@ -209,6 +219,7 @@ class Visit:
         self.own = theta | {"implicit_factors": theta["implicit_factors"].copy()}
         self.loss = loss_of(model, self.own)
         self.kept = 1.0  # the share of x that the penalty has left
+        self.by_global_gaps = 0
         self.waiting = []  # changes of OrdRec's gaps
 
     def step(self, pairs):
@@ -216,6 +227,8 @@ class Visit:
         settings, gradients = self.settings, []
         for item, level in pairs:
             gradients += rating_gradients(self.loss, self.own, self.user, self.seen, item, level)
+        self.by_global_gaps += sum(value for name, _, value in gradients if name == "global_gaps")
+        gradients = [gradient for gradient in gradients if gradient[0] != "global_gaps"]
         moves = changes(self.own, gradients, settings, self.epoch)
         add(self.own, [move for move in moves if move[0] != "gaps"])
         self.waiting += [move for move in moves if move[0] == "gaps"]
@@ -225,15 +238,21 @@ class Visit:
         step = settings.implicit_factors
         self.kept *= 1 - len(pairs) * settings.decay**self.epoch * step.rate * step.penalty
 
-    def close(self, theta):
+    def change_of_z(self):
+        """What the gradients added, as against what the penalty took."""
+        moved = self.own["implicit_factors"][self.seen] - self.kept * self.start
+        return moved.sum(axis=0) / np.sqrt(len(self.seen))
+
+    def close(self, theta, excess):
         add(theta, self.waiting)
-        shared, learned = theta["implicit_factors"], self.own["implicit_factors"][self.seen]
-        shared[self.seen] = learned + self.kept * (shared[self.seen] - self.start)
+        shared, change = theta["implicit_factors"], self.change_of_z() - excess
+        shared[self.seen] = self.kept * shared[self.seen] + change / np.sqrt(len(self.seen))
 
 
 def scheduled_epoch(model, theta, splits, epoch):
     """The update in batches, stripes and steps of several ratings."""
     plan, size = plan_of(model, epoch), model.settings.ratings_per_step
+    by_global_gaps = 0
     for groups in batches(plan):
         visits = {
             user: Visit(model, theta, user, implicit_items(splits, user), epoch)
@@ -244,8 +263,20 @@ def scheduled_epoch(model, theta, splits, epoch):
                 pairs = dealt(plan, splits[0], user, stripe, size)
                 for first in range(0, len(pairs), size):
                     visits[user].step(pairs[first : first + size])
-        for visit in visits.values():
-            visit.close(theta)
+        popularity = np.bincount(splits[0].items) / np.linalg.norm(np.bincount(splits[0].items))
+        commonness = {
+            visit: popularity[ratings_by(splits[0], user)[0]].sum() / np.sqrt(len(visit.seen))
+            for user, visit in visits.items()
+        }
+        repeats = sum(weight**2 for weight in commonness.values())
+        common = sum(weight * visit.change_of_z() for visit, weight in commonness.items()) / repeats
+        for visit, weight in commonness.items():
+            visit.close(theta, weight * max(1 - 3 / repeats, 0) * common)
+            by_global_gaps += visit.by_global_gaps
+    if np.any(by_global_gaps):
+        counts, gaps = model.level_counts, np.exp(theta["global_gaps"])
+        higher = np.array([counts[level + 1 :].sum() for level in range(1, len(counts) - 1)])
+        theta["global_gaps"] += by_global_gaps / (1 + counts[1:-1] + gaps * gaps.sum() * higher / 3)
 
 
 def hidden_chances(theta, items, levels):
@@ -299,4 +330,4 @@ def predict(model, theta, splits, user, item):
     if model.settings.model not in LOSSES:
         return level_chances(theta, item, hidden_chances(theta, *ratings_by(splits[0], user)))
     vector = user_vector(theta, user, implicit_items(splits, user))
-    return loss_of(model, theta).predict(user, item_score(theta, item, vector))
+    return loss_of(model, theta).predict(user, item, item_score(theta, item, vector))

@@ -10,7 +10,7 @@ from planted import planted_data, ratings_of, rows_of
 
 from ordrec_cli import _kernels
 from ordrec_cli.models import MODELS, resolve_settings
-from ordrec_cli.training import shape_of, training_set
+from ordrec_cli.training import fit, shape_of, training_set
 
 FACTOR_MODELS = list(oracles.LOSSES)
 ALL_MODELS = [*FACTOR_MODELS, "rbm"]
@@ -93,6 +93,30 @@ def test_batches_follow_the_schedule(
     assert_follows(oracles.scheduled_epoch, model, splits)
 
 
+@sizes
+@pytest.mark.parametrize("scheme", ["global", "item", "product", "sum"])
+def test_threshold_schemes_follow_their_equations(scheme, factors, levels):
+    data = uneven_data(levels)
+    values = {"batch_users": 4, "stripes": 2, "ratings_per_gap_step": 1}
+    model = started("ordrec", data, factors=factors, thresholds=scheme, **values)
+    assert_follows(oracles.scheduled_epoch, model, [data.train])
+    model.refresh(threads=1)
+    theta = oracles.parameters_of(model)
+    wanted = [oracles.predict(model, theta, [data.train], u, i) for u, i, _ in rows_of(data.test)]
+    found = model.predict(data.test.users, data.test.items, 1).probabilities
+    assert_allclose(found, wanted, rtol=1e-4)
+
+
+def test_a_large_batch_of_like_users_learns_as_well_as_single_users():
+    data = planted_data(users=600, items=60, per_user=50)
+    values = {"factors": 4, "implicit_factors": {"rate": 0.05}, "max_epochs": 100}
+    alone, together = (
+        min(fit(data, resolve_settings(values | {"batch_users": size})).history.validation)
+        for size in (1, 100)
+    )
+    assert together == pytest.approx(alone, abs=0.01)
+
+
 @pytest.mark.parametrize(("batch_users", "stripes"), [(1, 1), (4, 4), (100, 64)])
 def test_a_plan_visits_every_rating_once(batch_users, stripes):
     data = uneven_data(5)
@@ -123,20 +147,26 @@ def test_rbm_follows_contrastive_divergence(factors, levels, chains):
 
 
 @pytest.mark.parametrize("levels", [2, 5, 11])
-@pytest.mark.parametrize("name", FACTOR_MODELS)
-def test_oracle_gradients_match_finite_differences(name, levels):
-    model = trained(name, uneven_data(levels), factors=2)
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [(name, {}) for name in FACTOR_MODELS]
+    + [("ordrec", {"thresholds": scheme}) for scheme in ("global", "item", "product", "sum")],
+)
+def test_oracle_gradients_match_finite_differences(name, values, levels):
+    model = trained(name, uneven_data(levels), factors=2, **values)
     theta = oracles.parameters_of(model)
     loss, user, item, seen = oracles.loss_of(model, theta), 3, 5, np.array([2, 5, 9])
     random = np.random.default_rng(0)
 
     def objective(level):
         vector = oracles.user_vector(theta, user, seen)
-        return loss.objective(user, oracles.item_score(theta, item, vector), level)
+        return loss.objective(user, item, oracles.item_score(theta, item, vector), level)
 
     for level in range(levels):
         gradients = oracles.rating_gradients(loss, theta, user, seen, item, level)
-        assert {kind for kind, _, _ in gradients} == set(model.settings.steps)
+        assert {kind.replace("item_gaps", "gaps") for kind, _, _ in gradients} >= set(
+            model.settings.steps
+        )
         for kind, rows, gradient in gradients:
             base, direction = theta[kind], random.normal(size=theta[kind].shape)
             theta[kind] = base + 1e-5 * direction
@@ -224,5 +254,5 @@ def test_dense_data_scales_item_side_rates_and_factor_penalties():
     by_hand = started("ordrec", data, **steps)
     for model in (scaled, by_hand):
         model.train_epoch(0, threads=1)
-    for name, array in scaled.parameters.items():
-        np.testing.assert_allclose(array, by_hand.parameters[name], atol=1e-6)
+    for name in scaled.settings.steps:
+        assert_allclose(scaled.parameters[name], by_hand.parameters[name], atol=1e-6)

@@ -8,10 +8,7 @@ import pytest
 
 from ordrec_cli.conversion import ConvertOptions, convert
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.formats.database import open_database
-from ordrec_cli.formats.roles import Roles
-from ordrec_cli.formats.sources import open_file
-from ordrec_cli.formats.tables import load_table
+from ordrec_cli.formats.scores import TableOptions, read_pairs
 from ordrec_cli.formats.text import MAX_LINE
 
 ROWS = [("12", "0340", "4.5", "30"), ("12", "7", "2", "20"), ("5", "7", "3", "10")]
@@ -237,9 +234,5 @@ def test_ambiguous_dates_matter_only_when_used(read):
 
 
 def test_other_roles_come_in_input_order(tmp_path):
-    path, roles = tmp_path / "pairs.csv", Roles(("user", "item"))
-    path.write_text("item,user\nb,2\n\na,1\nb,2\n")
-    with open_database() as database:
-        table = load_table(database, open_file(database, path, roles), roles)
-        table.check()
-        assert list(table.batches(2)) == [[("2", "b"), ("1", "a")], [("2", "b")]]
+    (path := tmp_path / "pairs.csv").write_text("item,user\nb,2\n\na,1\nb,2\n")
+    assert list(read_pairs(path, TableOptions(), False)) == [[["2", "1", "2"], ["b", "a", "b"]]]

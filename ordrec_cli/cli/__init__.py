@@ -3,10 +3,13 @@
 import click
 
 from ordrec_cli import __version__
+from ordrec_cli.cli.calibrate import calibrate
 from ordrec_cli.cli.console import ReportingGroup
 from ordrec_cli.cli.convert import convert
 from ordrec_cli.cli.evaluate import evaluate
 from ordrec_cli.cli.info import info
+from ordrec_cli.cli.predict import predict
+from ordrec_cli.cli.recommend import recommend
 from ordrec_cli.cli.reproduce import reproduce
 from ordrec_cli.cli.simulate import simulate
 from ordrec_cli.cli.train import train
@@ -26,7 +29,18 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
 
 @click.group(
     cls=ReportingGroup,
-    commands=[convert, info, train, evaluate, tune, reproduce, simulate],
+    commands=[
+        convert,
+        info,
+        train,
+        evaluate,
+        predict,
+        recommend,
+        calibrate,
+        tune,
+        reproduce,
+        simulate,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option(

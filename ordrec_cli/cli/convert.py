@@ -30,23 +30,11 @@ from ordrec_cli.cli.console import print_json
     type=options.EXISTING_FILE,
     help="A ready-made test table. Without --validation, a random tenth of SOURCE validates.",
 )
-@click.option(
-    "--columns",
-    metavar="user=U,item=I,rating=R,time=T",
-    help="Column names, or positions from 1. time=none ignores the times.",
-)
-@click.option("--levels", metavar="F,D,C,B,A", help="The ordered scale, worst first.")
-@click.option("--step", type=float, help="Round ratings to multiples of this, halves up.")
-@click.option(
-    "--duplicates",
-    type=click.Choice(["latest", "highest", "error"]),
-    default="latest",
-    show_default=True,
-    help="Which rating counts when a user rated an item twice.",
-)
+@options.table
+@options.levels
+@options.step
+@options.duplicates
 @click.option("--skip-bad-rows", is_flag=True, help="Leave out and count unreadable rows.")
-@click.option("--delimiter", help="Such as ';', '::', tab or space.  [default: from the file]")
-@click.option("--encoding", default="utf-8", show_default=True, help="Such as cp1252 or utf-16.")
 @click.option("--seed", type=options.SEED, default=0, show_default=True, help="For the split.")
 @options.as_json
 def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: Any) -> None:

@@ -14,15 +14,15 @@ from ordrec_cli.cli.console import print_json
 @click.argument("path", metavar="FILE.h5", type=options.EXISTING_FILE)
 @options.as_json
 def info(path: Path, as_json: bool) -> None:
-    """Describe a data file or a model file."""
+    """Describe a data, model or calibration file."""
     import yaml
 
     from ordrec_cli.store import hdf5
 
-    with hdf5.reading(path, "data", "model") as file:
+    with hdf5.reading(path, "data", "model", "calibration") as file:
         kind, version = hdf5.kind_of(file), int(file.attrs["format_version"])
     facts = {"kind": kind, "format_version": version}
-    facts |= _of_data(path) if kind == "data" else _of_model(path)
+    facts |= {"data": _of_data, "model": _of_model, "calibration": _of_calibration}[kind](path)
     if as_json:
         print_json(facts)
     else:
@@ -48,7 +48,19 @@ def _of_model(path: Path) -> dict[str, Any]:
         "levels": trained.scale.values or trained.scale.labels,
         "epochs": trained.history.epochs,
         "fit_on": trained.history.fit_on,
+        "diagnostics": trained.model.diagnostics(),
         "settings": trained.model.settings.model_dump(exclude={"model"}),
         "data_fingerprint": trained.data_fingerprint,
         "origin": asdict(trained.origin),
+    }
+
+
+def _of_calibration(path: Path) -> dict[str, Any]:
+    from ordrec_cli.store.calibration import load_calibration
+
+    found = load_calibration(path)
+    return {
+        "users": len(found.users),
+        "levels": found.scale.values or found.scale.labels,
+        "penalties": dict(zip(("first_threshold", "gaps"), found.penalties.tolist(), strict=True)),
     }

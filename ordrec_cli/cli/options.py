@@ -43,6 +43,32 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
+levels = click.option("--levels", metavar="F,D,C,B,A", help="The ordered scale, worst first.")
+step = click.option("--step", type=float, help="Round ratings to multiples of this, halves up.")
+duplicates = click.option(
+    "--duplicates",
+    type=click.Choice(["latest", "highest", "error"]),
+    default="latest",
+    show_default=True,
+    help="Which rating counts when a user rated an item twice.",
+)
+table = _together(
+    click.option(
+        "--columns", metavar="user=U,item=I,...", help="Column names, or positions from 1."
+    ),
+    click.option("--delimiter", help="Such as ';', '::', tab or space.  [default: from the file]"),
+    click.option(
+        "--encoding", default="utf-8", show_default=True, help="Such as cp1252 or utf-16."
+    ),
+)
+rows_output = click.option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    metavar="FILE",
+    help="A .csv, .parquet or .xlsx file.  [default: CSV on standard output]",
+)
+
 resources = _together(
     click.option(
         "--workers",
@@ -56,8 +82,8 @@ resources = _together(
 
 # The options that `chosen_settings` takes
 model_settings = _together(
-    click.option("--model", help="ordrec, svdpp, multimf or rbm.  [default: ordrec]"),
-    click.option("--factors", type=int, help="Latent factors.  [default: 50]"),
+    click.option("--model", help="ordrec, svdpp, multimf, rbm or bayes-ordrec.  [default: ordrec]"),
+    click.option("--factors", type=int, help="Latent factors.  [default: 50; 14 for bayes-ordrec]"),
     click.option("--config", type=EXISTING_FILE, help="A YAML file of settings."),
     assignments("One setting, such as item_factors.rate=0.03."),
     click.option("--seed", type=SEED, help="Of the start and the order.  [default: 0]"),

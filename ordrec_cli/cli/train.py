@@ -42,28 +42,28 @@ def train(
     **choices: Any,
 ) -> None:
     """Train a model on DATA: a data file, or a ratings table to convert with the defaults."""
+    from ordrec_cli import api
     from ordrec_cli.files import check_output
     from ordrec_cli.metrics import metric_title
     from ordrec_cli.models import resolve_settings
     from ordrec_cli.store.inputs import load_or_convert
-    from ordrec_cli.store.model import save_model
-    from ordrec_cli.training import fit
 
     config = choices["config"]
     settings = resolve_settings(options.chosen_settings(**choices), str(config or "Settings"))
     check_output(output, filter(None, (source, config)))
     data, data_path = load_or_convert(source, output)
     with progress() as update:
-        trained = fit(
+        model = api.fit(
             data,
-            settings,
             epochs=epochs,
             fit_on=fit_on,
             threads=threads,
             observe=lambda run: update(_status(run), run.epoch, run.limit),
+            settings=settings.model_dump(),
         )
-    save_model(trained, output, data_path)
+    model.save(output, data_path)
 
+    trained = model.trained
     history = trained.history
     score = history.validation[history.epochs - 1] if history.validation else None
     if as_json:
@@ -77,6 +77,7 @@ def train(
                 "epochs": history.epochs,
                 "seconds_per_epoch": history.seconds_per_epoch,
                 "validation": {} if score is None else {history.metric: score},
+                "diagnostics": trained.model.diagnostics(),
             }
         )
         return
@@ -86,6 +87,8 @@ def train(
     )
     if score is not None:
         click.echo(f"Validation {metric_title(history.metric, data.scale.numeric)}: {score:.4f}")
+    for name, value in trained.model.diagnostics().items():
+        click.echo(f"{name}: {value:.4g}")
     click.echo(f"Wrote {output}.")
 
 

@@ -109,10 +109,12 @@ class Experiment(Checked):
         return str(values.get("title") or model_class(values["model"]).title)
 
     def settings(self, row: str, factors: int) -> Settings:
-        values = {"factors": factors, **self._row(row)}
+        values = self._row(row)
         values.pop("title", None)
-        known = model_class(values["model"]).settings_class.model_fields
-        if self.held_out_pairs and "held_out_pairs" in known:
+        kind = model_class(values["model"])
+        if not kind.own_size:
+            values.setdefault("factors", factors)
+        if self.held_out_pairs and "held_out_pairs" in kind.settings_class.model_fields:
             values["held_out_pairs"] = True
         return resolve_settings(values, f"models.{row}")
 

@@ -53,7 +53,7 @@ def obtain(experiment: Experiment, source: Path | None, cache: RunCache) -> Data
     """The data file, converted from the source unless the cache holds that conversion."""
     DataFile.forget()  # an earlier experiment's gigabytes
     config = experiment.data
-    if source and source.is_file() and hdf5.is_hdf5(source):
+    if source and hdf5.looks_like(source):
         data = load_data(source)
         if not _needs_halving(config, data):
             return DataFile.of(data, source)
@@ -92,7 +92,7 @@ def _convert(experiment: Experiment, source: Path | None) -> Dataset:
     config = experiment.data
     names = {field.name for field in fields(conversion.ConvertOptions)}
     options = conversion.ConvertOptions(**config.model_dump(include=names))
-    if source and source.is_file() and hdf5.is_hdf5(source):
+    if source and hdf5.looks_like(source):
         return load_data(source)
     if source:
         with _member(source, config.member) as ratings:

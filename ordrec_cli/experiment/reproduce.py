@@ -99,11 +99,12 @@ class Reproduction:
         for row, start in self._search_starts(settings).items():
             label = f"{title_of(row)}, search"
             yield search_forecast(label, self.data_file, start, config, self.resources)
-        # Choosing the epochs is a run of its own when the final fit is on more than train.
-        count = self.seeds * (1 if self.experiment.fit_on == "train" else 2)
+        data, refitted = self.data_file.load(), self.experiment.fit_on != "train"
         for one, (row, _) in {one: place for place, one in settings.items()}.items():
             label = f"{title_of(row)}, f = {one.factors}"
-            yield forecast(label, self.data_file.load(), one, (count, count), self.resources)
+            # Choosing the epochs is a run of its own when the final fit is on more than train.
+            count = self.seeds * (2 if refitted and training.chooses_epochs(data, one) else 1)
+            yield forecast(label, data, one, (count, count), self.resources)
 
     def _places(self) -> list[Place]:
         return [(row, f) for row in self.experiment.rows for f in self.experiment.factors]

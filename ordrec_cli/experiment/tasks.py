@@ -72,7 +72,14 @@ def model_version(model: str) -> str:
     own = model_class(model).__module__
     others = {kind.__module__ for kind in MODELS.values()} - {own}
     without = tuple(sorted(f"{module.rpartition('.')[2]}.py" for module in others))
-    shared = ["training.py", "trained.py", "metrics.py", "evaluation.py", "confidence.py"]
+    shared = [
+        "training.py",
+        "trained.py",
+        "metrics.py",
+        "evaluation.py",
+        "confidence.py",
+        "level_weights.py",
+    ]
     return code_version("models", "experiment/tasks.py", *shared, without=without)
 
 
@@ -188,7 +195,7 @@ class CellTask(Task[Tested]):
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
         data, epochs, curve = self.data.load(), None, []
-        if self.fit_on != "train" and len(data.validation):
+        if self.fit_on != "train" and training.chooses_epochs(data, self.settings):
             # Stored by itself, so that a kill during the refit does not repeat it.
             choice = TrialTask(data=self.data, settings=self.settings, cache=self.cache).run(
                 threads

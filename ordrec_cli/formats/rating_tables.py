@@ -36,7 +36,7 @@ def read_ratings(
             f"coalesce(problem, CASE WHEN value IS NULL THEN 'the rating ''' || rating || ''' ' "
             f"|| {literal(rule.unreadable)} END, {time_check if needs_times else 'NULL'})"
         )
-        summary += table.summary + _check_rows(table, problem, skip_bad_rows)
+        summary += table.summary + check_rows(table, problem, skip_bad_rows)
         if timed and not needs_times:
             time_problem = time_problem or table.first(time_check) or ""
         queries.append(
@@ -46,7 +46,7 @@ def read_ratings(
         )
     database.execute(f"CREATE VIEW ratings AS {' UNION ALL '.join(queries)}")
     scale = rule.scale(database, "ratings")
-    user_ids, item_ids = _number_ids(database, "user"), _number_ids(database, "item")
+    user_ids, item_ids = number_ids(database, "user"), number_ids(database, "item")
     summary += _float_spellings(database, "user") + _float_spellings(database, "item")
     found = database.execute(
         "SELECT user_ids.number AS users, item_ids.number AS items, part, "
@@ -70,7 +70,7 @@ def read_ratings(
     )
 
 
-def _check_rows(table: Table, problem: str, skip: bool) -> list[str]:
+def check_rows(table: Table, problem: str, skip: bool) -> list[str]:
     """Refuse bad rows, or say how many are skipped. Refuse a table with no good row."""
     name, remedy = table.source.name, "Correct it, or pass --skip-bad-rows to leave such rows out."
     skipped = table.check(problem, skip=skip, remedy=remedy)
@@ -88,7 +88,7 @@ def _float_spellings(database: Database, role: str) -> list[str]:
     return [f"Ids are text: {role} {example!r} is not the same as {example.partition('.')[0]!r}."]
 
 
-def _number_ids(database: Database, role: str) -> IdMap:
+def number_ids(database: Database, role: str) -> IdMap:
     """Number ids shortest first, then by text: whole numbers rise, whatever the rows' order."""
     database.execute(
         f"CREATE TABLE {role}_ids AS "

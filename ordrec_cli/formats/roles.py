@@ -11,7 +11,7 @@ _USUAL_NAMES = {
     "user": "userid user uid reviewerid customerid customer memberid raterid rater",
     "item": "itemid item iid movieid parentasin asin productid businessid bookid isbn songid "
     "trackid animeid jokeid movie product book song track",
-    "score": "score prediction",
+    "score": "score prediction predicted estimate est",
     "rating": "rating ratings overall stars starrating bookrating grade score",
     "time": "timestamp unixreviewtime time datetime date ratedat createdat ts",
 }

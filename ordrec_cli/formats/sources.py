@@ -192,7 +192,7 @@ def open_columns(database: Database, columns: Mapping[Any, Any], roles: Roles, n
     keys = list(columns)
     names = [str(key) for key in keys]
     positions = list(roles.find(name, names, len(names)).values())
-    texts = [_as_text(columns[keys[position]], names[position]) for position in positions]
+    texts = [as_text(columns[keys[position]], names[position]) for position in positions]
     if len(set(map(len, texts))) > 1:
         raise OrdrecError(f"The columns of {name} differ in length: {list(map(len, texts))}.")
     copy = database.new_file()
@@ -204,7 +204,7 @@ def open_columns(database: Database, columns: Mapping[Any, Any], roles: Roles, n
     return Source(name, names, relation, cells, lambda index: f"row {index + 1}")
 
 
-def _as_text(column: Any, name: str) -> list[str]:
+def as_text(column: Any, name: str) -> list[str]:
     # As objects, a list that mixes numbers and text keeps both, and long integers stay exact.
     values = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
     if values.ndim != 1:

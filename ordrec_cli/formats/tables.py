@@ -3,7 +3,6 @@
 Nothing here is about ratings: pairs and scores are read the same way.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -81,15 +80,6 @@ class Table:
         if found:
             raise OrdrecError(f"{found}. {remedy or 'Correct the row.'}")
         return 0
-
-    def batches(self, size: int = 100_000) -> Iterator[list[tuple[str, ...]]]:
-        """The good rows in input order, with a cell for each of `columns`."""
-        roles = ", ".join(f'"{role}"' for role in self.columns)
-        result = self.database.execute(
-            f"SELECT {roles} FROM {self.view} WHERE problem IS NULL ORDER BY position"
-        )
-        while batch := result.fetchmany(size):
-            yield batch
 
     def _located(self, place: str, text: str) -> str:
         shown = text if len(text) <= 160 else f"{text[:100]}…{text[-50:]}"

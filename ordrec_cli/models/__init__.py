@@ -5,6 +5,7 @@ from typing import Any
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.base import Model, Settings
+from ordrec_cli.models.bayes import BayesOrdRec
 from ordrec_cli.models.multimf import MultiMF
 from ordrec_cli.models.ordrec import OrdRec
 from ordrec_cli.models.rbm import RBM
@@ -16,6 +17,7 @@ MODELS: dict[str, type[Model[Any]]] = {
     "rbm": RBM,
     "multimf": MultiMF,
     "ordrec": OrdRec,
+    "bayes-ordrec": BayesOrdRec,
 }
 PAPER_MODELS = ("svdpp", "rbm", "multimf", "ordrec")
 

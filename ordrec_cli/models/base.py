@@ -1,9 +1,10 @@
 """What every model offers to training, prediction and storage."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +15,7 @@ from ordrec_cli.settings import Checked
 
 MAX_FACTORS = 2000
 MAX_EPOCHS = 100_000
+RUNAWAY = 1e3  # no sound float32 parameter comes near this
 
 
 class Step(Checked):
@@ -57,7 +59,8 @@ class TrainingSet:
 
     shape: Shape
     ratings: Ratings
-    held_out: tuple[Ratings, ...] = ()
+    held_out: tuple[Ratings, ...]
+    watched: Ratings  # the pairs that are scored after each epoch
 
     @cached_property
     def item_counts(self) -> Array:
@@ -83,12 +86,19 @@ class Model(ABC, Generic[SettingsT]):
     title: ClassVar[str]
     settings_class: ClassVar[type[Settings]]
     has_distribution: ClassVar[bool] = True
+    chooses_epochs: ClassVar[bool] = True  # else it always takes `settings.epochs`, and keeps all
+    own_size: ClassVar[bool] = False  # an experiment's numbers of factors do not apply to it
 
     def __init__(self, settings: SettingsT, shape: Shape) -> None:
         self.settings = settings
         self.shape = shape
-        self.parameters: dict[str, Array] = {}  # views of what is saved
-        self.training_state: dict[str, Array] = {}  # what else a resumed run needs
+        self.training_state: dict[str, Array] = {}  # what a resumed run needs beside `parameters`
+        self.level_weights = shape.scale.points  # w of section 4.1, which `fit` learns last
+
+    @property
+    @abstractmethod
+    def parameters(self) -> dict[str, Array]:
+        """Views of what is saved."""
 
     @classmethod
     def check_scale(cls, settings: SettingsT, scale: Scale) -> None:
@@ -115,6 +125,40 @@ class Model(ABC, Generic[SettingsT]):
     def predict(self, users: Array, items: Array, threads: int) -> Prediction:
         """Predict for parallel arrays of user and item numbers, which may be UNKNOWN."""
 
+    @abstractmethod
+    def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
+        """A model of the users of `ratings` alone, which shares this one's item parameters.
+
+        `epochs` is how long this model was trained.
+        """
+
+    def predict_watched(self, watched: Ratings, threads: int) -> Prediction:
+        """Predict TrainingSet.watched. It is called once after each epoch and its `refresh`."""
+        return self.predict(watched.users, watched.items, threads)
+
+    def diagnostics(self) -> dict[str, float]:
+        """Figures that `train` and `info` show about the trained model."""
+        return {}
+
+    def order_keys(self, users: Array) -> Array | None:
+        """[user, item]: a number with which every measure of a good rating rises, if there is one.
+
+        It may be off by rounding.
+        """
+        return None
+
+    def is_sound(self) -> bool:
+        # The padded arrays behind the views are several times quicker to scan.
+        stores = [one if one.base is None else one.base for one in self.parameters.values()]
+        learned = {id(store): store for store in stores if store.dtype == np.float32}
+        return all(map(is_bounded, learned.values()))
+
+    def for_users(self, count: int) -> Self:
+        """A shallow copy, from which `fold_in` starts."""
+        twin = copy(self)
+        twin.shape = replace(self.shape, users=count)
+        return twin
+
     def random(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, *purpose])
 
@@ -126,10 +170,11 @@ class Model(ABC, Generic[SettingsT]):
         )
 
     def from_distribution(self, probabilities: Array) -> Prediction:
-        points = self.shape.scale.points
-        # Not `@`: BLAS rounds a row by its place in the batch, and would break exact ties.
-        expected = np.einsum("ns,s->n", probabilities, points)
-        return Prediction(expected.clip(points[0], points[-1]), expected, probabilities)
+        return Prediction.of(probabilities, self.shape.scale, self.level_weights)
+
+
+def is_bounded(array: Array) -> bool:
+    return bool(array.min(initial=0) > -RUNAWAY and array.max(initial=0) < RUNAWAY)
 
 
 def fill_normal(array: Array, stdev: float, random: np.random.Generator) -> None:

@@ -4,8 +4,10 @@ v_u = p_u + |R(u)|^(-1/2)·Σ_{j in R(u)} x_j
 """
 
 from abc import abstractmethod
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +16,8 @@ from ordrec_cli import _kernels
 from ordrec_cli.models import schedule
 from ordrec_cli.models.base import Model, Settings, Shape, Step, TrainingSet, fill_normal, row_bytes
 from ordrec_cli.ratings import Array, Ratings
+
+FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
 
 
 class FactorSettings(Settings):
@@ -35,18 +39,44 @@ class FactorSettings(Settings):
         return {name: steps[name] for name in steps if self.factors or not name.endswith("factors")}
 
 
+@dataclass(frozen=True)
+class Layout:
+    item_rows: int = 1  # the scores that an item has
+    user_terms: int = 1  # what a user has beside their factors
+    item_terms: int = 0  # what an item has beside its rows
+
+
 class Factors:
     """The arrays in the kernels' layout: padded rows, whose lane `count` is the item's bias."""
 
-    def __init__(self, count: int, shape: Shape, item_rows: int, user_terms: int) -> None:
+    def __init__(self, count: int, shape: Shape, layout: Layout) -> None:
         zeros = _kernels.active.aligned_zeros
-        self.count = count
-        self.users = zeros(shape.users + 1, count + 1)
-        self.vectors = zeros(shape.users + 1, count + 1)
-        self.items = zeros(shape.items + 1, item_rows, count + 1)
+        self.count, self.layout = count, layout
+        self.items = zeros(shape.items + 1, layout.item_rows, count + 1)
         self.implicit = zeros(shape.items + 1, count + 1)
-        self.user_terms = np.zeros((shape.users + 1, user_terms), dtype=np.float32)
-        self.users[:, count] = self.vectors[:, count] = 1
+        self.item_terms = zeros(shape.items + 1, layout.item_terms)
+        self._new_users(shape.users)
+
+    def _new_users(self, users: int) -> None:
+        self.users = _kernels.active.aligned_zeros(users + 1, self.count + 1)
+        self.vectors = _kernels.active.aligned_zeros(users + 1, self.count + 1)
+        self.user_terms = np.zeros((users + 1, self.layout.user_terms), dtype=np.float32)
+        self.users[:, self.count] = self.vectors[:, self.count] = 1
+
+    def for_users(self, users: int) -> Self:
+        """New users, with the same item arrays."""
+        twin = copy(self)
+        twin._new_users(users)
+        return twin
+
+    def part(self, users: slice, items: Array) -> Self:
+        """Views of some users' rows, with copies of some items' rows."""
+        part = copy(self)
+        for name in ("users", "vectors", "user_terms"):
+            setattr(part, name, getattr(self, name)[users])
+        for name in ("items", "implicit", "item_terms"):
+            setattr(part, name, getattr(self, name)[items])
+        return part
 
 
 def sparsity(data: TrainingSet) -> float:
@@ -65,32 +95,39 @@ FactorSettingsT = TypeVar("FactorSettingsT", bound=FactorSettings)
 class FactorModel(Model[FactorSettingsT]):
     def __init__(self, settings: FactorSettingsT, shape: Shape) -> None:
         super().__init__(settings, shape)
-        count = settings.factors
-        self.factors = Factors(count, shape, *self.layout(settings, shape))
-        items = self.factors.items[:-1]
+        self.factors = Factors(settings.factors, shape, self.layout(settings, shape))
+        self.sparsity = np.ones(1)
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        count, items = self.factors.count, self.factors.items[:-1]
         items = items[:, 0] if items.shape[1] == 1 else items
-        self.parameters = {
+        return {
             "user_factors": self.factors.users[:-1, :count],
             "item_factors": items[..., :count],
             "implicit_factors": self.factors.implicit[:-1, :count],
             "item_bias": items[..., count],
             "user_vectors": self.factors.vectors[:-1, :count],
+            "sparsity": self.sparsity,
         }
 
     @classmethod
     @abstractmethod
-    def layout(cls, settings: FactorSettingsT, shape: Shape) -> tuple[int, int]:
-        """How many scores an item has, and how many terms a user has beside their factors."""
+    def layout(cls, settings: FactorSettingsT, shape: Shape) -> Layout: ...
 
     @abstractmethod
-    def kernel(self, decay: float) -> Any:
+    def kernel(self, decay: float, users_only: bool = False) -> Any:
         """This model's FactorEpoch, with its own rates multiplied by `decay`."""
 
     @classmethod
     def memory(cls, settings: FactorSettingsT, shape: Shape, ratings: int) -> int:
-        item_rows, user_terms = cls.layout(settings, shape)
-        rows = 2 * shape.users + (item_rows + 1) * shape.items
-        return 2 * (rows * row_bytes(settings.factors) + 4 * user_terms * shape.users)
+        layout = cls.layout(settings, shape)
+        rows = 2 * shape.users + (layout.item_rows + 1) * shape.items
+        terms = layout.user_terms * shape.users + layout.item_terms * shape.items
+        stripes = settings.stripes or schedule.USUAL_STRIPES
+        return 2 * (rows * row_bytes(settings.factors) + 4 * terms) + schedule.memory(
+            shape.users, stripes, settings.batch_users, row_bytes(settings.factors)
+        )
 
     def start(self, data: TrainingSet) -> None:
         settings, ratings = self.settings, data.ratings
@@ -99,7 +136,7 @@ class FactorModel(Model[FactorSettingsT]):
         batch_users = settings.batch_users or schedule.choose_batch(ratings)
         stripes = settings.stripes or schedule.choose_stripes(ratings, batch_users)
         self.schedule = schedule.Schedule(ratings, unrated, data.item_counts, batch_users, stripes)
-        self.sparsity = sparsity(data) if settings.scale_to_data else 1.0
+        self.sparsity[:] = sparsity(data) if settings.scale_to_data else 1.0
         random = self.random()
         for name, counts in [
             ("user_factors", ratings.counts),
@@ -116,15 +153,41 @@ class FactorModel(Model[FactorSettingsT]):
             plan, self.factors, self._lane_rates(decay), self.settings.ratings_per_step, threads
         )
 
+    def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
+        """Repeat training's steps on the users' side only.
+
+        Each rating gets a private copy of its item. A user's x then moves as it would have in
+        training, and no user affects another. Half the first epoch's rate, for as many passes as
+        add up to training's total, lets every pass share one kernel.
+        """
+        folded = self.for_users(ratings.user_count)
+        folded.factors = self.factors.for_users(ratings.user_count)
+        passes = round(2 * sum(self.settings.decay**epoch for epoch in range(epochs)))
+        kernel, rates = self.kernel(0.5, users_only=True), self._lane_rates(0.5)
+        rates[0], rates[1] = 0, 1
+        for users in ratings.spans(1 + FOLD_IN_FLOATS // self.factors.items[0].size):
+            rated = ratings.of_users(np.arange(users.start, users.stop))
+            if not len(rated):
+                continue
+            part = folded.factors.part(users, rated.items)
+            rated = replace(rated, items=np.arange(len(rated), dtype=np.int32))
+            nothing = Ratings.empty(rated.user_count)
+            alone = schedule.Schedule(rated, nothing, np.ones(len(rated)), 256, stripes=1)
+            plan = replace(alone.plan(self.random()), rotate=False)
+            for _ in range(passes):
+                kernel.run(plan, part, rates, self.settings.ratings_per_step, 1)
+            _kernels.active.user_vectors(rated, nothing, part, threads)
+        return folded
+
     def _lane_rates(self, decay: float) -> Array:
         """Rows: η and 1 − η·λ for items, η and η·λ for p, η and η·λ for x."""
-        settings, count = self.settings, self.settings.factors
+        settings, count, sparsity = self.settings, self.settings.factors, self.sparsity[0]
         rates: Array = _kernels.active.aligned_zeros(6, count + 1)
         for row, lanes, step, rate_scale, penalty_scale in [
-            (0, slice(count), settings.item_factors, self.sparsity, self.sparsity),
-            (0, count, settings.item_bias, self.sparsity, 1),
-            (2, slice(count), settings.user_factors, 1, self.sparsity),
-            (4, slice(count), settings.implicit_factors, self.sparsity, self.sparsity),
+            (0, slice(count), settings.item_factors, sparsity, sparsity),
+            (0, count, settings.item_bias, sparsity, 1),
+            (2, slice(count), settings.user_factors, 1, sparsity),
+            (4, slice(count), settings.implicit_factors, sparsity, sparsity),
         ]:
             rate = decay * rate_scale * step.rate
             rates[row][lanes], rates[row + 1][lanes] = rate, rate * penalty_scale * step.penalty
@@ -142,3 +205,8 @@ class FactorModel(Model[FactorSettingsT]):
             self.factors.vectors, self.factors.items, user_rows, item_rows, threads
         )
         return scores
+
+    def all_scores(self, users: Array) -> Array:
+        """[user, item] of b_i + q_i·v_u, for a model with one score per item."""
+        lanes = slice(self.factors.count + 1)
+        return np.asarray(self.factors.vectors[users, lanes] @ self.factors.items[:-1, 0, lanes].T)

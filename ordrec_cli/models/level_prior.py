@@ -23,9 +23,8 @@ def item_tilts(data: TrainingSet) -> Array:
     """Each item's shrunken mean of z, after taking out its raters' own shrunken means."""
     positions, ratings = standard_positions(data), data.ratings
     totals = np.zeros(data.shape.items)
-    step = 1 + CHUNK * ratings.user_count // len(ratings)
-    for first in range(0, ratings.user_count, step):
-        part = ratings.of_users(np.arange(first, min(first + step, ratings.user_count)))
+    for span in ratings.spans(CHUNK):
+        part = ratings.of_users(np.arange(span.start, span.stop))
         users, values = part.users, positions[part.levels]
         means = np.bincount(users, values, part.user_count) / (part.counts + PRIOR_RATINGS)
         totals += np.bincount(part.items, values - means[users], len(totals))

@@ -13,7 +13,7 @@ from pydantic import Field
 from ordrec_cli import _kernels
 from ordrec_cli.metrics import Prediction
 from ordrec_cli.models.base import Shape, Step, TrainingSet
-from ordrec_cli.models.factor_model import FactorModel, FactorSettings
+from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
 from ordrec_cli.models.level_prior import item_tilts, standard_positions
 from ordrec_cli.ratings import Array
 
@@ -35,13 +35,18 @@ class MultiMF(FactorModel[MultiMFSettings]):
     def __init__(self, settings: MultiMFSettings, shape: Shape) -> None:
         super().__init__(settings, shape)
         self.level_bias = np.zeros(len(shape.scale), dtype=np.float32)
-        self.parameters["level_bias"] = self.level_bias
-        self.parameters["unknown_item_factors"] = self.factors.items[-1, :, : settings.factors]
-        self.parameters["user_bias"] = self.factors.user_terms[:-1]
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        return super().parameters | {
+            "level_bias": self.level_bias,
+            "unknown_item_factors": self.factors.items[-1, :, : self.settings.factors],
+            "user_bias": self.factors.user_terms[:-1],
+        }
 
     @classmethod
-    def layout(cls, settings: MultiMFSettings, shape: Shape) -> tuple[int, int]:
-        return len(shape.scale), len(shape.scale)
+    def layout(cls, settings: MultiMFSettings, shape: Shape) -> Layout:
+        return Layout(item_rows=len(shape.scale), user_terms=len(shape.scale))
 
     def start(self, data: TrainingSet) -> None:
         super().start(data)
@@ -65,7 +70,7 @@ class MultiMF(FactorModel[MultiMFSettings]):
                 trait, positions
             )
 
-    def kernel(self, decay: float) -> Any:
+    def kernel(self, decay: float, users_only: bool = False) -> Any:
         return _kernels.active.MultimfEpoch(self.level_bias, self.settings.user_bias.decayed(decay))
 
     def predict(self, users: Array, items: Array, threads: int) -> Prediction:

@@ -3,10 +3,11 @@
     y = b_i + q_i·v_u        P(rating ≤ r) = σ(t_r − y)        t_{r+1} = t_r + exp(β_r)
 
 A user's t_1 and β are offsets from global values, and the penalty pulls the offsets to zero, so a
-user with few ratings has the population's scale.
+user with few ratings has the population's scale. The same holds for an item's β, in the schemes
+that have one.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -14,7 +15,7 @@ from pydantic import Field
 from ordrec_cli import _kernels
 from ordrec_cli.metrics import Prediction
 from ordrec_cli.models.base import Shape, Step, TrainingSet
-from ordrec_cli.models.factor_model import FactorModel, FactorSettings
+from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
 from ordrec_cli.ratings import Array
 
 
@@ -29,6 +30,23 @@ class OrdRecSettings(FactorSettings):
     # once scores explain part of the spread, the same frequencies need wider thresholds.
     widening: float = Field(default=1.1, gt=0, le=10)
     ratings_per_gap_step: int = Field(default=32, ge=1, le=1000)
+    # Who owns the gaps. `product` is eq. 14, exp(β_u + β_i); `sum` is eq. 15, exp(β_u) + exp(β_i).
+    thresholds: Literal["global", "user", "item", "product", "sum"] = "user"
+
+    @property
+    def user_gaps(self) -> bool:
+        return self.thresholds not in ("global", "item")
+
+    @property
+    def item_gaps(self) -> bool:
+        return self.thresholds not in ("global", "user")
+
+    @property
+    def steps(self) -> dict[str, Step]:
+        steps = super().steps
+        return {
+            name: steps[name] for name in steps if name != "gaps" or self.thresholds != "global"
+        }
 
 
 class OrdRec(FactorModel[OrdRecSettings]):
@@ -39,32 +57,59 @@ class OrdRec(FactorModel[OrdRecSettings]):
         super().__init__(settings, shape)
         self.first_threshold = np.zeros(1, dtype=np.float32)
         self.log_gaps = np.zeros(len(shape.scale) - 2, dtype=np.float32)
-        self.parameters |= {
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        parameters = super().parameters | {
             "global_first_threshold": self.first_threshold,
             "global_gaps": self.log_gaps,
             "first_threshold": self.factors.user_terms[:-1, 0],
-            "gaps": self.factors.user_terms[:-1, 1:],
         }
+        if self.settings.user_gaps:
+            parameters["gaps"] = self.factors.user_terms[:-1, 1:]
+        if self.settings.item_gaps:
+            parameters["item_gaps"] = self.factors.item_terms[:-1, 1 : 1 + len(self.log_gaps)]
+        return parameters
 
     @classmethod
-    def layout(cls, settings: OrdRecSettings, shape: Shape) -> tuple[int, int]:
-        return 1, len(shape.scale) - 1
+    def layout(cls, settings: OrdRecSettings, shape: Shape) -> Layout:
+        levels = len(shape.scale)
+        return Layout(user_terms=levels - 1, item_terms=levels * settings.item_gaps)
 
     def start(self, data: TrainingSet) -> None:
         super().start(data)
+        self.level_counts = data.level_shares * len(data.ratings)
         below = np.cumsum(data.level_shares)[:-1]
         thresholds = self.settings.widening * np.log(below / (1 - below))
         self.first_threshold[:] = thresholds[0]
         self.log_gaps[:] = np.log(np.diff(thresholds))
 
-    def kernel(self, decay: float) -> Any:
-        return _kernels.active.UserGapsEpoch(
-            self.first_threshold[0],
-            self.log_gaps,
-            self.settings.first_threshold.decayed(decay),
-            self.settings.gaps.decayed(decay),
-            self.settings.ratings_per_gap_step,
-        )
+    def kernel(self, decay: float, users_only: bool = False) -> Any:
+        settings, kernels = self.settings, _kernels.active
+        shared = self.first_threshold[0], self.log_gaps, settings.first_threshold.decayed(decay)
+        user_gaps = settings.gaps.decayed(decay * settings.user_gaps)
+        if settings.item_gaps:
+            item_gaps = settings.gaps.decayed(0 if users_only else decay)
+            return kernels.PairGapsEpoch(
+                *shared, user_gaps, item_gaps, settings.thresholds == "sum"
+            )
+        if settings.thresholds == "global" and not users_only:
+            # One step of rate 1 at the end leaves each user's summed gradient in their offsets.
+            return kernels.UserGapsEpoch(*shared, {"rate": 1, "penalty": 0}, 2**31 - 1)
+        return kernels.UserGapsEpoch(*shared, user_gaps, settings.ratings_per_gap_step)
+
+    def train_epoch(self, epoch: int, threads: int) -> None:
+        super().train_epoch(epoch, threads)
+        if self.settings.thresholds == "global":
+            self._step_global_gaps()
+
+    def _step_global_gaps(self) -> None:
+        """Newton's step, with a bound on the curvature that lets all gaps move at once."""
+        gradients, gaps = self.factors.user_terms[:, 1:], np.exp(self.log_gaps)
+        higher = np.cumsum(self.level_counts[::-1])[::-1][2:]
+        curvature = 1 + self.level_counts[1:-1] + gaps * gaps.sum() * higher / 3
+        self.log_gaps += gradients.sum(axis=0, dtype=np.float64) / curvature
+        gradients[:] = 0
 
     def predict(self, users: Array, items: Array, threads: int) -> Prediction:
         users, items = self.rows_of(users, items)
@@ -77,5 +122,11 @@ class OrdRec(FactorModel[OrdRecSettings]):
                 self.log_gaps,
                 self.factors.user_terms,
                 threads,
+                items,
+                self.factors.item_terms,
+                additive=self.settings.thresholds == "sum",
             )
         )
+
+    def order_keys(self, users: Array) -> Array | None:
+        return None if self.settings.item_gaps else self.all_scores(users)

@@ -6,6 +6,8 @@
 It learns by contrastive divergence on batches of users, and predicts by one mean-field pass.
 """
 
+from typing import Self
+
 import numpy as np
 from pydantic import Field
 
@@ -42,10 +44,17 @@ class RBM(Model[RBMSettings]):
         # Lane `units` of a row of weights is the visible bias, and of a hidden vector a fixed 1.
         self.weights = zeros(shape.items + 1, len(shape.scale), units + 1)
         self.hidden_bias = zeros(units + 1)
-        self.hidden = zeros(shape.users + 1, units + 1)
-        self.hidden[:, units] = 1
-        # The rows for unknown ids are not zero here, so they are saved too.
-        self.parameters = {
+        self._new_users()
+
+    def _new_users(self) -> None:
+        self.hidden = _kernels.active.aligned_zeros(self.shape.users + 1, self.settings.factors + 1)
+        self.hidden[:, self.settings.factors] = 1
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The rows for unknown ids are not zero here, so they are saved too."""
+        units = self.settings.factors
+        return {
             "weights": self.weights[..., :units],
             "visible_bias": self.weights[..., units],
             "hidden_bias": self.hidden_bias[:units],
@@ -54,7 +63,10 @@ class RBM(Model[RBMSettings]):
 
     @classmethod
     def memory(cls, settings: RBMSettings, shape: Shape, ratings: int) -> int:
-        return (3 * shape.items * len(shape.scale) + 2 * shape.users) * row_bytes(settings.factors)
+        rows = 3 * shape.items * len(shape.scale) + 2 * shape.users
+        return rows * row_bytes(settings.factors) + schedule.memory(
+            shape.users, settings.stripes, 1, 0
+        )
 
     def start(self, data: TrainingSet) -> None:
         settings, ratings, units = self.settings, data.ratings, self.settings.factors
@@ -99,11 +111,17 @@ class RBM(Model[RBMSettings]):
         )
 
     def refresh(self, threads: int) -> None:
+        self._infer_hidden(self.schedule.rated, threads)
+
+    def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
+        folded = self.for_users(ratings.user_count)
+        folded._new_users()
+        folded._infer_hidden(ratings, threads)
+        return folded
+
+    def _infer_hidden(self, rated: Ratings, threads: int) -> None:
         units = self.settings.factors
-        for ratings, out in [
-            (self.schedule.rated, self.hidden),
-            (Ratings.empty(1), self.hidden[-1:]),
-        ]:
+        for ratings, out in [(rated, self.hidden), (Ratings.empty(1), self.hidden[-1:])]:
             _kernels.active.hidden_vectors(
                 ratings, self.weights, self.hidden_bias, units, out, threads
             )

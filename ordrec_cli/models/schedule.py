@@ -10,11 +10,12 @@ from typing import Literal
 import numpy as np
 
 from ordrec_cli import _kernels
-from ordrec_cli.ratings import Array, Ratings
+from ordrec_cli.ratings import CHUNK, Array, Ratings
 
 MAX_STRIPES = 256
 Stripes = Literal[1, 2, 4, 8, 16, 32, 64, 128, 256]
 MAX_BATCH_USERS = 65_536
+USUAL_STRIPES, USUAL_BATCH_USERS = 16, 2048  # the most that are chosen unasked
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Plan:
     reach: Array  # the number of pairs before each place in the order
     group_edges: Array  # places in the order: K groups for each batch, then the end
     batch_pairs: int  # in the largest batch
+    rotate: bool = True  # start a user's ratings in a stripe from a random one
 
 
 class Schedule:
@@ -38,6 +40,9 @@ class Schedule:
         self.pairs = rated.counts + unrated.counts
         self.batch_users = min(batch_users, len(self.users))
         self.stripes = stripes
+        # The cosine between each user's set of items and the items' popularity
+        lengths = np.sqrt(np.maximum(self.pairs, 1))
+        self.commonness = (_popularity_sums(rated, item_counts) / lengths).astype(np.float32)
         self.item_edges = _cut_items(item_counts, stripes)
         self.rated_cuts = _kernels.active.cut_at(rated, self.item_edges)
         self.unrated_cuts = _kernels.active.cut_at(unrated, self.item_edges)
@@ -66,6 +71,23 @@ class Schedule:
         )
 
 
+def memory(users: int, stripes: int, batch_users: int | None, row_bytes: int) -> int:
+    """The bytes of a schedule, and of the kernels' rows for one batch."""
+    batch_users = min(batch_users or USUAL_BATCH_USERS, users)
+    return users * (4 * stripes + 64) + batch_users * (stripes + 3) * row_bytes
+
+
+def _popularity_sums(ratings: Ratings, item_counts: Array) -> Array:
+    """For each user, the sum over their items of the counts, scaled to a vector of length one."""
+    popularity = item_counts / np.sqrt(np.square(item_counts, dtype=float).sum())
+    totals = np.zeros(ratings.user_count)
+    for users in ratings.spans(CHUNK):
+        offsets = ratings.offsets[users.start : users.stop + 1]
+        reach = np.append(0, np.cumsum(popularity[ratings.items[offsets[0] : offsets[-1]]]))
+        totals[users] = np.diff(reach[offsets - offsets[0]])
+    return totals
+
+
 def _cut_items(item_counts: Array, stripes: int) -> Array:
     """The edges of ranges of items that have about equal ratings."""
     reach = np.cumsum(item_counts)
@@ -87,18 +109,18 @@ def overlap(ratings: Ratings) -> float:
 def choose_batch(ratings: Ratings) -> int:
     """As many users as can share stale implicit factors without loss.
 
-    Users of one batch correct the same error in x at once, in proportion to their overlap. A batch
-    also stays a small part of the data.
+    Users of one batch correct the same error in x at once, in proportion to their overlap. The
+    kernel removes the largest part of that excess. A batch also stays a small part of the data.
     """
     users = np.count_nonzero(ratings.counts)
-    return int(np.clip(min(24 / max(overlap(ratings), 1e-6), users / 64), 1, 2048))
+    return int(np.clip(min(64 / max(overlap(ratings), 1e-6), users / 64), 1, USUAL_BATCH_USERS))
 
 
 def choose_stripes(ratings: Ratings, batch_users: int) -> int:
     """Up to 16, while a user has a few ratings in each stripe and a task outweighs its barrier."""
     per_user = len(ratings) / np.count_nonzero(ratings.counts)
     stripes = 1
-    while stripes < 16 and 2 * stripes <= min(
+    while stripes < USUAL_STRIPES and 2 * stripes <= min(
         max(per_user / 10, 2), batch_users / 4, np.sqrt(per_user * batch_users / 100)
     ):
         stripes *= 2

@@ -13,7 +13,7 @@ from ordrec_cli import _kernels
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.metrics import Prediction
 from ordrec_cli.models.base import Shape, Step, TrainingSet
-from ordrec_cli.models.factor_model import FactorModel, FactorSettings
+from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
 from ordrec_cli.ratings import Array, Scale
 
 
@@ -33,12 +33,18 @@ class SVDpp(FactorModel[SVDppSettings]):
 
     def __init__(self, settings: SVDppSettings, shape: Shape) -> None:
         super().__init__(settings, shape)
-        self.parameters["user_bias"] = self.factors.user_terms[:-1, 0]
-        self.parameters["mean_and_stdev"] = self.moments = np.zeros(2)
+        self.moments = np.zeros(2)
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        return super().parameters | {
+            "user_bias": self.factors.user_terms[:-1, 0],
+            "mean_and_stdev": self.moments,
+        }
 
     @classmethod
-    def layout(cls, settings: SVDppSettings, shape: Shape) -> tuple[int, int]:
-        return 1, 1
+    def layout(cls, settings: SVDppSettings, shape: Shape) -> Layout:
+        return Layout()
 
     @classmethod
     def check_scale(cls, settings: SVDppSettings, scale: Scale) -> None:
@@ -54,7 +60,7 @@ class SVDpp(FactorModel[SVDppSettings]):
         mean = data.level_shares @ points
         self.moments[:] = mean, np.sqrt(data.level_shares @ (points - mean) ** 2)
 
-    def kernel(self, decay: float) -> Any:
+    def kernel(self, decay: float, users_only: bool = False) -> Any:
         mean, stdev = self.moments
         targets = ((self.shape.scale.points - mean) / stdev).astype(np.float32)
         return _kernels.active.SvdppEpoch(targets, self.settings.user_bias.decayed(decay))
@@ -66,3 +72,6 @@ class SVDpp(FactorModel[SVDppSettings]):
         score = mean + stdev * standard
         points = self.shape.scale.points
         return Prediction(score.clip(points[0], points[-1]), score)
+
+    def order_keys(self, users: Array) -> Array | None:
+        return self.all_scores(users)

@@ -30,6 +30,11 @@ def is_hdf5(path: Path) -> bool:
     return bool(h5py.is_hdf5(path))
 
 
+def looks_like(path: Path) -> bool:
+    """Whether a source is meant as a data file, though it may be damaged."""
+    return path.suffix.lower() in (".h5", ".hdf5") or (path.is_file() and is_hdf5(path))
+
+
 @contextmanager
 def writing(path: Path, kind: str) -> Iterator[h5py.File]:
     with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:

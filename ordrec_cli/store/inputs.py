@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 def load_or_convert(source: Path, output: Path) -> tuple[Dataset, Path]:
     """The data and its data file. A table's data file is kept in the folder of `output`."""
-    if source.suffix.lower() in (".h5", ".hdf5") or (source.is_file() and hdf5.is_hdf5(source)):
+    if hdf5.looks_like(source):
         return load_data(source), source
     # Not plain NAME.h5, which may be the user's own conversion with other options.
     kept = output.parent / f"{source.resolve().name.removesuffix('.gz')}.data.h5"

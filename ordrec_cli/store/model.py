@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import TypeAdapter
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
-from ordrec_cli.models.base import Shape
+from ordrec_cli.models.base import MAX_EPOCHS, Model, Shape
 from ordrec_cli.ratings import CHUNK, SPLITS, Array, Ratings
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import read_origin
@@ -34,7 +35,8 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
         for name, pairs in trained.pairs.items():
             file[f"pairs/{name}/offsets"], file[f"pairs/{name}/items"] = pairs.offsets, pairs.items
-        write_arrays(file.create_group("parameters"), trained.model.parameters)
+        file["item_support"] = trained.item_support[:-1]
+        write_arrays(file.create_group("parameters"), _saved(trained.model))
 
 
 def load_model(path: Path) -> TrainedModel:
@@ -51,14 +53,21 @@ def load_model(path: Path) -> TrainedModel:
             "its settings do not match its parameters",
         )
         model = kind(settings, shape)
-        read_arrays(file["parameters"], model.parameters)
+        read_arrays(file["parameters"], _saved(model))
         pairs = {}
         for name in SPLITS:
             offsets, rated = hdf5.read_pairs(file[f"pairs/{name}"], len(users), len(items))
             pairs[name] = Ratings(offsets, rated, np.zeros(len(rated), np.uint8))
         history = TypeAdapter(History).validate_python(hdf5.read_json(file, "history"))
+        hdf5.require(1 <= history.epochs <= MAX_EPOCHS, "its history is out of range")
         fingerprint = str(file.attrs["data_fingerprint"])
-        return TrainedModel(model, users, items, pairs, history, read_origin(file), fingerprint)
+        support = np.append(hdf5.read_array(file, "item_support", np.int64, len(items)), 0)
+        origin = read_origin(file)
+        return TrainedModel(model, users, items, pairs, support, history, origin, fingerprint)
+
+
+def _saved(model: Model[Any]) -> dict[str, Array]:
+    return model.parameters | {"level_weights": model.level_weights}
 
 
 def find_training_data(path: Path) -> Path:

@@ -1,0 +1,54 @@
+"""`ordrec predict`: pairs of a user and an item to distributions."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ordrec_cli.cli import options
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL", type=options.EXISTING_FILE)
+@click.argument("pairs", metavar="PAIRS", type=options.EXISTING_FILE)
+@options.rows_output
+@options.table
+@options.threads
+def predict(
+    model_path: Path, pairs: Path, output: Path | None, threads: int | None, **table: Any
+) -> None:
+    """Predict each row of PAIRS, a table of users and items, in its order.
+
+    With a MODEL from `ordrec calibrate`, PAIRS also needs the other recommender's score.
+    """
+    from ordrec_cli import api
+    from ordrec_cli.columns import Columns
+    from ordrec_cli.files import check_output
+    from ordrec_cli.formats.output import write_blocks
+    from ordrec_cli.formats.scores import TableOptions, read_pairs
+    from ordrec_cli.store import hdf5
+
+    if output:
+        check_output(output, [model_path, pairs])
+    with hdf5.reading(model_path, "model", "calibration") as file:
+        scored = hdf5.kind_of(file) == "calibration"
+    model = api.load_calibrator(model_path) if scored else api.load(model_path, threads)
+
+    def blocks() -> Iterator[Columns]:
+        count = known = 0
+        for batch in read_pairs(pairs, TableOptions(**table), scored):
+            yield (block := model.predict_columns(*batch))
+            count, known = count + len(block["known"]), known + int(block["known"].sum())
+        summary = f"{count - known:,} of {count:,} pairs have a user or an item new to the model."
+        if 2 * known < count:
+            log.warning(
+                f"{summary} Are the columns the right way round, and the ids spelled alike?"
+            )
+        elif known < count:
+            log.info(summary)
+
+    write_blocks(blocks(), output)

@@ -1,0 +1,272 @@
+"""Bayesian OrdRec: the paper's per-user thresholds, sampled instead of optimised.
+
+    y = a_u + c_i + p_u·q_i        P(rating ≤ r) = Φ(t_r^u − y)        t_{r+1} = t_r + exp(β_r)
+
+    (p_u, a_u) ~ N(m + |R(u)|^(-1/2)·Σ_{j in R(u)} x_j, diagonal), and (q_i, c_i) likewise
+    β_u ~ N(shared mean, shared covariance), and every user's middle threshold is 0
+
+An epoch is one sweep of the sampler. A prediction averages the distributions of the kept sweeps.
+"""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+from scipy.special import ndtri
+
+from ordrec_cli import _kernels
+from ordrec_cli.metrics import Prediction
+from ordrec_cli.models.base import (
+    MAX_EPOCHS,
+    Model,
+    Settings,
+    Shape,
+    TrainingSet,
+    is_bounded,
+    row_bytes,
+)
+from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals
+from ordrec_cli.ratings import Array, Ratings
+
+START_PRECISION = 30
+ADAPTATION = 0.2  # how fast a proposal's reach follows its acceptance, during burn-in
+FOLD_IN_BURN_IN, FOLD_IN_SWEEPS = 20, 3  # before the first kept sample, and for each
+LEAST_CHANCE = 1e-9  # about the error of the kernels' Φ
+
+
+class BayesSettings(Settings):
+    factors: int = Field(default=14, ge=0, le=254)  # 14 is the most that fit one vector
+    epochs: int = Field(default=300, ge=1, le=MAX_EPOCHS)
+    burn_in: int = Field(default=40, ge=0)  # at most half of the sweeps
+    samples: int = Field(default=130, ge=1, le=10_000)  # kept, evenly spaced after the burn-in
+    max_megabytes: float = Field(default=500, gt=0)  # of the samples; one is always kept
+    gap_steps: int = Field(default=2, ge=1, le=100)  # Metropolis steps per user and sweep
+
+    @property
+    def sweeps_burnt(self) -> int:
+        return min(self.burn_in, self.epochs // 2)
+
+
+def _sample_shapes(settings: BayesSettings, shape: Shape) -> dict[str, tuple[int, ...]]:
+    """Of one sample. The last five are for folding in users."""
+    size, levels = settings.factors + 1, len(shape.scale)
+    return {
+        "users": (shape.users + 1, size),
+        "thresholds": (shape.users + 1, levels - 1),
+        "items": (shape.items + 1, size),
+        "implicit_factors": (shape.items + 1, size),
+        "user_mean": (size,),
+        "user_log_precision": (size,),
+        "gap_mean": (levels - 2,),
+        "gap_root": (levels - 2, levels - 2),
+    }
+
+
+def _sample_bytes(settings: BayesSettings, shape: Shape) -> int:
+    return sum(4 * int(np.prod(sizes)) for sizes in _sample_shapes(settings, shape).values())
+
+
+def _sample_count(settings: BayesSettings, shape: Shape) -> int:
+    affordable = int(settings.max_megabytes * 1e6 / _sample_bytes(settings, shape))
+    return max(1, min(settings.samples, settings.epochs - settings.sweeps_burnt, affordable))
+
+
+class BayesOrdRec(Model[BayesSettings]):
+    title = "Bayesian OrdRec"
+    settings_class = BayesSettings
+    chooses_epochs = False
+    own_size = True
+
+    def __init__(self, settings: BayesSettings, shape: Shape) -> None:
+        super().__init__(settings, shape)
+        self.count = _sample_count(settings, shape)
+        self.samples = {
+            name: np.zeros((self.count, *sizes), np.float32)
+            for name, sizes in _sample_shapes(settings, shape).items()
+        }
+        self.trace = np.zeros(settings.epochs)  # each sweep's mean log-likelihood in training
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        return self.samples | {"trace": self.trace}
+
+    @classmethod
+    def memory(cls, settings: BayesSettings, shape: Shape, ratings: int) -> int:
+        rows = 9 * row_bytes(settings.factors + 1) * (shape.users + shape.items)
+        gaps = 4 * (settings.gap_steps + 6) * len(shape.scale) * shape.users
+        samples = _sample_count(settings, shape) * _sample_bytes(settings, shape)
+        return samples + rows + gaps + 28 * ratings
+
+    def start(self, data: TrainingSet) -> None:
+        ratings, shape, factors = data.ratings, self.shape, self.settings.factors
+        self._start_users(ratings, shape.items)
+        self.items = Side(Links.by_item(ratings, shape.items), factors)
+        # Once scores explain part of the spread, the same frequencies need wider thresholds.
+        thresholds = 1.2 * ndtri(np.cumsum(data.level_shares)[:-1])
+        random, gaps = self.random(), self.gaps
+        gaps.mean[gaps.lanes] = np.log(np.diff(thresholds))
+        gaps.root[:, gaps.lanes] = 0.4 * np.eye(len(gaps.root))
+        gaps.log_gaps[:] = gaps.mean
+        self.users.mean[factors] = -thresholds[len(shape.scale) // 2 - 1]
+        for side in (self.users, self.items):
+            side.rows[:, :factors] = 0.1 * normals(random, len(side.rows), factors)
+            side.rows += side.mean
+            side.precision[:] = side.implicit_precision[:] = START_PRECISION
+        self.watched_totals = np.zeros((len(data.watched), len(shape.scale) - 1))
+        self.watched_sweeps = np.zeros(1, np.int64)
+        self.watched = self.rows_of(data.watched.users, data.watched.items)
+        self.training_state = {"watched": self.watched_totals, "sweeps": self.watched_sweeps}
+        for owner, part in {"user": self.users, "item": self.items, "gap": gaps}.items():
+            for name, value in vars(part).items():
+                if isinstance(value, np.ndarray):
+                    self.training_state[f"{owner}_{name}"] = value
+
+    def _start_users(self, ratings: Ratings, item_count: int) -> None:
+        self.users = Side(Links.by_user(ratings, item_count), self.settings.factors)
+        self.gaps = Gaps(self.users.links.pairs.counts, len(self.shape.scale))
+        self.latents = np.zeros(max(len(ratings), 1), np.float32)
+
+    def train_epoch(self, epoch: int, threads: int) -> None:
+        settings, users, items = self.settings, self.users, self.items
+        random, after = self.random(1, epoch), epoch - settings.sweeps_burnt
+        likelihood = self._draw_users(items.rows, random, after < 0, threads)
+        items.draw_rows(
+            users.rows,
+            self.latents,
+            normals(random, len(items.rows), items.size, threads=threads),
+            threads,
+        )
+        for side, other in [(users, items), (items, users)]:
+            noise, own_noise = (
+                normals(random, len(one.rows), side.size, threads=threads) for one in (side, other)
+            )
+            side.draw_implicit(other.links, noise, own_noise, threads)
+            side.draw_prior(other.links, random)
+        if epoch >= settings.sweeps_burnt // 4:  # all users start alike, so let them part first
+            self.gaps.draw_prior(users.links.norms > 0, random)
+        if epoch < settings.epochs:  # a timing may ask for more
+            self.trace[epoch] = likelihood / len(self.latents)
+            # Each sample ends an equal stretch of the sweeps after the burn-in.
+            span = settings.epochs - settings.sweeps_burnt
+            if (
+                after >= 0
+                and (done := (after + 1) * self.count // span) > after * self.count // span
+            ):
+                self._keep(done - 1)
+        if after <= 0:
+            self.watched_totals[:], self.watched_sweeps[:] = 0, 0
+
+    def _draw_users(
+        self, items: Array, random: np.random.Generator, adapt: bool, threads: int
+    ) -> float:
+        """The gaps, the latent scores, and the users' rows. Returns the log-likelihood."""
+        settings, users = self.settings, self.users
+        likelihoods = _kernels.active.draw_latents(
+            users.links.pairs,
+            users.rows,
+            items,
+            settings.factors,
+            self.gaps,
+            normals(
+                random, len(users.rows), settings.gap_steps, len(self.gaps.root), threads=threads
+            ),
+            int(random.integers(2**63)),
+            ADAPTATION * adapt / settings.gap_steps,
+            self.latents,
+            threads,
+        )
+        users.draw_rows(
+            items,
+            self.latents,
+            normals(random, len(users.rows), users.size, threads=threads),
+            threads,
+        )
+        return float(likelihoods.sum())
+
+    def _keep(self, number: int) -> None:
+        users, gaps, lanes = self.users, self.gaps, slice(self.users.size)
+        for name, value in {
+            "users": users.rows[:, lanes],
+            "thresholds": gaps.thresholds,
+            "items": self.items.rows[:, lanes],
+            "implicit_factors": users.implicit[:, lanes],
+            "user_mean": users.mean[lanes],
+            "user_log_precision": np.log(users.precision[lanes]),
+            "gap_mean": gaps.mean[gaps.lanes],
+            "gap_root": gaps.root[:, gaps.lanes],
+        }.items():
+            self.samples[name][number] = value
+
+    def refresh(self, threads: int) -> None:
+        """`predict` reads only the kept samples."""
+
+    def is_sound(self) -> bool:
+        return is_bounded(self.users.rows) and is_bounded(self.items.rows)
+
+    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
+        rows, totals = self.rows_of(users, items), np.zeros((len(users), len(self.shape.scale) - 1))
+        for sample in zip(
+            *(self.samples[name] for name in ("users", "items", "thresholds")), strict=True
+        ):
+            _kernels.active.add_cumulative_chances(
+                totals, *sample, self.settings.factors, *rows, threads
+            )
+        return self._from_cumulative(totals / self.count)
+
+    def predict_watched(self, watched: Ratings, threads: int) -> Prediction:
+        """The running average over every sweep since the burn-in, with no thinning."""
+        now = self.users.rows, self.items.rows, self.gaps.thresholds, self.settings.factors
+        _kernels.active.add_cumulative_chances(self.watched_totals, *now, *self.watched, threads)
+        self.watched_sweeps += 1
+        return self._from_cumulative(self.watched_totals / self.watched_sweeps)
+
+    def _from_cumulative(self, at_most: Array) -> Prediction:
+        chances = np.maximum(np.diff(at_most, axis=1, prepend=0, append=1), LEAST_CHANCE)
+        return self.from_distribution(chances / np.einsum("ns->n", chances)[:, None])
+
+    def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
+        """Run the users' part of a sweep a few times under each kept sample in turn."""
+        folded, kept, random = self.for_users(ratings.user_count), self.samples, self.random(3)
+        shapes = _sample_shapes(self.settings, folded.shape)
+        folded.samples = kept | {
+            name: np.zeros((self.count, *shapes[name]), np.float32)
+            for name in ("users", "thresholds")
+        }
+        rated, numbers = np.unique(ratings.items, return_inverse=True)
+        folded._start_users(
+            Ratings(ratings.offsets, numbers.astype(np.int32), ratings.levels), len(rated)
+        )
+        users, gaps, lanes = folded.users, folded.gaps, slice(self.settings.factors + 1)
+        items = np.zeros_like(users.implicit)
+        gaps.log_gaps[:, gaps.lanes] = kept["gap_mean"][0]
+        for n in range(self.count):
+            items[:-1, lanes] = kept["items"][n, rated]
+            users.implicit[:-1, lanes] = kept["implicit_factors"][n, rated]
+            users.mean[lanes] = kept["user_mean"][n]
+            users.precision[lanes] = np.exp(kept["user_log_precision"][n].clip(-30, 30))
+            gaps.mean[gaps.lanes], gaps.root[:, gaps.lanes] = (
+                kept["gap_mean"][n],
+                kept["gap_root"][n],
+            )
+            users.add_up_implicit(threads)
+            for _ in range(FOLD_IN_SWEEPS if n else FOLD_IN_BURN_IN):
+                folded._draw_users(items, random, not n, threads)
+            folded.samples["users"][n] = users.rows[:, lanes]
+            folded.samples["thresholds"][n] = gaps.thresholds
+        return folded
+
+    def diagnostics(self) -> dict[str, float]:
+        found = {
+            "samples": self.count,
+            "sample_megabytes": self.count * _sample_bytes(self.settings, self.shape) / 1e6,
+        }
+        trace = self.trace[self.settings.sweeps_burnt :]
+        return found | ({"split_r_hat": split_r_hat(trace)} if len(trace) >= 8 else {})
+
+
+def split_r_hat(trace: Array) -> float:
+    """Gelman and Rubin's statistic between a chain's halves. It nears 1 as the chain settles."""
+    length = len(trace) // 2
+    halves = trace[-2 * length :].reshape(2, length)
+    within = max(halves.var(axis=1, ddof=1).mean(), 1e-300)
+    return float(np.sqrt((length - 1) / length + halves.mean(axis=1).var(ddof=1) / within))

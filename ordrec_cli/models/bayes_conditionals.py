@@ -1,0 +1,150 @@
+"""Bayesian OrdRec's unknowns, each with the draw from its conditional distribution.
+
+Sums go through einsum and not BLAS, whose rounding depends on its threads.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordrec_cli import _kernels
+from ordrec_cli.ratings import Array, Ratings
+
+PRIOR_RATE = 0.5  # precisions have the prior Gamma(1, this rate)
+MEAN_PRECISION = 0.01  # of the prior on a side's mean: vague
+WISHART_SCALE = 0.25  # Ψ = this·I, in the inverse-Wishart prior on the log gaps' covariance
+RIDGE_TOLERANCE, RIDGE_STEPS = 0.05, 60
+
+
+def normals(random: np.random.Generator, *shape: int, threads: int = 1) -> Array:
+    draws: Array = _kernels.active.normals(int(random.integers(2**63)), math.prod(shape), threads)
+    return draws.reshape(shape)
+
+
+@dataclass(frozen=True)
+class Links:
+    """The ratings, grouped by the rows of one side."""
+
+    pairs: Ratings
+    places: Array  # of each pair's latent score
+    norms: Array  # n^(-1/2) of each row's n pairs, or 0 with none
+    diagonal: Array  # for each row j of the other side, Σ 1/n over the rows that list it
+
+    @classmethod
+    def by_user(cls, ratings: Ratings, item_count: int) -> "Links":
+        """One more row, with no ratings, stands for an unknown id."""
+        pairs = Ratings(np.append(ratings.offsets, len(ratings)), ratings.items, ratings.levels)
+        return cls._of(pairs, np.arange(len(ratings), dtype=np.uint32), item_count)
+
+    @classmethod
+    def by_item(cls, ratings: Ratings, item_count: int) -> "Links":
+        places = np.argsort(ratings.items, kind="stable").astype(np.uint32)
+        offsets = np.append(0, np.cumsum(ratings.item_counts(item_count + 1)))
+        return cls._of(
+            Ratings(offsets, ratings.users[places], ratings.levels), places, ratings.user_count
+        )
+
+    @classmethod
+    def _of(cls, pairs: Ratings, places: Array, others: int) -> "Links":
+        norms = (pairs.counts > 0) / np.sqrt(np.maximum(pairs.counts, 1))
+        diagonal = np.bincount(pairs.items, np.repeat(norms**2, pairs.counts), others + 1)
+        return cls(pairs, places, norms.astype(np.float32), diagonal.astype(np.float32))
+
+
+class Side:
+    """The users, or the items: row ~ N(mean + n^(-1/2)·Σ x_j, 1/precision), lane by lane."""
+
+    def __init__(self, links: Links, factors: int) -> None:
+        zeros = _kernels.active.aligned_zeros
+        self.links, self.size = links, factors + 1
+        self.rows = zeros(links.pairs.user_count, factors + 2)
+        self.implicit = zeros(len(links.diagonal), factors + 2)  # x_j for each j of the other side
+        self.sums = zeros(*self.rows.shape)  # n^(-1/2)·Σ x_j
+        self.mean = zeros(factors + 2)
+        self.precision, self.implicit_precision = np.ones((2, len(self.mean)), np.float32)
+
+    def add_up_implicit(self, threads: int) -> None:
+        links = self.links
+        _kernels.active.scaled_sums(links.pairs, links.norms, self.implicit, self.sums, threads)
+
+    def draw_rows(self, others: Array, latents: Array, noise: Array, threads: int) -> None:
+        """A Bayesian linear regression of each row's latent scores on the other side's rows."""
+        pairs, places, means = self.links.pairs, self.links.places, self.sums + self.mean
+        _kernels.active.draw_rows(
+            pairs, places, latents, others, means, self.precision, noise, self.rows, threads
+        )
+
+    def draw_implicit(self, back: Links, row_noise: Array, own_noise: Array, threads: int) -> int:
+        """With sums = A·x and ρ = implicit_precision/precision, x solves
+
+        (AᵀA + ρ)·x = Aᵀ(rows − mean + ε/√precision) + ρ·ε'/√implicit_precision
+
+        for standard normal ε and ε'. `back` is the other side's links. Returns the solver's steps.
+        """
+        kernels, lanes, norms = _kernels.active, slice(self.size), self.links.norms
+        ratio = self.implicit_precision / self.precision
+        errors = self.rows - self.mean - self.sums
+        errors[:, lanes] += row_noise / np.sqrt(self.precision[lanes])
+        errors *= norms[:, None]
+        ones = np.ones(len(self.implicit), np.float32)
+        residuals = kernels.scaled_sums(
+            back.pairs, ones, errors, np.empty_like(self.implicit), threads
+        )
+        residuals -= ratio * self.implicit
+        residuals[:, lanes] += own_noise * (ratio / np.sqrt(self.implicit_precision))[lanes]
+        steps: int = kernels.solve_ridge(
+            self.links.pairs,
+            back.pairs,
+            norms**2,
+            self.links.diagonal,
+            ratio,
+            residuals,
+            self.implicit,
+            RIDGE_TOLERANCE,
+            RIDGE_STEPS,
+            threads,
+        )
+        self.add_up_implicit(threads)
+        return steps
+
+    def draw_prior(self, back: Links, random: np.random.Generator) -> None:
+        """The mean, and then both precisions. Unrated rows tell nothing."""
+        lanes = slice(self.size)
+        errors = (self.rows - self.sums)[self.links.norms > 0]
+        certainty = len(errors) * self.precision[lanes] + MEAN_PRECISION
+        pull = self.precision[lanes] * np.einsum("nk->k", errors, dtype=np.float64)[lanes]
+        self.mean[lanes] = random.normal(pull / certainty, certainty**-0.5)
+        for precision, values in [
+            (self.precision, errors - self.mean),
+            (self.implicit_precision, self.implicit[back.norms > 0]),
+        ]:
+            squares = np.einsum("nk,nk->k", values, values)[lanes]
+            precision[lanes] = random.gamma(1 + len(values) / 2, 1 / (PRIOR_RATE + squares / 2))
+
+
+class Gaps:
+    """Each user's log gaps β ~ N(mean, rootᵀ·root), in the kernels' lanes: r for level r."""
+
+    def __init__(self, counts: Array, levels: int) -> None:
+        zeros = _kernels.active.aligned_zeros
+        self.lanes = slice(1, levels - 1)
+        self.log_gaps = zeros(len(counts), levels)
+        self.thresholds = np.zeros((len(counts), levels - 1), np.float32)
+        self.mean, self.root = zeros(levels), zeros(levels - 2, levels)
+        self.reach = np.minimum(1, 3 / np.sqrt(1 + counts)).astype(np.float32)  # of a proposal
+
+    def draw_prior(self, rated: Array, random: np.random.Generator) -> None:
+        """Covariance ~ inverse Wishart(d + 2 + n − 1, Ψ + scatter), and then the mean, whose prior
+        is flat. With Ψ + scatter = CCᵀ and Bartlett's triangle T, the covariance is CT⁻ᵀT⁻¹Cᵀ.
+        """
+        values = self.log_gaps[rated, self.lanes].astype(np.float64)
+        count, size = values.shape
+        centre = values.mean(axis=0)
+        values -= centre
+        scatter = WISHART_SCALE * np.eye(size) + np.einsum("nj,nk->jk", values, values)
+        triangle = np.tril(random.standard_normal((size, size)), -1)
+        triangle += np.diag(np.sqrt(random.chisquare(size + 1 + count - np.arange(size))))
+        root = np.linalg.solve(triangle, np.linalg.cholesky(scatter).T)
+        self.root[:, self.lanes] = root
+        self.mean[self.lanes] = centre + random.standard_normal(size) @ root / np.sqrt(count)

@@ -1,0 +1,33 @@
+"""Calibration files: thresholds for another recommender's scores, as plain HDF5."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ordrec_cli.calibration import Calibration
+from ordrec_cli.ratings import Array, IdMap
+from ordrec_cli.store import hdf5
+from ordrec_cli.store.model import read_arrays, write_arrays
+
+
+def save_calibration(calibration: Calibration, path: Path) -> None:
+    with hdf5.writing(path, "calibration") as file:
+        hdf5.write_vocabulary(file, calibration.users, IdMap([]), calibration.scale)
+        write_arrays(file.create_group("parameters"), _arrays(calibration))
+
+
+def load_calibration(path: Path) -> Calibration:
+    with hdf5.reading(path, "calibration") as file:
+        users, _, scale = hdf5.read_vocabulary(file)
+        terms = np.zeros((len(users) + 1, len(scale) - 1), np.float32)
+        calibration = Calibration(
+            users, scale, np.zeros(2), np.zeros(len(scale) - 1), terms, np.zeros(2)
+        )
+        read_arrays(file["parameters"], _arrays(calibration))
+        return calibration
+
+
+def _arrays(calibration: Calibration) -> dict[str, Array]:
+    return {
+        name: value for name, value in vars(calibration).items() if isinstance(value, np.ndarray)
+    }
