@@ -9,3 +9,5 @@ confidence:
 search:
   max_trials: 100
   sample_users: 5000
+# From here on, `make results` writes what it found on validation.
+models: {svdpp: , rbm: , multimf: , ordrec: , bayes-ordrec: }

@@ -6,3 +6,5 @@ data:
   split: random:0.1,0.2
 confidence:
   margin: 2  # two half stars match the paper's one star
+# From here on, `make results` writes what it found on validation.
+models: {svdpp: , rbm: , multimf: , ordrec: , bayes-ordrec: }

@@ -23,3 +23,4 @@ models:
   rbm:
   multimf:
   ordrec:
+  # bayes-ordrec:  # beyond the paper, and slow at this size

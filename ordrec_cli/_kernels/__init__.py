@@ -10,11 +10,6 @@ from typing import Any
 
 from ordrec_cli.errors import OrdrecError
 
-# By default a waiting thread spins for milliseconds, and on a busy machine that starves the thread
-# that it waits for.
-if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
-
 
 def available() -> list[str]:
     """The builds that run here, best last."""

@@ -1,0 +1,17 @@
+# OrdRec's five threshold schemes, each tuned on the same budget.
+title: InstEval
+data:
+  rdataset: [lme4, InstEval]
+  credit: ETH Zurich students' ratings of their lecturers, from the lme4 package.
+  columns: user=s,item=d,rating=y
+  split: random:0.1,0.2
+factors: [50]
+baseline: false
+confidence: {models: []}
+search: {max_trials: 100}
+models:
+  global: {model: ordrec, thresholds: global, title: Global}
+  user: {model: ordrec, thresholds: user, title: Per user}
+  item: {model: ordrec, thresholds: item, title: Per item}
+  product: {model: ordrec, thresholds: product, title: Product (eq. 14)}
+  sum: {model: ordrec, thresholds: sum, title: Sum (eq. 15)}

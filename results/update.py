@@ -1,0 +1,53 @@
+"""`make results`: tune and test the shipped experiments, then rewrite results/ and their configs.
+
+    python results/update.py [movietweetings=PATH] [jester=PATH]
+
+MovieLens-small and InstEval are always run. It resumes after an interruption.
+"""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from ordrec_cli.models import resolve_settings
+
+ROOT = Path(__file__).resolve().parent.parent
+HEADING = "# From here on, `make results` writes what it found on validation.\n"
+
+
+def reproduce(experiment: str, name: str, data: str) -> dict:
+    """Run one experiment with --tune, and copy its tables to results/NAME.md."""
+    out = Path("out/results", name)
+    words = ["reproduce", experiment, *["--data", data] * bool(data), "--tune", "--out", str(out)]
+    subprocess.run([sys.executable, "-m", "ordrec_cli", *words], check=True, cwd=ROOT)
+    tables = (ROOT / out / "tables.md").read_text(encoding="utf-8")
+    tables = tables.replace(shlex.quote(data), "PATH") if data else tables
+    (ROOT / "results" / f"{name}.md").write_text(tables, encoding="utf-8")
+    (found,) = json.loads((ROOT / out / "results.json").read_bytes())["experiments"].values()
+    return found
+
+
+def adopt(name: str, found: dict) -> None:
+    """Put the tuned rates and penalties in the shipped config."""
+    lines = ["tuned: true", "models:"]
+    for row in dict.fromkeys(cell["row"] for cell in found["cells"]):
+        lines.append(f"  {row}:")
+        if search := found["searches"].get(row):
+            for kind, step in resolve_settings(search["settings"]).steps.items():
+                text = yaml.safe_dump(step.model_dump(), default_flow_style=True, sort_keys=False)
+                lines.append(f"    {kind}: {text.strip()}")
+    path = ROOT / "configs" / f"{name}.yaml"
+    own = path.read_text(encoding="utf-8").partition(HEADING)[0]
+    path.write_text(own + HEADING + "\n".join(lines) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    given = dict(word.split("=", 1) for word in sys.argv[1:])
+    for name, data in ({"movielens-small": "", "insteval": ""} | given).items():
+        adopt(name, reproduce(name, name, data))
+    for name in ("movielens-small", "insteval"):
+        reproduce(f"results/thresholds-{name}.yaml", f"thresholds-{name}", "")
