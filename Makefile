@@ -7,7 +7,12 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
 SIMULATED := $(addprefix simulated-,netflix ymusic1 ymusic2)
 SCALE ?= 0.001
 
-.PHONY: demo test lint simulated $(SIMULATED) bench clean
+KERNEL_TESTS := $(addprefix tests/test_,kernels.py models.py bayes.py)
+COPY_PYTHON = $(BIN)/python setup.py --quiet build_py --build-lib build/$@/lib
+
+.PHONY: demo test lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
+# Or make would delete a stamp that only a pattern rule asked for
+.PRECIOUS: $(VENV)/.%
 
 demo: $(VENV)/.demo
 	$(BIN)/ordrec reproduce movielens-small
@@ -30,15 +35,56 @@ $(SIMULATED): simulated-%: $(VENV)/.dev
 	$(BIN)/ordrec reproduce $* --data out/$@/raw --out out/$@ --factors 10,20
 	$(BIN)/python tests/check_simulated.py out/$@
 
+# From an sdist to a wheel to a new environment, which has only the declared dependencies
+install-check: $(VENV)/.dev
+	rm -rf build/install *.egg-info
+	$(BIN)/python -m build --outdir build/install
+	tar -tf build/install/*.tar.gz > build/install/sdist.txt
+	grep -q /ext/simd.h build/install/sdist.txt && ! grep -E '\.(c|so)$$' build/install/sdist.txt
+	$(PYTHON) -m venv build/install/venv
+	build/install/venv/bin/pip install --quiet build/install/*.whl
+	build/install/venv/bin/python tests/check_install.py
+
+no-openmp: WITH = PYTHONPATH=$(CURDIR)/build/no-openmp/lib ORDREC_KERNELS=baseline
+no-openmp: build/no-openmp/.built
+	$(COPY_PYTHON)
+	$(WITH) $(BIN)/ordrec --version | grep "baseline kernels, no OpenMP"
+	$(WITH) $(BIN)/pytest $(KERNEL_TESTS)
+
+# Python is not built with AddressSanitizer, so the runtime is preloaded and leaks are not counted.
+# libstdc++ must load with it, or the first C++ exception in a dependency aborts the run.
+checked: WITH = PYTHONPATH=$(CURDIR)/build/checked/lib ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$(foreach name,asan stdc++,$(shell $(CC) -print-file-name=lib$(name).so))"
+# A failed bounds check in a noexcept function is only a warning, and the sanitizer's report would
+# be lost if pytest held the file descriptors.
+checked: STRICT = -W error::pytest.PytestUnraisableExceptionWarning --capture=sys
+checked: build/checked/.built
+	$(COPY_PYTHON)
+	$(WITH) $(BIN)/python -P -c 'from ordrec_cli._kernels import active; print(active.__file__)' \
+		| grep build/checked/
+	$(WITH) $(BIN)/pytest $(STRICT) $(KERNEL_TESTS) tests/test_scanner.py tests/test_api.py \
+		-k 'not test_api.py or folded_in'
+
 # make bench LIBMF=PATH/TO/mf-train
 bench: $(VENV)/.demo
 	$(BIN)/python benchmarks/speed.py $(LIBMF)
+
+# make results MOVIETWEETINGS=PATH JESTER=PATH
+results: $(VENV)/.demo
+	$(BIN)/python results/update.py $(if $(MOVIETWEETINGS),movietweetings=$(MOVIETWEETINGS)) $(if $(JESTER),jester=$(JESTER))
 
 clean:
 	rm -rf $(VENV) build dist out *.egg-info ordrec_cli/_kernels/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# Other kernels go into a copy of the package, which leaves the usual ones alone.
+build/no-openmp/.built: OPTION = ORDREC_OPENMP=0
+build/checked/.built: OPTION = ORDREC_CHECKED=1
+build/%/.built: $(BUILD_INPUTS) | $(VENV)/.dev
+	$(OPTION) $(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
+	touch $@
 
 # One stamp for each extra: .demo, .dev
 $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python

@@ -44,6 +44,7 @@ class BuildKernels(build_ext):
             if flags := X86_FLAGS.get(extension.name.rpartition(".")[2]):
                 extension.extra_compile_args += flags[msvc]
         self.parallel = os.cpu_count()
+        self.force = True  # setuptools would keep an earlier build that had other flags
         super().build_extensions()
 
     def openmp_flags(self, msvc):
