@@ -9,17 +9,26 @@ from pathlib import Path
 
 from ordrec_cli.errors import OrdrecError
 
+DUMP_SUFFIXES = (".txt", ".dat", ".tar", ".gz", ".tgz", ".zip")  # what is read from a folder
+
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any long work, an output that cannot be written or that is an input."""
+    check_folder(path.parent)  # first, or `new/../input` would seem not to exist
     if path.is_dir():
         raise OrdrecError(f"{path} is a folder. Give the output a file name.")
     if path.exists():
         if not path.is_file():
             raise OrdrecError(f"{path} is not a regular file. Choose another output.")
-        if any(source.exists() and path.samefile(source) for source in inputs):
+        if any(_is_read_from(path, source) for source in inputs):
             raise OrdrecError(f"{path} is also an input. Choose another output.")
-    check_folder(path.parent)
+
+
+def _is_read_from(path: Path, source: Path) -> bool:
+    if not source.is_dir():
+        return source.exists() and path.samefile(source)
+    inside = (file for file in source.rglob("*") if file.suffix.lower() in DUMP_SUFFIXES)
+    return any(file.exists() and path.samefile(file) for file in inside)
 
 
 def check_folder(folder: Path) -> None:

@@ -16,6 +16,7 @@ from ordrec_cli.errors import OrdrecError
 Array = NDArray[Any]
 
 MAX_LEVELS = 101  # room for scores from 0 to 100
+MAX_RATING = 1e18  # in size, so that sums of squared errors stay finite
 MAX_IDS = 2**28  # a user, an item and a level share one 64-bit sort key
 SIMULATED_MARKER = "SIMULATED.json"  # the file that marks a folder of made-up ratings
 SPLITS = ("train", "validation", "test")
@@ -49,6 +50,8 @@ class Scale:
             and all(low < high for low, high in pairwise(self.values))
         ):
             raise OrdrecError(f"The levels {', '.join(self.labels)} must be rising numbers.")
+        if np.abs(self.points).max() > MAX_RATING:
+            raise OrdrecError(f"A rating must lie within ±{MAX_RATING:g}. Check --columns.")
 
     @classmethod
     def of_numbers(cls, values: Iterable[float]) -> Self:

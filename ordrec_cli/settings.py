@@ -9,8 +9,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ordrec_cli.errors import OrdrecError
 
-MAX_YAML_BYTES = 1_000_000
-MAX_YAML_VALUES = 100_000  # after aliases are expanded
+MAX_YAML_BYTES = 100_000
+# After aliases are expanded
+MAX_YAML_VALUES = 100_000
+MAX_YAML_CHARACTERS = 10_000_000
 
 
 class Checked(BaseModel):
@@ -85,6 +87,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         raise OrdrecError(f"{source} is not UTF-8 text. Save it as UTF-8.") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise OrdrecError(f"{source} is not valid YAML: {error}{_pasted(text)}") from error
+    except (LookupError, AttributeError, TypeError, OverflowError) as error:  # as in `!!bool 3`
+        raise OrdrecError(f"{source} is not valid YAML: a value does not fit its type.") from error
 
 
 def _pasted(text: str | bytes) -> str:
@@ -97,7 +101,7 @@ def _pasted(text: str | bytes) -> str:
 
 def _check_expansion(root: yaml.Node, source: str) -> None:
     """Aliases let a few lines stand for billions of values. Count them before building any."""
-    waiting, count = [root], 1
+    waiting, count, characters = [root], 1, 0
     while waiting:
         node = waiting.pop()
         if isinstance(node, yaml.CollectionNode):
@@ -105,14 +109,20 @@ def _check_expansion(root: yaml.Node, source: str) -> None:
             children = [part for pair in node.value for part in pair] if mapping else node.value
             waiting += children
             count += len(children)
+        else:
+            characters += len(node.value)
+        if characters > MAX_YAML_CHARACTERS:
+            raise OrdrecError(f"{source} expands to more than {MAX_YAML_CHARACTERS:,} characters.")
         if count > MAX_YAML_VALUES:
             raise OrdrecError(f"{source} expands to more than {MAX_YAML_VALUES:,} values.")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_YAML_BYTES:
+    with path.open("rb") as file:
+        text = file.read(MAX_YAML_BYTES + 1)  # a pipe has no size to ask for
+    if len(text) > MAX_YAML_BYTES:
         raise OrdrecError(f"{path} is over {MAX_YAML_BYTES:,} bytes, too large for a config.")
-    values = parse_yaml(path.read_bytes(), str(path))
+    values = parse_yaml(text, str(path))
     if not isinstance(values, dict | None):
         raise OrdrecError(f"{path} must hold lines of the form `key: value`.")
     return values or {}

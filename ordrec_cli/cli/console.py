@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ordrec_cli.cli.interrupt import ending_on_interrupt
 from ordrec_cli.errors import OrdrecError
 
 
@@ -25,7 +26,8 @@ class ReportingGroup(click.Group):
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         try:
-            return super().invoke(ctx)
+            with ending_on_interrupt():
+                return super().invoke(ctx)
         except OrdrecError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:

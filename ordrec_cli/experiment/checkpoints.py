@@ -39,8 +39,10 @@ class Checkpoint:
                 write_arrays(file.create_group(name), arrays)
 
     def _restore(self, run: Run) -> None:
+        opened = False
         try:
             with hdf5.reading(self.path, "checkpoint") as file:
+                opened = True
                 if not run.exact:
                     run.best = {name: np.empty_like(a) for name, a in run.model.parameters.items()}
                 for name, arrays in _arrays(run).items():
@@ -49,6 +51,8 @@ class Checkpoint:
                 run.seconds, run.scores = progress["seconds"], progress["scores"]
         except OrdrecError as error:
             self.discard()
+            if not opened:  # as when another command has just finished this run and removed it
+                return
             raise OrdrecError(
                 f"The checkpoint {self.path} was damaged, and is now removed. Run again."
             ) from error

@@ -3,10 +3,12 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -71,9 +73,9 @@ class LocalProcesses(Executor):
 
     def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
         try:
-            for future in as_completed(
-                [self.pool.submit(run_task, t, self.threads) for t in tasks]
-            ):
+            with _interrupts_held():
+                futures = [self.pool.submit(run_task, task, self.threads) for task in tasks]
+            for future in as_completed(futures):
                 yield future.result()
         except BrokenExecutor as error:
             raise OrdrecError(
@@ -85,6 +87,19 @@ class LocalProcesses(Executor):
         for worker in set(multiprocessing.active_children()) - self.others:
             worker.kill()  # whatever it had finished is already stored
         self.pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers that start now inherit this, or Ctrl-C would print a traceback from their imports."""
+    if sys.platform == "win32":
+        yield
+    else:
+        earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 def _follow_parent() -> None:

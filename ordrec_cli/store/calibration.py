@@ -5,9 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from ordrec_cli.calibration import Calibration
+from ordrec_cli.models.base import is_bounded
 from ordrec_cli.ratings import Array, IdMap
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.model import read_arrays, write_arrays
+
+LARGEST_SCORE = 1e200  # past any that calibrating accepts
 
 
 def save_calibration(calibration: Calibration, path: Path) -> None:
@@ -23,7 +26,11 @@ def load_calibration(path: Path) -> Calibration:
         calibration = Calibration(
             users, scale, np.zeros(2), np.zeros(len(scale) - 1), terms, np.zeros(2)
         )
-        read_arrays(file["parameters"], _arrays(calibration))
+        read_arrays(file["parameters"], _arrays(calibration), LARGEST_SCORE)
+        hdf5.require(
+            is_bounded(calibration.global_terms) and is_bounded(terms),
+            "its thresholds are out of range",
+        )
         return calibration
 
 

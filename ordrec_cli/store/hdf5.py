@@ -15,6 +15,16 @@ from ordrec_cli.files import replacing
 from ordrec_cli.ratings import Array, IdMap, Scale
 
 FORMAT_VERSION = 1
+_SIGNS_OF_DAMAGE = (
+    OSError,
+    LookupError,
+    ValueError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    ArithmeticError,
+    SystemError,  # from h5py, on a broken link
+)
 
 
 class DamagedError(ValueError):
@@ -37,7 +47,12 @@ def looks_like(path: Path) -> bool:
 
 @contextmanager
 def writing(path: Path, kind: str) -> Iterator[h5py.File]:
-    with replacing(path) as temporary, h5py.File(temporary, "w", locking=False) as file:
+    # Through a Python file, since HDF5's own driver meets a full disk where it cannot raise.
+    with (
+        replacing(path) as temporary,
+        temporary.open("w+b") as stream,
+        h5py.File(stream, "w") as file,
+    ):
         file.attrs["kind"] = f"ordrec {kind}"
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["written_by"] = f"ordrec {__version__}"
@@ -58,7 +73,7 @@ def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
             _check_header(path, file, kinds)
             _check_self_contained(file)
             yield file
-    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise OrdrecError(f"{path} is damaged or incomplete ({error}). Make it again.") from error
 
 
@@ -72,6 +87,7 @@ def _check_header(path: Path, file: h5py.File, kinds: tuple[str, ...]) -> None:
     if kind_of(file) not in kinds:
         raise OrdrecError(f"{path} is a {kind_of(file)} file, not a {' or '.join(kinds)} file.")
     version = int(file.attrs["format_version"])
+    require(version >= 1, "its format version is invalid")
     if version > FORMAT_VERSION:
         raise OrdrecError(
             f"{path} has format version {version}, and this release reads up to "

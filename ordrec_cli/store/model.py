@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
-from ordrec_cli.models.base import MAX_EPOCHS, Model, Shape
+from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Model, Shape
 from ordrec_cli.ratings import CHUNK, SPLITS, Array, Ratings
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import read_origin
@@ -53,7 +53,9 @@ def load_model(path: Path) -> TrainedModel:
             "its settings do not match its parameters",
         )
         model = kind(settings, shape)
-        read_arrays(file["parameters"], _saved(model))
+        # A few parameters are in the ratings' own unit.
+        limit = RUNAWAY**2 * max(1, np.abs(scale.points).max())
+        read_arrays(file["parameters"], _saved(model), limit)
         pairs = {}
         for name in SPLITS:
             offsets, rated = hdf5.read_pairs(file[f"pairs/{name}"], len(users), len(items))
@@ -63,7 +65,17 @@ def load_model(path: Path) -> TrainedModel:
         fingerprint = str(file.attrs["data_fingerprint"])
         support = np.append(hdf5.read_array(file, "item_support", np.int64, len(items)), 0)
         origin = read_origin(file)
-        return TrainedModel(model, users, items, pairs, support, history, origin, fingerprint)
+        trained = TrainedModel(model, users, items, pairs, support, history, origin, fingerprint)
+        _check_support(trained)
+        return trained
+
+
+def _check_support(trained: TrainedModel) -> None:
+    support = trained.item_support[:-1]
+    hdf5.require(support.min(initial=0) >= 0, "item_support is out of range")
+    if trained.data_fingerprint:  # a model of folded-in users has none, and other pairs
+        counted = sum(pairs.item_counts(len(support)) for pairs in trained.fitted_pairs)
+        hdf5.require(np.array_equal(support, counted), "item_support does not match its pairs")
 
 
 def _saved(model: Model[Any]) -> dict[str, Array]:
@@ -103,8 +115,10 @@ def write_arrays(group: h5py.Group, arrays: dict[str, Array]) -> None:
             node[part] = array[part]
 
 
-def read_arrays(group: h5py.Group, arrays: dict[str, Array]) -> None:
-    """Fill the arrays from the group, which must match their types and shapes."""
+def read_arrays(group: h5py.Group, arrays: dict[str, Array], limit: float = np.inf) -> None:
+    """Fill the arrays from the group, which must match their names, types and shapes."""
+    odd = sorted(set(group) ^ set(arrays))
+    hdf5.require(not odd, f"{group.name} should not have, or lacks, {', '.join(odd[:5])}")
     for name, array in arrays.items():
         node = group[name]
         hdf5.require(
@@ -112,5 +126,5 @@ def read_arrays(group: h5py.Group, arrays: dict[str, Array]) -> None:
             f"{node.name} has the wrong type or shape",
         )
         for part in _slices(array):
-            array[part] = node[part]
-            hdf5.require(np.isfinite(array[part]).all(), f"{node.name} is not finite")
+            array[part] = values = node[part]
+            hdf5.require(float(np.abs(values).max()) < limit, f"{node.name} is out of range")
