@@ -33,9 +33,8 @@ def level_weights(data):
         chances = model.trained.model.predict(data.test.users, data.test.items, 1).probabilities
         expected = weighted(chances, data.scale.points)
         by_rating = METRICS["fcp"](data.test, Prediction(expected, expected), data.scale)
-        print(
-            f"  {name}: FCP {model.evaluate(lettered)['fcp']:.2%} by weights, {by_rating:.2%} by rating"
-        )
+        by_weights = model.evaluate(lettered)["fcp"]
+        print(f"  {name}: FCP {by_weights:.2%} by weights, {by_rating:.2%} by rating")
 
 
 def fold_in(data):
@@ -86,9 +85,8 @@ def calibration(data):
         return -np.log(np.maximum(high - low, 1e-12)).mean()
 
     best = minimize(gaussian, [0, 1, 1], (held_out, data.validation.levels), "Nelder-Mead").x
-    print(
-        f"  Surprise SVD: NLL {calibrated:.4f} calibrated, {gaussian(best, test, data.test.levels):.4f} Gaussian"
-    )
+    around = gaussian(best, test, data.test.levels)
+    print(f"  Surprise SVD: NLL {calibrated:.4f} calibrated, {around:.4f} Gaussian")
 
 
 if __name__ == "__main__":

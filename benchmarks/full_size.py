@@ -3,6 +3,7 @@
     python benchmarks/full_size.py netflix              SVD++ and OrdRec to convergence, at f = 50
     python benchmarks/full_size.py ymusic2 [MODEL:F...] one epoch of each cell of Table 5
 
+MODEL:F:N times an epoch on one Nth of the users, with all the items, and multiplies by N.
 The simulated data is kept in out/full-size, and takes 2 GB.
 """
 
@@ -59,15 +60,17 @@ def converge() -> None:
 
 def time_cells(cells: list[list[str]]) -> None:
     data, experiment = load_data(data_file("ymusic2")), load_experiment(find_config("ymusic2"))
-    for row, factors in cells or product(PAPER_MODELS, experiment.factors):
+    for row, factors, *parts in cells or product(PAPER_MODELS, experiment.factors):
+        part = data.sample(len(data.users) // int(*parts or [1]), seed=0)
         settings = experiment.settings(row, int(factors))
         try:
             training.check_trainable(data, settings)
         except OrdrecError as error:
             print(error, flush=True)
             continue
-        seconds = epochs_of(training.started_model(data, settings, "train"), machine.cores())()
-        print(f"{row}, f = {factors}: {seconds:.1f} s", flush=True)
+        seconds = epochs_of(training.started_model(part, settings, "train"), machine.cores())()
+        seconds *= len(data.train) / len(part.train)
+        print(f"{row}, f = {factors}: {seconds:.1f} s{', projected' * bool(parts)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -28,9 +28,7 @@ def main() -> None:
     ours = timed(lambda: sum(1 for _ in model.recommend_blocks(top=TOP)))
     seconds = take_turns({"bare": timed(bare), "ours": ours}, ROUNDS)
     print(f"{len(users):,} SIMULATED users: {spread(seconds['ours'], 1)} s")
-    print(
-        f"÷ the bare product and argpartition: {spread(ratios(seconds['ours'], seconds['bare']), 2)}"
-    )
+    print(f"÷ product and argpartition: {spread(ratios(seconds['ours'], seconds['bare']), 2)}")
 
     milliseconds = []
     for user in range(200):

@@ -1,7 +1,8 @@
-"""Accuracy and training time beside myFM and Surprise, on real ratings and the same splits.
+"""Accuracy, or training time, beside myFM and Surprise, on real ratings and the same splits.
 
     python benchmarks/versus_peers.py movielens-small insteval movietweetings=PATH jester=PATH
 
+With --speed first, it only times myFM and Bayesian OrdRec, in turn, for 40 sweeps each.
 Every model is fitted on train and validation. Ours are saved and loaded again before they predict.
 """
 
@@ -43,7 +44,7 @@ def fit_ours(data, settings):
         return predict_split(ordrec_cli.load(path).trained, data.test, THREADS), seconds
 
 
-def fit_myfm(data, ratings):
+def fit_myfm(data, ratings, sweeps=SWEEPS):
     """Each side is its one-hot id and the normalised set of the other side's ids."""
     shape = len(data.users), len(data.items)
     rated = sparse.csr_matrix((np.ones(len(ratings)), ratings.items, ratings.offsets), shape)
@@ -60,8 +61,8 @@ def fit_myfm(data, ratings):
         None,
         ratings.levels.astype(int),
         X_rel=blocks(ratings),
-        n_iter=SWEEPS,
-        n_kept_samples=SWEEPS - 20,
+        n_iter=sweeps,
+        n_kept_samples=sweeps - 20,
         group_shapes=[*shape, *reversed(shape)],
     )
     seconds = time.perf_counter() - started
@@ -74,12 +75,10 @@ def fit_surprise(data, ratings, algorithm):
     frame = pd.DataFrame({"u": ratings.users, "i": ratings.items, "r": points[ratings.levels]})
     reader = surprise.Reader(rating_scale=(points[0], points[-1]))
     trainset = surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
-    started = time.perf_counter()
     algorithm.fit(trainset)
-    seconds = time.perf_counter() - started
     pairs = zip(data.test.users.tolist(), data.test.items.tolist(), strict=True)
     scores = np.array([algorithm.predict(*pair, clip=False).est for pair in pairs])
-    return Prediction(scores.clip(points[0], points[-1]), scores), seconds
+    return Prediction(scores.clip(points[0], points[-1]), scores)
 
 
 def report(name, data, runs):
@@ -88,7 +87,7 @@ def report(name, data, runs):
         metric = METRICS[key]
         sums = {
             title: metric.sums(data.test, prediction, data.scale)[None]
-            for title, (prediction, _) in runs.items()
+            for title, prediction in runs.items()
             if prediction.probabilities is not None or not metric.needs_distribution
         }
         for title, row in rows.items():
@@ -97,27 +96,30 @@ def report(name, data, runs):
                 pair = compare(metric, {one: sums[one] for one in (title, MYFM)})
                 side = "better" if pair[title].best else "worse"
                 row[-1] += f" ({side}, p = {pair[title].p_value or pair[MYFM].p_value:.3f})"
-    for title, (_, seconds) in runs.items():
-        rows[title] += [f"{seconds:.1f}", f"{runs[MYFM][1] / seconds:.1f}"]
-    headers = [name, "RMSE (against myFM)", "FCP", "NLL", "Seconds", "myFM's time ÷ this"]
+    headers = [name, "RMSE (against myFM)", "FCP", "NLL"]
     print(tabulate(rows.values(), headers, tablefmt="github", disable_numparse=True), flush=True)
 
 
-def main(words):
-    sets = {}
-    for name, _, path in (word.partition("=") for word in words):
-        data = shipped_data(name, Path(path) if path else None)
-        sets[name] = data, {title: fit_ours(data, settings) for title, settings in OURS.items()}
-    for name, (data, runs) in sets.items():
-        ratings = training_set(data, "train+validation").ratings
-        runs[MYFM] = fit_myfm(data, ratings)
-        for title, algorithm in {
-            "Surprise SVD, defaults": surprise.SVD(random_state=0),
-            "Surprise SVD++, defaults": surprise.SVDpp(random_state=0, cache_ratings=True),
-        }.items():
-            runs[title] = fit_surprise(data, ratings, algorithm)
-        report(name, data, runs)
+def accuracy(name, data, ratings):
+    runs = {title: fit_ours(data, settings)[0] for title, settings in OURS.items()}
+    runs[MYFM] = fit_myfm(data, ratings)[0]
+    for title, algorithm in {
+        "Surprise SVD, defaults": surprise.SVD(random_state=0),
+        "Surprise SVD++, defaults": surprise.SVDpp(random_state=0, cache_ratings=True),
+    }.items():
+        runs[title] = fit_surprise(data, ratings, algorithm)
+    report(name, data, runs)
+
+
+def speed(name, data, ratings, sweeps=40):
+    ours = fit_ours(data, {"model": "bayes-ordrec", "factors": RANK, "epochs": sweeps})[1]
+    theirs = fit_myfm(data, ratings, sweeps)[1]
+    print(f"{name}: {ours:.2f} s; myFM takes {theirs / ours:.1f} times as long", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or sys.exit(__doc__))
+    for word in [word for word in sys.argv[1:] if word != "--speed"] or sys.exit(__doc__):
+        name, _, path = word.partition("=")
+        data = shipped_data(name, Path(path) if path else None)
+        measure = speed if "--speed" in sys.argv else accuracy
+        measure(name, data, training_set(data, "train+validation").ratings)

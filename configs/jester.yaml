@@ -7,7 +7,7 @@ data:
 confidence:
   margin: 2  # two of eleven levels match the paper's one star
 search:
-  max_trials: 100
+  max_trials: 64
   sample_users: 5000
 # From here on, `make results` writes what it found on validation.
 models: {svdpp: , rbm: , multimf: , ordrec: , bayes-ordrec: }

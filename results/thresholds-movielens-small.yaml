@@ -8,7 +8,7 @@ data:
 factors: [50]
 baseline: false
 confidence: {models: []}
-search: {max_trials: 100}
+search: {max_trials: 64}
 models:
   global: {model: ordrec, thresholds: global, title: Global}
   user: {model: ordrec, thresholds: user, title: Per user}

@@ -1,4 +1,4 @@
-"""Bayesian OrdRec: each conditional against plain NumPy and SciPy, and the whole on planted data."""
+"""Bayesian OrdRec: each conditional against NumPy and SciPy, and the whole on planted data."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from planted import planted_data, ratings_of, scale_of
 from scipy import stats
 from scipy.special import log_ndtr, logsumexp, ndtr
 
+import ordrec_cli
 from ordrec_cli import _kernels
 from ordrec_cli.models import bayes_conditionals, resolve_settings
 from ordrec_cli.models.bayes import split_r_hat
@@ -262,3 +263,10 @@ def test_the_kernels_normal_draws_are_normal(random):
     assert stats.kstest(draws, "norm").pvalue > 0.001
     assert np.mean(np.abs(draws) > 3.5) == pytest.approx(2 * ndtr(-3.5), rel=0.15)
     assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.004
+
+
+def test_a_capped_model_of_folded_in_users_can_be_saved(tmp_path):
+    model = ordrec_cli.fit(DATA, "bayes-ordrec", epochs=22, max_megabytes=0.0225, threads=1)
+    folded = model.fold_in_user({"i1": 5})
+    folded.save(tmp_path / "new.h5")
+    assert ordrec_cli.load(tmp_path / "new.h5").predict("new", "i2") == folded.predict("new", "i2")

@@ -8,6 +8,7 @@
 An epoch is one sweep of the sampler. A prediction averages the distributions of the kept sweeps.
 """
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -28,7 +29,7 @@ from ordrec_cli.models.base import (
 from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals
 from ordrec_cli.ratings import Array, Ratings
 
-START_PRECISION = 30
+START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 ADAPTATION = 0.2  # how fast a proposal's reach follows its acceptance, during burn-in
 FOLD_IN_BURN_IN, FOLD_IN_SWEEPS = 20, 3  # before the first kept sample, and for each
 LEAST_CHANCE = 1e-9  # about the error of the kernels' Φ
@@ -129,18 +130,12 @@ class BayesOrdRec(Model[BayesSettings]):
     def train_epoch(self, epoch: int, threads: int) -> None:
         settings, users, items = self.settings, self.users, self.items
         random, after = self.random(1, epoch), epoch - settings.sweeps_burnt
+        noise = partial(normals, random, threads=threads)
         likelihood = self._draw_users(items.rows, random, after < 0, threads)
-        items.draw_rows(
-            users.rows,
-            self.latents,
-            normals(random, len(items.rows), items.size, threads=threads),
-            threads,
-        )
+        items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
         for side, other in [(users, items), (items, users)]:
-            noise, own_noise = (
-                normals(random, len(one.rows), side.size, threads=threads) for one in (side, other)
-            )
-            side.draw_implicit(other.links, noise, own_noise, threads)
+            row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
+            side.draw_implicit(other.links, row_noise, own_noise, threads)
             side.draw_prior(other.links, random)
         if epoch >= settings.sweeps_burnt // 4:  # all users start alike, so let them part first
             self.gaps.draw_prior(users.links.norms > 0, random)
@@ -148,11 +143,9 @@ class BayesOrdRec(Model[BayesSettings]):
             self.trace[epoch] = likelihood / len(self.latents)
             # Each sample ends an equal stretch of the sweeps after the burn-in.
             span = settings.epochs - settings.sweeps_burnt
-            if (
-                after >= 0
-                and (done := (after + 1) * self.count // span) > after * self.count // span
-            ):
-                self._keep(done - 1)
+            kept, due = (sweeps * self.count // span for sweeps in (after, after + 1))
+            if 0 <= kept < due:
+                self._keep(kept)
         if after <= 0:
             self.watched_totals[:], self.watched_sweeps[:] = 0, 0
 
@@ -161,26 +154,20 @@ class BayesOrdRec(Model[BayesSettings]):
     ) -> float:
         """The gaps, the latent scores, and the users' rows. Returns the log-likelihood."""
         settings, users = self.settings, self.users
+        noise = partial(normals, random, len(users.rows), threads=threads)
         likelihoods = _kernels.active.draw_latents(
             users.links.pairs,
             users.rows,
             items,
             settings.factors,
             self.gaps,
-            normals(
-                random, len(users.rows), settings.gap_steps, len(self.gaps.root), threads=threads
-            ),
+            noise(settings.gap_steps, len(self.gaps.root)),
             int(random.integers(2**63)),
             ADAPTATION * adapt / settings.gap_steps,
             self.latents,
             threads,
         )
-        users.draw_rows(
-            items,
-            self.latents,
-            normals(random, len(users.rows), users.size, threads=threads),
-            threads,
-        )
+        users.draw_rows(items, self.latents, noise(users.size), threads)
         return float(likelihoods.sum())
 
     def _keep(self, number: int) -> None:
@@ -205,12 +192,9 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def predict(self, users: Array, items: Array, threads: int) -> Prediction:
         rows, totals = self.rows_of(users, items), np.zeros((len(users), len(self.shape.scale) - 1))
-        for sample in zip(
-            *(self.samples[name] for name in ("users", "items", "thresholds")), strict=True
-        ):
-            _kernels.active.add_cumulative_chances(
-                totals, *sample, self.settings.factors, *rows, threads
-            )
+        kept, add = self.samples, _kernels.active.add_cumulative_chances
+        for sample in zip(kept["users"], kept["items"], kept["thresholds"], strict=True):
+            add(totals, *sample, self.settings.factors, *rows, threads)
         return self._from_cumulative(totals / self.count)
 
     def predict_watched(self, watched: Ratings, threads: int) -> Prediction:
@@ -227,6 +211,9 @@ class BayesOrdRec(Model[BayesSettings]):
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
         """Run the users' part of a sweep a few times under each kept sample in turn."""
         folded, kept, random = self.for_users(ratings.user_count), self.samples, self.random(3)
+        # With other users, the cap on size would allow another number of samples.
+        same_count = {"samples": self.count, "max_megabytes": 1e12}
+        folded.settings = self.settings.model_copy(update=same_count)
         shapes = _sample_shapes(self.settings, folded.shape)
         folded.samples = kept | {
             name: np.zeros((self.count, *shapes[name]), np.float32)
@@ -244,10 +231,8 @@ class BayesOrdRec(Model[BayesSettings]):
             users.implicit[:-1, lanes] = kept["implicit_factors"][n, rated]
             users.mean[lanes] = kept["user_mean"][n]
             users.precision[lanes] = np.exp(kept["user_log_precision"][n].clip(-30, 30))
-            gaps.mean[gaps.lanes], gaps.root[:, gaps.lanes] = (
-                kept["gap_mean"][n],
-                kept["gap_root"][n],
-            )
+            gaps.mean[gaps.lanes] = kept["gap_mean"][n]
+            gaps.root[:, gaps.lanes] = kept["gap_root"][n]
             users.add_up_implicit(threads)
             for _ in range(FOLD_IN_SWEEPS if n else FOLD_IN_BURN_IN):
                 folded._draw_users(items, random, not n, threads)
