@@ -10,4 +10,32 @@ search:
   max_trials: 64
   sample_users: 5000
 # From here on, `make results` writes what it found on validation.
-models: {svdpp: , rbm: , multimf: , ordrec: , bayes-ordrec: }
+tuned: true
+models:
+  biases:
+    item_bias: {rate: 0.006, penalty: 0.003}
+    user_bias: {rate: 0.005, penalty: 0.02}
+  svdpp:
+    user_factors: {rate: 0.004, penalty: 0.4}
+    item_factors: {rate: 0.125, penalty: 0.03}
+    implicit_factors: {rate: 0.004, penalty: 0.02}
+    item_bias: {rate: 0.006, penalty: 0.003}
+    user_bias: {rate: 0.005, penalty: 0.02}
+  rbm:
+    weights: {rate: 0.0466, penalty: 0.048}
+    visible_bias: {rate: 0.0002, penalty: 0.0}
+    hidden_bias: {rate: 0.02, penalty: 0.0}
+  multimf:
+    user_factors: {rate: 0.04, penalty: 0.03}
+    item_factors: {rate: 0.035, penalty: 0.02}
+    implicit_factors: {rate: 0.125, penalty: 0.00313}
+    item_bias: {rate: 0.003, penalty: 0.001}
+    user_bias: {rate: 0.0175, penalty: 0.005}
+  ordrec:
+    user_factors: {rate: 0.0028, penalty: 0.8}
+    item_factors: {rate: 0.5, penalty: 0.006}
+    implicit_factors: {rate: 0.006, penalty: 0.08}
+    item_bias: {rate: 0.02, penalty: 0.003}
+    first_threshold: {rate: 0.012, penalty: 0.005}
+    gaps: {rate: 0.003, penalty: 0.003}
+  bayes-ordrec:

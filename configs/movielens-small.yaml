@@ -7,4 +7,32 @@ data:
 confidence:
   margin: 2  # two half stars match the paper's one star
 # From here on, `make results` writes what it found on validation.
-models: {svdpp: , rbm: , multimf: , ordrec: , bayes-ordrec: }
+tuned: true
+models:
+  biases:
+    item_bias: {rate: 0.015, penalty: 0.012}
+    user_bias: {rate: 0.005, penalty: 0.02}
+  svdpp:
+    user_factors: {rate: 0.025, penalty: 0.1}
+    item_factors: {rate: 0.02, penalty: 0.03}
+    implicit_factors: {rate: 0.0625, penalty: 0.02}
+    item_bias: {rate: 0.0024, penalty: 0.012}
+    user_bias: {rate: 0.005, penalty: 0.02}
+  rbm:
+    weights: {rate: 0.00048, penalty: 0.000188}
+    visible_bias: {rate: 0.0002, penalty: 0.0}
+    hidden_bias: {rate: 0.02, penalty: 0.0}
+  multimf:
+    user_factors: {rate: 0.04, penalty: 0.03}
+    item_factors: {rate: 0.0056, penalty: 0.02}
+    implicit_factors: {rate: 0.02, penalty: 0.2}
+    item_bias: {rate: 0.003, penalty: 0.001}
+    user_bias: {rate: 0.0028, penalty: 0.005}
+  ordrec:
+    user_factors: {rate: 0.0438, penalty: 0.2}
+    item_factors: {rate: 0.08, penalty: 0.006}
+    implicit_factors: {rate: 0.00096, penalty: 0.08}
+    item_bias: {rate: 0.05, penalty: 0.192}
+    first_threshold: {rate: 0.012, penalty: 0.005}
+    gaps: {rate: 0.0075, penalty: 0.012}
+  bayes-ordrec:

@@ -17,12 +17,22 @@ from ordrec_cli.models import resolve_settings
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADING = "# From here on, `make results` writes what it found on validation.\n"
+# Without Bayesian OrdRec, so that the paired tests are among the paper's own models.
+PAPER_ROWS = "biases,svdpp,rbm,multimf,ordrec"
 
 
-def reproduce(experiment: str, name: str, data: str) -> dict:
+def reproduce(experiment: str, name: str, data: str, *options: str) -> dict:
     """Run one experiment with --tune, and copy its tables to results/NAME.md."""
     out = Path("out/results", name)
-    words = ["reproduce", experiment, *["--data", data] * bool(data), "--tune", "--out", str(out)]
+    words = [
+        "reproduce",
+        experiment,
+        *["--data", data] * bool(data),
+        *options,
+        "--tune",
+        "--out",
+        str(out),
+    ]
     subprocess.run([sys.executable, "-m", "ordrec_cli", *words], check=True, cwd=ROOT)
     tables = (ROOT / out / "tables.md").read_text(encoding="utf-8")
     tables = tables.replace(shlex.quote(data), "PATH") if data else tables
@@ -42,12 +52,12 @@ def adopt(name: str, found: dict) -> None:
                 lines.append(f"    {kind}: {text.strip()}")
     path = ROOT / "configs" / f"{name}.yaml"
     own = path.read_text(encoding="utf-8").partition(HEADING)[0]
-    path.write_text(own + HEADING + "\n".join(lines) + "\n", encoding="utf-8")
+    path.write_text(own + HEADING + "\n".join([*lines, "  bayes-ordrec:\n"]), encoding="utf-8")
 
 
 if __name__ == "__main__":
     given = dict(word.split("=", 1) for word in sys.argv[1:])
     for name, data in ({"movielens-small": "", "insteval": ""} | given).items():
-        adopt(name, reproduce(name, name, data))
+        adopt(name, reproduce(name, name, data, "--models", PAPER_ROWS))
     for name in ("movielens-small", "insteval"):
         reproduce(f"results/thresholds-{name}.yaml", f"thresholds-{name}", "")

@@ -192,6 +192,17 @@ def test_every_build_gives_the_same_model(build, name, factors, levels, monkeypa
     )
 
 
+@pytest.mark.skipif("avx512" not in _kernels.available(), reason="needs AVX-512")
+@pytest.mark.parametrize("name", MODELS)
+def test_the_two_vector_builds_agree_bit_for_bit(name, monkeypatch):
+    found = []
+    for build in ("avx2", "avx512"):
+        monkeypatch.setattr(_kernels, "active", _kernels.load(build))
+        settings = resolve_settings({"model": name, "factors": 20})
+        found.append(fit(uneven_data(11), settings, epochs=4, threads=1).model.parameters)
+    np.testing.assert_equal(*found)
+
+
 @sizes
 @pytest.mark.parametrize(
     ("name", "values"),
