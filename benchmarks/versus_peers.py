@@ -2,13 +2,14 @@
 
     python benchmarks/versus_peers.py movielens-small insteval movietweetings=PATH jester=PATH
 
-With --speed first, it only times myFM and Bayesian OrdRec, in turn, for 40 sweeps each.
+With --speed SWEEPS first, it only times myFM and Bayesian OrdRec, in turn, at equal rank.
 Every model is fitted on train and validation. Ours are saved and loaded again before they predict.
 """
 
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import myfm
@@ -111,15 +112,17 @@ def accuracy(name, data, ratings):
     report(name, data, runs)
 
 
-def speed(name, data, ratings, sweeps=40):
+def speed(name, data, ratings, sweeps):
     ours = fit_ours(data, {"model": "bayes-ordrec", "factors": RANK, "epochs": sweeps})[1]
     theirs = fit_myfm(data, ratings, sweeps)[1]
     print(f"{name}: {ours:.2f} s; myFM takes {theirs / ours:.1f} times as long", flush=True)
 
 
 if __name__ == "__main__":
-    for word in [word for word in sys.argv[1:] if word != "--speed"] or sys.exit(__doc__):
+    words, measure = sys.argv[1:], accuracy
+    if words[:1] == ["--speed"]:
+        words, measure = words[2:], partial(speed, sweeps=int(words[1]))
+    for word in words or sys.exit(__doc__):
         name, _, path = word.partition("=")
         data = shipped_data(name, Path(path) if path else None)
-        measure = speed if "--speed" in sys.argv else accuracy
         measure(name, data, training_set(data, "train+validation").ratings)
