@@ -7,7 +7,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
 SIMULATED := $(addprefix simulated-,netflix ymusic1 ymusic2)
 SCALE ?= 0.001
 
-KERNEL_TESTS := $(addprefix tests/test_,kernels.py models.py bayes.py)
+KERNEL_TESTS := tests/kernels tests/models/test_models.py tests/models/test_bayes.py
 COPY_PYTHON = $(BIN)/python setup.py --quiet build_py --build-lib build/$@/lib
 
 .PHONY: demo test lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
@@ -62,7 +62,7 @@ checked: build/checked/.built
 	$(COPY_PYTHON)
 	$(WITH) $(BIN)/python -P -c 'from ordrec_cli._kernels import active; print(active.__file__)' \
 		| grep build/checked/
-	$(WITH) $(BIN)/pytest $(STRICT) $(KERNEL_TESTS) tests/test_scanner.py tests/test_api.py \
+	$(WITH) $(BIN)/pytest $(STRICT) $(KERNEL_TESTS) tests/api/test_api.py \
 		-k 'not test_api.py or folded_in'
 
 # make bench LIBMF=PATH/TO/mf-train

@@ -14,8 +14,10 @@ from scipy.special import ndtr
 from timing import shipped_data
 
 import ordrec_cli
-from ordrec_cli.metrics import METRICS, Prediction, weighted
-from ordrec_cli.ratings import Ratings, Scale
+from ordrec_cli.data.prediction import Prediction, weighted
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.evaluation.metrics import METRICS
 
 MODELS = ("ordrec", "multimf", "rbm")
 FOLDS = 10
@@ -30,8 +32,10 @@ def level_weights(data):
     lettered = replace(data, scale=Scale(tuple("ABCDEFGHIJK"[: len(data.scale)])))
     for name in MODELS:
         model = ordrec_cli.fit(lettered, name)
-        chances = model.trained.model.predict(data.test.users, data.test.items, 1).probabilities
-        expected = weighted(chances, data.scale.points)
+        probabilities = model.trained.model.predict(
+            data.test.users, data.test.items, 1
+        ).probabilities
+        expected = weighted(probabilities, data.scale.points)
         by_rating = METRICS["fcp"](data.test, Prediction(expected, expected), data.scale)
         by_weights = model.evaluate(lettered)["fcp"]
         print(f"  {name}: FCP {by_weights:.2%} by weights, {by_rating:.2%} by rating")
@@ -72,8 +76,8 @@ def calibration(data):
         table["score"] = [
             svd.predict(*pair).est for pair in zip(table.user, table.item, strict=True)
         ]
-    chances = ordrec_cli.calibrate(held_out).predict_proba(test.user, test.score)
-    calibrated = -np.log(chances[np.arange(len(test)), data.test.levels]).mean()
+    probabilities = ordrec_cli.calibrate(held_out).predict_proba(test.user, test.score)
+    calibrated = -np.log(probabilities[np.arange(len(test)), data.test.levels]).mean()
     edges = np.concatenate([[-np.inf], (points[1:] + points[:-1]) / 2, [np.inf]])
 
     def gaussian(fitted, table, levels):

@@ -16,9 +16,8 @@ from pathlib import Path
 import yaml
 from timing import epochs_of, run_ordrec
 
-from ordrec_cli import machine, training
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.evaluation import evaluate
+from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.experiment.config import find_config, load_experiment
 from ordrec_cli.models import PAPER_MODELS
 from ordrec_cli.simulation import simulate_dataset
@@ -26,6 +25,8 @@ from ordrec_cli.simulation.planted import PlantedModel, planted_losses
 from ordrec_cli.simulation.profiles import scaled_profile
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.store.model import load_model
+from ordrec_cli.system import machine
+from ordrec_cli.training import fitting
 
 FOLDER = Path("out/full-size")
 
@@ -64,11 +65,11 @@ def time_cells(cells: list[list[str]]) -> None:
         part = data.sample(len(data.users) // int(*parts or [1]), seed=0)
         settings = experiment.settings(row, int(factors))
         try:
-            training.check_trainable(data, settings)
+            fitting.check_trainable(data, settings)
         except OrdrecError as error:
             print(error, flush=True)
             continue
-        seconds = epochs_of(training.started_model(part, settings, "train"), machine.cores())()
+        seconds = epochs_of(fitting.started_model(part, settings, "train"), machine.cores())()
         seconds *= len(data.train) / len(part.train)
         print(f"{row}, f = {factors}: {seconds:.1f} s{', projected' * bool(parts)}", flush=True)
 

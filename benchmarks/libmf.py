@@ -14,7 +14,7 @@ from pathlib import Path
 import duckdb
 from timing import Contender
 
-from ordrec_cli.ratings import Dataset
+from ordrec_cli.data.dataset import Dataset
 
 
 def write_ratings(data: Dataset, path: Path) -> None:

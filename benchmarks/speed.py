@@ -15,10 +15,11 @@ import numpy as np
 from tabulate import tabulate
 from timing import epochs_of, ratios, spread, started_model, take_turns, timed
 
-from ordrec_cli import _kernels, machine
+from ordrec_cli import _kernels
 from ordrec_cli.models.schedule import Schedule
 from ordrec_cli.simulation import simulate_dataset
-from ordrec_cli.training import validation_score
+from ordrec_cli.system import machine
+from ordrec_cli.training.fitting import validation_score
 
 SHAPES = {"netflix": (0.205, 17_770), "ymusic2": (0.08, 624_961)}  # scale, items
 ROUNDS, THREADS = 9, 2

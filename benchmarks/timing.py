@@ -8,11 +8,11 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from ordrec_cli import training
+from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.experiment import config, datasets
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.ratings import Dataset
+from ordrec_cli.training import fitting
 
 Contender = Callable[[], float]  # does its work once, and returns the seconds that count
 
@@ -40,7 +40,7 @@ def run_ordrec(*words: object) -> tuple[float, int]:
 
 
 def started_model(data: Dataset, **values: object):
-    return training.started_model(data, resolve_settings(values), "train")
+    return fitting.started_model(data, resolve_settings(values), "train")
 
 
 def shipped_data(name: str, source: Path | None = None) -> Dataset:

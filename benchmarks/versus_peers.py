@@ -21,11 +21,12 @@ from tabulate import tabulate
 from timing import shipped_data
 
 import ordrec_cli
-from ordrec_cli.evaluation import predict_split
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.evaluation.scoring import predict_split
 from ordrec_cli.experiment.uncertainty import compare
-from ordrec_cli.metrics import METRICS, Prediction
 from ordrec_cli.report.table import figure
-from ordrec_cli.training import training_set
+from ordrec_cli.training.fitting import training_set
 
 THREADS, RANK, SWEEPS = 2, 10, 300
 MYFM = f"myFM, rank {RANK}"
@@ -67,8 +68,8 @@ def fit_myfm(data, ratings, sweeps=SWEEPS):
         group_shapes=[*shape, *reversed(shape)],
     )
     seconds = time.perf_counter() - started
-    chances = np.maximum(model.predict_proba(None, X_rel=blocks(data.test)), 1e-9)
-    return Prediction.of(chances, data.scale, data.scale.points), seconds
+    probabilities = np.maximum(model.predict_proba(None, X_rel=blocks(data.test)), 1e-9)
+    return Prediction.of(probabilities, data.scale, data.scale.points), seconds
 
 
 def fit_surprise(data, ratings, algorithm):

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
         load_calibrator,
         load_ratings,
     )
+    from ordrec_cli.data.dataset import Dataset
     from ordrec_cli.errors import OrdrecError
-    from ordrec_cli.ratings import Dataset
 else:
 
     def __getattr__(name: str) -> object:

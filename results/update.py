@@ -47,7 +47,7 @@ def adopt(name: str, found: dict) -> None:
     for row in dict.fromkeys(cell["row"] for cell in found["cells"]):
         lines.append(f"  {row}:")
         if search := found["searches"].get(row):
-            for kind, step in resolve_settings(search["settings"]).steps.items():
+            for kind, step in resolve_settings(search["settings"]).rates.items():
                 text = yaml.safe_dump(step.model_dump(), default_flow_style=True, sort_keys=False)
                 lines.append(f"    {kind}: {text.strip()}")
     path = ROOT / "configs" / f"{name}.yaml"

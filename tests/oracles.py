@@ -81,8 +81,8 @@ class Multinomial(Likelihood):
         return softmax(self.theta["level_bias"] + self.theta["user_bias"][user] + score)
 
     def gradients(self, user, item, score, level):
-        chances = self.predict(user, item, score)
-        gradient = np.eye(len(chances))[level] - chances
+        probabilities = self.predict(user, item, score)
+        gradient = np.eye(len(probabilities))[level] - probabilities
         return gradient, [("user_bias", user, gradient)]
 
 
@@ -290,8 +290,10 @@ def level_chances(theta, items, hidden):
 def gibbs_chain(theta, items, levels, steps, stream):
     """The levels at the end of a chain that starts from the data."""
     for _ in range(steps):
-        chances = hidden_chances(theta, items, levels)
-        hidden = stream.uniform(len(chances) + 1)[:-1] < chances  # the bias's lane takes a draw
+        probabilities = hidden_chances(theta, items, levels)
+        hidden = (
+            stream.uniform(len(probabilities) + 1)[:-1] < probabilities
+        )  # the bias's lane takes a draw
         below = np.cumsum(level_chances(theta, items, hidden), axis=1)[:, :-1]
         levels = np.sum(stream.uniform(len(items))[:, None] > below, axis=1)
     return levels
@@ -302,7 +304,7 @@ def rbm_epoch(model, theta, velocity, train, epoch, gibbs_steps):
     plan, settings = plan_of(model, epoch), model.settings
     for groups in batches(plan):
         users = np.concatenate(groups)
-        sums = {name: np.zeros_like(theta[name]) for name in settings.steps}
+        sums = {name: np.zeros_like(theta[name]) for name in settings.rates}
         raters = np.zeros(len(theta["weights"]))
         for user in users:
             items, observed = ratings_by(train, user)

@@ -4,7 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordrec_cli.ratings import Array, Dataset, IdMap, Ratings, Scale
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.scale import Scale
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ def plant(
 ) -> Planted:
     """Users u0, u1... rate `per_user` of the items i0, i1..., with thresholds of their own.
 
-    `validation` and `test` are each rating's chances of falling in those splits.
+    `validation` and `test` are each rating's probabilities of falling in those splits.
     """
     random = np.random.default_rng(seed)
     scores = random.normal(0, 1.5, items) + (

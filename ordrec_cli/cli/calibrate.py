@@ -24,7 +24,7 @@ def calibrate(scores: Path, output: Path, as_json: bool, **choices: Any) -> None
     did not train. Then give `ordrec predict` the output and a table of user, item and score.
     """
     from ordrec_cli import api
-    from ordrec_cli.files import check_output
+    from ordrec_cli.system.files import check_output
 
     check_output(output, [scores])
     calibrator = api.calibrate(scores, **choices)

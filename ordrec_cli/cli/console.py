@@ -2,12 +2,13 @@
 
 import json
 import logging
+import shlex
 from typing import Any
 
 import click
 
 from ordrec_cli.cli.interrupt import ending_on_interrupt
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, spelling
 
 
 class _StandardError(logging.Handler):
@@ -18,6 +19,19 @@ class _StandardError(logging.Handler):
             click.echo(record.getMessage(), err=True)
 
 
+def as_flag(name: str, value: object) -> str:
+    """An argument of the Python API as its twin on the command line."""
+    if name == "settings":
+        keys = []
+        while isinstance(value, dict):
+            ((key, value),) = value.items()
+            keys.append(key)
+        text = value if isinstance(value, str) else json.dumps(value)
+        return f"--set {'.'.join(keys)}={text}" if keys else "--set"
+    flag = f"--{name.replace('_', '-')}"
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+
+
 class ReportingGroup(click.Group):
     """The one place where the library's log and its errors become messages."""
 
@@ -25,6 +39,7 @@ class ReportingGroup(click.Group):
         log, handler = logging.getLogger("ordrec_cli"), _StandardError()
         log.setLevel(logging.INFO)
         log.addHandler(handler)
+        in_python = spelling.set(as_flag)
         try:
             with ending_on_interrupt():
                 return super().invoke(ctx)
@@ -39,6 +54,7 @@ class ReportingGroup(click.Group):
             raise click.ClickException("Out of memory. Use fewer factors or workers.") from error
         finally:
             log.removeHandler(handler)
+            spelling.reset(in_python)
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -43,10 +43,10 @@ def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: A
     A SOURCE is delimited text or JSON Lines, plain or gzip, or Parquet. It can also be a
     folder, archive or file of the Netflix Prize or Yahoo! Music (KDD Cup 2011) data.
     """
-    from ordrec_cli import conversion
-    from ordrec_cli.files import check_output
+    from ordrec_cli.evaluation.summary import describe
+    from ordrec_cli.io import conversion
     from ordrec_cli.store.data import save_data
-    from ordrec_cli.summary import describe
+    from ordrec_cli.system.files import check_output
 
     chosen = conversion.ConvertOptions(**choices)
     check_output(output, [*sources, *filter(None, (chosen.validation, chosen.test))])

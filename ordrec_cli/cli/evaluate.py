@@ -35,15 +35,15 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """Score MODEL (default: model.h5) on DATA (default: the data file it was trained on)."""
-    from ordrec_cli import evaluation
-    from ordrec_cli.metrics import metric_title
+    from ordrec_cli.evaluation import scoring
+    from ordrec_cli.evaluation.metrics import metric_title
     from ordrec_cli.report.table import Table, as_text, figure
     from ordrec_cli.store.data import load_data
     from ordrec_cli.store.model import find_training_data, load_model
 
     trained = load_model(model_path)
     data = load_data(data_path or find_training_data(model_path))
-    result = evaluation.evaluate(trained, data, metrics, split, threads)
+    result = scoring.evaluate(trained, data, metrics, split, threads)
     if as_json:
         print_json(
             {

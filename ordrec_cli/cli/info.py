@@ -31,8 +31,8 @@ def info(path: Path, as_json: bool) -> None:
 
 
 def _of_data(path: Path) -> dict[str, Any]:
+    from ordrec_cli.evaluation.summary import describe
     from ordrec_cli.store.data import load_data
-    from ordrec_cli.summary import describe
 
     return asdict(describe(load_data(path)))
 

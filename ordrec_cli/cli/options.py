@@ -95,7 +95,7 @@ def chosen_settings(
 ) -> dict[str, Any]:
     """The file's settings, under those of --set, under the flags."""
     from ordrec_cli.errors import OrdrecError
-    from ordrec_cli.settings import merged, parse_assignments, read_yaml
+    from ordrec_cli.system.settings import merged, parse_assignments, read_yaml
 
     from_file = read_yaml(config) if config else {}
     given = {name: value for name, value in flags.items() if value is not None}

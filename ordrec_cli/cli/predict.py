@@ -26,11 +26,11 @@ def predict(
     With a MODEL from `ordrec calibrate`, PAIRS also needs the other recommender's score.
     """
     from ordrec_cli import api
-    from ordrec_cli.columns import Columns
-    from ordrec_cli.files import check_output
-    from ordrec_cli.formats.output import write_blocks
-    from ordrec_cli.formats.scores import TableOptions, read_pairs
+    from ordrec_cli.io.output import write_blocks
+    from ordrec_cli.io.scores import TableOptions, read_pairs
+    from ordrec_cli.serving.columns import Columns
     from ordrec_cli.store import hdf5
+    from ordrec_cli.system.files import check_output
 
     if output:
         check_output(output, [model_path, pairs])

@@ -51,8 +51,8 @@ def recommend(
 ) -> None:
     """List the top items for --user, for --all, or for the new users of --ratings."""
     from ordrec_cli import api
-    from ordrec_cli.files import check_output
-    from ordrec_cli.formats.output import write_blocks
+    from ordrec_cli.io.output import write_blocks
+    from ordrec_cli.system.files import check_output
 
     if bool(users) + everyone + bool(ratings) != 1 or (more_users and not users):
         raise click.UsageError("Give one of --user ID, --all and --ratings FILE.")

@@ -62,12 +62,12 @@ def reproduce(
     from ordrec_cli.experiment.cache import RunCache
     from ordrec_cli.experiment.reproduce import Reproduction
     from ordrec_cli.experiment.resources import Resources
-    from ordrec_cli.files import check_output
     from ordrec_cli.report.folder import FILE_NAMES, write_report
     from ordrec_cli.report.forecast_table import forecast_table
     from ordrec_cli.report.paper_tables import tables
     from ordrec_cli.report.table import as_text
-    from ordrec_cli.settings import parse_assignments
+    from ordrec_cli.system.files import check_output
+    from ordrec_cli.system.settings import parse_assignments
 
     resources = Resources(**where)
     overrides = parse_assignments(assignments) | ({"factors": factors} if factors else {})

@@ -10,8 +10,8 @@ from ordrec_cli.cli.console import print_json
 from ordrec_cli.cli.progress import progress
 
 if TYPE_CHECKING:
-    from ordrec_cli.trained import FitOn
-    from ordrec_cli.training import Run
+    from ordrec_cli.models.trained import FitOn
+    from ordrec_cli.training.fitting import Run
 
 
 @click.command()
@@ -43,10 +43,10 @@ def train(
 ) -> None:
     """Train a model on DATA: a data file, or a ratings table to convert with the defaults."""
     from ordrec_cli import api
-    from ordrec_cli.files import check_output
-    from ordrec_cli.metrics import metric_title
+    from ordrec_cli.evaluation.metrics import metric_title
     from ordrec_cli.models import resolve_settings
     from ordrec_cli.store.inputs import load_or_convert
+    from ordrec_cli.system.files import check_output
 
     config = choices["config"]
     settings = resolve_settings(options.chosen_settings(**choices), str(config or "Settings"))

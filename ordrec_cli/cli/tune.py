@@ -52,18 +52,18 @@ def tune(
     from ordrec_cli.experiment.forecast import run_memory, search_forecast
     from ordrec_cli.experiment.resources import Resources
     from ordrec_cli.experiment.tasks import DataFile
-    from ordrec_cli.files import check_output, write_text
     from ordrec_cli.models import model_class, resolve_settings
     from ordrec_cli.report.folder import trials_csv
     from ordrec_cli.report.forecast_table import forecast_table
     from ordrec_cli.report.search_tables import summary_table
     from ordrec_cli.report.table import as_text
     from ordrec_cli.store.inputs import load_or_convert
+    from ordrec_cli.system.files import check_output, write_text
 
     resources, start = Resources(workers, threads, scheduler), choices["config"]
     settings = resolve_settings(options.chosen_settings(**choices), str(start or "Settings"))
     config = load_search(grid, max_trials=max_trials, sample_users=sample_users)
-    search.check_steps(config, [settings])
+    search.check_grids(config, [settings])
     trials_path = output.with_name(f"{output.stem}.trials.csv")
     for path in (output, trials_path):
         check_output(path, filter(None, (source, start, grid)))

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 import ordrec_cli
-from ordrec_cli.files import check_folder, replacing
+from ordrec_cli.system.files import check_folder, replacing
 
 FOLDER_NAME = ".ordrec-cache"
 PACKAGE = Path(ordrec_cli.__file__).parent

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.ratings import Array
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.model import read_arrays, write_arrays
-from ordrec_cli.training import Run
+from ordrec_cli.training.fitting import Run
 
 SECONDS_BETWEEN_SAVES = 60.0
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
-from ordrec_cli import machine
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment.executors import Executor, Progress, run_task
 from ordrec_cli.experiment.tasks import Task
+from ordrec_cli.system import machine
 
 CONNECT_SECONDS = 10
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import MAX_FACTORS, Settings
-from ordrec_cli.settings import Checked, check, merged, read_yaml
+from ordrec_cli.system.settings import Checked, check, merged, read_yaml
 
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]
 MAX_GRID_VALUES = 20  # on each of a grid's two axes
@@ -112,7 +112,7 @@ class Experiment(Checked):
         values = self._row(row)
         values.pop("title", None)
         kind = model_class(values["model"])
-        if not kind.own_size:
+        if not kind.fixed_factors:
             values.setdefault("factors", factors)
         if self.held_out_pairs and "held_out_pairs" in kind.settings_class.model_fields:
             values["held_out_pairs"] = True

@@ -11,13 +11,13 @@ from dataclasses import fields, replace
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from ordrec_cli import conversion
+from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment import published
 from ordrec_cli.experiment.cache import RunCache, code_version, key_of
 from ordrec_cli.experiment.config import DataConfig, Download, Experiment
 from ordrec_cli.experiment.tasks import DataFile
-from ordrec_cli.ratings import Dataset
+from ordrec_cli.io import conversion
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
 
@@ -58,7 +58,7 @@ def obtain(experiment: Experiment, source: Path | None, cache: RunCache) -> Data
         if not _needs_halving(config, data):
             return DataFile.of(data, source)
     recipe = config.model_dump(exclude={"credit", "needs"})
-    version = code_version("formats", "conversion.py", "splits.py", "ratings.py")
+    version = code_version("io", "data")
     path = cache.path(key_of(recipe, _stamps(source), version), ".data.h5")
     if path.exists():
         log.info(f"Reusing the conversion of {experiment.title} in {path}.")

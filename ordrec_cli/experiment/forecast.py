@@ -3,13 +3,13 @@
 import time
 from dataclasses import dataclass, replace
 
-from ordrec_cli import training
+from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.experiment import search
 from ordrec_cli.experiment.config import SearchConfig
 from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.models.base import Settings
-from ordrec_cli.ratings import Dataset
+from ordrec_cli.training import fitting
 
 TIMED_RATINGS = 1_000_000
 
@@ -25,7 +25,7 @@ class Forecast:
 
 def run_memory(data: Dataset, settings: Settings) -> int:
     """A worker's bytes: the model, the data, and one more copy of that for a wider fit."""
-    return training.training_memory(data, settings) + 10 * sum(map(len, data.splits.values()))
+    return fitting.training_memory(data, settings) + 10 * sum(map(len, data.splits.values()))
 
 
 def forecast(
@@ -35,8 +35,8 @@ def forecast(
     memory = run_memory(data, settings)
     workers, threads = resources.local_share(memory)
     sample = data.sample(1 + len(data.users) * TIMED_RATINGS // len(data.train), seed=0)
-    training.check_trainable(sample, settings)
-    model = training.started_model(sample, settings, "train")
+    fitting.check_trainable(sample, settings)
+    model = fitting.started_model(sample, settings, "train")
     model.train_epoch(0, threads)  # the first also pays for touching memory
     started = time.perf_counter()
     model.train_epoch(1, threads)

@@ -4,8 +4,9 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-from ordrec_cli import __version__, _kernels, machine
+from ordrec_cli import __version__, _kernels
 from ordrec_cli.experiment.config import Experiment
+from ordrec_cli.system import machine
 
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "duckdb", "h5py")
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordrec_cli import machine, training
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.evaluation.metrics import METRICS, reliability
+from ordrec_cli.evaluation.summary import describe
 from ordrec_cli.experiment import published, search
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.config import Experiment
@@ -17,10 +18,10 @@ from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.experiment.results import Cell, Estimate, Results, Search
 from ordrec_cli.experiment.tasks import CellTask, DataFile, Tested, TimingTask
 from ordrec_cli.experiment.uncertainty import compare
-from ordrec_cli.metrics import METRICS, reliability
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.base import Settings
-from ordrec_cli.summary import describe
+from ordrec_cli.system import machine
+from ordrec_cli.training import fitting
 
 Place = tuple[str, int]  # a row, and a number of factors
 
@@ -71,7 +72,7 @@ class Reproduction:
                     metrics=estimates[place],
                     epochs=first.epochs,
                     seconds_per_epoch=seconds.get(place),
-                    curve_metric=training.selection_metric(data, used),
+                    curve_metric=fitting.selection_metric(data, used),
                     curve=first.curve,
                     reliability=reliability(np.array(first.sums["ece"]))
                     if "ece" in first.sums
@@ -103,7 +104,7 @@ class Reproduction:
         for one, (row, _) in {one: place for place, one in settings.items()}.items():
             label = f"{title_of(row)}, f = {one.factors}"
             # Choosing the epochs is a run of its own when the final fit is on more than train.
-            count = self.seeds * (2 if refitted and training.chooses_epochs(data, one) else 1)
+            count = self.seeds * (2 if refitted and fitting.chooses_epochs(data, one) else 1)
             yield forecast(label, data, one, (count, count), self.resources)
 
     def _places(self) -> list[Place]:
@@ -116,9 +117,7 @@ class Reproduction:
             try:
                 chosen = self.experiment.settings(*place)
                 # A cluster's workers may have the memory that this machine lacks.
-                training.check_trainable(
-                    self.data_file.load(), chosen, not self.resources.scheduler
-                )
+                fitting.check_trainable(self.data_file.load(), chosen, not self.resources.scheduler)
                 settings[place] = chosen
             except OrdrecError as error:
                 problems[place] = str(error)
@@ -129,10 +128,10 @@ class Reproduction:
         starts: dict[str, Settings] = {}
         for (row, _), start in settings.items() if self.tune else ():
             if self.experiment.tuned:  # begin where that search began, to give the same answer
-                start = resolve_settings(start.model_dump(exclude=set(start.steps)))
-            if start.steps:
+                start = resolve_settings(start.model_dump(exclude=set(start.rates)))
+            if start.rates:
                 starts.setdefault(row, start)
-        search.check_steps(self.experiment.search, starts.values())
+        search.check_grids(self.experiment.search, starts.values())
         return starts
 
     def _test(
@@ -162,14 +161,14 @@ class Reproduction:
         tasks = {
             place: TimingTask(data=self.data_file, settings=one, cache=self.cache, threads=threads)
             for place, one in settings.items()
-            if training.training_memory(data, one) < machine.free_memory()
+            if fitting.training_memory(data, one) < machine.free_memory()
         }
         seconds = InProcess(progress, threads).run("Timing epochs", list(tasks.values()))
         return dict(zip(tasks, seconds, strict=True))
 
 
 def _tuned(settings: Settings, found: Search | None) -> Settings:
-    return settings.model_copy(update=resolve_settings(found.settings).steps) if found else settings
+    return settings.model_copy(update=resolve_settings(found.settings).rates) if found else settings
 
 
 def _estimate(tested: dict[Place, list[Tested]]) -> dict[Place, dict[str, Estimate]]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ordrec_cli import machine
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment.cluster import DaskCluster
 from ordrec_cli.experiment.executors import Executor, InProcess, LocalProcesses, Progress
+from ordrec_cli.system import machine
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ordrec_cli.confidence import Confidence
+from ordrec_cli.evaluation.confidence import Confidence
+from ordrec_cli.evaluation.summary import Statistics
 from ordrec_cli.experiment.config import Experiment
-from ordrec_cli.summary import Statistics
 
 Status = Literal["finished", "stopped early", "diverged"]
 

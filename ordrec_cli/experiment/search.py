@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.config import Grid, SearchConfig
 from ordrec_cli.experiment.executors import Executor
 from ordrec_cli.experiment.results import Search, Trial
 from ordrec_cli.experiment.tasks import Curve, DataFile, TrialTask
-from ordrec_cli.metrics import METRICS
 from ordrec_cli.models import model_class
-from ordrec_cli.models.base import Settings, Step
-from ordrec_cli.training import check_trainable, selection_metric
+from ordrec_cli.models.base import RateAndPenalty, Settings
+from ordrec_cli.training.fitting import check_trainable, selection_metric
 
 RATE_RATIO, PENALTY_RATIO = 2.5, 4  # between neighbours in a grid around the value so far
 FIRST_PENALTY = 0.001  # tried beside a penalty of zero
@@ -28,15 +28,15 @@ def check_searchable(data_file: DataFile, settings: Settings) -> None:
     check_trainable(data, settings, here=False)
 
 
-def check_steps(config: SearchConfig, starts: Collection[Settings]) -> None:
+def check_grids(config: SearchConfig, starts: Collection[Settings]) -> None:
     """Every model must have something to search, and every grid must belong to a model."""
     for settings in starts:
-        if not settings.steps:
+        if not settings.rates:
             title = model_class(settings.model).title
             raise OrdrecError(
                 f"{title} has no learning rates or penalties to search. Just train it."
             )
-    types = {name for settings in starts for name in settings.steps}
+    types = {name for settings in starts for name in settings.rates}
     if starts and (unknown := set(config.grids) - types):
         raise OrdrecError(
             f"There is no type of parameter {min(unknown)} to search. "
@@ -47,7 +47,7 @@ def check_steps(config: SearchConfig, starts: Collection[Settings]) -> None:
 def first_round_runs(settings: Settings, config: SearchConfig) -> int:
     """The runs of a search in which nothing improves."""
     runs = 1
-    for name, step in settings.steps.items():
+    for name, step in settings.rates.items():
         points = set(product(*_axes(config.grids.get(name, Grid()), step)))
         runs += len(points - {(step.rate, step.penalty)})
     return min(runs, config.max_trials)
@@ -68,7 +68,7 @@ def search(
     state.begin()
     ending = f"it reached max_rounds = {config.max_rounds}"
     for round_number in range(1, config.max_rounds + 1):
-        improved = [state.search_type(round_number, name) for name in settings.steps]
+        improved = [state.search_type(round_number, name) for name in settings.rates]
         if state.cut_short:
             ending = f"it reached max_trials = {config.max_trials}"
             break
@@ -96,7 +96,7 @@ class _Searcher:
     def begin(self) -> None:
         self.curves: dict[Settings, Curve] = {}
         self.cut_short = False
-        self._try("start", [self.best], rival=())
+        self._try("start", [self.best], baseline=())
         curve = self.curves[self.best]
         self.trials = [Trial(0, "", None, None, curve.status, *self.best_of(curve), chosen=True)]
 
@@ -112,12 +112,12 @@ class _Searcher:
         score = self.best_of(curve)[0] if curve.status == "finished" else None
         return float("inf") if score is None else METRICS[self.metric].loss(score)
 
-    def _try(self, label: str, candidates: list[Settings], rival: tuple[float, ...]) -> None:
+    def _try(self, label: str, candidates: list[Settings], baseline: tuple[float, ...]) -> None:
         new = [settings for settings in candidates if settings not in self.curves]
         room = self.config.max_trials - len(self.curves)
         self.cut_short |= len(new) > room
         tasks = [
-            TrialTask(data=self.data_file, settings=settings, cache=self.cache, rival=rival)
+            TrialTask(data=self.data_file, settings=settings, cache=self.cache, baseline=baseline)
             for settings in new[:room]
         ]
         title = model_class(self.best.model).title
@@ -132,20 +132,20 @@ class _Searcher:
         before = self.best
         curve = self.curves[before]
         losses = map(METRICS[self.metric].loss, curve.scores)
-        rival = tuple(losses) if curve.status == "finished" else ()
-        axes = _axes(self.config.grids.get(name, Grid()), before.steps[name])
+        baseline = tuple(losses) if curve.status == "finished" else ()
+        axes = _axes(self.config.grids.get(name, Grid()), before.rates[name])
         for _ in range(1 + MAX_EXTENSIONS):
-            steps = [Step(rate=rate, penalty=penalty) for rate, penalty in product(*axes)]
+            steps = [RateAndPenalty(rate=rate, penalty=penalty) for rate, penalty in product(*axes)]
             grid = [before.model_copy(update={name: step}) for step in steps]
-            self._try(f"round {round_number}, {name}", grid, rival)
+            self._try(f"round {round_number}, {name}", grid, baseline)
             grid = [settings for settings in grid if settings in self.curves]
             leader = min(grid, key=self._loss, default=self.best)
             if not self._loss(leader) + MIN_GAIN * abs(self._loss(leader)) < self._loss(self.best):
                 break
-            self.best, step = leader, leader.steps[name]
+            self.best, step = leader, leader.rates[name]
             axes = _extended(axes[0], step.rate), _extended(axes[1], step.penalty)
         for settings in grid:
-            curve, step = self.curves[settings], settings.steps[name]
+            curve, step = self.curves[settings], settings.rates[name]
             score, epochs = self.best_of(curve)
             chosen = settings == self.best
             self.trials.append(
@@ -164,7 +164,7 @@ def _around(value: float, ratio: float) -> list[float]:
     return sorted({_rounded(value / ratio), value, _rounded(value * ratio)})
 
 
-def _axes(grid: Grid, step: Step) -> tuple[list[float], list[float]]:
+def _axes(grid: Grid, step: RateAndPenalty) -> tuple[list[float], list[float]]:
     penalties = _around(step.penalty, PENALTY_RATIO) if step.penalty else [0.0, FIRST_PENALTY]
     return sorted(set(grid.rate)) or _around(step.rate, RATE_RATIO), sorted(
         set(grid.penalty)

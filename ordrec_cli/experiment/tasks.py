@@ -8,19 +8,21 @@ from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
-from ordrec_cli import _kernels, machine, training
-from ordrec_cli.confidence import Confidence, assess_confidence
+from ordrec_cli import _kernels
+from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import DivergedError, OrdrecError
-from ordrec_cli.evaluation import applicable_metrics, predict_split
+from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
+from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.evaluation.scoring import applicable_metrics, predict_split
 from ordrec_cli.experiment.cache import RunCache, code_version, key_of
 from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.experiment.results import Status
-from ordrec_cli.metrics import METRICS
 from ordrec_cli.models import MODELS, model_class
 from ordrec_cli.models.base import Settings
-from ordrec_cli.ratings import Dataset
+from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
 from ordrec_cli.store.data import load_data
-from ordrec_cli.trained import FITTED_SPLITS, FitOn
+from ordrec_cli.system import machine
+from ordrec_cli.training import fitting
 
 Result = TypeVar("Result")
 MIN_EPOCHS_TO_JUDGE = 6
@@ -72,14 +74,7 @@ def model_version(model: str) -> str:
     own = model_class(model).__module__
     others = {kind.__module__ for kind in MODELS.values()} - {own}
     without = tuple(sorted(f"{module.rpartition('.')[2]}.py" for module in others))
-    shared = [
-        "training.py",
-        "trained.py",
-        "metrics.py",
-        "evaluation.py",
-        "confidence.py",
-        "level_weights.py",
-    ]
+    shared = ["data", "training", "evaluation"]
     return code_version("models", "experiment/tasks.py", *shared, without=without)
 
 
@@ -101,10 +96,10 @@ class Task(ABC, Generic[Result]):
     def key(self) -> str:
         data = self.data.fingerprint, self.data.sample_users
         settings = self.settings.model_dump()
-        return key_of(type(self).__name__, data, settings, self.version, self.particulars())
+        return key_of(type(self).__name__, data, settings, self.version, self.key_parts())
 
     @abstractmethod
-    def particulars(self) -> object:
+    def key_parts(self) -> object:
         """What else decides the result."""
 
     @abstractmethod
@@ -141,31 +136,31 @@ class _HopelessError(Exception):
 class TrialTask(Task[Curve]):
     """Train on the train split until validation stops improving.
 
-    `rival` holds the best setting's losses from before this grid began, so stopping a trial never
+    `baseline` holds the best losses from before this grid began, so that stopping a trial never
     depends on which trials finish first. A trial is hopeless once it has not reached the loss that
-    the rival reached in a third as many epochs.
+    the baseline reached in a third as many epochs.
     """
 
     result_class = Curve
-    rival: tuple[float, ...] = ()
+    baseline: tuple[float, ...] = ()
 
-    def particulars(self) -> object:
-        return self.rival
+    def key_parts(self) -> object:
+        return self.baseline
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Curve:
         scores: list[float] = []
 
-        def observe(run: training.Run) -> None:
+        def observe(run: fitting.Run) -> None:
             checkpoint(run)
             scores[:] = run.scores
-            judged = self.rival and run.epoch >= MIN_EPOCHS_TO_JUDGE and not run.finished
-            if judged and min(run.losses) > min(self.rival[: run.epoch // SLOWNESS_ALLOWED]):
+            judged = self.baseline and run.epoch >= MIN_EPOCHS_TO_JUDGE and not run.finished
+            if judged and min(run.losses) > min(self.baseline[: run.epoch // SLOWNESS_ALLOWED]):
                 raise _HopelessError
 
         data = self.data.load()
-        training.check_trainable(data, self.settings)
+        fitting.check_trainable(data, self.settings)
         try:
-            training.run_epochs(data, self.settings, None, "train", threads, observe)
+            fitting.run_epochs(data, self.settings, None, "train", threads, observe)
         except _HopelessError:
             return Curve("stopped early", scores)
         except DivergedError as error:
@@ -190,22 +185,22 @@ class CellTask(Task[Tested]):
     fit_on: FitOn
     confidence_margin: float | None = None
 
-    def particulars(self) -> object:
+    def key_parts(self) -> object:
         return self.fit_on, self.confidence_margin
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
         data, epochs, curve = self.data.load(), None, []
-        if self.fit_on != "train" and training.chooses_epochs(data, self.settings):
+        if self.fit_on != "train" and fitting.chooses_epochs(data, self.settings):
             # Stored by itself, so that a kill during the refit does not repeat it.
             choice = TrialTask(data=self.data, settings=self.settings, cache=self.cache).run(
                 threads
             )
             if choice.status == "diverged":
                 return Tested(choice.problem)
-            metric, curve = METRICS[training.selection_metric(data, self.settings)], choice.scores
+            metric, curve = METRICS[fitting.selection_metric(data, self.settings)], choice.scores
             epochs = 1 + curve.index(min(curve, key=metric.loss))
         try:
-            trained = training.fit(
+            trained = fitting.fit(
                 data,
                 self.settings,
                 epochs=epochs,
@@ -237,11 +232,11 @@ class TimingTask(Task[float]):
     result_class = float
     threads: int
 
-    def particulars(self) -> object:
+    def key_parts(self) -> object:
         return self.threads, machine.describe(), _kernels.describe()
 
     def work(self, threads: int, checkpoint: Checkpoint) -> float:
-        model = training.started_model(self.data.load(), self.settings, "train")
+        model = fitting.started_model(self.data.load(), self.settings, "train")
         seconds: list[float] = []
         while len(seconds) < min(5, self.settings.epochs) and sum(seconds) < 3:
             started = time.perf_counter()

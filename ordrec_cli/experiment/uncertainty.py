@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.evaluation.metrics import Metric
 from ordrec_cli.experiment.results import Estimate
-from ordrec_cli.metrics import Metric
-from ordrec_cli.ratings import Array
 
 RESAMPLES = 2000
 
@@ -19,8 +19,10 @@ def compare(metric: Metric, sums: dict[str, Array]) -> dict[str, Estimate]:
     if not sums:
         return {}
     used = np.flatnonzero(np.any([s[0].any(axis=1) for s in sums.values()], axis=0))
-    chances = np.full(len(used), 1 / len(used))
-    weights = np.random.default_rng(0).multinomial(len(used), chances, RESAMPLES).astype(np.float64)
+    probabilities = np.full(len(used), 1 / len(used))
+    weights = (
+        np.random.default_rng(0).multinomial(len(used), probabilities, RESAMPLES).astype(np.float64)
+    )
     by_seed = {name: metric.finish(s.sum(axis=1)) for name, s in sums.items()}
     draws = {name: metric.finish(weights @ s[:, used]).mean(axis=0) for name, s in sums.items()}
     best = min(sums, key=lambda name: metric.loss(by_seed[name].mean()))

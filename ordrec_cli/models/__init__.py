@@ -10,7 +10,7 @@ from ordrec_cli.models.multimf import MultiMF
 from ordrec_cli.models.ordrec import OrdRec
 from ordrec_cli.models.rbm import RBM
 from ordrec_cli.models.svdpp import SVDpp
-from ordrec_cli.settings import check
+from ordrec_cli.system.settings import check
 
 MODELS: dict[str, type[Model[Any]]] = {
     "svdpp": SVDpp,

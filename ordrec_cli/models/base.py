@@ -9,16 +9,18 @@ from typing import ClassVar, Generic, Literal, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
-from ordrec_cli.metrics import Prediction
-from ordrec_cli.ratings import Array, Ratings, Scale
-from ordrec_cli.settings import Checked
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.system.settings import Checked
 
 MAX_FACTORS = 2000
 MAX_EPOCHS = 100_000
 RUNAWAY = 1e3  # no sound float32 parameter comes near this
 
 
-class Step(Checked):
+class RateAndPenalty(Checked):
     """The η and λ of one type of parameter, in θ += η·(gradient − λ·θ)."""
 
     rate: float = Field(ge=0, le=1000)
@@ -41,9 +43,9 @@ class Settings(Checked):
     metric: Literal["rmse", "mae", "fcp", "nll", "ndcg"] | None = None
 
     @property
-    def steps(self) -> dict[str, Step]:
+    def rates(self) -> dict[str, RateAndPenalty]:
         """The types of parameter that have a rate and a penalty."""
-        return {name: value for name, value in self if isinstance(value, Step)}
+        return {name: value for name, value in self if isinstance(value, RateAndPenalty)}
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Model(ABC, Generic[SettingsT]):
     settings_class: ClassVar[type[Settings]]
     has_distribution: ClassVar[bool] = True
     chooses_epochs: ClassVar[bool] = True  # else it always takes `settings.epochs`, and keeps all
-    own_size: ClassVar[bool] = False  # an experiment's numbers of factors do not apply to it
+    fixed_factors: ClassVar[bool] = False  # an experiment's numbers of factors do not apply to it
 
     def __init__(self, settings: SettingsT, shape: Shape) -> None:
         self.settings = settings
@@ -140,7 +142,7 @@ class Model(ABC, Generic[SettingsT]):
         """Figures that `train` and `info` show about the trained model."""
         return {}
 
-    def order_keys(self, users: Array) -> Array | None:
+    def ranking_scores(self, users: Array) -> Array | None:
         """[user, item]: a number with which every measure of a good rating rises, if there is one.
 
         It may be off by rounding.

@@ -16,7 +16,9 @@ from pydantic import Field
 from scipy.special import ndtri
 
 from ordrec_cli import _kernels
-from ordrec_cli.metrics import Prediction
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.base import (
     MAX_EPOCHS,
     Model,
@@ -27,7 +29,6 @@ from ordrec_cli.models.base import (
     row_bytes,
 )
 from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals
-from ordrec_cli.ratings import Array, Ratings
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 ADAPTATION = 0.2  # how fast a proposal's reach follows its acceptance, during burn-in
@@ -76,7 +77,7 @@ class BayesOrdRec(Model[BayesSettings]):
     title = "Bayesian OrdRec"
     settings_class = BayesSettings
     chooses_epochs = False
-    own_size = True
+    fixed_factors = True
 
     def __init__(self, settings: BayesSettings, shape: Shape) -> None:
         super().__init__(settings, shape)
@@ -205,8 +206,8 @@ class BayesOrdRec(Model[BayesSettings]):
         return self._from_cumulative(self.watched_totals / self.watched_sweeps)
 
     def _from_cumulative(self, at_most: Array) -> Prediction:
-        chances = np.maximum(np.diff(at_most, axis=1, prepend=0, append=1), LEAST_CHANCE)
-        return self.from_distribution(chances / np.einsum("ns->n", chances)[:, None])
+        probabilities = np.maximum(np.diff(at_most, axis=1, prepend=0, append=1), LEAST_CHANCE)
+        return self.from_distribution(probabilities / np.einsum("ns->n", probabilities)[:, None])
 
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
         """Run the users' part of a sweep a few times under each kept sample in turn."""

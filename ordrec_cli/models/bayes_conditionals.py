@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordrec_cli import _kernels
-from ordrec_cli.ratings import Array, Ratings
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.ratings import Ratings
 
 PRIOR_RATE = 0.5  # precisions have the prior Gamma(1, this rate)
 MEAN_PRECISION = 0.01  # of the prior on a side's mean: vague

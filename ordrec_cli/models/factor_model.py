@@ -13,18 +13,27 @@ import numpy as np
 from pydantic import Field
 
 from ordrec_cli import _kernels
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import schedule
-from ordrec_cli.models.base import Model, Settings, Shape, Step, TrainingSet, fill_normal, row_bytes
-from ordrec_cli.ratings import Array, Ratings
+from ordrec_cli.models.base import (
+    Model,
+    RateAndPenalty,
+    Settings,
+    Shape,
+    TrainingSet,
+    fill_normal,
+    row_bytes,
+)
 
 FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
 
 
 class FactorSettings(Settings):
-    user_factors: Step
-    item_factors: Step
-    implicit_factors: Step
-    item_bias: Step
+    user_factors: RateAndPenalty
+    item_factors: RateAndPenalty
+    implicit_factors: RateAndPenalty
+    item_bias: RateAndPenalty
     decay: float = Field(default=0.96, gt=0, le=1)  # every rate is multiplied by it each epoch
     initial_stdev: float = Field(default=0.02, ge=0, le=100)
     scale_to_data: bool = True  # multiply item-side rates and factor penalties by `sparsity`
@@ -34,8 +43,8 @@ class FactorSettings(Settings):
     stripes: schedule.Stripes | None = None
 
     @property
-    def steps(self) -> dict[str, Step]:
-        steps = super().steps
+    def rates(self) -> dict[str, RateAndPenalty]:
+        steps = super().rates
         return {name: steps[name] for name in steps if self.factors or not name.endswith("factors")}
 
 

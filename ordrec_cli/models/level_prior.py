@@ -6,8 +6,8 @@ mean of z by about a. That one number per item can be estimated from very few ra
 
 import numpy as np
 
+from ordrec_cli.data.arrays import CHUNK, Array
 from ordrec_cli.models.base import TrainingSet
-from ordrec_cli.ratings import CHUNK, Array
 
 PRIOR_RATINGS = 6  # an item's mean is shrunk as if it had this many more average ratings
 

@@ -11,19 +11,19 @@ import numpy as np
 from pydantic import Field
 
 from ordrec_cli import _kernels
-from ordrec_cli.metrics import Prediction
-from ordrec_cli.models.base import Shape, Step, TrainingSet
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
 from ordrec_cli.models.level_prior import item_tilts, standard_positions
-from ordrec_cli.ratings import Array
 
 
 class MultiMFSettings(FactorSettings):
-    user_factors: Step = Step(rate=0.04, penalty=0.12)
-    item_factors: Step = Step(rate=0.035, penalty=0.02)
-    implicit_factors: Step = Step(rate=0.008, penalty=0.05)
-    item_bias: Step = Step(rate=0.003, penalty=0.001)
-    user_bias: Step = Step(rate=0.007, penalty=0.02)
+    user_factors: RateAndPenalty = RateAndPenalty(rate=0.04, penalty=0.12)
+    item_factors: RateAndPenalty = RateAndPenalty(rate=0.035, penalty=0.02)
+    implicit_factors: RateAndPenalty = RateAndPenalty(rate=0.008, penalty=0.05)
+    item_bias: RateAndPenalty = RateAndPenalty(rate=0.003, penalty=0.001)
+    user_bias: RateAndPenalty = RateAndPenalty(rate=0.007, penalty=0.02)
     # How strongly the start leans on the order of the levels. 0 starts from noise alone.
     initial_tilt: float = Field(default=0.5, ge=0, le=10)
 

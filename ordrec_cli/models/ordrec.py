@@ -13,19 +13,19 @@ import numpy as np
 from pydantic import Field
 
 from ordrec_cli import _kernels
-from ordrec_cli.metrics import Prediction
-from ordrec_cli.models.base import Shape, Step, TrainingSet
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
-from ordrec_cli.ratings import Array
 
 
 class OrdRecSettings(FactorSettings):
-    user_factors: Step = Step(rate=0.007, penalty=0.2)
-    item_factors: Step = Step(rate=0.08, penalty=0.006)
-    implicit_factors: Step = Step(rate=0.006, penalty=0.08)
-    item_bias: Step = Step(rate=0.02, penalty=0.003)
-    first_threshold: Step = Step(rate=0.012, penalty=0.005)
-    gaps: Step = Step(rate=0.003, penalty=0.003)
+    user_factors: RateAndPenalty = RateAndPenalty(rate=0.007, penalty=0.2)
+    item_factors: RateAndPenalty = RateAndPenalty(rate=0.08, penalty=0.006)
+    implicit_factors: RateAndPenalty = RateAndPenalty(rate=0.006, penalty=0.08)
+    item_bias: RateAndPenalty = RateAndPenalty(rate=0.02, penalty=0.003)
+    first_threshold: RateAndPenalty = RateAndPenalty(rate=0.012, penalty=0.005)
+    gaps: RateAndPenalty = RateAndPenalty(rate=0.003, penalty=0.003)
     # The global thresholds are the logits of the cumulative level frequencies, times this:
     # once scores explain part of the spread, the same frequencies need wider thresholds.
     widening: float = Field(default=1.1, gt=0, le=10)
@@ -42,8 +42,8 @@ class OrdRecSettings(FactorSettings):
         return self.thresholds not in ("global", "user")
 
     @property
-    def steps(self) -> dict[str, Step]:
-        steps = super().steps
+    def rates(self) -> dict[str, RateAndPenalty]:
+        steps = super().rates
         return {
             name: steps[name] for name in steps if name != "gaps" or self.thresholds != "global"
         }
@@ -128,5 +128,5 @@ class OrdRec(FactorModel[OrdRecSettings]):
             )
         )
 
-    def order_keys(self, users: Array) -> Array | None:
+    def ranking_scores(self, users: Array) -> Array | None:
         return None if self.settings.item_gaps else self.all_scores(users)

@@ -12,17 +12,26 @@ import numpy as np
 from pydantic import Field
 
 from ordrec_cli import _kernels
-from ordrec_cli.metrics import Prediction
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import schedule
-from ordrec_cli.models.base import Model, Settings, Shape, Step, TrainingSet, fill_normal, row_bytes
+from ordrec_cli.models.base import (
+    Model,
+    RateAndPenalty,
+    Settings,
+    Shape,
+    TrainingSet,
+    fill_normal,
+    row_bytes,
+)
 from ordrec_cli.models.level_prior import item_tilts, standard_positions
-from ordrec_cli.ratings import Array, Ratings
 
 
 class RBMSettings(Settings):
-    weights: Step = Step(rate=0.003, penalty=0.003)
-    visible_bias: Step = Step(rate=0.0002, penalty=0)
-    hidden_bias: Step = Step(rate=0.02, penalty=0)
+    weights: RateAndPenalty = RateAndPenalty(rate=0.003, penalty=0.003)
+    visible_bias: RateAndPenalty = RateAndPenalty(rate=0.0002, penalty=0)
+    hidden_bias: RateAndPenalty = RateAndPenalty(rate=0.02, penalty=0)
     momentum: float = Field(default=0.8, ge=0, lt=1)
     decay: float = Field(default=0.95, gt=0, le=1)
     initial_stdev: float = Field(default=0.01, ge=0, le=100)

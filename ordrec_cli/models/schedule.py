@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 
 from ordrec_cli import _kernels
-from ordrec_cli.ratings import CHUNK, Array, Ratings
+from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.ratings import Ratings
 
 MAX_STRIPES = 256
 Stripes = Literal[1, 2, 4, 8, 16, 32, 64, 128, 256]

@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from ordrec_cli import _kernels
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.metrics import Prediction
-from ordrec_cli.models.base import Shape, Step, TrainingSet
+from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
-from ordrec_cli.ratings import Array, Scale
 
 
 class SVDppSettings(FactorSettings):
-    user_factors: Step = Step(rate=0.01, penalty=0.1)
-    item_factors: Step = Step(rate=0.02, penalty=0.03)
-    implicit_factors: Step = Step(rate=0.004, penalty=0.02)
-    item_bias: Step = Step(rate=0.006, penalty=0.003)
-    user_bias: Step = Step(rate=0.005, penalty=0.02)
+    user_factors: RateAndPenalty = RateAndPenalty(rate=0.01, penalty=0.1)
+    item_factors: RateAndPenalty = RateAndPenalty(rate=0.02, penalty=0.03)
+    implicit_factors: RateAndPenalty = RateAndPenalty(rate=0.004, penalty=0.02)
+    item_bias: RateAndPenalty = RateAndPenalty(rate=0.006, penalty=0.003)
+    user_bias: RateAndPenalty = RateAndPenalty(rate=0.005, penalty=0.02)
     use_positions: bool = False  # on a scale without numbers, count the levels as 1, 2, 3...
 
 
@@ -73,5 +74,5 @@ class SVDpp(FactorModel[SVDppSettings]):
         points = self.shape.scale.points
         return Prediction(score.clip(points[0], points[-1]), score)
 
-    def order_keys(self, users: Array) -> Array | None:
+    def ranking_scores(self, users: Array) -> Array | None:
         return self.all_scores(users)

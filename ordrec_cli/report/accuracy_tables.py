@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Cell, Results
-from ordrec_cli.metrics import metric_title
 from ordrec_cli.report import notes
 from ordrec_cli.report.rows import Row, published_for, rows_of
 from ordrec_cli.report.table import (

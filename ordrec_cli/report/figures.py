@@ -14,9 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ordrec_cli.confidence import TRADITIONAL
+from ordrec_cli.evaluation.confidence import TRADITIONAL
+from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Cell, Results
-from ordrec_cli.metrics import metric_title
 from ordrec_cli.report import notes
 from ordrec_cli.report.confidence_table import CLASSIFIER_TITLES
 from ordrec_cli.report.rows import rows_of

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from ordrec_cli import files
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import notes, records
@@ -12,6 +11,7 @@ from ordrec_cli.report.page import as_html
 from ordrec_cli.report.paper_tables import tables
 from ordrec_cli.report.records import trials_csv
 from ordrec_cli.report.search_tables import summary_tables
+from ordrec_cli.system import files
 
 __all__ = ["FILE_NAMES", "trials_csv", "write_report"]
 

@@ -1,8 +1,8 @@
 """What --dry-run prints."""
 
 from ordrec_cli.experiment.forecast import Forecast
-from ordrec_cli.machine import gigabytes
 from ordrec_cli.report.table import Table
+from ordrec_cli.system.machine import gigabytes
 
 
 def forecast_table(title: str, forecasts: list[Forecast]) -> Table:

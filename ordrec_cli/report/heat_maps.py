@@ -7,8 +7,8 @@ tenth of a second.
 from dataclasses import dataclass
 from itertools import groupby
 
+from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.results import Search, Trial
-from ordrec_cli.metrics import METRICS
 from ordrec_cli.report.table import figure
 
 

@@ -4,8 +4,8 @@ import base64
 import json
 from importlib.resources import files
 
+from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Results
-from ordrec_cli.metrics import metric_title
 from ordrec_cli.report import notes
 from ordrec_cli.report.heat_maps import heat_maps
 from ordrec_cli.report.search_tables import summary_tables

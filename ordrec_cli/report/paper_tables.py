@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ordrec_cli.data.dataset import SPLITS
 from ordrec_cli.experiment.config import TableNumbers
 from ordrec_cli.experiment.results import Results
-from ordrec_cli.ratings import SPLITS
 from ordrec_cli.report import notes
 from ordrec_cli.report.accuracy_tables import accuracy_table, intervals_table
 from ordrec_cli.report.confidence_table import confidence_table, is_papers_model

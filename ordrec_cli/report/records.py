@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ordrec_cli.data.dataset import Origin
+from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Cell, Results, Search, Trial
-from ordrec_cli.metrics import metric_title
-from ordrec_cli.ratings import Origin
 from ordrec_cli.report import notes
 from ordrec_cli.report.rows import beyond_paper, published_for
 from ordrec_cli.report.table import one_line

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Results, Search
-from ordrec_cli.metrics import metric_title
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.report import notes
 from ordrec_cli.report.table import Table, figure
@@ -23,7 +23,7 @@ def summary_table(search: Search, title: str, numeric: bool = True) -> Table:
                 f"{step.rate:g}",
                 f"{step.penalty:g}",
             ]
-            for name, step in resolve_settings(search.settings).steps.items()
+            for name, step in resolve_settings(search.settings).rates.items()
         ],
         _sample_note(search),
         [

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ordrec_cli.data.dataset import SIMULATED_MARKER as MARKER
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.files import check_folder, write_text
-from ordrec_cli.ratings import SIMULATED_MARKER as MARKER
 from ordrec_cli.simulation.layouts import NETFLIX_FILES, YMUSIC_FILES
+from ordrec_cli.system.files import check_folder, write_text
 
 STAGE = ".simulation.partial"
 DUMP_FILES = (*NETFLIX_FILES, *YMUSIC_FILES)

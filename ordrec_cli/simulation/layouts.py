@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ordrec_cli._kernels import simulator
-from ordrec_cli.ratings import Array
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.simulation.planted import Block, PlantedModel
 
 Update = Callable[[str, int, int], None]  # what is happening, steps done, steps in all

@@ -11,8 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from ordrec_cli._kernels import simulator
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.ratings import Array
 from ordrec_cli.simulation.profiles import Profile
 from ordrec_cli.simulation.tails import item_weights, user_counts
 
@@ -146,6 +146,6 @@ def planted_losses(part: Part, thresholds: Array) -> Array:
     """The planted model's summed squared error and negative log-likelihood on a part."""
     at_most = 1 / (1 + np.exp(part.scores[:, None] - thresholds[part.users]))
     expected = (1 - at_most).sum(axis=1)
-    chances = np.diff(at_most, axis=1, prepend=0, append=1)
-    observed = chances[np.arange(len(chances)), part.levels]
+    probabilities = np.diff(at_most, axis=1, prepend=0, append=1)
+    observed = probabilities[np.arange(len(probabilities)), part.levels]
     return np.array([np.square(expected - part.levels).sum(), -np.log(observed).sum()])

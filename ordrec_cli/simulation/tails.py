@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ordrec_cli.ratings import Array
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.simulation.profiles import Profile
 
 
@@ -25,7 +25,7 @@ def user_counts(profile: Profile, random: np.random.Generator) -> Array:
 
 
 def item_weights(profile: Profile, random: np.random.Generator) -> Array:
-    """Log-normal chances whose top is flattened, so that no item has every user."""
+    """Log-normal probabilities whose top is flattened, so that no item has every user."""
     weights = _log_normal(profile.size.items, profile.popularity_spread)
     weights = 1 / (1 / weights + 1 / profile.popularity_limit)
     return random.permutation(weights / weights.sum())

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ordrec_cli.calibration import Calibration
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.ids import IdMap
 from ordrec_cli.models.base import is_bounded
-from ordrec_cli.ratings import Array, IdMap
+from ordrec_cli.serving.calibration import Calibration
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.model import read_arrays, write_arrays
 

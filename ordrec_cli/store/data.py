@@ -7,7 +7,8 @@ import h5py
 import numpy as np
 from pydantic import TypeAdapter
 
-from ordrec_cli.ratings import SPLITS, Dataset, Origin, Ratings
+from ordrec_cli.data.dataset import SPLITS, Dataset, Origin
+from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.store import hdf5
 
 

@@ -10,9 +10,11 @@ import h5py
 import numpy as np
 
 from ordrec_cli import __version__
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.files import replacing
-from ordrec_cli.ratings import Array, IdMap, Scale
+from ordrec_cli.system.files import replacing
 
 FORMAT_VERSION = 1
 _SIGNS_OF_DAMAGE = (

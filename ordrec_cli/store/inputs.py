@@ -3,12 +3,12 @@
 import logging
 from pathlib import Path
 
-from ordrec_cli import conversion
+from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.files import check_output
-from ordrec_cli.ratings import Dataset
+from ordrec_cli.io import conversion
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
+from ordrec_cli.system.files import check_output
 
 log = logging.getLogger(__name__)
 

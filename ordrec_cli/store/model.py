@@ -9,13 +9,15 @@ import h5py
 import numpy as np
 from pydantic import TypeAdapter
 
+from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.dataset import SPLITS
+from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
 from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Model, Shape
-from ordrec_cli.ratings import CHUNK, SPLITS, Array, Ratings
+from ordrec_cli.models.trained import History, TrainedModel
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import read_origin
-from ordrec_cli.trained import History, TrainedModel
 
 
 def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None) -> None:

@@ -1,0 +1,22 @@
+"""Helpers for arrays with one entry per rating, which are too large to copy freely."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+CHUNK = 1 << 22  # ratings per NumPy call, where a whole-array temporary would be too large
+
+
+def chunks(length: int) -> list[slice]:
+    return [slice(start, min(start + CHUNK, length)) for start in range(0, length, CHUNK)]
+
+
+def count_values(values: Array, size: int) -> Array:
+    """`np.bincount` in chunks: on a whole array it first copies every value to 64 bits."""
+    counts = np.zeros(size, dtype=np.int64)
+    for start in range(0, len(values), CHUNK):
+        counts += np.bincount(values[start : start + CHUNK], minlength=size)
+    return counts

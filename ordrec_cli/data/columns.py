@@ -1,0 +1,79 @@
+"""What is known beside the ratings: times, context, and the attributes of users and items."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.ids import IdMap
+
+Kind = Literal["number", "category", "list", "label"]
+MISSING = -1  # the code of an empty cell
+LIST_SEPARATOR = "|"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of attributes or context.
+
+    Numbers are float64, with NaN for an empty cell. The other kinds hold int32 positions in
+    `texts`. A list is one text, such as "Comedy|Drama". A label is shown and not learned from.
+    """
+
+    kind: Kind
+    values: Array
+    texts: tuple[str, ...] = ()
+
+    def take(self, rows: Array | slice) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def cells(self) -> Array:
+        """The numbers, or else the texts as objects, with None for an empty cell."""
+        if self.kind == "number":
+            return self.values
+        return np.asarray(np.array([*self.texts, None], dtype=object)[self.values])
+
+
+@dataclass(frozen=True, eq=False)
+class SideTable:
+    """One row per id. It may lack ids that have ratings, and hold ids that have none."""
+
+    ids: IdMap
+    columns: Mapping[str, Column]
+
+
+@dataclass(frozen=True, eq=False)
+class RatingColumns:
+    """What belongs to single ratings, in arrays parallel to them."""
+
+    # Seconds since 1970: float64 with NaN where unreadable, or uint32 from the large dumps
+    times: Array | None = None
+    context: Mapping[str, Column] = field(default_factory=dict)
+    source_rows: Array | None = None  # each rating's place in the source, which a split depends on
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(
+            None if self.times is None else self.times[rows],
+            {name: column.take(rows) for name, column in self.context.items()},
+            None if self.source_rows is None else self.source_rows[rows],
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Parts of one data set, which have the same columns with the same texts."""
+
+        def joined(arrays: list[Array | None]) -> Array | None:
+            present = [array for array in arrays if array is not None]
+            return np.concatenate(present) if len(present) == len(arrays) else None
+
+        context = {
+            name: replace(column, values=np.concatenate([p.context[name].values for p in parts]))
+            for name, column in parts[0].context.items()
+        }
+        times = joined([part.times for part in parts])
+        return cls(times, context, joined([part.source_rows for part in parts]))
+
+
+NO_COLUMNS = RatingColumns()

@@ -1,0 +1,71 @@
+"""Keeping one rating for each user and item."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.table import Table
+from ordrec_cli.errors import OrdrecError
+
+POLICIES = ("latest", "highest", "error")
+
+
+def without_duplicates(rows: Table, policy: str) -> Table:
+    """Drop all but one row of each pair. A held-out row wins, so ready-made tests stay whole."""
+    repeats = _rows_of_repeated_pairs(rows)
+    if not len(repeats):
+        return rows
+    pairs = _pair_keys(rows, repeats)
+    if policy == "error":
+        user, item = rows.users[repeats[0]], rows.items[repeats[0]]
+        raise OrdrecError(
+            f"User {rows.user_ids.ids[user]!r} rated item {rows.item_ids.ids[item]!r} more than "
+            f"once ({len(np.unique(pairs)):,} such pair(s) in all). "
+            "Keep one rating of each with --duplicates latest or --duplicates highest."
+        )
+    # np.lexsort ranks by its last key first, and leaves ties in file order.
+    ranking = [] if rows.columns.times is None else [rows.columns.times[repeats]]
+    if policy == "highest":
+        ranking.append(rows.levels[repeats])
+    elif ranking and np.isnan(ranking[0]).any():
+        raise OrdrecError(
+            f"{rows.time_problem}. Times decide which of two ratings of one item is the latest. "
+            "Correct them, or go by file order with --columns time=none."
+        )
+    if rows.parts is not None:
+        ranking.append(rows.parts[repeats])
+    order = np.lexsort([*ranking, pairs])
+    beaten = repeats[order[:-1][pairs[order[:-1]] == pairs[order[1:]]]]
+    kept = np.ones(len(rows), dtype=bool)
+    kept[beaten] = False
+
+    winner = "last in the file" if policy == "latest" and rows.columns.times is None else policy
+    if rows.parts is not None:
+        winner = f"held-out one, else the {winner}"
+    line = f"Dropped {len(beaten):,} duplicate rating(s), keeping the {winner}."
+    return replace(rows.take(kept), summary=(*rows.summary, line))
+
+
+def _pair_keys(rows: Table, which: slice | Array) -> Array:
+    keys: Array = rows.users[which].astype(np.int64) << 32 | rows.items[which]
+    return keys
+
+
+def _rows_of_repeated_pairs(rows: Table) -> Array:
+    """Sorts the keys in place and then finds the rows again: an argsort would double the memory."""
+    chunks = [slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)]
+    keys = np.empty(len(rows), dtype=np.int64)
+    for chunk in chunks:
+        keys[chunk] = _pair_keys(rows, chunk)
+    keys.sort()
+    repeated = keys[1:][keys[1:] == keys[:-1]]
+    del keys
+    if not len(repeated):
+        return np.zeros(0, dtype=np.int64)
+    found = []
+    for chunk in chunks:
+        pairs = _pair_keys(rows, chunk)
+        nearest = repeated.take(np.searchsorted(repeated, pairs), mode="clip")
+        found.append(chunk.start + np.flatnonzero(nearest == pairs))
+    return np.concatenate(found)

@@ -1,0 +1,41 @@
+"""What a model answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import entr
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.scale import Scale
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A model's answer for some pairs."""
+
+    expected: Array  # the expected rating, within the scale
+    score: Array  # what FCP and recommendations rank by
+    probabilities: Array | None = None  # [pair, level]
+
+    @classmethod
+    def of(cls, probabilities: Array, scale: Scale, level_weights: Array) -> "Prediction":
+        """The score is the expected rating or, on a scale without numbers, w·P."""
+        points = scale.points
+        expected = weighted(probabilities, points)
+        score = expected if scale.numeric else weighted(probabilities, level_weights)
+        return cls(expected.clip(points[0], points[-1]), score, probabilities)
+
+
+def weighted(probabilities: Array, weights: Array) -> Array:
+    # Not `@`: BLAS rounds a row by its place in the batch, and would break exact ties.
+    return np.asarray(np.einsum("ns,s->n", probabilities, weights))
+
+
+def spread(probabilities: Array, points: Array) -> Array:
+    """The standard deviation of each distribution over `points`."""
+    centred = points - np.einsum("ns,s->n", probabilities, points)[:, None]
+    return np.asarray(np.sqrt(np.einsum("ns,ns,ns->n", probabilities, centred, centred)))
+
+
+def entropy(probabilities: Array) -> Array:
+    return np.asarray(entr(probabilities).sum(axis=1))

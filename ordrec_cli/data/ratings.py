@@ -1,0 +1,102 @@
+"""One split's ratings, grouped by user."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from ordrec_cli.data.arrays import CHUNK, Array, count_values
+from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
+from ordrec_cli.data.ids import MAX_IDS
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """User u's ratings are at offsets[u]:offsets[u + 1], in rising order of item number."""
+
+    offsets: Array  # int64, one more than the users
+    items: Array  # int32
+    levels: Array  # uint8, positions in the scale from 0
+    columns: RatingColumns = NO_COLUMNS  # in the same order
+
+    @classmethod
+    def group(cls, users: Array, items: Array, levels: Array, user_count: int) -> Self:
+        """Group parallel arrays of user numbers, item numbers and levels, given in any order."""
+        keys = np.empty(len(users), dtype=np.uint64)
+        for start in range(0, len(keys), CHUNK):
+            part = slice(start, start + CHUNK)
+            keys[part] = (
+                users[part].astype(np.uint64) << 36
+                | items[part].astype(np.uint64) << 8
+                | levels[part].astype(np.uint64)
+            )
+        keys.sort()
+        starts = np.searchsorted(keys, np.arange(user_count, dtype=np.uint64) << 36)
+        sorted_levels = keys.astype(np.uint8)
+        keys >>= 8
+        keys &= MAX_IDS - 1
+        offsets = np.append(starts, len(keys)).astype(np.int64)
+        return cls(offsets, keys.astype(np.int32), sorted_levels)
+
+    @classmethod
+    def empty(cls, user_count: int) -> Self:
+        return cls(np.zeros(user_count + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def user_count(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def counts(self) -> Array:
+        """How many ratings each user has."""
+        return np.diff(self.offsets)
+
+    @property
+    def users(self) -> Array:
+        """The user number of each rating."""
+        return np.repeat(np.arange(self.user_count, dtype=np.int32), self.counts)
+
+    def level_counts(self, level_count: int) -> Array:
+        return count_values(self.levels, level_count)
+
+    def item_counts(self, item_count: int) -> Array:
+        return count_values(self.items, item_count)
+
+    def without_levels(self) -> Self:
+        """The same pairs, with every level 0."""
+        return type(self)(self.offsets, self.items, np.zeros(len(self), np.uint8))
+
+    def of_users(self, users: Array) -> Self:
+        """The ratings of the given users, who are renumbered from 0 in that order."""
+        counts = self.offsets[users + 1] - self.offsets[users]
+        offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+        rows = np.repeat(self.offsets[users] - offsets[:-1], counts) + np.arange(offsets[-1])
+        return type(self)(offsets, self.items[rows], self.levels[rows], self.columns.take(rows))
+
+    def spans(self, size: int) -> list[slice]:
+        """Ranges that cover the users, each with about `size` ratings or with one larger user."""
+        edges = np.searchsorted(self.offsets, np.arange(0, len(self), size), side="right") - 1
+        return [slice(*ends) for ends in pairwise(sorted({0, *edges.tolist(), self.user_count}))]
+
+    def joined(self, other: Self) -> Self:
+        """These ratings and another split's, which covers the same users."""
+        if not len(other):
+            return self
+        offsets = self.offsets + other.offsets
+        items, levels = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint8)
+        joined = type(self)(offsets, items, levels)
+        for users in joined.spans(CHUNK):  # so that the sort keys stay small beside the result
+            parts = [split.of_users(np.arange(users.start, users.stop)) for split in (self, other)]
+            merged = Ratings.group(
+                np.concatenate([part.users for part in parts]),
+                np.concatenate([part.items for part in parts]),
+                np.concatenate([part.levels for part in parts]),
+                users.stop - users.start,
+            )
+            rows = slice(offsets[users.start], offsets[users.stop])
+            items[rows], levels[rows] = merged.items, merged.levels
+        return joined

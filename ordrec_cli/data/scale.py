@@ -1,0 +1,74 @@
+"""The ordered levels of a rating scale."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.errors import OrdrecError
+
+MAX_LEVELS = 101  # room for scores from 0 to 100
+MAX_RATING = 1e18  # in size, so that sums of squared errors stay finite
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The ordered rating levels, worst first. `values` is None when they are only names."""
+
+    labels: tuple[str, ...]
+    values: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.labels) < 2:
+            raise OrdrecError(
+                "A scale needs at least two levels, but there is only "
+                f"{', '.join(self.labels) or 'none'}. Check --columns, or list them with --levels."
+            )
+        if len(self.labels) > MAX_LEVELS:
+            raise OrdrecError(
+                f"A scale has at most {MAX_LEVELS} levels, not {len(self.labels)}. "
+                "Round the ratings with --step."
+            )
+        if len(set(self.labels)) < len(self.labels):
+            raise OrdrecError(f"The levels {', '.join(self.labels)} name one level twice.")
+        if self.values is not None and not (
+            len(self.values) == len(self.labels)
+            and np.isfinite(self.values).all()
+            and all(low < high for low, high in pairwise(self.values))
+        ):
+            raise OrdrecError(f"The levels {', '.join(self.labels)} must be rising numbers.")
+        if np.abs(self.points).max() > MAX_RATING:
+            raise OrdrecError(f"A rating must lie within ±{MAX_RATING:g}. Check --columns.")
+
+    @classmethod
+    def of_numbers(cls, values: Iterable[float]) -> Self:
+        numbers = tuple(float(value) + 0.0 for value in values)  # adding zero turns -0 into 0
+        return cls(tuple(repr(number).removesuffix(".0") for number in numbers), numbers)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def numeric(self) -> bool:
+        return self.values is not None
+
+    @property
+    def points(self) -> Array:
+        """What each level counts for in an expected rating: its value, else its position from 1."""
+        return np.array(self.values or range(1, len(self) + 1), dtype=np.float64)
+
+    def positions(self, ratings: Iterable[Any]) -> Array:
+        """Each rating's level. Numbers match by value; names in any case that is unambiguous."""
+        places = {label.lower(): level for level, label in enumerate(self.labels)}
+        places |= {label: level for level, label in enumerate(self.labels)}
+        found = []
+        for rating in ratings:
+            text = str(rating).strip()
+            level = places.get(text, places.get(text.lower().removesuffix(".0")))
+            if level is None:
+                raise OrdrecError(f"The rating {text} is not one of {', '.join(self.labels)}.")
+            found.append(level)
+        return np.array(found, np.uint8)

@@ -1,0 +1,1 @@
+"""Metrics, confidence classifiers, and the counts that describe a data set."""

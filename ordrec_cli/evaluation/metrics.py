@@ -1,0 +1,148 @@
+"""The metrics. Each is a function of sums over users, so that resampling users is cheap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.scale import Scale
+
+BUCKETS = 4096  # sums are kept per user up to this many users, and per group of users beyond
+BINS = 10  # of forecasts, for the calibration error
+NDCG_DEPTH = 10
+
+
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    sums: Callable[[Ratings, Prediction, Scale], Array]  # [bucket of users, term]
+    finish: Callable[[Array], Array]  # the metric, from the terms' totals on the last axis
+    higher_is_better: bool = False
+    needs_distribution: bool = False
+
+    def value(self, totals: Array) -> float | None:
+        """None where there is nothing to measure, such as FCP with no ordered pairs."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            value = float(self.finish(totals))
+        return value if np.isfinite(value) else None
+
+    def __call__(self, truth: Ratings, prediction: Prediction, scale: Scale) -> float | None:
+        return self.value(self.sums(truth, prediction, scale).sum(axis=0))
+
+    def loss(self, value: float) -> float:
+        """The value, signed so that lower is better."""
+        return -value if self.higher_is_better else value
+
+
+def _ratio(totals: Array) -> Array:
+    return np.asarray(totals[..., 0] / totals[..., 1])
+
+
+def _per_user(truth: Ratings, term: Array) -> Array:
+    return np.bincount(truth.users, term, truth.user_count)
+
+
+def _in_buckets(*per_user: Array) -> Array:
+    buckets = np.arange(len(per_user[0])) % BUCKETS
+    return np.stack([np.bincount(buckets, column) for column in per_user], axis=1)
+
+
+def _mean_of(truth: Ratings, term: Array) -> Array:
+    return _in_buckets(_per_user(truth, term), truth.counts)
+
+
+def _squared_error(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
+    return _mean_of(truth, np.square(prediction.expected - scale.points[truth.levels]))
+
+
+def _absolute_error(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
+    return _mean_of(truth, np.abs(prediction.expected - scale.points[truth.levels]))
+
+
+def _log_loss(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
+    assert prediction.probabilities is not None
+    return _mean_of(truth, -np.log(prediction.probabilities[np.arange(len(truth)), truth.levels]))
+
+
+def _lower_levels_in(levels: Array, starts: Array, ends: Array) -> Array:
+    """For each rating n, how many of levels[starts[n]:ends[n]] are below its own. Time n·S."""
+    counts = np.zeros(len(levels), dtype=np.int64)
+    for level in np.flatnonzero(np.bincount(levels))[1:]:
+        lower_before = np.concatenate([[0], np.cumsum(levels < level)])
+        at = np.flatnonzero(levels == level)
+        counts[at] = lower_before[ends[at]] - lower_before[starts[at]]
+    return counts
+
+
+def ordered_pairs(truth: Ratings) -> int:
+    """How many pairs of one user's ratings are at different levels."""
+    users = truth.users
+    return int(_lower_levels_in(truth.levels, truth.offsets[users], truth.offsets[users + 1]).sum())
+
+
+def _ranked_levels(truth: Ratings, score: Array) -> Array:
+    """Each user's levels by rising score. Ties take the worst order, so they are never right."""
+    return truth.levels[np.lexsort((~truth.levels, score, truth.users))]
+
+
+def _concordance(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
+    """Per user: the ordered pairs that the scores get right, and all the ordered pairs."""
+    users, levels = truth.users, _ranked_levels(truth, prediction.score)
+    starts = truth.offsets[users]
+    right = _lower_levels_in(levels, starts, np.arange(len(levels)))
+    pairs = _lower_levels_in(levels, starts, truth.offsets[users + 1])
+    return _in_buckets(_per_user(truth, right), _per_user(truth, pairs))
+
+
+def _gain(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
+    """Per user with two different levels: Σ position/log2(1 + rank), over its largest value."""
+    users = truth.users
+    ranks = truth.offsets[users + 1] - np.arange(len(truth))
+    discounts = np.where(ranks <= NDCG_DEPTH, 1 / np.log2(1 + ranks), 0)
+    ideal = _ranked_levels(truth, truth.levels)
+    ordered = _per_user(truth, ideal != ideal[truth.offsets[users]]) > 0
+    found = _per_user(truth, discounts * _ranked_levels(truth, prediction.score))
+    possible = _per_user(truth, discounts * ideal)
+    return _in_buckets(np.divide(found, possible, np.zeros(len(found)), where=ordered), ordered)
+
+
+def _forecast_bins(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
+    """Per bin of the forecasts P(rating ≤ r): their sum, how many came true, and their count."""
+    assert prediction.probabilities is not None
+    size, buckets = min(truth.user_count, BUCKETS), truth.users % BUCKETS
+    sums, forecast = np.zeros((3, size * BINS)), np.zeros(len(truth))
+    for level in range(len(scale) - 1):
+        forecast += prediction.probabilities[:, level]
+        cells = buckets * BINS + np.minimum((forecast * BINS).astype(np.int32), BINS - 1)
+        for row, weights in enumerate([forecast, truth.levels <= level, None]):
+            sums[row] += np.bincount(cells, weights, size * BINS)
+    return np.hstack(list(sums.reshape(3, size, BINS)))
+
+
+def _calibration_error(totals: Array) -> Array:
+    forecasts, outcomes, counts = np.split(totals, 3, axis=-1)
+    return np.asarray(np.abs(forecasts - outcomes).sum(axis=-1) / counts.sum(axis=-1))
+
+
+def reliability(calibration_sums: Array) -> list[tuple[float, float, int]]:
+    """Per bin that has forecasts: their mean, the observed frequency, and their count."""
+    bins = calibration_sums.sum(axis=0).reshape(3, BINS).T.tolist()
+    return [(said / count, seen / count, round(count)) for said, seen, count in bins if count]
+
+
+METRICS = {
+    "rmse": Metric("RMSE", _squared_error, lambda totals: np.sqrt(_ratio(totals))),
+    "mae": Metric("MAE", _absolute_error, _ratio),
+    "fcp": Metric("FCP", _concordance, _ratio, higher_is_better=True),
+    "nll": Metric("NLL", _log_loss, _ratio, needs_distribution=True),
+    "ece": Metric("Calibration error", _forecast_bins, _calibration_error, needs_distribution=True),
+    "ndcg": Metric(f"NDCG@{NDCG_DEPTH}", _gain, _ratio, higher_is_better=True),
+}
+
+
+def metric_title(name: str, numeric: bool) -> str:
+    in_positions = not numeric and name in ("rmse", "mae")
+    return METRICS[name].title + (" (level positions)" if in_positions else "")

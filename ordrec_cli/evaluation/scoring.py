@@ -1,0 +1,123 @@
+"""Scoring a trained model on one split of a data set."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
+from ordrec_cli.system import machine
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    truth: Ratings  # with levels on the model's scale
+    prediction: Prediction
+    metrics: dict[str, float | None]
+    # Counts of ratings: whose user, or item, the model never trained on; that it did train on.
+    unknown_users: int
+    unknown_items: int
+    trained_on: int
+
+
+def applicable_metrics(trained: TrainedModel) -> list[str]:
+    distribution = trained.model.has_distribution
+    return [
+        name for name, metric in METRICS.items() if distribution or not metric.needs_distribution
+    ]
+
+
+def predict_split(trained: TrainedModel, split: Ratings, threads: int) -> Prediction:
+    """For a split of the very data that the model was trained on."""
+    return trained.model.predict(split.users, split.items, threads)
+
+
+def evaluate(
+    trained: TrainedModel,
+    data: Dataset,
+    metrics: Sequence[str] = (),
+    split: str = "test",
+    threads: int | None = None,
+) -> Evaluation:
+    """With no `metrics`, measure every one that the model has."""
+    metrics = metrics or applicable_metrics(trained)
+    for name in metrics:
+        if name not in METRICS:
+            raise OrdrecError(f"There is no metric {name!r}. Choose from {', '.join(METRICS)}.")
+        if name not in applicable_metrics(trained):
+            raise OrdrecError(
+                f"{trained.model.title} predicts no distribution, so it has no {name}."
+            )
+    if split not in data.splits:
+        raise OrdrecError(f"The split is one of {', '.join(data.splits)}, not {split}.")
+    truth = data.splits[split]
+    if not len(truth):
+        raise OrdrecError(f"The {split} split is empty. Choose another --split, or convert again.")
+    if data.fingerprint == trained.data_fingerprint:
+        users, items = truth.users, truth.items
+        trained_on = len(truth) if split in FITTED_SPLITS[trained.history.fit_on] else 0
+    else:
+        truth, users, items = _translate(trained, data, truth)
+        trained_on = sum(_count_among(pairs, users, items) for pairs in trained.fitted_pairs)
+    if trained_on:
+        log.warning(
+            f"The model TRAINED ON {trained_on:,} of these {len(truth):,} ratings. "
+            "The figures flatter it, and say little about new ratings."
+        )
+    prediction = trained.model.predict(users, items, machine.threads(threads))
+    return Evaluation(
+        truth,
+        prediction,
+        {name: METRICS[name](truth, prediction, trained.scale) for name in metrics},
+        unknown_users=int(np.sum(trained.user_support[users] == 0)),
+        unknown_items=int(np.sum(trained.item_support[items] == 0)),
+        trained_on=trained_on,
+    )
+
+
+def _translate(
+    trained: TrainedModel, data: Dataset, truth: Ratings
+) -> tuple[Ratings, Array, Array]:
+    """Another data set's ratings in the model's numbering of levels, users and items."""
+    labels = trained.scale.labels
+    levels = [labels.index(label) if label in labels else UNKNOWN for label in data.scale.labels]
+    if UNKNOWN in levels or levels != sorted(levels):
+        raise OrdrecError(
+            f"The model's levels are {', '.join(labels)}, but the data's are "
+            f"{', '.join(data.scale.labels)}. Is this the data that it was made for?"
+        )
+    users = trained.users.numbers(data.users.ids)[truth.users]
+    items = trained.items.numbers(data.items.ids)[truth.items]
+    if (items == UNKNOWN).all():
+        raise OrdrecError(
+            "The model knows none of these items. Is this the data that it was made for?"
+        )
+    log.warning(
+        "This is not the data that the model was trained on. Ids are matched by their text."
+    )
+    return (
+        Ratings(truth.offsets, truth.items, np.array(levels, np.uint8)[truth.levels]),
+        users,
+        items,
+    )
+
+
+def _count_among(pairs: Ratings, users: Array, items: Array) -> int:
+    known = (users != UNKNOWN) & (items != UNKNOWN)
+    wanted = np.sort(users[known].astype(np.int64) << 32 | items[known])
+    count = 0
+    for start in range(0, len(pairs) if len(wanted) else 0, CHUNK):
+        rows = np.arange(start, min(start + CHUNK, len(pairs)))
+        keys = (np.searchsorted(pairs.offsets, rows, side="right") - 1) << 32 | pairs.items[rows]
+        count += int(np.sum(wanted[np.searchsorted(wanted, keys) % len(wanted)] == keys))
+    return count

@@ -1,1 +1,0 @@
-"""Readers of users' files. Each reader of ratings gives a `rows.RatingRows`."""

@@ -1,0 +1,203 @@
+"""From users' ratings to a Dataset: read, drop duplicates, split, and group by user."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.dataset import Dataset, Origin
+from ordrec_cli.data.duplicates import POLICIES, without_duplicates
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.splits import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    LatestSplit,
+    RandomSplit,
+    Split,
+    parse_split,
+)
+from ordrec_cli.data.table import Table
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.io.database import Database, open_database
+from ordrec_cli.io.dumps import READERS, Dump, looks_like_dump, marked_simulated
+from ordrec_cli.io.levels import LevelRule
+from ordrec_cli.io.rating_tables import rating_roles, read_ratings
+from ordrec_cli.io.roles import Roles
+from ordrec_cli.io.sources import Source, open_columns, open_file
+from ordrec_cli.io.tables import load_table
+
+
+@dataclass(frozen=True)
+class ConvertOptions:
+    """The options of `ordrec convert`, as typed. docs/data.md explains each."""
+
+    split: str | None = None
+    validation: Path | None = None
+    test: Path | None = None
+    columns: str | None = None
+    levels: str | None = None
+    step: float | None = None
+    duplicates: str = "latest"
+    skip_bad_rows: bool = False
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+    seed: int = 0
+    format: str | None = None
+
+
+DEFAULTS = ConvertOptions()
+FORMATS = ("table", *READERS)
+_TABLE_OPTIONS = (
+    "validation",
+    "test",
+    "columns",
+    "levels",
+    "step",
+    "skip_bad_rows",
+    "delimiter",
+    "encoding",
+)
+
+
+def convert(sources: Sequence[Path], options: ConvertOptions = DEFAULTS) -> Dataset:
+    """Convert tables, which are read as one, or the folders, archives and files of a dump."""
+    if not sources:
+        raise OrdrecError("Name at least one ratings table.")
+    if options.format not in (None, *FORMATS):
+        raise OrdrecError(f"--format is one of {', '.join(FORMATS)}, not {options.format}.")
+    sources = [Path(source) for source in sources]
+    if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
+        return _convert_dump(sources, options)
+    rows = _read_tables(
+        lambda database, roles: [_open(database, path, roles, options) for path in sources], options
+    )
+    name = Path(sources[0].name.removesuffix(".gz")).stem
+    ready_made = [Path(path) for path in (options.validation, options.test) if path]
+    return to_dataset(rows, options, Origin(name, marked_simulated([*sources, *ready_made])))
+
+
+def convert_columns(
+    columns: Mapping[str, Any] | Any, options: ConvertOptions = DEFAULTS, name: str = "ratings"
+) -> Dataset:
+    """Convert a mapping from column names to arrays, or a pandas data frame."""
+    if options.format not in (None, "table"):
+        raise OrdrecError(f"Columns in memory are a table, so the format is not {options.format}.")
+    rows = _read_tables(
+        lambda database, roles: [open_columns(database, columns, roles, name)], options
+    )
+    return to_dataset(rows, options, Origin(name))
+
+
+def to_dataset(rows: Table, options: ConvertOptions, origin: Origin) -> Dataset:
+    """The steps that follow reading, which are the same for every format."""
+    rows = without_duplicates(rows, options.duplicates)
+    parts, held_out = _assign_parts(rows, _chosen_split(options), options.seed)
+    train, validation, test = (
+        Ratings.group(rows.users[mask], rows.items[mask], rows.levels[mask], len(rows.user_ids))
+        for mask in (parts == part for part in (TRAIN, VALIDATION, TEST))
+    )
+    if not len(train):
+        raise OrdrecError(
+            "No rating is left for training. Hold out less with --split, and check that "
+            "--validation and --test do not repeat the source."
+        )
+    rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
+    summary = (
+        *rows.summary,
+        f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}.",
+        f"Kept {len(rows):,} ratings of {len(rows.item_ids):,} items "
+        f"by {len(rows.user_ids):,} users.",
+        f"Split ({held_out}): {len(train):,} train, {len(validation):,} validation, "
+        f"{len(test):,} test.",
+    )
+    origin = replace(origin, caveats=(*origin.caveats, *rows.caveats), summary=summary)
+    return Dataset(rows.user_ids, rows.item_ids, rows.scale, train, validation, test, origin)
+
+
+def _convert_dump(sources: Sequence[Path], options: ConvertOptions) -> Dataset:
+    for name in _TABLE_OPTIONS:
+        if getattr(options, name) != getattr(DEFAULTS, name):
+            raise OrdrecError(
+                f"--{name.replace('_', '-')} is for ratings tables, not for folders, archives or "
+                "the Netflix and Yahoo! Music files. Leave it out, or for a table name the file "
+                "itself and add --format table."
+            )
+    _check_policy(options)
+    dump = Dump(sources, options.format, isinstance(_chosen_split(options), LatestSplit))
+    origin, paper_split = dump.origin, options.split is None
+    if paper_split:
+        options = replace(options, split="none")  # nothing beyond the dump's own parts
+    else:
+        caveat = f"The split is not the paper's: all ratings are split anew, as {options.split}."
+        origin = replace(origin, caveats=(caveat,))
+    # No name holds the rows here, so that dropping duplicates frees the first copy.
+    return to_dataset(dump.rows(paper_split, options.seed), options, origin)
+
+
+def _check_policy(options: ConvertOptions) -> None:
+    if options.duplicates not in POLICIES:
+        raise OrdrecError(
+            f"--duplicates is one of {', '.join(POLICIES)}, not {options.duplicates}."
+        )
+
+
+def _open(database: Database, path: Path, roles: Roles, options: ConvertOptions) -> Source:
+    return open_file(database, Path(path), roles, options.delimiter, options.encoding)
+
+
+def _read_tables(
+    open_sources: Callable[[Database, Roles], list[Source]], options: ConvertOptions
+) -> Table:
+    """Read the sources and any ready-made splits. Options are checked first, as that is quick."""
+    _check_policy(options)
+    needs_times = isinstance(_chosen_split(options), LatestSplit)
+    rule = LevelRule.parse(options.levels, options.step)
+    roles = rating_roles(options.columns, needs_times)
+    with open_database() as database:
+        sources = [(source, TRAIN) for source in open_sources(database, roles)]
+        for path, part in ((options.validation, VALIDATION), (options.test, TEST)):
+            if path is not None:
+                sources.append((_open(database, path, roles, options), part))
+        tables = [(load_table(database, source, roles), part) for source, part in sources]
+        return read_ratings(
+            tables, rule, skip_bad_rows=options.skip_bad_rows, needs_times=needs_times
+        )
+
+
+def _chosen_split(options: ConvertOptions) -> Split:
+    """How to split the source itself, given the parts that come ready-made."""
+    if options.split is None:
+        if options.validation:
+            return RandomSplit(0, 0)
+        return RandomSplit(0.1, 0 if options.test else 0.1)
+    split = parse_split(options.split)
+    if (options.validation and split.validation) or (options.test and split.test):
+        raise OrdrecError(
+            f"--split {options.split} holds out a part that --validation or --test already gives. "
+            "Leave out --split, or write 0 for that part."
+        )
+    return split
+
+
+def _assign_parts(rows: Table, split: Split, seed: int) -> tuple[Array, str]:
+    """Each row's part, and words for how the parts were chosen."""
+    parts = np.zeros(len(rows), np.uint8) if rows.parts is None else rows.parts.copy()
+    ways = [] if rows.parts is None else ["ready-made"]
+    free = slice(None) if rows.parts is None else parts == TRAIN
+    if isinstance(split, LatestSplit):
+        if rows.columns.times is None:
+            raise OrdrecError("--split latest needs times, and these ratings have none.")
+        parts[free], short = split.parts(
+            rows.users[free], rows.columns.times[free], len(rows.user_ids)
+        )
+        ways.append(f"latest:{split.validation},{split.test}")
+        if short:
+            ways.append(f"{short:,} user(s) with too few ratings stay in train")
+    elif split.validation or split.test:
+        parts[free] = split.parts(len(parts[free]), seed)
+        ways.append(f"random:{split.validation:g},{split.test:g} with seed {seed}")
+    return parts, "; ".join(ways) or "nothing held out"

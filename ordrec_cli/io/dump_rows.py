@@ -1,0 +1,53 @@
+"""From the columns of a dump's files to Table, without copies of all rows."""
+
+import numpy as np
+
+from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.columns import RatingColumns
+from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.data.table import Table
+from ordrec_cli.io.blocks import Columns
+
+_MAX_TABLE = 1 << 24  # larger ids are searched for, so that one huge id costs no memory
+
+
+def joined(files: list[Columns]) -> Columns:
+    """Join the files' columns, emptying `files` on the way to give their memory back."""
+    return {key: np.concatenate([file.pop(key) for file in files]) for key in list(files[0])}
+
+
+def rating_rows(
+    columns: Columns, scale: Scale, parts: Array | None, note: str, caveat: str = ""
+) -> Table:
+    users, items = columns["user"], columns["item"]
+    return Table(
+        _renumber(users),
+        _renumber(items),
+        scale,
+        users,
+        items,
+        columns["level"],
+        RatingColumns(columns.get("time")),
+        parts=parts,
+        summary=(note,),
+        caveats=(caveat,) if caveat else (),
+    )
+
+
+def _renumber(ids: Array) -> IdMap:
+    """Replace each id, in place, by its rank among the distinct ids."""
+    chunks = [ids[start : start + CHUNK] for start in range(0, len(ids), CHUNK)]
+    largest = int(ids.max(initial=0))
+    if largest < _MAX_TABLE:
+        present = np.zeros(largest + 1, bool)
+        for chunk in chunks:
+            present[chunk] = True
+        distinct, ranks = np.flatnonzero(present), np.cumsum(present, dtype=np.int32) - 1
+        for chunk in chunks:
+            chunk[:] = ranks[chunk]
+    else:
+        distinct = np.unique(np.concatenate([np.unique(chunk) for chunk in chunks]))
+        for chunk in chunks:
+            chunk[:] = np.searchsorted(distinct, chunk)
+    return IdMap([str(one) for one in distinct.tolist()])

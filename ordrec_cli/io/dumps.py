@@ -1,0 +1,89 @@
+"""Recognising the paper's raw dumps among the sources, and handing each file to its reader."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ordrec_cli.data.dataset import SIMULATED_MARKER, Origin
+from ordrec_cli.data.table import Table
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.io.archives import Member, Walker, is_archive
+from ordrec_cli.io.netflix import NetflixReader
+from ordrec_cli.io.ymusic import YMusicReader
+
+READERS: dict[str, type[NetflixReader | YMusicReader]] = {
+    "netflix": NetflixReader,
+    "ymusic": YMusicReader,
+}
+_FILE_NAMES = (
+    "Netflix files are named mv_0000001.txt, combined_data_1.txt, probe.txt, qualifying.txt and "
+    "judging.txt; Yahoo! Music files trainIdx1.txt, validationIdx1.txt and testIdx1.txt. "
+    "For a ratings table, name the unpacked file itself, with no dump beside it."
+)
+
+
+def looks_like_dump(source: Path) -> bool:
+    return source.is_dir() or is_archive(source.name) or _format_of(source.name) is not None
+
+
+def marked_simulated(sources: Sequence[Path]) -> bool:
+    """Whether the marker lies beside a source, or beside the target of a link."""
+    paths = [path for source in sources for path in (source.absolute(), source.resolve())]
+    return any((path.parent / SIMULATED_MARKER).is_file() for path in paths)
+
+
+def _format_of(name: str) -> str | None:
+    return next((key for key, kind in READERS.items() if kind.file_names.fullmatch(name)), None)
+
+
+class Dump:
+    """One pass over the sources, since a compressed archive is slow to list."""
+
+    def __init__(self, sources: Sequence[Path], chosen: str | None, needs_times: bool) -> None:
+        self._chosen, self._needs_times = chosen, needs_times
+        self._reader: NetflixReader | YMusicReader | None = None
+        self._seen: dict[str, tuple[str, int]] = {}
+        self.origin = Origin(simulated=marked_simulated(sources))
+        for source in sources:
+            if not source.exists():
+                raise OrdrecError(f"{source} does not exist.")
+            if not (source.is_dir() or is_archive(source.name) or self._wanted(source.name)):
+                raise OrdrecError(f"{source} is no file of {chosen or 'a dump'}. {_FILE_NAMES}")
+        for source in sources:
+            Walker(self._wanted, self._visit).walk(source)
+        if self._reader is None:
+            named = ", ".join(map(str, sources))
+            raise OrdrecError(f"Found no file of {chosen or 'a dump'} in {named}. {_FILE_NAMES}")
+
+    def rows(self, paper_split: bool, seed: int) -> Table:
+        """Hands the ratings over, so it can be called only once."""
+        reader, self._reader = self._reader, None
+        assert reader is not None
+        return reader.rows(paper_split, seed)
+
+    def _wanted(self, name: str) -> bool:
+        found = _format_of(name)
+        return name == SIMULATED_MARKER or (found is not None and self._chosen in (None, found))
+
+    def _visit(self, member: Member) -> None:
+        found = _format_of(member.name)
+        if found is None:
+            self.origin = replace(self.origin, simulated=True)
+            return
+        if self._reader is None:
+            self._reader = READERS[found](self._needs_times)
+            self.origin = replace(self.origin, name=found)
+        if found != self.origin.name:
+            raise OrdrecError(
+                "The sources hold both Netflix and Yahoo! Music files. Choose with --format."
+            )
+        if member.name not in self._seen:
+            self._seen[member.name] = member.place, member.size
+            self._reader.read(member)
+            return
+        # An archive often lies beside what was unpacked from it.
+        place, size = self._seen[member.name]
+        if size != member.size:
+            raise OrdrecError(
+                f"{place} and {member.place} differ in size. Keep only the whole, right one."
+            )

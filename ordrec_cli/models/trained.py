@@ -1,0 +1,57 @@
+"""A trained model together with what it knows of its data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.dataset import Origin
+from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.models.base import Model
+
+FitOn = Literal["train", "train+validation", "all"]
+FITTED_SPLITS: dict[FitOn, tuple[str, ...]] = {
+    "train": ("train",),
+    "train+validation": ("train", "validation"),
+    "all": ("train", "validation", "test"),
+}
+
+
+@dataclass(frozen=True)
+class History:
+    """How training went."""
+
+    epochs: int  # that the kept parameters have had
+    seconds_per_epoch: float  # the median, with shuffling and without validation
+    fit_on: FitOn
+    metric: str
+    validation: tuple[float, ...]  # after each epoch of the run on the train split; may be empty
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModel:
+    model: Model[Any]
+    users: IdMap
+    items: IdMap
+    pairs: dict[str, Ratings]  # who rated what in each split, without the levels
+    item_support: Array  # the ratings that each item was trained on, then a 0 for UNKNOWN
+    history: History
+    origin: Origin
+    data_fingerprint: str
+
+    @property
+    def scale(self) -> Scale:
+        return self.model.shape.scale
+
+    @property
+    def fitted_pairs(self) -> list[Ratings]:
+        return [self.pairs[split] for split in FITTED_SPLITS[self.history.fit_on]]
+
+    @cached_property
+    def user_support(self) -> Array:
+        """The ratings that each user was trained on, then a 0 for UNKNOWN."""
+        return np.append(np.sum([pairs.counts for pairs in self.fitted_pairs], axis=0), 0)

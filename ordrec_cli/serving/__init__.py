@@ -1,0 +1,1 @@
+"""Putting a trained model to work: predictions, lists, fold-in and calibration."""

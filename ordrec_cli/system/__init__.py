@@ -1,0 +1,1 @@
+"""The machine: cores, memory, safe writing, and settings files."""

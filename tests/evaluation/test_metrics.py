@@ -1,0 +1,102 @@
+"""The metrics, against brute force and worked values."""
+
+from itertools import permutations
+from math import log, sqrt
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from planted import planted_data, ratings_of
+
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.evaluation import metrics
+from ordrec_cli.evaluation.metrics import METRICS, metric_title, ordered_pairs
+
+SCALE = Scale.of_numbers([1, 2, 4, 8])
+
+
+def fcp_case(users):
+    """The ratings and their FCP, from each user's list of (level, score)."""
+    rows = [(u, i, level) for u, own in enumerate(users) for i, (level, _) in enumerate(own)]
+    scores = np.array([score for own in users for _, score in own], dtype=float)
+    truth = ratings_of(rows, len(users))
+    return truth, METRICS["fcp"](truth, Prediction(scores.clip(1, 8), scores), SCALE)
+
+
+rated = st.tuples(st.integers(0, 3), st.sampled_from([-1.0, -0.0, 0.0, 2.5, 9.0, 10.0]))
+
+
+@settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.lists(rated, max_size=8), min_size=1, max_size=4))
+def test_fcp_equals_a_count_over_all_pairs(users):
+    right = [a[1] > b[1] for own in users for a, b in permutations(own, 2) if a[0] > b[0]]
+    truth, fcp = fcp_case(users)
+    assert ordered_pairs(truth) == len(right)
+    assert fcp == (sum(right) / len(right) if right else None)
+
+
+@pytest.mark.parametrize(
+    ("users", "wanted"),
+    [
+        ([[(0, 1), (1, 2)]] * 3 + [[(0, 2), (1, 1)]], 0.75),
+        ([[(0, 1), (1, 2), (2, 3)], [(0, 2), (1, 1)]], 0.75),
+        ([[(0, 3), (1, 3)], [(1, 3), (0, 3)]], 0),
+        ([[(2, 1), (2, 5)], [(0, 3)]], None),
+    ],
+    ids=["pooled", "not a mean over users", "ties are wrong", "no ordered pairs"],
+)
+def test_fcp_worked_examples(users, wanted):
+    assert fcp_case(users)[1] == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "scale", "wanted"),
+    [
+        ("rmse", SCALE, sqrt((1 + 0 + 25) / 3)),
+        ("mae", SCALE, (1 + 0 + 5) / 3),
+        ("mae", Scale(("bad", "fair", "good", "great")), (1 + 1 + 1) / 3),
+        ("nll", SCALE, (log(2) + log(4) + log(8)) / 3),
+    ],
+)
+def test_errors_worked_examples(name, scale, wanted):
+    truth = ratings_of([(0, 0, 0), (0, 1, 2), (1, 0, 3)])
+    probabilities = np.array([[4, 2, 1, 1], [2, 2, 2, 2], [3, 2, 2, 1]]) / 8
+    prediction = Prediction(np.array([2.0, 4.0, 3.0]), np.zeros(3), probabilities)
+    assert METRICS[name](truth, prediction, scale) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_sums_over_buckets_of_users_give_the_same_value(name, monkeypatch):
+    monkeypatch.setattr(metrics, "BUCKETS", 7)
+    truth, metric = planted_data(levels=4).test, METRICS[name]
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(4), len(truth))
+    prediction = Prediction(
+        probabilities @ SCALE.points, probabilities @ SCALE.points, probabilities
+    )
+    sums = metric.sums(truth, prediction, SCALE)
+    assert len(sums) == 7
+    assert metric.value(sums.sum(axis=0)) == pytest.approx(metric(truth, prediction, SCALE))
+
+
+def test_errors_on_a_named_scale_are_labelled():
+    assert metric_title("rmse", numeric=False) == "RMSE (level positions)"
+    assert metric_title("rmse", numeric=True) == "RMSE"
+    assert metric_title("fcp", numeric=False) == "FCP"
+
+
+def test_ndcg_worked_example():
+    # The second user has one level only, so no order is better than another.
+    truth = ratings_of([(0, 0, 3), (0, 1, 0), (0, 2, 1), (1, 0, 2), (1, 1, 2)])
+    scores = np.array([2.0, 3.0, 1.0, 0.0, 1.0])
+    wanted = (0 + 3 / np.log2(3) + 1 / 2) / (3 + 1 / np.log2(3))
+    assert METRICS["ndcg"](truth, Prediction(scores, scores), SCALE) == pytest.approx(wanted)
+
+
+def test_calibration_error_worked_example():
+    # Forecasts of P(rating ≤ 1): 0.25 twice, true once; 0.85 twice, true both times.
+    truth = ratings_of([(0, 0, 0), (0, 1, 1), (1, 0, 0), (1, 1, 0)])
+    probabilities = np.array([[0.25, 0.75]] * 2 + [[0.85, 0.15]] * 2)
+    prediction = Prediction(np.zeros(4), np.zeros(4), probabilities)
+    assert METRICS["ece"](truth, prediction, Scale.of_numbers([1, 2])) == pytest.approx(0.2)

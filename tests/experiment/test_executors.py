@@ -1,0 +1,110 @@
+"""Searches in real processes: killed, resumed, and spread over workers and a Dask cluster."""
+
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ordrec_cli.system import machine
+
+SEARCH = ("--factors", "20", "--max-trials", "60")
+two_cores = pytest.mark.skipif(machine.cores() < 2, reason="two workers need two cores")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def finished_trials(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).glob(".ordrec-cache/*.json")}
+
+
+def outputs(folder):
+    return [Path(folder, name).read_text() for name in ("tuned.yaml", "tuned.trials.csv")]
+
+
+@pytest.fixture
+def start():
+    """Starts a Python module as a process, which ends with the test."""
+    with ExitStack() as stack:
+
+        def started(*words):
+            process = stack.enter_context(
+                subprocess.Popen([sys.executable, "-m", *map(str, words)])
+            )
+            stack.callback(process.kill)
+            return process
+
+        yield started
+
+
+@pytest.fixture
+def uninterrupted(ordrec, data_file):
+    ordrec("tune", data_file, "-o", "alone/tuned.yaml", "--workers", 1, *SEARCH)
+    return outputs("alone")
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=two_cores)])
+def test_a_killed_search_resumes_without_repeating(
+    ordrec, data_file, start, uninterrupted, workers
+):
+    command = ("tune", data_file, "-o", "killed/tuned.yaml", "--workers", workers, *SEARCH)
+    process = start("ordrec_cli", *command)
+    wait_until(lambda: len(finished_trials("killed")) >= 5)
+    children = psutil.Process(process.pid).children()
+    process.kill()
+    process.wait()
+    wait_until(lambda: not any(map(is_alive, children)))
+    before = finished_trials("killed")
+    assert len(before) < 60
+    ordrec(*command)
+    assert finished_trials("killed").items() > before.items()
+    assert outputs("killed") == uninterrupted
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@two_cores
+def test_dask_agrees_though_a_worker_is_killed(data_file, start, uninterrupted):
+    from distributed import Client
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address = f"tcp://127.0.0.1:{port}"
+    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    start("distributed.cli.dask_scheduler", "--port", port, *local)
+    workers = [
+        start("distributed.cli.dask_worker", address, "--nthreads", 1, "--no-nanny", *local)
+        for _ in range(2)
+    ]
+    with Client(address, timeout=60) as client:
+        client.wait_for_workers(2, timeout=60)
+    search = start(
+        "ordrec_cli", "tune", data_file, "-o", "dask/tuned.yaml", "--scheduler", address, *SEARCH
+    )
+    wait_until(lambda: len(finished_trials("dask")) >= 12)
+    workers[0].kill()
+    assert len(finished_trials("dask")) < 60
+    assert search.wait(60) == 0
+    assert outputs("dask") == uninterrupted
+
+
+def test_a_silent_scheduler_is_named(ordrec, data_file, monkeypatch):
+    monkeypatch.setattr("ordrec_cli.experiment.cluster.CONNECT_SECONDS", 0.2)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        assert f"answers at {address}" in ordrec.error("tune", data_file, "--scheduler", address)

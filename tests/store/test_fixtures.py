@@ -1,0 +1,52 @@
+"""Files that an earlier release wrote. Never make them again: add a folder for a new format."""
+
+import csv
+import io
+from pathlib import Path
+
+import h5py
+import pytest
+
+from ordrec_cli.models import MODELS
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+MODEL_FILES = [path for path in sorted(FIXTURES.glob("*/*.h5")) if path.stem != "data"]
+
+
+def cells(text):
+    def value(cell):
+        try:
+            return float(cell)
+        except ValueError:
+            return cell
+
+    rows = enumerate(csv.DictReader(io.StringIO(text)))
+    return {(number, name): value(cell) for number, row in rows for name, cell in row.items()}
+
+
+@pytest.mark.parametrize("path", MODEL_FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_model_gives_its_stored_predictions(ordrec, path):
+    stored = cells(path.with_suffix(".csv").read_text(encoding="utf-8"))
+    found = cells(ordrec("predict", path, path.with_name("pairs.csv"), "--threads", 1).stdout)
+    assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-5)
+
+
+def test_every_model_has_a_fixture():
+    assert set(MODELS) <= {path.stem for path in MODEL_FILES}
+
+
+def test_the_stored_data_still_belongs_to_its_models(ordrec):
+    folder = FIXTURES / "format-1"
+    facts = ordrec.json("info", folder / "data.h5")
+    assert facts["ratings"] == {"train": 26, "validation": 12, "test": 11}
+    assert not ordrec("eval", folder / "ordrec.h5", folder / "data.h5").stderr
+
+
+def test_the_manual_names_every_array_and_attribute():
+    manual = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
+    for path in FIXTURES.glob("*/*.h5"):
+        with h5py.File(path) as file:
+            names = list(file.attrs)
+            file.visit(names.append)
+        for name in names:
+            assert name.rpartition("/")[2] in manual, (path.name, name)
