@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs
-from ordrec_cli.api.dataset import load_ratings
+from ordrec_cli.api.reading import load_ratings
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import SPLITS, Dataset
 from ordrec_cli.data.ids import UNKNOWN, IdMap
