@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from ordrec_cli.errors import OrdrecError
+
 Command = Callable[..., Any]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -90,12 +92,27 @@ model_settings = _together(
 )
 
 
+def parse_assignments(assignments: tuple[str, ...]) -> dict[str, Any]:
+    """The values of --set: ("a.b=1",) as {"a": {"b": 1}}."""
+    from ordrec_cli.system.settings import merged, parse_yaml
+
+    layers = []
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise OrdrecError(f"--set takes KEY=VALUE, such as decay=0.95, not {assignment!r}.")
+        value = parse_yaml(text, f"--set {key}")
+        for part in reversed(key.strip().split(".")):
+            value = {part: value}
+        layers.append(value)
+    return merged(*layers)
+
+
 def chosen_settings(
     config: Path | None, assignments: tuple[str, ...], **flags: object
 ) -> dict[str, Any]:
     """The file's settings, under those of --set, under the flags."""
-    from ordrec_cli.errors import OrdrecError
-    from ordrec_cli.system.settings import merged, parse_assignments, read_yaml
+    from ordrec_cli.system.settings import merged, read_yaml
 
     from_file = read_yaml(config) if config else {}
     given = {name: value for name, value in flags.items() if value is not None}

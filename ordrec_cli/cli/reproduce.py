@@ -67,17 +67,21 @@ def reproduce(
     from ordrec_cli.report.paper_tables import tables
     from ordrec_cli.report.table import as_text
     from ordrec_cli.system.files import check_output
-    from ordrec_cli.system.settings import parse_assignments
 
     resources = Resources(**where)
-    overrides = parse_assignments(assignments) | ({"factors": factors} if factors else {})
+    overrides = options.parse_assignments(assignments) | ({"factors": factors} if factors else {})
     chosen = []
     for one, given in _data_by_experiment(name, data).items():
         path = config.find_config(one)
         experiment = config.load_experiment(path, overrides)
         if models:
             experiment = config.with_rows(experiment, models)
-        chosen.append((path, experiment, datasets.locate(experiment, path.parent, given)))
+        try:
+            chosen.append((path, experiment, datasets.locate(experiment, path.parent, given)))
+        except datasets.NoDataError as error:
+            if paper := experiment.paper:
+                raise OrdrecError(f"{error}{_simulating(paper, f'{paper} --data ')}") from error
+            raise
     out = out or Path("out", Path(name).stem)
     cache = RunCache.inside(out)
     inputs = [file for path, _, source in chosen for file in (path, source) if file]
@@ -109,11 +113,17 @@ def _data_by_experiment(name: str, data: tuple[str, ...]) -> dict[str, Path | No
     if not given or len(given) < len(data) or set(given) - set(PAPER) or "" in given.values():
         raise OrdrecError(
             f"`reproduce paper` needs --data NAME=PATH once for each of {', '.join(PAPER)} that "
-            "you have. `ordrec reproduce netflix` says where a data set is published.\n"
-            "To try a simulated copy:\n  ordrec simulate netflix -o simulated-netflix\n"
-            "  ordrec reproduce paper --data netflix=simulated-netflix"
+            "you have. `ordrec reproduce netflix` says where a data set is published."
+            + _simulating("netflix", "paper --data netflix=")
         )
     return {one: _existing(given[one]) for one in PAPER if one in given}
+
+
+def _simulating(name: str, words_before_path: str) -> str:
+    return (
+        f"\nTo try a simulated copy:\n  ordrec simulate {name} -o simulated-{name}"
+        f"\n  ordrec reproduce {words_before_path}simulated-{name}"
+    )
 
 
 def _existing(text: str) -> Path:

@@ -1,36 +1,87 @@
-"""The run cache: finished work, stored whole or not at all under a hash of what decides it."""
+"""The run cache: finished work, stored whole or not at all under a hash of what decides it.
+
+The hash covers the code, so what another version stored has other names and is never touched.
+"""
 
 import hashlib
 import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 import ordrec_cli
+from ordrec_cli import _kernels
+from ordrec_cli.models import model_class
 from ordrec_cli.system.files import check_folder, replacing
 
 FOLDER_NAME = ".ordrec-cache"
 PACKAGE = Path(ordrec_cli.__file__).parent
+# Every other folder counts as able to change a result. A config's values are in the keys.
+IGNORED_FOLDERS = ("cli", "report", "configs")
+NUMERIC_LIBRARIES = ("numpy", "scipy", "scikit-learn", "duckdb")  # arithmetic, random streams
 Stored = TypeVar("Stored")
 
 
-def key_of(*deciders: object) -> str:
-    return hashlib.sha256(json.dumps(deciders, sort_keys=True).encode()).hexdigest()[:32]
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 @cache
-def code_version(*parts: str, without: tuple[str, ...] = ()) -> str:
-    """A hash of the release and of the package's named files and folders, less some file names."""
-    digest = hashlib.sha256(ordrec_cli.__version__.encode())
-    for part in parts:
-        for path in sorted((PACKAGE / part).glob("*.py")) or [PACKAGE / part]:
-            if path.name not in without:
-                digest.update(path.read_bytes())
-    return digest.hexdigest()
+def run_version(model: str) -> str:
+    """A hash of the code behind a model's runs, with that of the outside packages it is from.
+
+    The kernels count by their source, so that a cluster's workers may each have their own build.
+    """
+    packages = {kind.__module__.partition(".")[0] for kind in model_class(model).__mro__}
+    outside = sorted(packages - {ordrec_cli.__name__} - sys.stdlib_module_names)
+    return key_of(_shared_version(), _kernels.active.SOURCE_HASH, *map(_package_version, outside))
+
+
+def conversion_version() -> str:
+    """A hash of the code behind a conversion, with the compiled scanner."""
+    return key_of(_shared_version(), _hashes(PACKAGE, PACKAGE.glob("_kernels/scanner.*")))
+
+
+@cache
+def _shared_version() -> str:
+    sources = (
+        path
+        for path in PACKAGE.rglob("*.py")
+        if path.relative_to(PACKAGE).parts[0] not in IGNORED_FOLDERS
+    )
+    libraries = [version(name) for name in NUMERIC_LIBRARIES]
+    return key_of(_hashes(PACKAGE, sources), libraries, sys.version_info[:2])
+
+
+def _package_version(name: str) -> str:
+    """A hash of an imported package's Python and compiled files. It may be a single module."""
+    module = sys.modules[name]
+    if not hasattr(module, "__path__"):
+        path = Path(str(module.__file__))
+        return key_of(_hashes(path.parent, [path]))
+    suffixes = (".py", *EXTENSION_SUFFIXES)
+    return key_of(
+        *(
+            _hashes(folder, (path for path in folder.rglob("*") if path.name.endswith(suffixes)))
+            for folder in map(Path, module.__path__)
+        )
+    )
+
+
+def _hashes(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
+    """By name within the folder, so that it does not matter where the code is installed."""
+    return {
+        path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in paths
+        if path.is_file()  # an editor's lock on a file can be a link to nowhere
+    }
 
 
 @dataclass(frozen=True)

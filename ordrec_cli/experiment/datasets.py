@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.experiment import published
-from ordrec_cli.experiment.cache import RunCache, code_version, key_of
+from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of
 from ordrec_cli.experiment.config import DataConfig, Download, Experiment
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.io import conversion
@@ -25,6 +25,10 @@ log = logging.getLogger(__name__)
 
 Found = TypeVar("Found")
 STAND_IN = "STAND-IN: a seeded half of another data set's users, not the paper's own data."
+
+
+class NoDataError(OrdrecError):
+    """The experiment's ratings cannot be fetched, and none were given."""
 
 
 def locate(experiment: Experiment, config_folder: Path, given: Path | None) -> Path | None:
@@ -40,31 +44,25 @@ def locate(experiment: Experiment, config_folder: Path, given: Path | None) -> P
         return _download(config.download)
     if config.rdataset:
         return None
-    message = f"{experiment.title} needs --data PATH: {config.needs}"
-    if name := experiment.paper:
-        message += (
-            f"\nTo try a simulated copy:\n  ordrec simulate {name} -o simulated-{name}"
-            f"\n  ordrec reproduce {name} --data simulated-{name}"
-        )
-    raise OrdrecError(message)
+    raise NoDataError(f"{experiment.title} needs {option('data', 'PATH')}: {config.needs}")
 
 
 def obtain(experiment: Experiment, source: Path | None, cache: RunCache) -> DataFile:
     """The data file, converted from the source unless the cache holds that conversion."""
     DataFile.forget()  # an earlier experiment's gigabytes
     config = experiment.data
+    recipe = config.model_dump(exclude={"credit", "needs"})
+    path = cache.path(key_of(recipe, _file_stats(source), conversion_version()), ".data.h5")
+    if path.exists():
+        log.info(f"Reusing the conversion of {experiment.title} in {path}.")
+        return DataFile.of(load_data(path), path)
     if source and hdf5.looks_like(source):
         data = load_data(source)
         if not _needs_halving(config, data):
             return DataFile.of(data, source)
-    recipe = config.model_dump(exclude={"credit", "needs"})
-    version = code_version("io", "data")
-    path = cache.path(key_of(recipe, _stamps(source), version), ".data.h5")
-    if path.exists():
-        log.info(f"Reusing the conversion of {experiment.title} in {path}.")
-        return DataFile.of(load_data(path), path)
-    log.info(f"Converting {source or experiment.title}.")
-    data = _convert(experiment, source)
+    else:
+        log.info(f"Converting {source or experiment.title}.")
+        data = _convert(experiment, source)
     if _needs_halving(config, data):
         data = data.sample((len(data.users) + 1) // 2, config.seed)
         data = replace(data, origin=replace(data.origin, caveats=(STAND_IN, *data.origin.caveats)))
@@ -79,7 +77,7 @@ def _needs_halving(config: DataConfig, data: Dataset) -> bool:
     return config.halve
 
 
-def _stamps(source: Path | None) -> list[tuple[str, int, int]]:
+def _file_stats(source: Path | None) -> list[tuple[str, int, int]]:
     """What changes when the source does, without reading gigabytes."""
     if source is None:
         return []
@@ -92,8 +90,6 @@ def _convert(experiment: Experiment, source: Path | None) -> Dataset:
     config = experiment.data
     names = {field.name for field in fields(conversion.ConvertOptions)}
     options = conversion.ConvertOptions(**config.model_dump(include=names))
-    if source and hdf5.looks_like(source):
-        return load_data(source)
     if source:
         with _member(source, config.member) as ratings:
             return conversion.convert([ratings], options)
@@ -151,10 +147,10 @@ def _download(download: Download) -> Path:
     except ValueError as error:
         raise OrdrecError(
             f"{download.url} does not match its checksum, so it was discarded. Try again, or "
-            "give a copy with --data."
+            f"give a copy with {option('data')}."
         ) from error
     except OSError as error:
         raise OrdrecError(
             f"Cannot download {download.url} ({type(error).__name__}). Download it yourself, and "
-            "give it with --data."
+            f"give it with {option('data')}."
         ) from error

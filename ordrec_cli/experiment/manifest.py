@@ -5,10 +5,9 @@ from importlib.metadata import version
 from typing import Any
 
 from ordrec_cli import __version__, _kernels
+from ordrec_cli.experiment.cache import NUMERIC_LIBRARIES
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.system import machine
-
-LIBRARIES = ("numpy", "scipy", "scikit-learn", "duckdb", "h5py")
 
 
 def manifest(experiment: Experiment, fingerprint: str, seeds: int, tune: bool) -> dict[str, Any]:
@@ -21,7 +20,7 @@ def manifest(experiment: Experiment, fingerprint: str, seeds: int, tune: bool) -
             "ordrec": __version__,
             "kernels": _kernels.describe(),
             "python": platform.python_version(),
-            **{name: version(name) for name in LIBRARIES},
+            **{name: version(name) for name in (*NUMERIC_LIBRARIES, "h5py")},
         },
         "hardware": machine.describe(),
     }

@@ -4,7 +4,6 @@ import statistics
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -14,10 +13,9 @@ from ordrec_cli.errors import DivergedError, OrdrecError
 from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import applicable_metrics, predict_split
-from ordrec_cli.experiment.cache import RunCache, code_version, key_of
+from ordrec_cli.experiment.cache import RunCache, key_of, run_version
 from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.experiment.results import Status
-from ordrec_cli.models import MODELS, model_class
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
 from ordrec_cli.store.data import load_data
@@ -68,16 +66,6 @@ class DataFile:
 _loaded: dict[DataFile, Dataset] = {}
 
 
-@lru_cache
-def model_version(model: str) -> str:
-    """The version of the Python code behind one model's runs. Other models' files do not count."""
-    own = model_class(model).__module__
-    others = {kind.__module__ for kind in MODELS.values()} - {own}
-    without = tuple(sorted(f"{module.rpartition('.')[2]}.py" for module in others))
-    shared = ["data", "training", "evaluation"]
-    return code_version("models", "experiment/tasks.py", *shared, without=without)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC, Generic[Result]):
     result_class: ClassVar[type]
@@ -87,10 +75,7 @@ class Task(ABC, Generic[Result]):
     version: str = ""  # of the code that asked for it
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "version", self.version or self.version_here())
-
-    def version_here(self) -> str:
-        return key_of(model_version(self.settings.model), _kernels.active.SOURCE_HASH)
+        object.__setattr__(self, "version", self.version or run_version(self.settings.model))
 
     @property
     def key(self) -> str:
@@ -109,9 +94,10 @@ class Task(ABC, Generic[Result]):
         return self.cache.get(self.key, self.result_class)
 
     def run(self, threads: int) -> Result:
-        if self.version != self.version_here():
+        if self.version != run_version(self.settings.model):
             raise OrdrecError(
-                "A worker runs another version of ordrec. Install the same one there."
+                "A worker runs another version of ordrec, of the model's package, of Python or of "
+                "a numeric library. Install the same ones there."
             )
         checkpoint = Checkpoint(self.cache.path(self.key, ".checkpoint.h5"))
         result: Result = self.cache.get_or_make(

@@ -1,6 +1,6 @@
-"""Reading settings from YAML and KEY=VALUE text, and checking them."""
+"""Reading settings from YAML, and checking them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -126,17 +126,3 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict | None):
         raise OrdrecError(f"{path} must hold lines of the form `key: value`.")
     return values or {}
-
-
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """["a.b=1"] as {"a": {"b": 1}}."""
-    layers = []
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals or not key.strip():
-            raise OrdrecError(f"--set takes KEY=VALUE, such as decay=0.95, not {assignment!r}.")
-        value = parse_yaml(text, f"--set {key}")
-        for part in reversed(key.strip().split(".")):
-            value = {part: value}
-        layers.append(value)
-    return merged(*layers)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from check_simulated import check
 
-from ordrec_cli.experiment import config, published
+from ordrec_cli.experiment import config, datasets, published
 
 QUICK = ("--models", "ordrec", "--factors", 2, "--workers", 1)
 
@@ -149,6 +149,14 @@ def test_published_figures_need_the_papers_counts_and_protocol(ordrec, data_file
 def test_half_of_ymusic2_stands_in_for_ymusic1(ordrec, data_file, as_published):
     assert "STAND-IN" in ordrec("reproduce", "ymusic1", "--data", data_file, *QUICK).stdout
     assert reported("out/ymusic1")["statistics"]["users"] == 60
+
+
+def test_a_data_file_to_halve_is_read_once(ordrec, data_file, as_published, monkeypatch):
+    read, load = [], datasets.load_data
+    monkeypatch.setattr(datasets, "load_data", lambda path: read.append(path) or load(path))
+    for _ in range(2):  # the second time, only the stored half is read
+        ordrec("reproduce", "ymusic1", "--data", data_file, "--dry-run", *QUICK)
+    assert read == [data_file, *Path("out").resolve().rglob("*.data.h5")]
 
 
 def test_held_out_pairs_change_the_result_and_are_reported(ordrec, data_file):

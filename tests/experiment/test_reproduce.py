@@ -55,15 +55,11 @@ def test_only_what_a_change_affects_runs_again(reproduce):
     assert len(stored()) == len(before) + 3  # one model's choice of epochs, test and timing
 
 
-def test_new_data_or_code_is_not_answered_from_the_cache(reproduce, monkeypatch):
+def test_new_data_is_not_answered_from_the_cache(reproduce):
     only = ("--models", "ordrec", "--factors", 2)
     first = reproduce(*only)["ordrec", 2]["metrics"]
     save_data(planted_data(120, 60, 30, seed=1), Path("data.h5"))
     assert reproduce(*only)["ordrec", 2]["metrics"] != first
-    count = len(stored())
-    monkeypatch.setattr("ordrec_cli.experiment.tasks.model_version", lambda model: "next")
-    reproduce(*only)
-    assert len(stored()) == count + 3
 
 
 def test_a_damaged_cache_entry_is_worked_out_again(reproduce):
