@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option, spelling
 from ordrec_cli.experiment.executors import Executor, Progress, run_task
 from ordrec_cli.experiment.tasks import Task
 from ordrec_cli.system import machine
@@ -14,7 +14,7 @@ from ordrec_cli.system import machine
 CONNECT_SECONDS = 10
 
 
-def _survey(dask_worker: Any) -> dict[str, Any]:
+def _describe_worker(dask_worker: Any) -> dict[str, Any]:
     """Runs on each worker."""
     return {
         # Workers that a batch scheduler has pinned to different cores do not compete.
@@ -33,7 +33,9 @@ class DaskCluster(Executor):
         try:
             import distributed
         except ImportError as error:
-            raise OrdrecError("--scheduler needs `pip install 'dask[distributed]'`.") from error
+            raise OrdrecError(
+                f"{option('scheduler')} needs `pip install 'dask[distributed]'`."
+            ) from error
         self.dask: Any = distributed  # its functions carry no types
         self.threads, self.bytes_per_run = threads, bytes_per_run
         try:
@@ -47,7 +49,10 @@ class DaskCluster(Executor):
             self.client.wait_for_workers(1)
             threads = self._threads_per_run()
             # Dask gives a dead worker's tasks to the others.
-            futures = [self.client.submit(run_task, task, threads, pure=False) for task in tasks]
+            futures = [
+                self.client.submit(run_task, task, threads, spelling.get(), pure=False)
+                for task in tasks
+            ]
             for future in self.dask.as_completed(futures, loop=self.client.loop):
                 yield future.result()
         except (self.dask.KilledWorker, CancelledError, ImportError, OSError) as error:
@@ -58,7 +63,7 @@ class DaskCluster(Executor):
 
     def _threads_per_run(self) -> int:
         """Workers come and go, so look again before each set of tasks."""
-        answers = self.client.run(_survey, on_error="ignore").values()
+        answers = self.client.run(_describe_worker, on_error="ignore").values()
         slots: Counter[tuple[Any, ...]] = Counter()
         for worker in answers:
             slots[tuple(worker["place"])] += worker["slots"]
@@ -68,7 +73,7 @@ class DaskCluster(Executor):
             if slots[place] > len(cores):
                 raise OrdrecError(
                     f"The workers on {host} run {slots[place]} tasks at once on {len(cores)} "
-                    "core(s). Start fewer, each with --nthreads 1."
+                    "core(s). Start fewer, each with one thread (Dask's nthreads)."
                 )
             allowed = min(
                 worker["memory"] / slots[place], (worker["limit"] or 1e18) / worker["slots"]

@@ -5,16 +5,18 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from joblib.externals import loky
 from threadpoolctl import ThreadpoolController
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, Spelling, option, spelling
 from ordrec_cli.experiment.tasks import Result, Task
 
 Progress = Callable[[str, int, int], None]  # what is happening, tasks done, tasks in all
@@ -25,7 +27,7 @@ class Executor(ABC):
         self.progress = progress
 
     def run(self, label: str, tasks: Sequence[Task[Result]]) -> list[Result]:
-        """The tasks' results in their order. Stored results are reused, and twins run once."""
+        """The tasks' results in their order. Stored ones are reused; equal tasks run once."""
         distinct = {task.key: task for task in tasks}
         results = {key: task.stored() for key, task in distinct.items()}
         waiting = [distinct[key] for key, result in results.items() if result is None]
@@ -47,7 +49,8 @@ class Executor(ABC):
 _libraries = cache(ThreadpoolController)  # finding them takes longer than a small trial
 
 
-def run_task(task: Task[Any], threads: int) -> tuple[str, Any]:
+def run_task(task: Task[Any], threads: int, caller_spelling: Spelling) -> tuple[str, Any]:
+    spelling.set(caller_spelling)  # a worker does not inherit the caller's context
     # One thread for BLAS, whose sums would otherwise round by the thread count.
     with _libraries().limit(limits=1, user_api="blas"):
         return task.key, task.run(threads)
@@ -59,7 +62,7 @@ class InProcess(Executor):
         self.threads = threads
 
     def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
-        return (run_task(task, self.threads) for task in tasks)
+        return (run_task(task, self.threads, spelling.get()) for task in tasks)
 
 
 class LocalProcesses(Executor):
@@ -68,25 +71,26 @@ class LocalProcesses(Executor):
         self.threads = threads
         # Not fork, after which OpenMP may hang.
         context = multiprocessing.get_context("spawn")
-        self.pool = ProcessPoolExecutor(workers, context, initializer=_follow_parent)
-        self.others = set(multiprocessing.active_children())
+        self.pool = loky.ProcessPoolExecutor(workers, context=context, initializer=_follow_parent)
+        # loky replaces a worker whose memory has grown. That loses nothing, and needs no remedy.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
 
     def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
         try:
             with _interrupts_held():
-                futures = [self.pool.submit(run_task, task, self.threads) for task in tasks]
+                futures = [
+                    self.pool.submit(run_task, task, self.threads, spelling.get()) for task in tasks
+                ]
             for future in as_completed(futures):
                 yield future.result()
         except BrokenExecutor as error:
             raise OrdrecError(
                 "A worker process was killed, perhaps for lack of memory. Finished runs are kept: "
-                "run the command again, with fewer --workers if need be."
+                f"run the command again, with fewer {option('workers')} if need be."
             ) from error
 
     def close(self) -> None:
-        for worker in set(multiprocessing.active_children()) - self.others:
-            worker.kill()  # whatever it had finished is already stored
-        self.pool.shutdown(cancel_futures=True)
+        self.pool.shutdown(kill_workers=True)  # whatever they had finished is already stored
 
 
 @contextmanager

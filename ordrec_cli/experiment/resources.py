@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.experiment.cluster import DaskCluster
 from ordrec_cli.experiment.executors import Executor, InProcess, LocalProcesses, Progress
 from ordrec_cli.system import machine
@@ -25,7 +25,7 @@ class Resources:
 
     def __post_init__(self) -> None:
         if self.workers and self.scheduler:
-            raise OrdrecError("Give --workers or --scheduler, not both.")
+            raise OrdrecError(f"Give {option('workers')} or {option('scheduler')}, not both.")
 
     @property
     def threads_alone(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import product
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.config import Grid, SearchConfig
@@ -24,7 +24,9 @@ MIN_GAIN = 2e-4  # a smaller relative gain is not worth a change of settings
 def check_searchable(data_file: DataFile, settings: Settings) -> None:
     data = data_file.load()
     if not len(data.validation):
-        raise OrdrecError("Tuning needs validation ratings. Convert again with another --split.")
+        raise OrdrecError(
+            f"Tuning needs validation ratings. Convert again with another {option('split')}."
+        )
     check_trainable(data, settings, here=False)
 
 

@@ -1,15 +1,21 @@
 """Searches in real processes: killed, resumed, and spread over workers and a Dask cluster."""
 
+import os
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from ordrec_cli.cli.console import as_flag
+from ordrec_cli.errors import OrdrecError, option, spelling
+from ordrec_cli.experiment.cluster import DaskCluster
+from ordrec_cli.experiment.executors import LocalProcesses
 from ordrec_cli.system import machine
 
 SEARCH = ("--factors", "20", "--max-trials", "60")
@@ -60,6 +66,7 @@ def test_a_killed_search_resumes_without_repeating(
     process = start("ordrec_cli", *command)
     wait_until(lambda: len(finished_trials("killed")) >= 5)
     children = psutil.Process(process.pid).children()
+    assert len(children) >= workers or workers == 1
     process.kill()
     process.wait()
     wait_until(lambda: not any(map(is_alive, children)))
@@ -100,6 +107,39 @@ def test_dask_agrees_though_a_worker_is_killed(data_file, start, uninterrupted):
     assert len(finished_trials("dask")) < 60
     assert search.wait(60) == 0
     assert outputs("dask") == uninterrupted
+
+
+def run_one(executor, work):
+    task = SimpleNamespace(key="key", stored=lambda: None, run=work)
+    return executor.run("Working", [task])[0]
+
+
+def spelled_on(executor):
+    """How a worker names an option to a caller on the command line, and then to one in Python."""
+    in_python = spelling.set(as_flag)
+    try:
+        flag = run_one(executor, lambda threads: option("step"))
+    finally:
+        spelling.reset(in_python)
+    return flag, run_one(executor, lambda threads: option("step"))
+
+
+def test_a_local_worker_spells_as_its_caller_and_its_death_is_explained():
+    with closing(LocalProcesses(print, workers=1, threads=1)) as executor:
+        assert spelled_on(executor) == ("--step", "`step`")
+        with pytest.raises(OrdrecError, match=r"worker process was killed.*fewer `workers`"):
+            run_one(executor, lambda threads: os._exit(9))
+
+
+def test_a_dask_worker_spells_as_its_caller():
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster,
+        closing(DaskCluster(print, cluster.scheduler_address, 1, 0)) as executor,
+    ):
+        assert spelled_on(executor) == ("--step", "`step`")
 
 
 def test_a_silent_scheduler_is_named(ordrec, data_file, monkeypatch):
