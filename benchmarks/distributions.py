@@ -15,6 +15,7 @@ from timing import shipped_data
 
 import ordrec_cli
 from ordrec_cli.data.prediction import Prediction, weighted
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.evaluation.metrics import METRICS
@@ -32,9 +33,7 @@ def level_weights(data):
     lettered = replace(data, scale=Scale(tuple("ABCDEFGHIJK"[: len(data.scale)])))
     for name in MODELS:
         model = ordrec_cli.fit(lettered, name)
-        probabilities = model.trained.model.predict(
-            data.test.users, data.test.items, 1
-        ).probabilities
+        probabilities = model.trained.model.predict(Query.of(data.test), 1).probabilities
         expected = weighted(probabilities, data.scale.points)
         by_rating = METRICS["fcp"](data.test, Prediction(expected, expected), data.scale)
         by_weights = model.evaluate(lettered)["fcp"]

@@ -26,7 +26,8 @@ from ordrec_cli.simulation.profiles import scaled_profile
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.store.model import load_model
 from ordrec_cli.system import machine
-from ordrec_cli.training import fitting
+from ordrec_cli.training.checks import check_trainable
+from ordrec_cli.training.epochs import started_model
 
 FOLDER = Path("out/full-size")
 
@@ -65,11 +66,11 @@ def time_cells(cells: list[list[str]]) -> None:
         part = data.sample(len(data.users) // int(*parts or [1]), seed=0)
         settings = experiment.settings(row, int(factors))
         try:
-            fitting.check_trainable(data, settings)
+            check_trainable(data, settings)
         except OrdrecError as error:
             print(error, flush=True)
             continue
-        seconds = epochs_of(fitting.started_model(part, settings, "train"), machine.cores())()
+        seconds = epochs_of(started_model(part, settings), machine.cores())()
         seconds *= len(data.train) / len(part.train)
         print(f"{row}, f = {factors}: {seconds:.1f} s{', projected' * bool(parts)}", flush=True)
 

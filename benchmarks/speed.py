@@ -16,10 +16,11 @@ from tabulate import tabulate
 from timing import epochs_of, ratios, spread, started_model, take_turns, timed
 
 from ordrec_cli import _kernels
+from ordrec_cli.data.query import Query
+from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models.schedule import Schedule
 from ordrec_cli.simulation import simulate_dataset
 from ordrec_cli.system import machine
-from ordrec_cli.training.fitting import validation_score
 
 SHAPES = {"netflix": (0.205, 17_770), "ymusic2": (0.08, 624_961)}  # scale, items
 ROUNDS, THREADS = 9, 2
@@ -64,7 +65,9 @@ def measure(program: Path, name: str) -> None:
 
         def validate() -> None:
             ordrec.refresh(THREADS)
-            validation_score(ordrec, data.validation, "rmse", THREADS)
+            METRICS["rmse"](
+                data.validation, ordrec.predict(Query.of(data.validation), THREADS), data.scale
+            )
 
         contenders["validation"] = timed(validate)
         tenth = simulate_dataset(name, scale / 10, items=items)

@@ -12,7 +12,7 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.experiment import config, datasets
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.training import fitting
+from ordrec_cli.training import epochs
 
 Contender = Callable[[], float]  # does its work once, and returns the seconds that count
 
@@ -40,7 +40,7 @@ def run_ordrec(*words: object) -> tuple[float, int]:
 
 
 def started_model(data: Dataset, **values: object):
-    return fitting.started_model(data, resolve_settings(values), "train")
+    return epochs.started_model(data, resolve_settings(values))
 
 
 def shipped_data(name: str, source: Path | None = None) -> Dataset:

@@ -22,11 +22,11 @@ from timing import shipped_data
 
 import ordrec_cli
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.evaluation.scoring import predict_split
 from ordrec_cli.experiment.uncertainty import compare
 from ordrec_cli.report.table import figure
-from ordrec_cli.training.fitting import training_set
+from ordrec_cli.training.epochs import training_set
 
 THREADS, RANK, SWEEPS = 2, 10, 300
 MYFM = f"myFM, rank {RANK}"
@@ -43,7 +43,7 @@ def fit_ours(data, settings):
     seconds = time.perf_counter() - started
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.h5"))
-        return predict_split(ordrec_cli.load(path).trained, data.test, THREADS), seconds
+        return ordrec_cli.load(path).trained.model.predict(Query.of(data.test), THREADS), seconds
 
 
 def fit_myfm(data, ratings, sweeps=SWEEPS):

@@ -9,6 +9,7 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.training.fitting import fit_and_score
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def plant(
 ) -> Planted:
     """Users u0, u1... rate `per_user` of the items i0, i1..., with thresholds of their own.
 
-    `validation` and `test` are each rating's probabilities of falling in those splits.
+    `validation` and `test` are each rating's chances of falling in those splits.
     """
     random = np.random.default_rng(seed)
     scores = random.normal(0, 1.5, items) + (
@@ -59,6 +60,10 @@ def plant(
 def planted_data(*sizes, **options) -> Dataset:
     """The data alone. Takes the arguments of `plant`."""
     return plant(*sizes, **options).data
+
+
+def fit(data, settings, **options):
+    return fit_and_score(data, settings, **options).trained
 
 
 def ratings_of(rows, user_count: int | None = None) -> Ratings:

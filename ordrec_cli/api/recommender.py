@@ -13,11 +13,11 @@ import numpy as np
 from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs
 from ordrec_cli.api.reading import load_ratings
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.dataset import SPLITS, Dataset
-from ordrec_cli.data.ids import UNKNOWN, IdMap
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.prediction import Prediction
-from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.data.query import Query
+from ordrec_cli.errors import OrdrecError, setting
 from ordrec_cli.evaluation import scoring
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.trained import FitOn, TrainedModel
@@ -28,12 +28,15 @@ from ordrec_cli.serving.columns import (
     prediction_columns,
     texts,
 )
+from ordrec_cli.serving.fold_in import fold_in
 from ordrec_cli.serving.ranking import Rank, Ranker
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.model import load_model, save_model
 from ordrec_cli.system import machine
 from ordrec_cli.system.settings import merged
-from ordrec_cli.training import fitting
+from ordrec_cli.training.advice import warn_if_poor
+from ordrec_cli.training.epochs import Observer, training_set
+from ordrec_cli.training.fitting import fit_and_score
 
 log = logging.getLogger(__name__)
 
@@ -48,30 +51,86 @@ def fit(
     epochs: int | None = None,
     fit_on: FitOn = "train",
     threads: int | None = None,
-    observe: fitting.Observer = lambda run: None,
+    observe: Observer = lambda run: None,
     **overrides: Any,
 ) -> "Recommender":
-    """Train as `ordrec train` does: OrdRec, unless `model` or `settings` names another.
+    """Train a model, as `ordrec train` does.
 
-    `settings` is what a config holds. Keywords override it: factors=20, gaps={"rate": 0.01}.
+    Parameters
+    ----------
+    data : Dataset
+        Ratings from `load_ratings`.
+    model : str, optional
+        "ordrec" (the default), "bayes-ordrec", "svdpp", "multimf", "rbm", or a model that another
+        package registers.
+    settings : mapping, optional
+        The model's settings, as a config file holds them.
+    epochs : int, optional
+        Train for exactly this many. By default, the number that scores best on validation.
+    fit_on : {"train", "train+validation", "all"}
+        The splits to learn from. The wider ones are fitted for the epochs that validation chose.
+    threads : int, optional
+        By default, every core. It changes only the speed.
+    observe : callable, optional
+        Called before the first epoch and after each, with an object that has `epoch` and `scores`.
+    **overrides
+        Single settings, such as ``factors=20`` or ``gaps={"rate": 0.01}``.
+
+    Returns
+    -------
+    Recommender
+
+    Examples
+    --------
+    >>> data = ordrec_cli.load_ratings("ratings.csv")
+    >>> ordrec_cli.fit(data, "svdpp", factors=8)
+    <Recommender: SVD++, 8 factors, 120 users, 60 items, 5 levels>
     """
     chosen = resolve_settings(merged(settings or {}, overrides, {"model": model} if model else {}))
-    trained = fitting.fit(
+    trained = fit_and_score(
         data, chosen, epochs=epochs, fit_on=fit_on, threads=threads, observe=observe
-    )
+    ).trained
+    warn_if_poor(trained, data, exact=epochs is not None)
     return Recommender(trained, threads)
 
 
 def load(path: File, threads: int | None = None) -> "Recommender":
+    """Open a model file, from `Recommender.save` or `ordrec train`.
+
+    Parameters
+    ----------
+    path : str or path
+    threads : int, optional
+        For predictions. By default, every core.
+
+    Returns
+    -------
+    Recommender
+    """
     return Recommender(load_model(Path(path)), threads)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Recommender:
-    """A trained model that speaks in the user's own ids and levels."""
+    """A trained model that speaks in your own ids and levels. `fit` and `load` make one.
+
+    Ids are compared as text, so 196 finds "196". An id that the model has not seen is predicted as
+    an average user or item.
+
+    Examples
+    --------
+    >>> model = ordrec_cli.fit(ordrec_cli.load_ratings("ratings.csv"), factors=8)
+    >>> model.predict_proba(["u1", "u2"], ["i7", "i7"]).shape
+    (2, 5)
+    >>> model.recommend("u1", top=3)["rank"].tolist()
+    [1, 2, 3]
+    """
 
     trained: TrainedModel
     threads: int | None = None
+
+    def __repr__(self) -> str:
+        return f"<Recommender: {self.trained!r}>"
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -79,31 +138,98 @@ class Recommender:
         return self.trained.scale.labels
 
     def save(self, path: File, data_path: File | None = None) -> None:
-        """`data_path` is noted, so that `ordrec eval` can find the data file."""
+        """Write a model file. An earlier file is replaced only once the new one is whole.
+
+        Parameters
+        ----------
+        path : str or path
+        data_path : str or path, optional
+            The model's data file, which is noted so that `ordrec eval` can find it.
+        """
         save_model(self.trained, Path(path), Path(data_path) if data_path else None)
 
     def evaluate(self, data: Dataset, split: str = "test") -> dict[str, float | None]:
+        """Measure the model on held-out ratings.
+
+        Parameters
+        ----------
+        data : Dataset
+        split : {"test", "validation", "train"}
+
+        Returns
+        -------
+        dict
+            Each metric that the model has, by name. It is None where there is nothing to measure.
+        """
         return scoring.evaluate(self.trained, data, (), split, self.threads).metrics
 
     def predict(self, users: Ids, items: Ids) -> Array:
-        """Each pair's expected rating or, on a scale without numbers, its median level."""
+        """Predict one rating for each pair.
+
+        Parameters
+        ----------
+        users, items : id or sequence of ids
+            The pairs to predict.
+
+        Returns
+        -------
+        ndarray
+            The expected ratings or, on a scale without numbers, the median levels.
+        """
         return point_prediction(self._predict(*as_pairs(users, items))[0], self.trained.scale)
 
     def predict_proba(self, users: Ids, items: Ids) -> Array:
-        """[pair, level]"""
+        """Predict the probability of every level for each pair.
+
+        Parameters
+        ----------
+        users, items : id or sequence of ids
+            The pairs to predict.
+
+        Returns
+        -------
+        ndarray of shape (pairs, levels)
+            The columns are in the order of `levels`.
+        """
         probabilities = self._predict(*as_pairs(users, items))[0].probabilities
         if probabilities is None:
             raise OrdrecError(f"{self.trained.model.title} predicts no distribution.")
         return probabilities
 
     def predict_columns(self, users: Ids, items: Ids) -> Columns:
-        """The columns of `ordrec predict`."""
+        """Predict all that `ordrec predict` prints.
+
+        Parameters
+        ----------
+        users, items : id or sequence of ids
+            The pairs to predict.
+
+        Returns
+        -------
+        dict of ndarray
+            Columns by name, which `pandas.DataFrame` takes.
+        """
         users, items = as_pairs(users, items)
         prediction, known = self._predict(users, items)
         return prediction_columns(users, items, prediction, self.trained.scale, known)
 
     def recommend(self, users: Ids | None = None, top: int = 10, **options: Any) -> Columns:
-        """The columns of `ordrec recommend`, for these users or all. See `recommend_blocks`."""
+        """List each user's best items, as `ordrec recommend` does.
+
+        Parameters
+        ----------
+        users : id or sequence of ids, optional
+            By default, every user of the model.
+        top : int
+            The length of each list.
+        **options
+            Those of `recommend_blocks`.
+
+        Returns
+        -------
+        dict of ndarray
+            Columns by name, with one row for each user and rank.
+        """
         blocks = list(self.recommend_blocks(users, top, **options))
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
@@ -116,10 +242,22 @@ class Recommender:
         min_support: int = 0,
         leave_out: LeaveOut = "rated",
     ) -> Iterator[Columns]:
-        """`recommend` in blocks of users, so that memory stays small.
+        """Yield what `recommend` returns a block of users at a time, so that memory stays small.
 
-        `rank` defaults to "expected", or to "learned" on a scale without numbers. `min_support`
-        is the fewest training ratings that an item must have.
+        Parameters
+        ----------
+        users, top
+            As for `recommend`.
+        rank : {"expected", "learned", "safe", "daring"}, optional
+            By default "expected", or "learned" on a scale without numbers.
+        min_support : int
+            The fewest training ratings that an item must have.
+        leave_out : {"rated", "trained"}
+            What the user rated in any split, or only what the model trained on.
+
+        Yields
+        ------
+        dict of ndarray
         """
         trained, scale = self.trained, self.trained.scale
         if leave_out not in ("rated", "trained"):
@@ -133,7 +271,7 @@ class Recommender:
         if rank not in (None, "expected") and ranker.follows_score:
             log.info(
                 "With this model every ranking gives the same order. They differ only with item "
-                "thresholds (--set thresholds=item, product or sum) or with the other models."
+                f"thresholds, such as {setting('thresholds', 'item')}, or with the other models."
             )
         if not allowed.any():
             log.warning(f"No item has {min_support:,} training ratings, so none is recommended.")
@@ -156,42 +294,63 @@ class Recommender:
             }
 
     def fold_in(self, ratings: File | Any, **options: Any) -> "Recommender":
-        """A model of the users in a ratings table alone, with this one's items unchanged.
+        """Learn new users from their ratings, and leave the items as they are.
 
-        It takes the sources and options of `load_ratings`.
+        Parameters
+        ----------
+        ratings : str, path or data frame
+            Any source that `load_ratings` takes.
+        **options
+            Those of `load_ratings`.
+
+        Returns
+        -------
+        Recommender
+            A model of these users alone.
         """
         if not (isinstance(ratings, str | PathLike) and hdf5.looks_like(Path(ratings))):
             options = {"levels": ",".join(self.levels), "split": "none", **options}
         data = load_ratings(ratings, **options)
-        everything = fitting.training_set(data, "all").ratings
+        everything = training_set(data, "all").ratings
         items = self.trained.items.numbers(data.items.ids)[everything.items]
         levels = self.trained.scale.positions(data.scale.labels)[everything.levels]
-        return self._fold_in(data.users, everything.users, items, levels)
+        return replace(
+            self,
+            trained=fold_in(
+                self.trained, data.users, everything.users, items, levels, self._threads
+            ),
+        )
 
     def fold_in_user(self, ratings: Mapping[Any, Any], user: str = "new") -> "Recommender":
-        """`fold_in` for one user, from a mapping of items to ratings. It takes milliseconds."""
+        """Learn one new user, in milliseconds.
+
+        Parameters
+        ----------
+        ratings : mapping
+            From item ids to ratings.
+        user : str
+            The id to give the user.
+
+        Returns
+        -------
+        Recommender
+            A model of this user alone.
+
+        Examples
+        --------
+        >>> model = ordrec_cli.fit(ordrec_cli.load_ratings("ratings.csv"), factors=8)
+        >>> model.fold_in_user({"i1": 5, "i2": 1}).recommend(top=2)["user"].tolist()
+        ['new', 'new']
+        """
         rated = dict(zip(as_ids(ratings, "items"), ratings.values(), strict=True))
         items, levels = (
             self.trained.items.numbers(rated),
             self.trained.scale.positions(rated.values()),
         )
-        return self._fold_in(IdMap([user]), np.zeros(len(items), int), items, levels)
-
-    def _fold_in(self, ids: IdMap, users: Array, items: Array, levels: Array) -> "Recommender":
-        trained = self.trained
-        usable = trained.item_support[items] > 0
-        if len(items) and not usable.any():
-            raise OrdrecError("The model knows none of these items. Is it the right model?")
-        if not usable.all():
-            log.warning(f"Passed over {np.sum(~usable):,} rating(s) of items new to the model.")
-        learned, untrained = (
-            Ratings.group(users[rows], items[rows], levels[rows], len(ids))
-            for rows in (usable, ~usable & (items != UNKNOWN))
+        users = np.zeros(len(items), int)
+        return replace(
+            self, trained=fold_in(self.trained, IdMap([user]), users, items, levels, self._threads)
         )
-        model = trained.model.fold_in(learned, trained.history.epochs, self._threads)
-        pairs = dict(zip(SPLITS, (learned, Ratings.empty(len(ids)), untrained), strict=True))
-        folded = replace(trained, model=model, users=ids, pairs=pairs, data_fingerprint="")
-        return replace(self, trained=folded)
 
     @cached_property
     def _threads(self) -> int:
@@ -201,4 +360,4 @@ class Recommender:
         trained = self.trained
         who, what = trained.users.numbers(users), trained.items.numbers(items)
         known = (trained.user_support[who] > 0) & (trained.item_support[what] > 0)
-        return trained.model.predict(who, what, self._threads), known
+        return trained.model.predict(Query(who, what), self._threads), known

@@ -11,7 +11,7 @@ from ordrec_cli.cli.progress import progress
 
 if TYPE_CHECKING:
     from ordrec_cli.models.trained import FitOn
-    from ordrec_cli.training.fitting import Run
+    from ordrec_cli.training.epochs import Run
 
 
 @click.command()

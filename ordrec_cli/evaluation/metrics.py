@@ -1,6 +1,6 @@
 """The metrics. Each is a function of sums over users, so that resampling users is cheap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +35,10 @@ class Metric:
     def loss(self, value: float) -> float:
         """The value, signed so that lower is better."""
         return -value if self.higher_is_better else value
+
+    def best_place(self, values: Sequence[float]) -> int:
+        """The position of the first of the best values."""
+        return int(np.argmin([self.loss(value) for value in values]))
 
 
 def _ratio(totals: Array) -> Array:

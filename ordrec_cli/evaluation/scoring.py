@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from ordrec_cli.data.arrays import CHUNK, Array
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
 from ordrec_cli.system import machine
@@ -23,11 +24,15 @@ log = logging.getLogger(__name__)
 class Evaluation:
     truth: Ratings  # with levels on the model's scale
     prediction: Prediction
-    metrics: dict[str, float | None]
+    sums: dict[str, Array]  # by metric: [bucket of users, term], from which intervals are made
     # Counts of ratings: whose user, or item, the model never trained on; that it did train on.
     unknown_users: int
     unknown_items: int
     trained_on: int
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        return {name: METRICS[name].value(sums.sum(axis=0)) for name, sums in self.sums.items()}
 
 
 def applicable_metrics(trained: TrainedModel) -> list[str]:
@@ -35,11 +40,6 @@ def applicable_metrics(trained: TrainedModel) -> list[str]:
     return [
         name for name, metric in METRICS.items() if distribution or not metric.needs_distribution
     ]
-
-
-def predict_split(trained: TrainedModel, split: Ratings, threads: int) -> Prediction:
-    """For a split of the very data that the model was trained on."""
-    return trained.model.predict(split.users, split.items, threads)
 
 
 def evaluate(
@@ -62,7 +62,10 @@ def evaluate(
         raise OrdrecError(f"The split is one of {', '.join(data.splits)}, not {split}.")
     truth = data.splits[split]
     if not len(truth):
-        raise OrdrecError(f"The {split} split is empty. Choose another --split, or convert again.")
+        raise OrdrecError(
+            f"The {split} split is empty. Choose another with {option('split')}, "
+            "or split the data again."
+        )
     if data.fingerprint == trained.data_fingerprint:
         users, items = truth.users, truth.items
         trained_on = len(truth) if split in FITTED_SPLITS[trained.history.fit_on] else 0
@@ -74,11 +77,11 @@ def evaluate(
             f"The model TRAINED ON {trained_on:,} of these {len(truth):,} ratings. "
             "The figures flatter it, and say little about new ratings."
         )
-    prediction = trained.model.predict(users, items, machine.threads(threads))
+    prediction = trained.model.predict(Query(users, items, truth.columns), machine.threads(threads))
     return Evaluation(
         truth,
         prediction,
-        {name: METRICS[name](truth, prediction, trained.scale) for name in metrics},
+        {name: METRICS[name].sums(truth, prediction, trained.scale) for name in metrics},
         unknown_users=int(np.sum(trained.user_support[users] == 0)),
         unknown_items=int(np.sum(trained.item_support[items] == 0)),
         trained_on=trained_on,
@@ -106,7 +109,7 @@ def _translate(
         "This is not the data that the model was trained on. Ids are matched by their text."
     )
     return (
-        Ratings(truth.offsets, truth.items, np.array(levels, np.uint8)[truth.levels]),
+        replace(truth, levels=np.array(levels, np.uint8)[truth.levels]),
         users,
         items,
     )

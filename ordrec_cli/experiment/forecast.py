@@ -9,7 +9,8 @@ from ordrec_cli.experiment.config import SearchConfig
 from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.models.base import Settings
-from ordrec_cli.training import fitting
+from ordrec_cli.training.checks import check_trainable, training_memory
+from ordrec_cli.training.epochs import started_model
 
 TIMED_RATINGS = 1_000_000
 
@@ -25,7 +26,7 @@ class Forecast:
 
 def run_memory(data: Dataset, settings: Settings) -> int:
     """A worker's bytes: the model, the data, and one more copy of that for a wider fit."""
-    return fitting.training_memory(data, settings) + 10 * sum(map(len, data.splits.values()))
+    return training_memory(data, settings) + 10 * sum(map(len, data.splits.values()))
 
 
 def forecast(
@@ -35,8 +36,8 @@ def forecast(
     memory = run_memory(data, settings)
     workers, threads = resources.local_share(memory)
     sample = data.sample(1 + len(data.users) * TIMED_RATINGS // len(data.train), seed=0)
-    fitting.check_trainable(sample, settings)
-    model = fitting.started_model(sample, settings, "train")
+    check_trainable(sample, settings)
+    model = started_model(sample, settings)
     model.train_epoch(0, threads)  # the first also pays for touching memory
     started = time.perf_counter()
     model.train_epoch(1, threads)

@@ -21,7 +21,12 @@ from ordrec_cli.experiment.uncertainty import compare
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.base import Settings
 from ordrec_cli.system import machine
-from ordrec_cli.training import fitting
+from ordrec_cli.training.checks import (
+    check_trainable,
+    chooses_epochs,
+    selection_metric,
+    training_memory,
+)
 
 Place = tuple[str, int]  # a row, and a number of factors
 
@@ -72,7 +77,7 @@ class Reproduction:
                     metrics=estimates[place],
                     epochs=first.epochs,
                     seconds_per_epoch=seconds.get(place),
-                    curve_metric=fitting.selection_metric(data, used),
+                    curve_metric=selection_metric(data, used),
                     curve=first.curve,
                     reliability=reliability(np.array(first.sums["ece"]))
                     if "ece" in first.sums
@@ -104,7 +109,7 @@ class Reproduction:
         for one, (row, _) in {one: place for place, one in settings.items()}.items():
             label = f"{title_of(row)}, f = {one.factors}"
             # Choosing the epochs is a run of its own when the final fit is on more than train.
-            count = self.seeds * (2 if refitted and fitting.chooses_epochs(data, one) else 1)
+            count = self.seeds * (2 if refitted and chooses_epochs(data, one) else 1)
             yield forecast(label, data, one, (count, count), self.resources)
 
     def _places(self) -> list[Place]:
@@ -117,7 +122,7 @@ class Reproduction:
             try:
                 chosen = self.experiment.settings(*place)
                 # A cluster's workers may have the memory that this machine lacks.
-                fitting.check_trainable(self.data_file.load(), chosen, not self.resources.scheduler)
+                check_trainable(self.data_file.load(), chosen, not self.resources.scheduler)
                 settings[place] = chosen
             except OrdrecError as error:
                 problems[place] = str(error)
@@ -161,7 +166,7 @@ class Reproduction:
         tasks = {
             place: TimingTask(data=self.data_file, settings=one, cache=self.cache, threads=threads)
             for place, one in settings.items()
-            if fitting.training_memory(data, one) < machine.free_memory()
+            if training_memory(data, one) < machine.free_memory()
         }
         seconds = InProcess(progress, threads).run("Timing epochs", list(tasks.values()))
         return dict(zip(tasks, seconds, strict=True))

@@ -13,7 +13,7 @@ from ordrec_cli.experiment.results import Search, Trial
 from ordrec_cli.experiment.tasks import Curve, DataFile, TrialTask
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import RateAndPenalty, Settings
-from ordrec_cli.training.fitting import check_trainable, selection_metric
+from ordrec_cli.training.checks import check_trainable, selection_metric
 
 RATE_RATIO, PENALTY_RATIO = 2.5, 4  # between neighbours in a grid around the value so far
 FIRST_PENALTY = 0.001  # tried beside a penalty of zero

@@ -11,8 +11,6 @@ from ordrec_cli import _kernels
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import DivergedError, OrdrecError
 from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
-from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.evaluation.scoring import applicable_metrics, predict_split
 from ordrec_cli.experiment.cache import RunCache, key_of, run_version
 from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.experiment.results import Status
@@ -20,7 +18,10 @@ from ordrec_cli.models.base import Settings
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
 from ordrec_cli.store.data import load_data
 from ordrec_cli.system import machine
-from ordrec_cli.training import fitting
+from ordrec_cli.training.advice import warn_if_poor
+from ordrec_cli.training.checks import chooses_epochs
+from ordrec_cli.training.epochs import Run, started_model
+from ordrec_cli.training.fitting import fit_and_score
 
 Result = TypeVar("Result")
 MIN_EPOCHS_TO_JUDGE = 6
@@ -136,17 +137,15 @@ class TrialTask(Task[Curve]):
     def work(self, threads: int, checkpoint: Checkpoint) -> Curve:
         scores: list[float] = []
 
-        def observe(run: fitting.Run) -> None:
+        def observe(run: Run) -> None:
             checkpoint(run)
             scores[:] = run.scores
             judged = self.baseline and run.epoch >= MIN_EPOCHS_TO_JUDGE and not run.finished
             if judged and min(run.losses) > min(self.baseline[: run.epoch // SLOWNESS_ALLOWED]):
                 raise _HopelessError
 
-        data = self.data.load()
-        fitting.check_trainable(data, self.settings)
         try:
-            fitting.run_epochs(data, self.settings, None, "train", threads, observe)
+            fit_and_score(self.data.load(), self.settings, threads=threads, observe=observe)
         except _HopelessError:
             return Curve("stopped early", scores)
         except DivergedError as error:
@@ -175,40 +174,36 @@ class CellTask(Task[Tested]):
         return self.fit_on, self.confidence_margin
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
-        data, epochs, curve = self.data.load(), None, []
-        if self.fit_on != "train" and fitting.chooses_epochs(data, self.settings):
+        data, curve = self.data.load(), []
+        if self.fit_on != "train" and chooses_epochs(data, self.settings):
             # Stored by itself, so that a kill during the refit does not repeat it.
-            choice = TrialTask(data=self.data, settings=self.settings, cache=self.cache).run(
-                threads
-            )
-            if choice.status == "diverged":
-                return Tested(choice.problem)
-            metric, curve = METRICS[fitting.selection_metric(data, self.settings)], choice.scores
-            epochs = 1 + curve.index(min(curve, key=metric.loss))
+            trial = TrialTask(data=self.data, settings=self.settings, cache=self.cache).run(threads)
+            if trial.status == "diverged":
+                return Tested(trial.problem)
+            curve = trial.scores
         try:
-            trained = fitting.fit(
+            fit = fit_and_score(
                 data,
                 self.settings,
-                epochs=epochs,
                 fit_on=self.fit_on,
+                curve=curve,
+                split="test",
                 threads=threads,
                 observe=checkpoint,
             )
         except DivergedError as error:
             return Tested(str(error))
-        prediction = predict_split(trained, data.test, threads)
-        sums = {
-            name: METRICS[name].sums(data.test, prediction, data.scale).tolist()
-            for name in applicable_metrics(trained)
-        }
+        assert fit.evaluation
+        warn_if_poor(fit.trained, data)
+        prediction, history = fit.evaluation.prediction, fit.trained.history
+        sums = {name: sums.tolist() for name, sums in fit.evaluation.sums.items()}
         confidence = None
         if self.confidence_margin and prediction.probabilities is not None:
             fitted = [data.splits[name] for name in FITTED_SPLITS[self.fit_on]]
             confidence = assess_confidence(
                 fitted, data.test, prediction.probabilities, len(data.items), self.confidence_margin
             )
-        history = trained.history
-        return Tested(None, history.epochs, curve or list(history.validation), sums, confidence)
+        return Tested(None, history.epochs, list(history.validation), sums, confidence)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,7 +217,7 @@ class TimingTask(Task[float]):
         return self.threads, machine.describe(), _kernels.describe()
 
     def work(self, threads: int, checkpoint: Checkpoint) -> float:
-        model = fitting.started_model(self.data.load(), self.settings, "train")
+        model = started_model(self.data.load(), self.settings)
         seconds: list[float] = []
         while len(seconds) < min(5, self.settings.epochs) and sum(seconds) < 3:
             started = time.perf_counter()

@@ -1,6 +1,7 @@
 """What every model offers to training, prediction and storage."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +12,10 @@ from pydantic import Field
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.errors import OrdrecError
 from ordrec_cli.system.settings import Checked
 
 MAX_FACTORS = 2000
@@ -62,7 +65,7 @@ class TrainingSet:
     shape: Shape
     ratings: Ratings
     held_out: tuple[Ratings, ...]
-    watched: Ratings  # the pairs that are scored after each epoch
+    validation: Query  # the pairs that are scored after each epoch
 
     @cached_property
     def item_counts(self) -> Array:
@@ -79,14 +82,16 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 class Model(ABC, Generic[SettingsT]):
-    """A model starts as zeros of the right shapes; `start` or a saved file fills them.
+    """A model comes from `start`, ready to train, or from `load`, ready only to predict.
+
+    The constructor is their shared first step, and makes zeros of the right shapes.
 
     Arrays over users or items have one more row than `parameters` shows. That last row stands for
     an unknown id, so the number UNKNOWN = −1 indexes it.
     """
 
     title: ClassVar[str]
-    settings_class: ClassVar[type[Settings]]
+    settings_class: ClassVar[type[Settings]] = Settings
     has_distribution: ClassVar[bool] = True
     chooses_epochs: ClassVar[bool] = True  # else it always takes `settings.epochs`, and keeps all
     fixed_factors: ClassVar[bool] = False  # an experiment's numbers of factors do not apply to it
@@ -97,46 +102,67 @@ class Model(ABC, Generic[SettingsT]):
         self.training_state: dict[str, Array] = {}  # what a resumed run needs beside `parameters`
         self.level_weights = shape.scale.points  # w of section 4.1, which `fit` learns last
 
+    def __repr__(self) -> str:
+        return f"<{self.title}: {self.settings.factors} factors>"
+
+    @classmethod
+    def start(cls, settings: SettingsT, data: TrainingSet) -> Self:
+        model = cls(settings, data.shape)
+        model.initialise(data)
+        return model
+
+    @classmethod
+    def load(
+        cls, settings: SettingsT, shape: Shape, fill: Callable[[dict[str, Array]], None]
+    ) -> Self:
+        """`fill` copies a file's arrays into those that it is given, which must match them."""
+        model = cls(settings, shape)
+        fill(model.stored)
+        return model
+
     @property
     @abstractmethod
     def parameters(self) -> dict[str, Array]:
-        """Views of what is saved."""
+        """Views, not copies, of what `predict` and `fold_in` read."""
+
+    @property
+    def stored(self) -> dict[str, Array]:
+        return self.parameters | {"level_weights": self.level_weights}
 
     @classmethod
     def check_scale(cls, settings: SettingsT, scale: Scale) -> None:
         """Raise OrdrecError if the model cannot learn on this scale."""
 
     @classmethod
-    @abstractmethod
     def memory(cls, settings: SettingsT, shape: Shape, ratings: int) -> int:
         """The bytes that training takes beside the data, with the copy of the best epoch."""
+        return 2 * (shape.users + shape.items) * row_bytes(settings.factors)
 
     @abstractmethod
-    def start(self, data: TrainingSet) -> None:
+    def initialise(self, data: TrainingSet) -> None:
         """Set the initial parameters, and keep what `train_epoch` needs of the data."""
 
     @abstractmethod
     def train_epoch(self, epoch: int, threads: int) -> None:
         """Run epoch number `epoch`, counted from 0."""
 
-    @abstractmethod
     def refresh(self, threads: int) -> None:
         """Bring what `predict` reads up to date with the epochs run so far."""
 
     @abstractmethod
-    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
-        """Predict for parallel arrays of user and item numbers, which may be UNKNOWN."""
+    def predict(self, query: Query, threads: int) -> Prediction:
+        """Predict each pair of the query, whose users and items may be UNKNOWN."""
 
-    @abstractmethod
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
         """A model of the users of `ratings` alone, which shares this one's item parameters.
 
         `epochs` is how long this model was trained.
         """
+        raise OrdrecError(f"{self.title} cannot take in new users. Train it again with them.")
 
-    def predict_watched(self, watched: Ratings, threads: int) -> Prediction:
-        """Predict TrainingSet.watched. It is called once after each epoch and its `refresh`."""
-        return self.predict(watched.users, watched.items, threads)
+    def predict_validation(self, query: Query, threads: int) -> Prediction:
+        """Predict TrainingSet.validation. It is called once after each epoch and its `refresh`."""
+        return self.predict(query, threads)
 
     def diagnostics(self) -> dict[str, float]:
         """Figures that `train` and `info` show about the trained model."""
@@ -164,11 +190,11 @@ class Model(ABC, Generic[SettingsT]):
     def random(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, *purpose])
 
-    def rows_of(self, users: Array, items: Array) -> tuple[Array, Array]:
+    def rows_of(self, query: Query) -> tuple[Array, Array]:
         """Row numbers that the kernels can trust."""
         return (
-            np.asarray(users % (self.shape.users + 1), dtype=np.int32),
-            np.asarray(items % (self.shape.items + 1), dtype=np.int32),
+            np.asarray(query.users % (self.shape.users + 1), dtype=np.int32),
+            np.asarray(query.items % (self.shape.items + 1), dtype=np.int32),
         )
 
     def from_distribution(self, probabilities: Array) -> Prediction:

@@ -18,6 +18,7 @@ from scipy.special import ndtri
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.base import (
     MAX_EPOCHS,
@@ -31,9 +32,9 @@ from ordrec_cli.models.base import (
 from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
-ADAPTATION = 0.2  # how fast a proposal's reach follows its acceptance, during burn-in
+ADAPTATION = 0.2  # how fast a proposal's step size follows its acceptance, during burn-in
 FOLD_IN_BURN_IN, FOLD_IN_SWEEPS = 20, 3  # before the first kept sample, and for each
-LEAST_CHANCE = 1e-9  # about the error of the kernels' Φ
+LEAST_PROBABILITY = 1e-9  # about the error of the kernels' Φ
 
 
 class BayesSettings(Settings):
@@ -45,7 +46,7 @@ class BayesSettings(Settings):
     gap_steps: int = Field(default=2, ge=1, le=100)  # Metropolis steps per user and sweep
 
     @property
-    def sweeps_burnt(self) -> int:
+    def burn_in_sweeps(self) -> int:
         return min(self.burn_in, self.epochs // 2)
 
 
@@ -70,7 +71,7 @@ def _sample_bytes(settings: BayesSettings, shape: Shape) -> int:
 
 def _sample_count(settings: BayesSettings, shape: Shape) -> int:
     affordable = int(settings.max_megabytes * 1e6 / _sample_bytes(settings, shape))
-    return max(1, min(settings.samples, settings.epochs - settings.sweeps_burnt, affordable))
+    return max(1, min(settings.samples, settings.epochs - settings.burn_in_sweeps, affordable))
 
 
 class BayesOrdRec(Model[BayesSettings]):
@@ -99,7 +100,7 @@ class BayesOrdRec(Model[BayesSettings]):
         samples = _sample_count(settings, shape) * _sample_bytes(settings, shape)
         return samples + rows + gaps + 28 * ratings
 
-    def start(self, data: TrainingSet) -> None:
+    def initialise(self, data: TrainingSet) -> None:
         ratings, shape, factors = data.ratings, self.shape, self.settings.factors
         self._start_users(ratings, shape.items)
         self.items = Side(Links.by_item(ratings, shape.items), factors)
@@ -114,10 +115,12 @@ class BayesOrdRec(Model[BayesSettings]):
             side.rows[:, :factors] = 0.1 * normals(random, len(side.rows), factors)
             side.rows += side.mean
             side.precision[:] = side.implicit_precision[:] = START_PRECISION
-        self.watched_totals = np.zeros((len(data.watched), len(shape.scale) - 1))
-        self.watched_sweeps = np.zeros(1, np.int64)
-        self.watched = self.rows_of(data.watched.users, data.watched.items)
-        self.training_state = {"watched": self.watched_totals, "sweeps": self.watched_sweeps}
+        self.validation_totals = np.zeros((len(data.validation), len(shape.scale) - 1))
+        self.validation_sweeps = np.zeros(1, np.int64)
+        self.training_state = {
+            "validation": self.validation_totals,
+            "sweeps": self.validation_sweeps,
+        }
         for owner, part in {"user": self.users, "item": self.items, "gap": gaps}.items():
             for name, value in vars(part).items():
                 if isinstance(value, np.ndarray):
@@ -130,7 +133,7 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         settings, users, items = self.settings, self.users, self.items
-        random, after = self.random(1, epoch), epoch - settings.sweeps_burnt
+        random, after = self.random(1, epoch), epoch - settings.burn_in_sweeps
         noise = partial(normals, random, threads=threads)
         likelihood = self._draw_users(items.rows, random, after < 0, threads)
         items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
@@ -138,17 +141,17 @@ class BayesOrdRec(Model[BayesSettings]):
             row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
             side.draw_implicit(other.links, row_noise, own_noise, threads)
             side.draw_prior(other.links, random)
-        if epoch >= settings.sweeps_burnt // 4:  # all users start alike, so let them part first
+        if epoch >= settings.burn_in_sweeps // 4:  # all users start alike, so let them part first
             self.gaps.draw_prior(users.links.norms > 0, random)
         if epoch < settings.epochs:  # a timing may ask for more
             self.trace[epoch] = likelihood / len(self.latents)
             # Each sample ends an equal stretch of the sweeps after the burn-in.
-            span = settings.epochs - settings.sweeps_burnt
+            span = settings.epochs - settings.burn_in_sweeps
             kept, due = (sweeps * self.count // span for sweeps in (after, after + 1))
             if 0 <= kept < due:
                 self._keep(kept)
         if after <= 0:
-            self.watched_totals[:], self.watched_sweeps[:] = 0, 0
+            self.validation_totals[:], self.validation_sweeps[:] = 0, 0
 
     def _draw_users(
         self, items: Array, random: np.random.Generator, adapt: bool, threads: int
@@ -185,28 +188,27 @@ class BayesOrdRec(Model[BayesSettings]):
         }.items():
             self.samples[name][number] = value
 
-    def refresh(self, threads: int) -> None:
-        """`predict` reads only the kept samples."""
-
     def is_sound(self) -> bool:
         return is_bounded(self.users.rows) and is_bounded(self.items.rows)
 
-    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
-        rows, totals = self.rows_of(users, items), np.zeros((len(users), len(self.shape.scale) - 1))
+    def predict(self, query: Query, threads: int) -> Prediction:
+        rows, totals = self.rows_of(query), np.zeros((len(query), len(self.shape.scale) - 1))
         kept, add = self.samples, _kernels.active.add_cumulative_chances
         for sample in zip(kept["users"], kept["items"], kept["thresholds"], strict=True):
             add(totals, *sample, self.settings.factors, *rows, threads)
         return self._from_cumulative(totals / self.count)
 
-    def predict_watched(self, watched: Ratings, threads: int) -> Prediction:
+    def predict_validation(self, query: Query, threads: int) -> Prediction:
         """The running average over every sweep since the burn-in, with no thinning."""
         now = self.users.rows, self.items.rows, self.gaps.thresholds, self.settings.factors
-        _kernels.active.add_cumulative_chances(self.watched_totals, *now, *self.watched, threads)
-        self.watched_sweeps += 1
-        return self._from_cumulative(self.watched_totals / self.watched_sweeps)
+        _kernels.active.add_cumulative_chances(
+            self.validation_totals, *now, *self.rows_of(query), threads
+        )
+        self.validation_sweeps += 1
+        return self._from_cumulative(self.validation_totals / self.validation_sweeps)
 
     def _from_cumulative(self, at_most: Array) -> Prediction:
-        probabilities = np.maximum(np.diff(at_most, axis=1, prepend=0, append=1), LEAST_CHANCE)
+        probabilities = np.maximum(np.diff(at_most, axis=1, prepend=0, append=1), LEAST_PROBABILITY)
         return self.from_distribution(probabilities / np.einsum("ns->n", probabilities)[:, None])
 
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
@@ -246,7 +248,7 @@ class BayesOrdRec(Model[BayesSettings]):
             "samples": self.count,
             "sample_megabytes": self.count * _sample_bytes(self.settings, self.shape) / 1e6,
         }
-        trace = self.trace[self.settings.sweeps_burnt :]
+        trace = self.trace[self.settings.burn_in_sweeps :]
         return found | ({"split_r_hat": split_r_hat(trace)} if len(trace) >= 8 else {})
 
 

@@ -138,7 +138,7 @@ class FactorModel(Model[FactorSettingsT]):
             shape.users, stripes, settings.batch_users, row_bytes(settings.factors)
         )
 
-    def start(self, data: TrainingSet) -> None:
+    def initialise(self, data: TrainingSet) -> None:
         settings, ratings = self.settings, data.ratings
         held_out = data.held_out if settings.held_out_pairs else ()
         unrated = reduce(Ratings.joined, held_out, Ratings.empty(ratings.user_count))

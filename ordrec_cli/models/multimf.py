@@ -13,6 +13,7 @@ from pydantic import Field
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
 from ordrec_cli.models.level_prior import item_tilts, standard_positions
@@ -48,8 +49,8 @@ class MultiMF(FactorModel[MultiMFSettings]):
     def layout(cls, settings: MultiMFSettings, shape: Shape) -> Layout:
         return Layout(item_rows=len(shape.scale), user_terms=len(shape.scale))
 
-    def start(self, data: TrainingSet) -> None:
-        super().start(data)
+    def initialise(self, data: TrainingSet) -> None:
+        super().initialise(data)
         self.level_bias[:] = np.log(data.level_shares)
         if self.settings.initial_tilt:
             self._start_ordered(data)
@@ -73,8 +74,8 @@ class MultiMF(FactorModel[MultiMFSettings]):
     def kernel(self, decay: float, users_only: bool = False) -> Any:
         return _kernels.active.MultimfEpoch(self.level_bias, self.settings.user_bias.decayed(decay))
 
-    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
-        users, items = self.rows_of(users, items)
+    def predict(self, query: Query, threads: int) -> Prediction:
+        users, items = self.rows_of(query)
         scores = self.pair_scores(users, items, threads)
         scores += self.factors.user_terms[users]
         scores += self.level_bias

@@ -15,6 +15,7 @@ from pydantic import Field
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
 
@@ -76,8 +77,8 @@ class OrdRec(FactorModel[OrdRecSettings]):
         levels = len(shape.scale)
         return Layout(user_terms=levels - 1, item_terms=levels * settings.item_gaps)
 
-    def start(self, data: TrainingSet) -> None:
-        super().start(data)
+    def initialise(self, data: TrainingSet) -> None:
+        super().initialise(data)
         self.level_counts = data.level_shares * len(data.ratings)
         below = np.cumsum(data.level_shares)[:-1]
         thresholds = self.settings.widening * np.log(below / (1 - below))
@@ -111,8 +112,8 @@ class OrdRec(FactorModel[OrdRecSettings]):
         self.log_gaps += gradients.sum(axis=0, dtype=np.float64) / curvature
         gradients[:] = 0
 
-    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
-        users, items = self.rows_of(users, items)
+    def predict(self, query: Query, threads: int) -> Prediction:
+        users, items = self.rows_of(query)
         scores = self.pair_scores(users, items, threads)[:, 0]
         return self.from_distribution(
             _kernels.active.ordinal_probabilities(

@@ -14,6 +14,7 @@ from pydantic import Field
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import schedule
 from ordrec_cli.models.base import (
@@ -77,7 +78,7 @@ class RBM(Model[RBMSettings]):
             shape.users, settings.stripes, 1, 0
         )
 
-    def start(self, data: TrainingSet) -> None:
+    def initialise(self, data: TrainingSet) -> None:
         settings, ratings, units = self.settings, data.ratings, self.settings.factors
         nothing = Ratings.empty(ratings.user_count)
         self.schedule = schedule.Schedule(
@@ -135,7 +136,7 @@ class RBM(Model[RBMSettings]):
                 ratings, self.weights, self.hidden_bias, units, out, threads
             )
 
-    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
-        users, items = self.rows_of(users, items)
+    def predict(self, query: Query, threads: int) -> Prediction:
+        users, items = self.rows_of(query)
         scores = _kernels.active.pair_scores(self.hidden, self.weights, users, items, threads)
         return self.from_distribution(_kernels.active.softmax(scores, threads))

@@ -12,8 +12,9 @@ import numpy as np
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, setting
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
 
@@ -52,11 +53,12 @@ class SVDpp(FactorModel[SVDppSettings]):
         if not scale.numeric and not settings.use_positions:
             raise OrdrecError(
                 f"SVD++ needs numbers, and the levels are {', '.join(scale.labels)}. "
-                "Choose another model, or count them as 1, 2, 3... with --set use_positions=true."
+                "Choose another model, or count them as 1, 2, 3... with "
+                f"{setting('use_positions', True)}."
             )
 
-    def start(self, data: TrainingSet) -> None:
-        super().start(data)
+    def initialise(self, data: TrainingSet) -> None:
+        super().initialise(data)
         points = self.shape.scale.points
         mean = data.level_shares @ points
         self.moments[:] = mean, np.sqrt(data.level_shares @ (points - mean) ** 2)
@@ -66,8 +68,8 @@ class SVDpp(FactorModel[SVDppSettings]):
         targets = ((self.shape.scale.points - mean) / stdev).astype(np.float32)
         return _kernels.active.SvdppEpoch(targets, self.settings.user_bias.decayed(decay))
 
-    def predict(self, users: Array, items: Array, threads: int) -> Prediction:
-        users, items = self.rows_of(users, items)
+    def predict(self, query: Query, threads: int) -> Prediction:
+        users, items = self.rows_of(query)
         mean, stdev = self.moments
         standard = self.pair_scores(users, items, threads)[:, 0] + self.factors.user_terms[users, 0]
         score = mean + stdev * standard

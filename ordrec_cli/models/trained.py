@@ -32,7 +32,7 @@ class History:
     validation: tuple[float, ...]  # after each epoch of the run on the train split; may be empty
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TrainedModel:
     model: Model[Any]
     users: IdMap
@@ -42,6 +42,12 @@ class TrainedModel:
     history: History
     origin: Origin
     data_fingerprint: str
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.model.title}, {self.model.settings.factors} factors, "
+            f"{len(self.users):,} users, {len(self.items):,} items, {len(self.scale)} levels"
+        )
 
     @property
     def scale(self) -> Scale:

@@ -17,7 +17,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.scores import ScoredRatings
 
 PENALTIES = (1000.0, 100.0, 30.0, 10.0, 3.0, 1.0)
@@ -50,7 +50,9 @@ class Calibration:
 def calibrate(rows: ScoredRatings, seed: int = 0) -> Calibration:
     """The two penalties are chosen in turn, by the likelihood of a random quarter of the rows."""
     if not 0 < rows.scores.std() < np.inf:
-        raise OrdrecError("The scores are all equal, or too large to use. Check --columns.")
+        raise OrdrecError(
+            f"The scores are all equal, or too large to use. Check {option('columns')}."
+        )
     random = np.random.default_rng(seed)
     sampled = random.random(len(rows.user_ids)) * len(rows.users) < CHOOSING_ROWS
     sample = np.flatnonzero(sampled[rows.users])

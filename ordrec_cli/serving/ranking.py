@@ -9,6 +9,7 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction, weighted
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.base import Model
@@ -89,7 +90,7 @@ class Ranker:
         return np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
 
     def _predict(self, users: Array, items: Array) -> Prediction:
-        prediction = self.model.predict(users, items, self.threads)
+        prediction = self.model.predict(Query(users, items), self.threads)
         if (probabilities := prediction.probabilities) is None:
             return prediction
         places = np.arange(probabilities.shape[1])

@@ -2,8 +2,8 @@
 
 import os
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -14,7 +14,7 @@ from ordrec_cli.data.dataset import SPLITS
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
-from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Model, Shape
+from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Shape
 from ordrec_cli.models.trained import History, TrainedModel
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import read_origin
@@ -38,26 +38,27 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         for name, pairs in trained.pairs.items():
             file[f"pairs/{name}/offsets"], file[f"pairs/{name}/items"] = pairs.offsets, pairs.items
         file["item_support"] = trained.item_support[:-1]
-        write_arrays(file.create_group("parameters"), _saved(trained.model))
+        write_arrays(file.create_group("parameters"), trained.model.stored)
 
 
 def load_model(path: Path) -> TrainedModel:
     with hdf5.reading(path, "model") as file:
         users, items, scale = hdf5.read_vocabulary(file)
+        values = hdf5.read_json(file, "settings")
+        kind = model_class(values["model"])  # a missing outside package is no damage
         try:
-            settings = resolve_settings(hdf5.read_json(file, "settings"), "its settings")
+            settings = resolve_settings(values, "its settings")
         except OrdrecError as error:
             raise hdf5.DamagedError(str(error).rstrip(".")) from error
-        kind, shape = model_class(settings.model), Shape(len(users), len(items), scale)
+        shape = Shape(len(users), len(items), scale)
         # Settings size the arrays, so weigh them against the file before allocating.
         hdf5.require(
             kind.memory(settings, shape, 0) < 2**28 + 200 * file.id.get_filesize(),
             "its settings do not match its parameters",
         )
-        model = kind(settings, shape)
         # A few parameters are in the ratings' own unit.
         limit = RUNAWAY**2 * max(1, np.abs(scale.points).max())
-        read_arrays(file["parameters"], _saved(model), limit)
+        model = kind.load(settings, shape, partial(read_arrays, file["parameters"], limit=limit))
         pairs = {}
         for name in SPLITS:
             offsets, rated = hdf5.read_pairs(file[f"pairs/{name}"], len(users), len(items))
@@ -78,10 +79,6 @@ def _check_support(trained: TrainedModel) -> None:
     if trained.data_fingerprint:  # a model of folded-in users has none, and other pairs
         counted = sum(pairs.item_counts(len(support)) for pairs in trained.fitted_pairs)
         hdf5.require(np.array_equal(support, counted), "item_support does not match its pairs")
-
-
-def _saved(model: Model[Any]) -> dict[str, Array]:
-    return model.parameters | {"level_weights": model.level_weights}
 
 
 def find_training_data(path: Path) -> Path:

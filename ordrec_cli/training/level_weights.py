@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import weighted
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.base import Model
 
@@ -21,7 +22,7 @@ def learn_weights(model: Model[Any], ratings: Ratings, threads: int) -> Array:
     """The ascent starts from the levels' positions."""
     random = model.random(2)
     users, better, worse = sample_ordered_pairs(ratings, random)
-    sides = [model.predict(users, ratings.items[rows], threads) for rows in (better, worse)]
+    sides = [model.predict(Query(users, ratings.items[rows]), threads) for rows in (better, worse)]
     assert sides[0].probabilities is not None and sides[1].probabilities is not None
     differences = sides[0].probabilities - sides[1].probabilities
     weights = np.arange(len(model.shape.scale), dtype=np.float64)

@@ -12,10 +12,9 @@ from ordrec_cli.experiment import checkpoints
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.resources import WORKER_OVERHEAD, Resources
 from ordrec_cli.experiment.tasks import DataFile, TrialTask
-from ordrec_cli.models import PAPER_MODELS, resolve_settings
+from ordrec_cli.models import PAPER_MODELS, Model, resolve_settings
 from ordrec_cli.store.data import save_data
 from ordrec_cli.system import machine
-from ordrec_cli.training import fitting
 
 QUICK = ("--factors", 3, "--workers", 1)
 
@@ -123,7 +122,7 @@ def test_a_long_run_resumes_from_its_last_saved_epoch(
     whole = trial(data, data_file, tmp_path / "whole", model=model).run(1)
     task, score, calls = (
         trial(data, data_file, tmp_path, model=model),
-        fitting.validation_score,
+        Model.predict_validation,
         [],
     )
 
@@ -134,7 +133,7 @@ def test_a_long_run_resumes_from_its_last_saved_epoch(
         return score(*arguments)
 
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(fitting, "validation_score", interrupted_once)
+    monkeypatch.setattr(Model, "predict_validation", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         task.run(1)
     assert task.run(1) == whole

@@ -6,11 +6,12 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose
-from planted import planted_data, ratings_of, rows_of
+from planted import fit, planted_data, ratings_of, rows_of
 
 from ordrec_cli import _kernels
+from ordrec_cli.data.query import Query
 from ordrec_cli.models import MODELS, resolve_settings
-from ordrec_cli.training.fitting import fit, shape_of, training_set
+from ordrec_cli.training.epochs import started_model
 
 FACTOR_MODELS = list(oracles.LOSSES)
 ALL_MODELS = [*FACTOR_MODELS, "rbm"]
@@ -37,9 +38,7 @@ def started(name, data, **values):
     settings = resolve_settings(
         {"model": name, "decay": 0.8, "initial_stdev": 0.2} | steps | values
     )
-    model = MODELS[name](settings, shape_of(data))
-    model.start(training_set(data, "train"))
-    return model
+    return started_model(data, settings)
 
 
 def trained(name, data, **values):
@@ -103,7 +102,7 @@ def test_threshold_schemes_follow_their_equations(scheme, factors, levels):
     model.refresh(threads=1)
     theta = oracles.parameters_of(model)
     wanted = [oracles.predict(model, theta, [data.train], u, i) for u, i, _ in rows_of(data.test)]
-    found = model.predict(data.test.users, data.test.items, 1).probabilities
+    found = model.predict(Query.of(data.test), 1).probabilities
     assert_allclose(found, wanted, rtol=1e-4)
 
 
@@ -183,13 +182,11 @@ def test_oracle_gradients_match_finite_differences(name, values, levels):
 def test_every_build_gives_the_same_model(build, name, factors, levels, monkeypatch):
     data = uneven_data(levels)
     reference = trained(name, data, factors=factors)
-    wanted = reference.predict(data.test.users, data.test.items, 1)
+    wanted = reference.predict(Query.of(data.test), 1)
     monkeypatch.setattr(_kernels, "active", _kernels.load(build))
     model = trained(name, data, factors=factors)
     assert_parameters(model, reference.parameters)
-    assert_allclose(
-        model.predict(data.test.users, data.test.items, 1).score, wanted.score, atol=1e-4
-    )
+    assert_allclose(model.predict(Query.of(data.test), 1).score, wanted.score, atol=1e-4)
 
 
 @pytest.mark.skipif("avx512" not in _kernels.available(), reason="needs AVX-512")
@@ -219,7 +216,7 @@ def test_predictions_match_numpy(name, values, factors, levels):
     wanted = np.array(
         [oracles.predict(model, theta, splits, u, i) for u, i, _ in rows_of(data.test)]
     )
-    prediction = model.predict(data.test.users, data.test.items, 1)
+    prediction = model.predict(Query.of(data.test), 1)
     if model.has_distribution:
         assert_allclose(prediction.probabilities, wanted, rtol=1e-4)
         wanted = wanted @ points
@@ -235,7 +232,7 @@ def test_predictions_are_sound_far_in_the_tails(name, size):
     for kind in model.settings.rates:
         model.parameters[kind][...] = random.uniform(-size, size, model.parameters[kind].shape)
     model.refresh(threads=1)
-    prediction = model.predict(data.train.users, data.train.items, 1)
+    prediction = model.predict(Query.of(data.train), 1)
     assert np.isfinite(prediction.score).all()
     assert 1 <= prediction.expected.min() < prediction.expected.max() <= 11
     if model.has_distribution:

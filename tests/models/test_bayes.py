@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from planted import planted_data, ratings_of, scale_of
+from planted import fit, planted_data, ratings_of, scale_of
 from scipy import stats
 from scipy.special import log_ndtr, logsumexp, ndtr
 
@@ -13,11 +13,11 @@ import ordrec_cli
 from ordrec_cli import _kernels
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import bayes_conditionals, resolve_settings
 from ordrec_cli.models.bayes import split_r_hat
 from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals
-from ordrec_cli.training.fitting import fit
 
 DATA = planted_data(users=12, items=50, per_user=45, validation=0, test=0.1)
 builds = pytest.mark.parametrize("build", _kernels.available())
@@ -200,7 +200,7 @@ def test_planted_thresholds_are_recovered_within_their_intervals(planted):
 @pytest.mark.parametrize("rate", [0.5, 0.8, 0.95])
 def test_predictive_intervals_cover_at_their_rate(planted, rate, random):
     model, data, _ = planted
-    probabilities = model.predict(data.test.users, data.test.items, 1).probabilities
+    probabilities = model.predict(Query.of(data.test), 1).probabilities
     at = np.arange(len(probabilities)), data.test.levels
     # Levels are discrete, so each is spread evenly over its own share of the distribution.
     quantiles = (
@@ -218,7 +218,7 @@ def test_predictions_average_the_samples():
     scores = np.sum(rows[..., :2] * columns[..., :2], axis=2) + rows[..., 2] + columns[..., 2]
     at_most = ndtr(model.samples["thresholds"][:, users] - scores[..., None]).mean(axis=0)
     assert_allclose(
-        model.predict(users, items, 1).probabilities,
+        model.predict(Query(users, items), 1).probabilities,
         np.diff(at_most, prepend=0, append=1),
         atol=1e-6,
     )

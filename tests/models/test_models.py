@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from planted import plant, planted_data, ratings_of, rows_of, scrambled
+from planted import fit, plant, planted_data, ratings_of, rows_of, scrambled
 
 from ordrec_cli.data.ids import UNKNOWN, IdMap
+from ordrec_cli.data.query import Query
 from ordrec_cli.errors import DivergedError
 from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.models import MODELS, resolve_settings
 from ordrec_cli.store.model import load_model, save_model
 from ordrec_cli.system.settings import merged
-from ordrec_cli.training.fitting import fit
 
 DATA = planted_data()
 STEPS = [(name, kind) for name in MODELS for kind in resolve_settings({"model": name}).rates]
@@ -46,7 +46,7 @@ def bits(trained):
 def predict_all(trained):
     """Every pair of a user and an item, UNKNOWN among them."""
     users, items = np.mgrid[UNKNOWN : len(trained.users), UNKNOWN : len(trained.items)]
-    return trained.model.predict(users.ravel(), items.ravel(), 1)
+    return trained.model.predict(Query(users.ravel(), items.ravel()), 1)
 
 
 def assert_same_prediction(first, second):
@@ -85,7 +85,9 @@ def test_threads_change_no_prediction(name):
     model, random = train(name).model, np.random.default_rng(0)
     # Fewer pairs than this would not be shared out.
     users, items = (random.integers(UNKNOWN, len(ids), 20_000) for ids in (DATA.users, DATA.items))
-    assert_same_prediction(model.predict(users, items, 3), model.predict(users, items, 1))
+    assert_same_prediction(
+        model.predict(Query(users, items), 3), model.predict(Query(users, items), 1)
+    )
 
 
 def test_the_seed_decides_the_result(name):

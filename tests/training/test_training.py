@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planted import planted_data, ratings_of, rows_of
+from planted import fit, planted_data, ratings_of, rows_of
 
+import ordrec_cli
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.system import machine
-from ordrec_cli.training.fitting import fit, training_memory
+from ordrec_cli.training.checks import training_memory
 
 DATA = planted_data()
 NOTHING = Ratings.empty(len(DATA.users))
@@ -129,5 +130,5 @@ def test_impossible_training_is_refused(data, values, message):
 
 
 def test_a_run_that_is_wrecked_but_finite_warns(caplog):
-    fit(planted_data(), resolve_settings({"item_bias": {"rate": 100}}), epochs=20)
+    ordrec_cli.fit(planted_data(), item_bias={"rate": 100}, epochs=20)
     assert "may have diverged. Lower item_bias.rate" in caplog.text
