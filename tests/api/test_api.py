@@ -93,7 +93,8 @@ def test_learned_weights_favour_the_level_that_tells(data):
         def random(self, _):
             return np.random.default_rng(0)
 
-        def predict(self, users, items, threads):
+        def predict(self, query, threads):
+            users, items = query.users, query.items
             top = 0.1 * self.truth[users, items]
             rest = np.random.default_rng(items[:9]).dirichlet([0.3] * 4, len(top)) * (
                 1 - top[:, None]
