@@ -20,6 +20,7 @@ __all__ = [
 if TYPE_CHECKING:
     from ordrec_cli.api import (
         Calibrator,
+        Dataset,
         Recommender,
         calibrate,
         fit,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
         load_calibrator,
         load_ratings,
     )
-    from ordrec_cli.data.dataset import Dataset
     from ordrec_cli.errors import OrdrecError
 else:
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.columns import Column, RatingColumns, SideTable
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.data.table import Table
 from ordrec_cli.training.fitting import fit_and_score
 
 
@@ -91,3 +93,30 @@ def labelled_rows(data: Dataset, split: Ratings) -> list[tuple[str, str, float]]
     """Sorted rows of (user id, item id, rating), which do not depend on how ids were numbered."""
     points = data.scale.points.tolist()
     return sorted((data.users.ids[u], data.items.ids[i], points[r]) for u, i, r in rows_of(split))
+
+
+def table_with_columns():
+    """Shuffled ratings with times, context and both side tables. Ids and times have quirks."""
+    generator = np.random.default_rng(0)
+    users, items = np.divmod(generator.permutation(600)[:240].astype(np.int32), 20)
+    user_ids = IdMap(["007", "éva", *(f"u{number}" for number in range(28))])
+    item_ids = IdMap([f"i{number}" for number in range(20)])
+    context = {
+        "device": Column("category", generator.integers(-1, 2, 240, np.int32), ("phone", "tv")),
+        "price": Column("number", generator.choice([np.nan, 0.5, 3], 240)),
+    }
+    attributes = {
+        "title": Column("label", np.array([0, 1, -1], np.int32), ("Up (2009)", "Amélie (2001)")),
+        "genres": Column("list", np.array([1, 0, 1], np.int32), ("Comedy|Drama", "Comedy")),
+    }
+    return Table(
+        user_ids,
+        item_ids,
+        scale_of(5),
+        users,
+        items,
+        generator.integers(5, size=240, dtype=np.uint8),
+        RatingColumns(1e9 + 86400.0 * generator.integers(60, size=240), context),
+        user_table=SideTable(IdMap(["éva"]), {"age": Column("number", np.array([31.0]))}),
+        item_table=SideTable(IdMap(["i3", "i1", "unrated"]), attributes),
+    )

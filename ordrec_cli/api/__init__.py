@@ -1,9 +1,9 @@
 """The public Python names, which the commands also use. docs/python.md shows them at work."""
 
 from ordrec_cli.api.calibrator import Calibrator, calibrate, load_calibrator
+from ordrec_cli.api.dataset import Dataset
 from ordrec_cli.api.reading import load_ratings
 from ordrec_cli.api.recommender import Recommender, fit, load
-from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError
 
 __all__ = [

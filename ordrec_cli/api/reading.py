@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ordrec_cli.api.arguments import File
-from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.api.dataset import Dataset, public
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io import conversion
 from ordrec_cli.store import hdf5
@@ -19,11 +19,11 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
     """
     chosen = conversion.ConvertOptions(**options)
     if not isinstance(source, str | PathLike):
-        return conversion.convert_columns(source, chosen)
+        return public(conversion.convert_columns(source, chosen))
     if not (path := Path(source)).exists():
         raise OrdrecError(f"{path} does not exist.")
     if not hdf5.looks_like(path):
-        return conversion.convert([path], chosen)
+        return public(conversion.convert([path], chosen))
     if options:
         raise OrdrecError(f"{path} is already converted and split, so it takes no options.")
-    return load_data(path)
+    return public(load_data(path))

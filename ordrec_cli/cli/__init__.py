@@ -12,6 +12,7 @@ from ordrec_cli.cli.predict import predict
 from ordrec_cli.cli.recommend import recommend
 from ordrec_cli.cli.reproduce import reproduce
 from ordrec_cli.cli.simulate import simulate
+from ordrec_cli.cli.split import split
 from ordrec_cli.cli.train import train
 from ordrec_cli.cli.tune import tune
 from ordrec_cli.errors import OrdrecError
@@ -31,6 +32,7 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
     cls=ReportingGroup,
     commands=[
         convert,
+        split,
         info,
         train,
         evaluate,

@@ -1,13 +1,12 @@
 """`ordrec convert`: ratings tables or the paper's dumps to a data file."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ordrec_cli.cli import options
-from ordrec_cli.cli.console import print_json
+from ordrec_cli.cli.info import report_written
 
 
 @click.command()
@@ -43,7 +42,6 @@ def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: A
     A SOURCE is delimited text or JSON Lines, plain or gzip, or Parquet. It can also be a
     folder, archive or file of the Netflix Prize or Yahoo! Music (KDD Cup 2011) data.
     """
-    from ordrec_cli.evaluation.summary import describe
     from ordrec_cli.io import conversion
     from ordrec_cli.store.data import save_data
     from ordrec_cli.system.files import check_output
@@ -52,11 +50,4 @@ def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: A
     check_output(output, [*sources, *filter(None, (chosen.validation, chosen.test))])
     data = conversion.convert(sources, chosen)
     save_data(data, output)
-    if data.origin.simulated:
-        click.echo("These ratings are SIMULATED.", err=True)
-    for caveat in data.origin.caveats:
-        click.echo(caveat, err=True)
-    if not as_json:
-        click.echo("\n".join([*data.origin.summary, f"Wrote {output}."]))
-        return
-    print_json({"output": str(output), **asdict(describe(data)), "summary": data.origin.summary})
+    report_written(data, output, as_json)

@@ -2,12 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
+
+if TYPE_CHECKING:
+    from ordrec_cli.data.dataset import Dataset
 
 
 @click.command()
@@ -30,11 +33,28 @@ def info(path: Path, as_json: bool) -> None:
         click.echo(text, nl=False)
 
 
+def report_written(data: "Dataset", output: Path, as_json: bool) -> None:
+    """What `convert` and `split` say of the data file that they wrote."""
+    if data.origin.simulated:
+        click.echo("These ratings are SIMULATED.", err=True)
+    for caveat in data.origin.caveats:
+        click.echo(caveat, err=True)
+    if as_json:
+        print_json({"output": str(output), **_facts(data), "summary": data.origin.summary})
+    else:
+        click.echo("\n".join([*data.origin.summary, f"Wrote {output}."]))
+
+
+def _facts(data: "Dataset") -> dict[str, Any]:
+    from ordrec_cli.evaluation.summary import describe, describe_columns
+
+    return asdict(describe(data)) | describe_columns(data)
+
+
 def _of_data(path: Path) -> dict[str, Any]:
-    from ordrec_cli.evaluation.summary import describe
     from ordrec_cli.store.data import load_data
 
-    return asdict(describe(load_data(path)))
+    return _facts(load_data(path))
 
 
 def _of_model(path: Path) -> dict[str, Any]:

@@ -14,6 +14,11 @@ def chunks(length: int) -> list[slice]:
     return [slice(start, min(start + CHUNK, length)) for start in range(0, length, CHUNK)]
 
 
+def row_numbers(length: int) -> Array:
+    """0, 1, 2 and so on, in 32 bits if they fit."""
+    return np.arange(length, dtype=np.uint32 if length < 2**32 else np.uint64)
+
+
 def count_values(values: Array, size: int) -> Array:
     """`np.bincount` in chunks: on a whole array it first copies every value to 64 bits."""
     counts = np.zeros(size, dtype=np.int64)

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.ids import IdMap, abridged
 
 Kind = Literal["number", "category", "list", "label"]
 MISSING = -1  # the code of an empty cell
@@ -43,6 +43,10 @@ class SideTable:
     ids: IdMap
     columns: Mapping[str, Column]
 
+    def __repr__(self) -> str:
+        kinds = [f"{name} ({column.kind})" for name, column in self.columns.items()]
+        return f"<SideTable of {len(self.ids):,} ids: {abridged(kinds)}>"
+
 
 @dataclass(frozen=True, eq=False)
 class RatingColumns:
@@ -52,6 +56,12 @@ class RatingColumns:
     times: Array | None = None
     context: Mapping[str, Column] = field(default_factory=dict)
     source_rows: Array | None = None  # each rating's place in the source, which a split depends on
+
+    @property
+    def arrays(self) -> list[Array]:
+        """Those that are present, in a fixed order."""
+        arrays = [self.times, *(c.values for c in self.context.values()), self.source_rows]
+        return [array for array in arrays if array is not None]
 
     def take(self, rows: Array | slice) -> Self:
         return type(self)(
@@ -71,6 +81,7 @@ class RatingColumns:
         context = {
             name: replace(column, values=np.concatenate([p.context[name].values for p in parts]))
             for name, column in parts[0].context.items()
+            if all(name in part.context for part in parts)
         }
         times = joined([part.times for part in parts])
         return cls(times, context, joined([part.source_rows for part in parts]))

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from ordrec_cli.data.columns import SideTable
+from ordrec_cli.data.arrays import Array, chunks
+from ordrec_cli.data.columns import Column, SideTable
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
@@ -44,6 +46,21 @@ class Dataset:
     origin: Origin = field(default_factory=Origin)
     user_table: SideTable | None = None
     item_table: SideTable | None = None
+    time_problem: str = ""  # why times are absent or NaN, which matters only if they are used
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
+        extras = {
+            "times": self.train.columns.times is not None,
+            "context": self.train.columns.context,
+            "user table": self.user_table,
+            "item table": self.item_table,
+        }
+        held = ", ".join(name for name, present in extras.items() if present)
+        return (
+            f"<Dataset {self.origin.labelled()!r}: {len(self.users):,} users, {len(self.items):,} "
+            f"items, {len(self.scale)} levels; {sizes}{held and f'; with {held}'}>"
+        )
 
     @property
     def splits(self) -> dict[str, Ratings]:
@@ -67,3 +84,33 @@ class Dataset:
             for array in (split.offsets, split.items, split.levels):
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+    @cached_property
+    def columns_fingerprint(self) -> str:
+        """A hash of what `fingerprint` leaves out: the times, context and side tables."""
+        digest = hashlib.sha256()
+        for split in self.splits.values():
+            times = split.columns.times
+            digest.update(json.dumps(None if times is None else len(times)).encode())
+            if times is not None:
+                _hash_numbers(digest, times)
+            _hash_columns(digest, split.columns.context)
+        for table in (self.user_table, self.item_table):
+            digest.update(json.dumps(table and table.ids.ids).encode())
+            _hash_columns(digest, table.columns if table else {})
+        return digest.hexdigest()
+
+
+def _hash_columns(digest: "hashlib._Hash", columns: Mapping[str, Column]) -> None:
+    header = [(name, c.kind, c.texts, len(c.values)) for name, c in columns.items()]
+    digest.update(json.dumps(header).encode())
+    for column in columns.values():
+        _hash_numbers(digest, column.values)
+
+
+def _hash_numbers(digest: "hashlib._Hash", numbers: Array) -> None:
+    """By value, whatever the array's type and whichever bits spell its NaN."""
+    for chunk in chunks(len(numbers)):
+        values = numbers[chunk].astype(np.float64)
+        values[np.isnan(values)] = np.nan
+        digest.update(values.data)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.table import Table
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 
 POLICIES = ("latest", "highest", "error")
 
@@ -22,7 +22,8 @@ def without_duplicates(rows: Table, policy: str) -> Table:
         raise OrdrecError(
             f"User {rows.user_ids.ids[user]!r} rated item {rows.item_ids.ids[item]!r} more than "
             f"once ({len(np.unique(pairs)):,} such pair(s) in all). "
-            "Keep one rating of each with --duplicates latest or --duplicates highest."
+            f"Keep one rating of each with {option('duplicates', 'latest')} or "
+            f"{option('duplicates', 'highest')}."
         )
     # np.lexsort ranks by its last key first, and leaves ties in file order.
     ranking = [] if rows.columns.times is None else [rows.columns.times[repeats]]
@@ -31,7 +32,7 @@ def without_duplicates(rows: Table, policy: str) -> Table:
     elif ranking and np.isnan(ranking[0]).any():
         raise OrdrecError(
             f"{rows.time_problem}. Times decide which of two ratings of one item is the latest. "
-            "Correct them, or go by file order with --columns time=none."
+            f"Correct them, or go by file order with {option('columns', 'time=none')}."
         )
     if rows.parts is not None:
         ranking.append(rows.parts[repeats])
@@ -54,9 +55,8 @@ def _pair_keys(rows: Table, which: slice | Array) -> Array:
 
 def _rows_of_repeated_pairs(rows: Table) -> Array:
     """Sorts the keys in place and then finds the rows again: an argsort would double the memory."""
-    chunks = [slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)]
     keys = np.empty(len(rows), dtype=np.int64)
-    for chunk in chunks:
+    for chunk in chunks(len(rows)):
         keys[chunk] = _pair_keys(rows, chunk)
     keys.sort()
     repeated = keys[1:][keys[1:] == keys[:-1]]
@@ -64,7 +64,7 @@ def _rows_of_repeated_pairs(rows: Table) -> Array:
     if not len(repeated):
         return np.zeros(0, dtype=np.int64)
     found = []
-    for chunk in chunks:
+    for chunk in chunks(len(rows)):
         pairs = _pair_keys(rows, chunk)
         nearest = repeated.take(np.searchsorted(repeated, pairs), mode="clip")
         found.append(chunk.start + np.flatnonzero(nearest == pairs))

@@ -12,6 +12,12 @@ MAX_IDS = 2**28  # a user, an item and a level share one 64-bit sort key
 UNKNOWN = -1  # the number of an id that a map does not hold
 
 
+def abridged(texts: Sequence[str], separator: str = ", ") -> str:
+    """The first few texts and the last, for a repr."""
+    shown = texts if len(texts) <= 6 else [*texts[:3], "...", texts[-1]]
+    return separator.join(text if len(text) <= 30 else f"{text[:27]}..." for text in shown)
+
+
 class IdMap:
     """Text ids, numbered from 0 in the order given."""
 
@@ -22,6 +28,9 @@ class IdMap:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<IdMap of {len(self):,} ids: {abridged(self.ids)}>"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, IdMap) and self.ids == other.ids

@@ -6,9 +6,23 @@ from typing import Self
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array, count_values
+from ordrec_cli.data.arrays import CHUNK, Array, count_values, row_numbers
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.ids import MAX_IDS
+
+
+def sort_pairs(users: Array, items: Array, user_count: int) -> tuple[Array, Array, Array]:
+    """Sort distinct pairs by user and item. Gives the offsets, the items and the rows they had.
+
+    Making a sparse matrix is a counting sort, which needs a third of the memory of an argsort.
+    """
+    from scipy.sparse import csr_array  # slow to import, and most commands never sort
+
+    shape = (user_count, int(items.max(initial=0)) + 1)
+    matrix = csr_array((row_numbers(len(users)), (users, items)), shape=shape)
+    matrix.sort_indices()
+    assert matrix.nnz == len(users), "a pair is there twice"
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +35,19 @@ class Ratings:
     columns: RatingColumns = NO_COLUMNS  # in the same order
 
     @classmethod
-    def group(cls, users: Array, items: Array, levels: Array, user_count: int) -> Self:
+    def group(
+        cls,
+        users: Array,
+        items: Array,
+        levels: Array,
+        user_count: int,
+        columns: RatingColumns = NO_COLUMNS,
+    ) -> Self:
         """Group parallel arrays of user numbers, item numbers and levels, given in any order."""
+        if columns.arrays:
+            offsets, items, order = sort_pairs(users, items, user_count)
+            return cls(offsets, items, levels[order].astype(np.uint8), columns.take(order))
+        # With nothing to carry along, sorting the ratings themselves is quicker.
         keys = np.empty(len(users), dtype=np.uint64)
         for start in range(0, len(keys), CHUNK):
             part = slice(start, start + CHUNK)
@@ -46,6 +71,9 @@ class Ratings:
     def __len__(self) -> int:
         return len(self.items)
 
+    def __repr__(self) -> str:
+        return f"<Ratings: {len(self):,} ratings by {np.count_nonzero(self.counts):,} users>"
+
     @property
     def user_count(self) -> int:
         return len(self.offsets) - 1
@@ -68,7 +96,7 @@ class Ratings:
 
     def without_levels(self) -> Self:
         """The same pairs, with every level 0."""
-        return type(self)(self.offsets, self.items, np.zeros(len(self), np.uint8))
+        return type(self)(self.offsets, self.items, np.zeros(len(self), np.uint8), self.columns)
 
     def of_users(self, users: Array) -> Self:
         """The ratings of the given users, who are renumbered from 0 in that order."""
@@ -86,9 +114,12 @@ class Ratings:
         """These ratings and another split's, which covers the same users."""
         if not len(other):
             return self
+        if not len(self):
+            return other
         offsets = self.offsets + other.offsets
         items, levels = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint8)
-        joined = type(self)(offsets, items, levels)
+        columns = RatingColumns.concatenate([self.columns, other.columns])  # reordered below
+        joined = type(self)(offsets, items, levels, columns)
         for users in joined.spans(CHUNK):  # so that the sort keys stay small beside the result
             parts = [split.of_users(np.arange(users.start, users.stop)) for split in (self, other)]
             merged = Ratings.group(
@@ -96,7 +127,10 @@ class Ratings:
                 np.concatenate([part.items for part in parts]),
                 np.concatenate([part.levels for part in parts]),
                 users.stop - users.start,
+                RatingColumns.concatenate([part.columns for part in parts]),
             )
             rows = slice(offsets[users.start], offsets[users.stop])
             items[rows], levels[rows] = merged.items, merged.levels
+            for whole, piece in zip(columns.arrays, merged.columns.arrays, strict=True):
+                whole[rows] = piece
         return joined

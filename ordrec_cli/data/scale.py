@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.data.ids import abridged
+from ordrec_cli.errors import OrdrecError, option
 
 MAX_LEVELS = 101  # room for scores from 0 to 100
 MAX_RATING = 1e18  # in size, so that sums of squared errors stay finite
@@ -25,12 +26,13 @@ class Scale:
         if len(self.labels) < 2:
             raise OrdrecError(
                 "A scale needs at least two levels, but there is only "
-                f"{', '.join(self.labels) or 'none'}. Check --columns, or list them with --levels."
+                f"{', '.join(self.labels) or 'none'}. Check {option('columns')}, or list them "
+                f"with {option('levels')}."
             )
         if len(self.labels) > MAX_LEVELS:
             raise OrdrecError(
                 f"A scale has at most {MAX_LEVELS} levels, not {len(self.labels)}. "
-                "Round the ratings with --step."
+                f"Round the ratings with {option('step')}."
             )
         if len(set(self.labels)) < len(self.labels):
             raise OrdrecError(f"The levels {', '.join(self.labels)} name one level twice.")
@@ -41,12 +43,17 @@ class Scale:
         ):
             raise OrdrecError(f"The levels {', '.join(self.labels)} must be rising numbers.")
         if np.abs(self.points).max() > MAX_RATING:
-            raise OrdrecError(f"A rating must lie within ±{MAX_RATING:g}. Check --columns.")
+            raise OrdrecError(
+                f"A rating must lie within ±{MAX_RATING:g}. Check {option('columns')}."
+            )
 
     @classmethod
     def of_numbers(cls, values: Iterable[float]) -> Self:
         numbers = tuple(float(value) + 0.0 for value in values)  # adding zero turns -0 into 0
         return cls(tuple(repr(number).removesuffix(".0") for number in numbers), numbers)
+
+    def __repr__(self) -> str:
+        return f"<Scale of {len(self)} levels: {abridged(self.labels, ' < ')}>"
 
     def __len__(self) -> int:
         return len(self.labels)

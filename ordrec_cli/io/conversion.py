@@ -5,21 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import Dataset, Origin
 from ordrec_cli.data.duplicates import POLICIES, without_duplicates
-from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.splits import (
     TEST,
     TRAIN,
     VALIDATION,
-    LatestSplit,
     RandomSplit,
     Split,
     parse_split,
 )
+from ordrec_cli.data.splitting import split_anew_caveat, split_table
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.database import Database, open_database
@@ -95,27 +91,10 @@ def convert_columns(
 def to_dataset(rows: Table, options: ConvertOptions, origin: Origin) -> Dataset:
     """The steps that follow reading, which are the same for every format."""
     rows = without_duplicates(rows, options.duplicates)
-    parts, held_out = _assign_parts(rows, _chosen_split(options), options.seed)
-    train, validation, test = (
-        Ratings.group(rows.users[mask], rows.items[mask], rows.levels[mask], len(rows.user_ids))
-        for mask in (parts == part for part in (TRAIN, VALIDATION, TEST))
-    )
-    if not len(train):
-        raise OrdrecError(
-            "No rating is left for training. Hold out less with --split, and check that "
-            "--validation and --test do not repeat the source."
-        )
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
-    summary = (
-        *rows.summary,
-        f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}.",
-        f"Kept {len(rows):,} ratings of {len(rows.item_ids):,} items "
-        f"by {len(rows.user_ids):,} users.",
-        f"Split ({held_out}): {len(train):,} train, {len(validation):,} validation, "
-        f"{len(test):,} test.",
-    )
-    origin = replace(origin, caveats=(*origin.caveats, *rows.caveats), summary=summary)
-    return Dataset(rows.user_ids, rows.item_ids, rows.scale, train, validation, test, origin)
+    scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."
+    rows = replace(rows, summary=(*rows.summary, scale))
+    return split_table(rows, _chosen_split(options), seed=options.seed, origin=origin)
 
 
 def _convert_dump(sources: Sequence[Path], options: ConvertOptions) -> Dataset:
@@ -127,13 +106,12 @@ def _convert_dump(sources: Sequence[Path], options: ConvertOptions) -> Dataset:
                 "itself and add --format table."
             )
     _check_policy(options)
-    dump = Dump(sources, options.format, isinstance(_chosen_split(options), LatestSplit))
+    dump = Dump(sources, options.format, _chosen_split(options).needs_times)
     origin, paper_split = dump.origin, options.split is None
     if paper_split:
         options = replace(options, split="none")  # nothing beyond the dump's own parts
     else:
-        caveat = f"The split is not the paper's: all ratings are split anew, as {options.split}."
-        origin = replace(origin, caveats=(caveat,))
+        origin = replace(origin, caveats=(split_anew_caveat(options.split),))
     # No name holds the rows here, so that dropping duplicates frees the first copy.
     return to_dataset(dump.rows(paper_split, options.seed), options, origin)
 
@@ -154,7 +132,7 @@ def _read_tables(
 ) -> Table:
     """Read the sources and any ready-made splits. Options are checked first, as that is quick."""
     _check_policy(options)
-    needs_times = isinstance(_chosen_split(options), LatestSplit)
+    needs_times = _chosen_split(options).needs_times
     rule = LevelRule.parse(options.levels, options.step)
     roles = rating_roles(options.columns, needs_times)
     with open_database() as database:
@@ -181,23 +159,3 @@ def _chosen_split(options: ConvertOptions) -> Split:
             "Leave out --split, or write 0 for that part."
         )
     return split
-
-
-def _assign_parts(rows: Table, split: Split, seed: int) -> tuple[Array, str]:
-    """Each row's part, and words for how the parts were chosen."""
-    parts = np.zeros(len(rows), np.uint8) if rows.parts is None else rows.parts.copy()
-    ways = [] if rows.parts is None else ["ready-made"]
-    free = slice(None) if rows.parts is None else parts == TRAIN
-    if isinstance(split, LatestSplit):
-        if rows.columns.times is None:
-            raise OrdrecError("--split latest needs times, and these ratings have none.")
-        parts[free], short = split.parts(
-            rows.users[free], rows.columns.times[free], len(rows.user_ids)
-        )
-        ways.append(f"latest:{split.validation},{split.test}")
-        if short:
-            ways.append(f"{short:,} user(s) with too few ratings stay in train")
-    elif split.validation or split.test:
-        parts[free] = split.parts(len(parts[free]), seed)
-        ways.append(f"random:{split.validation:g},{split.test:g} with seed {seed}")
-    return parts, "; ".join(ways) or "nothing held out"

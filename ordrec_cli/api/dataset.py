@@ -1,0 +1,186 @@
+"""The data set that Python users hold."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from ordrec_cli.api.arguments import File
+from ordrec_cli.data import dataset
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.columns import Column, SideTable
+from ordrec_cli.data.core import MinRatings
+from ordrec_cli.data.dataset import SPLITS
+from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.splits import parse_split
+from ordrec_cli.data.splitting import split_again, to_table
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.store.data import save_data
+from ordrec_cli.system.files import check_output
+
+
+class Dataset(dataset.Dataset):
+    """Ratings in train, validation and test parts, with whatever is known beside them.
+
+    `load_ratings` makes one. It never changes: `split` and `sample` return new ones.
+
+    Attributes
+    ----------
+    users, items : IdMap
+        The ids, as text in ``.ids``. An id's position there is its number.
+    scale : Scale
+        The levels, worst first, in ``.labels`` and, if they are numbers, ``.values``.
+    train, validation, test : Ratings
+        The three parts, grouped by user. ``splits`` holds them by name.
+    user_table, item_table : SideTable or None
+        The attributes of users and of items.
+    origin : Origin
+        The data's name, whether it is simulated, and what the conversion found.
+    fingerprint : str
+        A hash of the ids, the scale and every rating with its part.
+
+    Examples
+    --------
+    >>> from ordrec_cli import load_ratings
+    >>> columns = {"user": ["ann", "ann", "bob"], "item": [1, 2, 1], "rating": [5, 3, 4]}
+    >>> load_ratings(columns, split="none")
+    <Dataset 'ratings': 2 users, 2 items, 3 levels; 3 train, 0 validation, 0 test>
+    """
+
+    def save(self, path: File) -> None:
+        """Write a data file, which `load_ratings` and every command can read.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write. A file already there is replaced only once the new one is whole.
+        """
+        check_output(Path(path))
+        save_data(self, Path(path))
+
+    def split(
+        self, split: str, *, min_ratings: MinRatings | None = None, seed: int = 0
+    ) -> "Dataset":
+        """Pool the three parts and split them anew, as `ordrec split` does.
+
+        Parameters
+        ----------
+        split : str
+            How much goes to validation and to test. ``"random:0.1,0.1"`` draws shares of all
+            ratings, and ``"time:0.1,0.1"`` takes the newest. ``"latest:4,6"`` takes counts of each
+            user's newest ratings, and ``"latest:0.1,0.2"`` shares. ``"none"`` holds nothing out.
+        min_ratings : (int, int), optional
+            The fewest ratings of a user and of an item. Those with fewer are dropped before the
+            split, repeatedly, until all have enough.
+        seed : int, default 0
+            For a random split.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> from ordrec_cli import load_ratings
+        >>> columns = {"user": [7, 7, 7], "item": [1, 2, 3], "rating": [5, 3, 4], "time": [9, 5, 1]}
+        >>> data = load_ratings(columns, split="none").split("latest:1,1")
+        >>> data.to_columns()["split"].tolist()
+        ['test', 'validation', 'train']
+        """
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise OrdrecError(f"Cannot use {option('seed', seed)}. Give a whole number from 0.")
+        return public(split_again(self, parse_split(split), seed=seed, min_ratings=min_ratings))
+
+    def to_columns(self, split: str | None = None) -> dict[str, Array]:
+        """The ratings as columns, in the order of their source.
+
+        Parameters
+        ----------
+        split : {"train", "validation", "test"}, optional
+            One part alone. The default is all three.
+
+        Returns
+        -------
+        dict of str to numpy.ndarray
+            ``user`` and ``item`` as text; ``rating``; ``time`` if there are times, in seconds since
+            1970; each context column; and ``split``, the part's name. An empty cell is NaN among
+            numbers and None among texts. `pandas.DataFrame` takes the result as it is.
+
+        Examples
+        --------
+        >>> from ordrec_cli import load_ratings
+        >>> columns = {"user": ["bob", "ann"], "item": [1, 2], "rating": [5, 3]}
+        >>> back = load_ratings(columns, split="none").to_columns()
+        >>> back["user"].tolist(), back["item"].tolist(), back["rating"].tolist()
+        (['bob', 'ann'], ['1', '2'], [5.0, 3.0])
+        """
+        if split not in (None, *SPLITS):
+            raise OrdrecError(f"{option('split')} is one of {', '.join(SPLITS)}, not {split!r}.")
+        table = to_table(self)
+        assert table.parts is not None
+        rows = slice(None) if split is None else table.parts == SPLITS.index(split)
+        levels = self.scale.points if self.scale.numeric else np.array(self.scale.labels, object)
+        found = {
+            "user": self.users.array[table.users[rows]],
+            "item": self.items.array[table.items[rows]],
+            "rating": levels[table.levels[rows]],
+        }
+        columns = table.columns.take(rows)
+        if columns.times is not None:
+            found["time"] = columns.times.astype(np.float64)
+        parts = {"split": np.array(SPLITS, object)[table.parts[rows]]}
+        return found | _cells(columns.context, found | parts) | parts
+
+    def user_columns(self) -> dict[str, Array]:
+        """The user table as columns, in the order of its source.
+
+        Returns
+        -------
+        dict of str to numpy.ndarray
+            ``user``, then each attribute, with empty cells as in `to_columns`. A list is one text,
+            such as ``"Comedy|Drama"``. Data without a user table gives its users' ids alone.
+        """
+        return _side_columns("user", self.user_table, self.users)
+
+    def item_columns(self) -> dict[str, Array]:
+        """The item table as columns, in the order of its source.
+
+        Returns
+        -------
+        dict of str to numpy.ndarray
+            ``item``, then each attribute, as in `user_columns`.
+
+        Examples
+        --------
+        >>> from ordrec_cli import load_ratings
+        >>> columns = {"user": [7, 7], "item": ["oak", "ash"], "rating": [5, 3]}
+        >>> load_ratings(columns, split="none").item_columns()["item"].tolist()
+        ['ash', 'oak']
+        """
+        return _side_columns("item", self.item_table, self.items)
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if not name.startswith("_")]
+
+
+def public(data: dataset.Dataset) -> Dataset:
+    """The same data, sharing its arrays, with the methods for Python users."""
+    return Dataset(**{field.name: getattr(data, field.name) for field in fields(data)})
+
+
+def _side_columns(role: str, table: SideTable | None, rated: IdMap) -> dict[str, Array]:
+    table = table or SideTable(rated, {})
+    ids = {role: table.ids.array.copy()}
+    return ids | _cells(table.columns, ids)
+
+
+def _cells(columns: Mapping[str, Column], taken: Mapping[str, Array]) -> dict[str, Array]:
+    """The columns' cells. A name that is taken gets an underscore at its end."""
+    found: dict[str, Array] = {}
+    for name, column in columns.items():
+        key = name
+        while key in taken or key in found or (key != name and key in columns):
+            key += "_"
+        found[key] = column.cells().copy()
+    return found

@@ -1,0 +1,168 @@
+"""From a Table to a Dataset by a split, and back again for another split."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array, chunks, row_numbers
+from ordrec_cli.data.columns import RatingColumns
+from ordrec_cli.data.core import MinRatings, k_core
+from ordrec_cli.data.dataset import SPLITS, Dataset, Origin
+from ordrec_cli.data.ratings import Ratings, sort_pairs
+from ordrec_cli.data.splits import TRAIN, Split
+from ordrec_cli.data.table import Table
+from ordrec_cli.errors import OrdrecError, option
+
+_PAPER_DATA = ("netflix", "ymusic")  # the names in the origins of the paper's dumps
+_KEPT, _SPLIT = "Kept ", "Split ("  # how the summary's lines about the split begin
+
+
+def split_table(
+    table: Table,
+    split: Split,
+    *,
+    seed: int = 0,
+    min_ratings: MinRatings | None = None,
+    origin: Origin = Origin(),  # noqa: B008 (it is frozen)
+) -> Dataset:
+    """Take the k-core, label the rows that have no part yet, and group them by user.
+
+    No pair may be in the table twice. The summary is the table's, which should already describe
+    the scale, followed by what was dropped, kept and held out here.
+    """
+    if min_ratings is not None:
+        table = k_core(table, min_ratings)
+    parts, how = _label(table, split, seed)
+    train, validation, test = _group(table, parts)
+    if not len(train):
+        raise OrdrecError(
+            f"No rating is left for training. Hold out less with {option('split')}"
+            + ("." if table.parts is None else ", or in the ready-made parts.")
+        )
+    summary = (
+        *table.summary,
+        f"{_KEPT}{len(table):,} ratings of {len(table.item_ids):,} items "
+        f"by {len(table.user_ids):,} users.",
+        f"{_SPLIT}{how}): {len(train):,} train, {len(validation):,} validation, "
+        f"{len(test):,} test.",
+    )
+    return Dataset(
+        table.user_ids,
+        table.item_ids,
+        table.scale,
+        train,
+        validation,
+        test,
+        replace(origin, caveats=(*origin.caveats, *table.caveats), summary=summary),
+        table.user_table,
+        table.item_table,
+        table.time_problem,
+    )
+
+
+def split_again(
+    data: Dataset, split: Split, *, seed: int = 0, min_ratings: MinRatings | None = None
+) -> Dataset:
+    """Pool the three parts and split them as if they had just been read."""
+    origin = data.origin
+    if origin.name in _PAPER_DATA:
+        # A dump's other caveats are about the parts that are pooled here.
+        lasting = [caveat for caveat in origin.caveats if caveat.startswith("STAND-IN")]
+        origin = replace(origin, caveats=(*lasting, split_anew_caveat(split)))
+    summary = tuple(line for line in origin.summary if not line.startswith((_KEPT, _SPLIT)))
+    table = replace(to_table(data), parts=None, summary=summary)
+    del data  # frees its ratings, unless the caller still holds it
+    return split_table(table, split, seed=seed, min_ratings=min_ratings, origin=origin)
+
+
+def split_anew_caveat(split: object) -> str:
+    return f"The split is not the paper's: all ratings are split anew, as {split}."
+
+
+def to_table(data: Dataset) -> Table:
+    """Every rating with its part, in the source's order or, failing that, by user and item."""
+    splits = [split for split in data.splits.values() if len(split)] or [data.train]
+    order = _source_order(splits)
+
+    def pooled(arrays: list[Array]) -> Array:
+        return np.asarray(np.concatenate(arrays)[order])
+
+    columns = [replace(split.columns, source_rows=None) for split in splits]
+    sizes = [len(split) for split in data.splits.values()]
+    return Table(
+        data.users,
+        data.items,
+        data.scale,
+        columns=RatingColumns.concatenate(columns).take(order),
+        users=pooled([split.users for split in splits]),
+        items=pooled([split.items for split in splits]),
+        levels=pooled([split.levels for split in splits]),
+        parts=np.repeat(np.arange(len(SPLITS), dtype=np.uint8), sizes)[order],
+        time_problem=data.time_problem,
+        user_table=data.user_table,
+        item_table=data.item_table,
+    )
+
+
+def _source_order(splits: list[Ratings]) -> Array:
+    """The permutation that puts the splits' ratings, laid end to end, in order."""
+    known = [s.columns.source_rows for s in splits if s.columns.source_rows is not None]
+    if len(known) < len(splits):
+        users, items = (np.concatenate([getattr(s, n) for s in splits]) for n in ("users", "items"))
+        return sort_pairs(users, items, splits[0].user_count)[2]
+    rows = np.concatenate(known)
+    if rows.max(initial=0) < len(rows):
+        order = np.full(len(rows), len(rows), np.min_scalar_type(len(rows)))
+        order[rows] = row_numbers(len(rows))
+        if order.max() < len(rows):
+            return order
+    return np.argsort(rows, kind="stable")  # a sample of the users leaves gaps
+
+
+def _label(table: Table, split: Split, seed: int) -> tuple[Array, str]:
+    """Each row's part, and words for how the parts were chosen."""
+    parts = np.zeros(len(table), np.uint8) if table.parts is None else table.parts.copy()
+    ways = [] if table.parts is None else ["ready-made"]
+    if split.validation or split.test:
+        free = slice(None) if table.parts is None else parts == TRAIN
+        times = _usable_times(table, free, split) if split.needs_times else None
+        parts[free], way = split.parts(table.users[free], times, seed)
+        ways.append(way)
+    return parts, "; ".join(ways) or "nothing held out"
+
+
+def _usable_times(table: Table, rows: Array | slice, split: Split) -> Array:
+    needs = f"{option('split', str(split))} needs times"
+    if table.columns.times is None:
+        if table.time_problem:
+            raise OrdrecError(f"{needs}. {table.time_problem}.")
+        raise OrdrecError(
+            f"{needs}, and these ratings have none. Convert them with their time column, or "
+            "split at random."
+        )
+    times = table.columns.times[rows]
+    if unreadable := np.count_nonzero(np.isnan(times)):
+        raise OrdrecError(
+            f"{needs}, and {unreadable:,} could not be read. "
+            + (f"{table.time_problem}. " if table.time_problem else "")
+            + "Correct them in the source and convert it again, or split at random."
+        )
+    return times
+
+
+def _group(table: Table, parts: Array) -> list[Ratings]:
+    """One sort by part, user and item, of which the splits are slices. Masks would copy it all."""
+    user_count = len(table.user_ids)
+    groups = np.empty(len(table), np.int32)
+    for chunk in chunks(len(table)):
+        groups[chunk] = parts[chunk].astype(np.int32) * user_count + table.users[chunk]
+    offsets, items, order = sort_pairs(groups, table.items, len(SPLITS) * user_count)
+    del groups
+    levels = table.levels[order]
+    columns = replace(replace(table.columns, source_rows=None).take(order), source_rows=order)
+    splits = []
+    for part in range(len(SPLITS)):
+        own = offsets[part * user_count : (part + 1) * user_count + 1]
+        rows = slice(own[0], own[-1])
+        splits.append(Ratings(own - own[0], items[rows], levels[rows], columns.take(rows)))
+    return splits
