@@ -1,4 +1,8 @@
-"""The manual's commands and examples run, and its links lead somewhere."""
+"""The manual's commands and examples run, and its links lead somewhere.
+
+Blocks marked `sh` or `python` are run. Those that install something, need other data or take long
+are marked `bash` or `py`, which look the same to a reader.
+"""
 
 import re
 import shlex
@@ -11,29 +15,54 @@ PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted(ROOT.glob("docs
 
 
 def blocks(page, language):
-    text = (ROOT / page).read_text(encoding="utf-8")
+    text = page.read_text(encoding="utf-8")
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_the_commands_run(ordrec, table, page):
-    Path("pairs.csv").write_text("user,item\nu1,i2\n")
-    Path("new-users.csv").write_text("user,item,rating\nann,i2,5\n")
-    commands = [
-        shlex.split(line, comments=True) for line in "".join(blocks(page, "sh")).splitlines()
-    ]
-    commands = [words[1:] for words in commands if words[0] == "ordrec"]
-    assert len(commands) >= 3
-    for words in commands:
+def pages_with(language):
+    # These two describe the inside of the product, and their examples are not a user's steps.
+    pages = [page for page in PAGES if page.name not in ("architecture.md", "files.md")]
+    found = [page for page in pages if blocks(page, language)]
+    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def readers_files(ordrec, table):
+    """The files that the manual supposes its reader to have."""
+    rows = [line.split(",") for line in table.read_text().splitlines()[1:]]
+    rows = [(user, item, int(rating)) for user, item, rating in rows]
+    actions = ["view", "view", "cart", "cart", "buy"]
+    tables = {
+        "test.csv": ("user,item,rating", rows[::10]),
+        "grades.csv": ("student,course,grade", [(u, i, "FDCBA"[r - 1]) for u, i, r in rows]),
+        "log.csv": ("user,item,action", [(u, i, actions[r - 1]) for u, i, r in rows]),
+        "scores.csv": (
+            "user,item,score,rating",
+            [(u, i, r + n % 3 - 1, r) for n, (u, i, r) in enumerate(rows[::5])],
+        ),
+        "new-scores.csv": ("user,item,score", [("u1", "i2", 3.5)]),
+        "pairs.csv": ("user,item", [("u1", "i2")]),
+        "new-users.csv": ("user,item,rating", [("ann", "i2", 5)]),
+    }
+    for name, (header, body) in tables.items():
+        Path(name).write_text("\n".join([header, *(",".join(map(str, row)) for row in body)]))
+    Path("mine.yaml").write_text("data: {path: ratings.h5}\n")
+
+
+@pages_with("sh")
+def test_the_commands_run(ordrec, readers_files, page):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, *words = shlex.split(line, comments=True)
+        assert program == "ordrec"
         printed = ordrec(*words).stdout
         assert Path(words[words.index("-o") + 1]).exists() if "-o" in words else printed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_python_example_runs(ordrec, table, page, capsys):
-    (example,) = blocks(page, "python")
-    exec(example, {})
-    assert "'rmse'" in capsys.readouterr().out
+@pages_with("python")
+def test_the_python_examples_run(readers_files, page, capsys):
+    examples = "".join(blocks(page, "python"))
+    exec(examples, {})
+    assert ("'rmse'" in capsys.readouterr().out) == ("print(model.evaluate(" in examples)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
