@@ -1,4 +1,4 @@
-"""The Netflix Prize files, as released and as Kaggle holds them. See docs/dumps.md."""
+"""The Netflix Prize files, as released and as Kaggle holds them. See docs/data.md."""
 
 import re
 
