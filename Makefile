@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard ext/*)
+EXT := $(wildcard ext/*.* ext/*/*.*)
+BUILD_INPUTS := pyproject.toml setup.py ordrec_cli/_kernels/limits.py $(EXT)
 
 SIMULATED := $(addprefix simulated-,netflix ymusic1 ymusic2)
 SCALE ?= 0.001
@@ -24,7 +25,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	PATH="$(BIN):$$PATH" cython-lint ext/*.pyx ext/*.pxi
+	PATH="$(BIN):$$PATH" cython-lint $(filter-out %.h,$(EXT))
 	$(BIN)/lint-imports
 
 # The paper's three experiments from raw files to tables, on small made-up copies
@@ -40,12 +41,13 @@ install-check: $(VENV)/.dev
 	rm -rf build/install *.egg-info
 	$(BIN)/python -m build --outdir build/install
 	tar -tf build/install/*.tar.gz > build/install/sdist.txt
-	grep -q /ext/simd.h build/install/sdist.txt && ! grep -E '\.(c|so)$$' build/install/sdist.txt
+	for file in $(EXT); do grep -q /$$file build/install/sdist.txt || exit 1; done
+	! grep -E '\.(c|so)$$' build/install/sdist.txt
 	$(PYTHON) -m venv build/install/venv
 	build/install/venv/bin/pip install --quiet build/install/*.whl
 	build/install/venv/bin/python tests/check_install.py
 
-no-openmp: WITH = PYTHONPATH=$(CURDIR)/build/no-openmp/lib ORDREC_KERNELS=baseline
+no-openmp: WITH = PYTHONPATH=$(CURDIR)/build/no-openmp/lib
 no-openmp: build/no-openmp/.built
 	$(COPY_PYTHON)
 	$(WITH) $(BIN)/ordrec --version | grep "baseline kernels, no OpenMP"
@@ -79,9 +81,11 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# Other kernels go into a copy of the package, which leaves the usual ones alone.
-build/no-openmp/.built: OPTION = ORDREC_OPENMP=0
-build/checked/.built: OPTION = ORDREC_CHECKED=1
+# Other kernels go into a copy of the package, which leaves the usual ones alone. Each copy has
+# one instruction set; the checked one has the best that this processor runs.
+build/no-openmp/.built: OPTION = ORDREC_OPENMP=0 ORDREC_ONLY=baseline
+build/checked/.built: OPTION = ORDREC_CHECKED=1 \
+	ORDREC_ONLY=$$($(BIN)/python -c 'from ordrec_cli._kernels import available; print(available()[-1])')
 build/%/.built: $(BUILD_INPUTS) | $(VENV)/.dev
 	$(OPTION) $(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
 	touch $@

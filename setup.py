@@ -1,17 +1,26 @@
 """Builds the Cython kernels in ext/, once for each instruction set. See docs/architecture.md.
 
-ORDREC_OPENMP=0   builds without threads.
-ORDREC_CHECKED=1  builds with bounds checks and AddressSanitizer.
+ORDREC_OPENMP=0    builds without threads.
+ORDREC_CHECKED=1   builds with bounds checks and AddressSanitizer.
+ORDREC_ONLY=avx2   builds for that instruction set alone, and removes the builds for the others.
+
+Each compiled module is kept in build/cache under a hash of all that went into it, and is compiled
+again only when that hash is new. File times play no part.
 """
 
 import hashlib
 import os
 import platform
+import runpy
+import shutil
+import subprocess
+import sys
 import sysconfig
 import tempfile
+from copy import copy
 from pathlib import Path
 
-from Cython.Build import cythonize
+import Cython
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
@@ -19,33 +28,96 @@ from setuptools.errors import CompileError, LinkError
 CHECKED = os.environ.get("ORDREC_CHECKED") == "1"
 TARGET = f"{sysconfig.get_platform()} {os.environ.get('ARCHFLAGS', '')}".lower()
 IS_X86 = ("x86_64" in TARGET or "amd64" in TARGET) and "arm64" not in TARGET
-X86_FLAGS = {  # for GCC and Clang, then for MSVC
+INSTRUCTION_SETS = {  # the flags for GCC and Clang, then for MSVC
+    "baseline": ([], []),
     "avx2": (["-mavx2", "-mfma"], ["/arch:AVX2"]),
     "avx512": (["-mavx512f", "-mfma"], ["/arch:AVX512"]),
 }
-# Part of the run cache's keys: a change to the models' kernels makes earlier results stale.
-SHARED = sorted([*Path("ext").glob("*.pxi"), Path("ext/simd.h")])
-DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in SHARED)).hexdigest()
+BUILDS = list(INSTRUCTION_SETS) if IS_X86 else ["baseline"]
+if only := os.environ.get("ORDREC_ONLY"):
+    if only not in BUILDS:
+        sys.exit(f"ORDREC_ONLY is {only}, but must be {' or '.join(BUILDS)}.")
+    BUILDS = [only]
+
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "embedsignature": True,  # for the test of the stubs
+}
+LIMITS = runpy.run_path("ordrec_cli/_kernels/limits.py")
+CYTHON_FLAGS = [
+    "-Iext",
+    *(f"-X{name}={value}" for name, value in DIRECTIVES.items()),
+    *(f"-E{name}={value}" for name, value in LIMITS.items() if name.isupper()),
+]
+
+
+def source_hash(source, flags):
+    """Of the flags and all of ext/, less the folders that only the models' kernels include."""
+    unused = () if source.stem in INSTRUCTION_SETS else ("sgd", "models")
+    files = {
+        path.as_posix(): path.read_bytes()
+        for path in sorted(Path("ext").rglob("*"))
+        if path.suffix in (".pyx", ".pxi", ".pxd", ".h") and path.parts[1] not in unused
+    }
+    return hashlib.sha256(repr((flags, files)).encode()).hexdigest()[:15]
 
 
 class BuildKernels(build_ext):
+    def run(self):
+        self.force = True  # or setuptools would go by file times
+        self.parallel = os.cpu_count()
+        for name in INSTRUCTION_SETS.keys() - BUILDS:  # or a stale build could be loaded
+            module = f"ordrec_cli._kernels.{name}"
+            Path(self.get_ext_fullpath(module)).unlink(missing_ok=True)
+        super().run()
+
     def build_extensions(self):
         msvc = self.compiler.compiler_type == "msvc"
         # Contraction is off so that the source alone says where a fused multiply-add happens.
         compiling = ["/O2"] if msvc else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
         linking = []
         if CHECKED:
-            compiling += ["-O1", "-g", "-fsanitize=address", "-fno-omit-frame-pointer"]
+            compiling += ["-O1", "-g1", "-fsanitize=address", "-fno-omit-frame-pointer"]
             linking += ["-fsanitize=address"]
+        # SOURCE_HASH, a part of the run cache's keys. A cluster's workers must agree on it, so it
+        # holds the flags of every instruction set, and not OpenMP's, which change no result.
+        flags = [CYTHON_FLAGS, compiling, INSTRUCTION_SETS, os.environ.get("CFLAGS", "")]
         openmp_compiling, openmp_linking = self.openmp_flags(msvc)
         for extension in self.extensions:
-            extension.extra_compile_args = compiling + openmp_compiling
+            own = INSTRUCTION_SETS.get(extension.name.rpartition(".")[2], ([], []))[msvc]
+            extension.extra_compile_args = compiling + openmp_compiling + own
             extension.extra_link_args = linking + openmp_linking
-            if flags := X86_FLAGS.get(extension.name.rpartition(".")[2]):
-                extension.extra_compile_args += flags[msvc]
-        self.parallel = os.cpu_count()
-        self.force = True  # setuptools would keep an earlier build that had other flags
+            digest = source_hash(Path(extension.sources[0]), flags)
+            extension.define_macros = [("SOURCE_DIGEST", f"0x{digest}LL")]
         super().build_extensions()
+
+    def build_extension(self, extension):
+        """Copy the module from the cache, or else compile it and keep a copy. Runs in a thread."""
+        source, target = Path(extension.sources[0]), Path(self.get_ext_fullpath(extension.name))
+        # These commands hold CC, CFLAGS and LDFLAGS. MSVC has neither.
+        commands = [getattr(self.compiler, name, None) for name in ("compiler_so", "linker_so")]
+        flags = [*CYTHON_FLAGS, *extension.extra_compile_args, *extension.extra_link_args]
+        flags += [*extension.define_macros, *commands, Cython.__version__, TARGET]
+        digest = source_hash(source, flags)
+        cached = Path("build/cache", digest, target.name)  # the name holds Python's version
+        if cached.exists():
+            replace_with_copy(cached, target)
+            return
+        c_file = Path(self.build_temp, f"{source.stem}.c")
+        c_file.parent.mkdir(parents=True, exist_ok=True)
+        # A process of its own, since Cython's compiler is not thread-safe
+        cython = [sys.executable, "-m", "cython", *CYTHON_FLAGS, "--module-name", extension.name]
+        subprocess.run([*cython, "-o", c_file, source], check=True)
+        in_c = copy(extension)
+        in_c.sources = [str(c_file)]
+        super().build_extension(in_c)
+        if source_hash(source, flags) == digest:  # or a file was edited meanwhile
+            replace_with_copy(target, cached)
 
     def openmp_flags(self, msvc):
         """The flags for OpenMP, or none if this compiler cannot build a program with them."""
@@ -68,30 +140,17 @@ class BuildKernels(build_ext):
         return compiling, linking
 
 
-extensions = [
-    Extension(
-        f"ordrec_cli._kernels.{source.stem}",
-        [source.as_posix()],
-        include_dirs=["ext"],
-        depends=["ext/simd.h"],
-        define_macros=[("SOURCE_DIGEST", f"0x{DIGEST[:15]}LL")],
-    )
-    for source in sorted(Path("ext").glob("*.pyx"))
-    if IS_X86 or source.stem not in X86_FLAGS
-]
+def replace_with_copy(source, target):
+    """By renaming, so that an interrupted build leaves no half-written module."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    Path(shutil.copy(source, f"{target}.{os.getpid()}.part")).replace(target)
+
 
 setup(
     cmdclass={"build_ext": BuildKernels},
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/checked" if CHECKED else "build",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": CHECKED,
-            "initializedcheck": CHECKED,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
+    ext_modules=[
+        Extension(f"ordrec_cli._kernels.{source.stem}", [source.as_posix()], include_dirs=["ext"])
+        for source in sorted(Path("ext").rglob("*.pyx"))
+        if source.stem in BUILDS or source.stem not in INSTRUCTION_SETS
+    ],
 )

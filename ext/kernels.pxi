@@ -1,4 +1,6 @@
 # Everything that is compiled once per instruction set.
+#
+# LANES and the limits in ordrec_cli/_kernels/limits.py arrive as compile-time constants.
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
@@ -12,23 +14,22 @@ cdef extern from *:
 
 SOURCE_HASH = SOURCE_DIGEST
 
-# Shared pieces
-include "vector.pxi"
-include "random.pxi"
-include "parallel.pxi"
-include "rows.pxi"
-include "pairs.pxi"
-include "batches.pxi"
-include "dealing.pxi"
-include "factor_epoch.pxi"
-include "scoring.pxi"
-include "normal.pxi"
-include "ridge.pxi"
+include "common/vector.pxi"
+include "common/random.pxi"
+include "common/parallel.pxi"
+include "common/rows.pxi"
+include "common/pairs.pxi"
+include "common/scoring.pxi"
+include "common/normal.pxi"
+include "common/ridge.pxi"
 
-# One file per model
-include "svdpp.pxi"
-include "ordrec.pxi"
-include "ordrec_probabilities.pxi"
-include "multimf.pxi"
-include "rbm.pxi"
-include "bayes.pxi"
+include "sgd/batches.pxi"
+include "sgd/partition.pxi"
+include "sgd/factor_epoch.pxi"
+
+include "models/svdpp.pxi"
+include "models/ordrec.pxi"
+include "models/ordrec_probabilities.pxi"
+include "models/multimf.pxi"
+include "models/rbm.pxi"
+include "models/bayes.pxi"

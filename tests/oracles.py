@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-LANES = 16  # the kernels draw uniform numbers this many at a time
+from ordrec_cli._kernels.limits import LANES
 
 
 def parameters_of(model):
@@ -37,6 +37,7 @@ class Stream:
         return self.state >> 32
 
     def uniform(self, count):
+        """The kernels draw whole vectors."""
         draws = [self.bits() >> 8 for _ in range(count + -count % LANES)]
         return np.array(draws[:count]) / 2**24
 
@@ -188,7 +189,7 @@ def batches(plan):
     return [groups[first : first + size] for first in range(0, len(groups), size)]
 
 
-def dealt(plan, train, user, stripe, per_step=1):
+def cell_ratings(plan, train, user, stripe, per_step=1):
     """The user's (item, level) pairs in one stripe, in the order of their steps."""
     low, high = plan.schedule.item_edges[plan.schedule.stripe_ranges[stripe] :][:2]
     pairs = zip(*(array.tolist() for array in ratings_by(train, user)), strict=True)
@@ -205,22 +206,22 @@ def naive_epoch(model, theta, splits, epoch):
     plan, loss = plan_of(model, epoch), loss_of(model, theta)
     for user in plan.order:
         seen = implicit_items(splits, user)
-        for item, level in dealt(plan, splits[0], user, 0):
+        for item, level in cell_ratings(plan, splits[0], user, 0):
             gradients = rating_gradients(loss, theta, user, seen, item, level)
             add(theta, changes(theta, gradients, model.settings, epoch))
 
 
-class Visit:
-    """One user's part in a batch. They step a private copy of x, and hand back the change."""
+class UserState:
+    """One user's part in a batch. They step a private copy of x, and return the change."""
 
     def __init__(self, model, theta, user, seen, epoch):
         self.settings, self.user, self.seen, self.epoch = model.settings, user, seen, epoch
         self.start = theta["implicit_factors"][seen]
         self.own = theta | {"implicit_factors": theta["implicit_factors"].copy()}
         self.loss = loss_of(model, self.own)
-        self.kept = 1.0  # the share of x that the penalty has left
+        self.decay = 1.0  # the share of x that the penalty has left
         self.by_global_gaps = 0
-        self.waiting = []  # changes of OrdRec's gaps
+        self.pending = []  # changes of OrdRec's gaps
 
     def step(self, pairs):
         """Sum the changes of several ratings, all taken from the same parameters."""
@@ -231,22 +232,22 @@ class Visit:
         gradients = [gradient for gradient in gradients if gradient[0] != "global_gaps"]
         moves = changes(self.own, gradients, settings, self.epoch)
         add(self.own, [move for move in moves if move[0] != "gaps"])
-        self.waiting += [move for move in moves if move[0] == "gaps"]
-        if self.waiting and len(self.waiting) >= settings.ratings_per_gap_step:
-            add(self.own, self.waiting)
-            self.waiting = []
+        self.pending += [move for move in moves if move[0] == "gaps"]
+        if self.pending and len(self.pending) >= settings.ratings_per_gap_step:
+            add(self.own, self.pending)
+            self.pending = []
         step = settings.implicit_factors
-        self.kept *= 1 - len(pairs) * settings.decay**self.epoch * step.rate * step.penalty
+        self.decay *= 1 - len(pairs) * settings.decay**self.epoch * step.rate * step.penalty
 
     def change_of_z(self):
         """What the gradients added, as against what the penalty took."""
-        moved = self.own["implicit_factors"][self.seen] - self.kept * self.start
+        moved = self.own["implicit_factors"][self.seen] - self.decay * self.start
         return moved.sum(axis=0) / np.sqrt(len(self.seen))
 
-    def close(self, theta, excess):
-        add(theta, self.waiting)
-        shared, change = theta["implicit_factors"], self.change_of_z() - excess
-        shared[self.seen] = self.kept * shared[self.seen] + change / np.sqrt(len(self.seen))
+    def write_back(self, theta, overshoot):
+        add(theta, self.pending)
+        shared, change = theta["implicit_factors"], self.change_of_z() - overshoot
+        shared[self.seen] = self.decay * shared[self.seen] + change / np.sqrt(len(self.seen))
 
 
 def scheduled_epoch(model, theta, splits, epoch):
@@ -254,47 +255,47 @@ def scheduled_epoch(model, theta, splits, epoch):
     plan, size = plan_of(model, epoch), model.settings.ratings_per_step
     by_global_gaps = 0
     for groups in batches(plan):
-        visits = {
-            user: Visit(model, theta, user, implicit_items(splits, user), epoch)
+        states = {
+            user: UserState(model, theta, user, implicit_items(splits, user), epoch)
             for user in np.concatenate(groups)
         }
-        for turn, stripe in np.ndindex(len(groups), len(groups)):
-            for user in groups[stripe ^ turn]:
-                pairs = dealt(plan, splits[0], user, stripe, size)
+        for stratum, stripe in np.ndindex(len(groups), len(groups)):
+            for user in groups[stripe ^ stratum]:
+                pairs = cell_ratings(plan, splits[0], user, stripe, size)
                 for first in range(0, len(pairs), size):
-                    visits[user].step(pairs[first : first + size])
+                    states[user].step(pairs[first : first + size])
         popularity = np.bincount(splits[0].items) / np.linalg.norm(np.bincount(splits[0].items))
-        commonness = {
-            visit: popularity[ratings_by(splits[0], user)[0]].sum() / np.sqrt(len(visit.seen))
-            for user, visit in visits.items()
+        weights = {
+            state: popularity[ratings_by(splits[0], user)[0]].sum() / np.sqrt(len(state.seen))
+            for user, state in states.items()
         }
-        repeats = sum(weight**2 for weight in commonness.values())
-        common = sum(weight * visit.change_of_z() for visit, weight in commonness.items()) / repeats
-        for visit, weight in commonness.items():
-            visit.close(theta, weight * max(1 - 3 / repeats, 0) * common)
-            by_global_gaps += visit.by_global_gaps
+        gain = sum(weight**2 for weight in weights.values())
+        shared = sum(weight * state.change_of_z() for state, weight in weights.items()) / gain
+        for state, weight in weights.items():
+            state.write_back(theta, weight * max(1 - 3 / gain, 0) * shared)
+            by_global_gaps += state.by_global_gaps
     if np.any(by_global_gaps):
         counts, gaps = model.level_counts, np.exp(theta["global_gaps"])
         higher = np.array([counts[level + 1 :].sum() for level in range(1, len(counts) - 1)])
         theta["global_gaps"] += by_global_gaps / (1 + counts[1:-1] + gaps * gaps.sum() * higher / 3)
 
 
-def hidden_chances(theta, items, levels):
+def hidden_probabilities(theta, items, levels):
     return sigmoid(theta["hidden_bias"] + theta["weights"][items, levels].sum(axis=0))
 
 
-def level_chances(theta, items, hidden):
+def level_probabilities(theta, items, hidden):
     return softmax(theta["visible_bias"][items] + theta["weights"][items] @ hidden)
 
 
 def gibbs_chain(theta, items, levels, steps, stream):
     """The levels at the end of a chain that starts from the data."""
     for _ in range(steps):
-        probabilities = hidden_chances(theta, items, levels)
+        probabilities = hidden_probabilities(theta, items, levels)
         hidden = (
             stream.uniform(len(probabilities) + 1)[:-1] < probabilities
         )  # the bias's lane takes a draw
-        below = np.cumsum(level_chances(theta, items, hidden), axis=1)[:, :-1]
+        below = np.cumsum(level_probabilities(theta, items, hidden), axis=1)[:, :-1]
         levels = np.sum(stream.uniform(len(items))[:, None] > below, axis=1)
     return levels
 
@@ -308,10 +309,10 @@ def rbm_epoch(model, theta, velocity, train, epoch, gibbs_steps):
         raters = np.zeros(len(theta["weights"]))
         for user in users:
             items, observed = ratings_by(train, user)
-            dreamed = gibbs_chain(theta, items, observed, gibbs_steps, Stream(plan.key, user))
+            sampled = gibbs_chain(theta, items, observed, gibbs_steps, Stream(plan.key, user))
             raters[items] += 1
-            for sign, levels in [(1, observed), (-1, dreamed)]:
-                hidden = hidden_chances(theta, items, levels)
+            for sign, levels in [(1, observed), (-1, sampled)]:
+                hidden = hidden_probabilities(theta, items, levels)
                 sums["weights"][items, levels] += sign * hidden
                 sums["visible_bias"][items, levels] += sign
                 sums["hidden_bias"] += sign * hidden
@@ -330,6 +331,8 @@ def rbm_epoch(model, theta, velocity, train, epoch, gibbs_steps):
 def predict(model, theta, splits, user, item):
     """The levels' probabilities, or SVD++'s unclipped rating."""
     if model.settings.model not in LOSSES:
-        return level_chances(theta, item, hidden_chances(theta, *ratings_by(splits[0], user)))
+        return level_probabilities(
+            theta, item, hidden_probabilities(theta, *ratings_by(splits[0], user))
+        )
     vector = user_vector(theta, user, implicit_items(splits, user))
     return loss_of(model, theta).predict(user, item, item_score(theta, item, vector))

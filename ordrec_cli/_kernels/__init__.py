@@ -6,18 +6,19 @@ They index without checks, so only the model classes call them.
 import os
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
+from ordrec_cli._kernels import cpu
 from ordrec_cli.errors import OrdrecError
 
 
 def available() -> list[str]:
     """The builds that run here, best last."""
-    names = import_module(f"{__name__}.baseline").instruction_sets()
-    return ["baseline", *(name for name in names if find_spec(f"{__name__}.{name}"))]
+    return [name for name in cpu.instruction_sets() if find_spec(f"{__name__}.{name}")]
 
 
-def load(name: str) -> Any:
+def load(name: str) -> ModuleType:
     if name not in available():
         raise OrdrecError(
             f"ORDREC_KERNELS is {name}, but only {' or '.join(available())} runs here."
@@ -30,4 +31,9 @@ def describe() -> str:
     return f"{active.__name__.rpartition('.')[2]} kernels, {threads}"
 
 
-active: Any = load(os.environ.get("ORDREC_KERNELS") or available()[-1])
+if TYPE_CHECKING:  # the builds share one source, so one stub describes them all
+    from ordrec_cli._kernels import baseline
+
+    active = baseline
+else:
+    active = load(os.environ.get("ORDREC_KERNELS") or available()[-1])

@@ -8,7 +8,7 @@ def alias_table(weights: _Array) -> tuple[_Array, _Array]: ...
 def draw_items(
     offsets: _Array,
     reserved: _Array,
-    chance: _Array,
+    probability: _Array,
     alias: _Array,
     by_popularity: _Array,
     state: int,

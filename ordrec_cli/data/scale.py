@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from ordrec_cli._kernels.limits import MAX_LEVELS
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.errors import OrdrecError, option
 
-MAX_LEVELS = 101  # room for scores from 0 to 100
 MAX_RATING = 1e18  # in size, so that sums of squared errors stay finite
 
 

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from ordrec_cli._kernels.limits import MAX_FACTORS
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
-from ordrec_cli.models.base import MAX_FACTORS, Settings
+from ordrec_cli.models.base import Settings
 from ordrec_cli.system.settings import Checked, check, merged, read_yaml
 
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from ordrec_cli.data.scale import MAX_LEVELS, Scale
+from ordrec_cli._kernels.limits import MAX_LEVELS
+from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.database import Database, literal
 from ordrec_cli.io.tables import SqlTable

@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, Literal, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
+from ordrec_cli._kernels.limits import LANES, MAX_FACTORS
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
@@ -18,7 +19,6 @@ from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.system.settings import Checked
 
-MAX_FACTORS = 2000
 MAX_EPOCHS = 100_000
 RUNAWAY = 1e3  # no sound float32 parameter comes near this
 
@@ -215,4 +215,4 @@ def fill_normal(array: Array, stdev: float, random: np.random.Generator) -> None
 
 def row_bytes(factors: int) -> int:
     """The size of a kernel's row: the factors and a bias, padded to whole cache lines."""
-    return (factors + 16) // 16 * 64
+    return (factors // LANES + 1) * LANES * 4

@@ -16,6 +16,7 @@ from pydantic import Field
 from scipy.special import ndtri
 
 from ordrec_cli import _kernels
+from ordrec_cli._kernels.limits import MAX_BAYES_FACTORS
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
@@ -38,7 +39,7 @@ LEAST_PROBABILITY = 1e-9  # about the error of the kernels' Φ
 
 
 class BayesSettings(Settings):
-    factors: int = Field(default=14, ge=0, le=254)  # 14 is the most that fit one vector
+    factors: int = Field(default=14, ge=0, le=MAX_BAYES_FACTORS)  # 14 fill one vector
     epochs: int = Field(default=300, ge=1, le=MAX_EPOCHS)
     burn_in: int = Field(default=40, ge=0)  # at most half of the sweeps
     samples: int = Field(default=130, ge=1, le=10_000)  # kept, evenly spaced after the burn-in
@@ -193,7 +194,7 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def predict(self, query: Query, threads: int) -> Prediction:
         rows, totals = self.rows_of(query), np.zeros((len(query), len(self.shape.scale) - 1))
-        kept, add = self.samples, _kernels.active.add_cumulative_chances
+        kept, add = self.samples, _kernels.active.add_cumulative_probabilities
         for sample in zip(kept["users"], kept["items"], kept["thresholds"], strict=True):
             add(totals, *sample, self.settings.factors, *rows, threads)
         return self._from_cumulative(totals / self.count)
@@ -201,7 +202,7 @@ class BayesOrdRec(Model[BayesSettings]):
     def predict_validation(self, query: Query, threads: int) -> Prediction:
         """The running average over every sweep since the burn-in, with no thinning."""
         now = self.users.rows, self.items.rows, self.gaps.thresholds, self.settings.factors
-        _kernels.active.add_cumulative_chances(
+        _kernels.active.add_cumulative_probabilities(
             self.validation_totals, *now, *self.rows_of(query), threads
         )
         self.validation_sweeps += 1

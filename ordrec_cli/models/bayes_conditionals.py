@@ -19,8 +19,8 @@ RIDGE_TOLERANCE, RIDGE_STEPS = 0.05, 60
 
 
 def normals(random: np.random.Generator, *shape: int, threads: int = 1) -> Array:
-    draws: Array = _kernels.active.normals(int(random.integers(2**63)), math.prod(shape), threads)
-    return draws.reshape(shape)
+    key = int(random.integers(2**63))
+    return _kernels.active.normals(key, math.prod(shape), threads).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Links:
     """The ratings, grouped by the rows of one side."""
 
     pairs: Ratings
-    places: Array  # of each pair's latent score
+    indices: Array  # of each pair's latent score
     norms: Array  # n^(-1/2) of each row's n pairs, or 0 with none
     diagonal: Array  # for each row j of the other side, Σ 1/n over the rows that list it
 
@@ -40,17 +40,17 @@ class Links:
 
     @classmethod
     def by_item(cls, ratings: Ratings, item_count: int) -> "Links":
-        places = np.argsort(ratings.items, kind="stable").astype(np.uint32)
+        indices = np.argsort(ratings.items, kind="stable").astype(np.uint32)
         offsets = np.append(0, np.cumsum(ratings.item_counts(item_count + 1)))
         return cls._of(
-            Ratings(offsets, ratings.users[places], ratings.levels), places, ratings.user_count
+            Ratings(offsets, ratings.users[indices], ratings.levels), indices, ratings.user_count
         )
 
     @classmethod
-    def _of(cls, pairs: Ratings, places: Array, others: int) -> "Links":
+    def _of(cls, pairs: Ratings, indices: Array, others: int) -> "Links":
         norms = (pairs.counts > 0) / np.sqrt(np.maximum(pairs.counts, 1))
         diagonal = np.bincount(pairs.items, np.repeat(norms**2, pairs.counts), others + 1)
-        return cls(pairs, places, norms.astype(np.float32), diagonal.astype(np.float32))
+        return cls(pairs, indices, norms.astype(np.float32), diagonal.astype(np.float32))
 
 
 class Side:
@@ -71,17 +71,20 @@ class Side:
 
     def draw_rows(self, others: Array, latents: Array, noise: Array, threads: int) -> None:
         """A Bayesian linear regression of each row's latent scores on the other side's rows."""
-        pairs, places, means = self.links.pairs, self.links.places, self.sums + self.mean
+        pairs, indices, means = self.links.pairs, self.links.indices, self.sums + self.mean
         _kernels.active.draw_rows(
-            pairs, places, latents, others, means, self.precision, noise, self.rows, threads
+            pairs, indices, latents, others, means, self.precision, noise, self.rows, threads
         )
 
-    def draw_implicit(self, back: Links, row_noise: Array, own_noise: Array, threads: int) -> int:
+    def draw_implicit(
+        self, transposed: Links, row_noise: Array, prior_noise: Array, threads: int
+    ) -> int:
         """With sums = A·x and ρ = implicit_precision/precision, x solves
 
         (AᵀA + ρ)·x = Aᵀ(rows − mean + ε/√precision) + ρ·ε'/√implicit_precision
 
-        for standard normal ε and ε'. `back` is the other side's links. Returns the solver's steps.
+        for standard normal ε and ε'. `transposed` is the other side's links.
+        Returns the solver's steps.
         """
         kernels, lanes, norms = _kernels.active, slice(self.size), self.links.norms
         ratio = self.implicit_precision / self.precision
@@ -90,13 +93,13 @@ class Side:
         errors *= norms[:, None]
         ones = np.ones(len(self.implicit), np.float32)
         residuals = kernels.scaled_sums(
-            back.pairs, ones, errors, np.empty_like(self.implicit), threads
+            transposed.pairs, ones, errors, np.empty_like(self.implicit), threads
         )
         residuals -= ratio * self.implicit
-        residuals[:, lanes] += own_noise * (ratio / np.sqrt(self.implicit_precision))[lanes]
-        steps: int = kernels.solve_ridge(
+        residuals[:, lanes] += prior_noise * (ratio / np.sqrt(self.implicit_precision))[lanes]
+        steps = kernels.solve_ridge(
             self.links.pairs,
-            back.pairs,
+            transposed.pairs,
             norms**2,
             self.links.diagonal,
             ratio,
@@ -109,16 +112,16 @@ class Side:
         self.add_up_implicit(threads)
         return steps
 
-    def draw_prior(self, back: Links, random: np.random.Generator) -> None:
+    def draw_prior(self, transposed: Links, random: np.random.Generator) -> None:
         """The mean, and then both precisions. Unrated rows tell nothing."""
         lanes = slice(self.size)
         errors = (self.rows - self.sums)[self.links.norms > 0]
-        certainty = len(errors) * self.precision[lanes] + MEAN_PRECISION
-        pull = self.precision[lanes] * np.einsum("nk->k", errors, dtype=np.float64)[lanes]
-        self.mean[lanes] = random.normal(pull / certainty, certainty**-0.5)
+        mean_precision = len(errors) * self.precision[lanes] + MEAN_PRECISION
+        weighted_sum = self.precision[lanes] * np.einsum("nk->k", errors, dtype=np.float64)[lanes]
+        self.mean[lanes] = random.normal(weighted_sum / mean_precision, mean_precision**-0.5)
         for precision, values in [
             (self.precision, errors - self.mean),
-            (self.implicit_precision, self.implicit[back.norms > 0]),
+            (self.implicit_precision, self.implicit[transposed.norms > 0]),
         ]:
             squares = np.einsum("nk,nk->k", values, values)[lanes]
             precision[lanes] = random.gamma(1 + len(values) / 2, 1 / (PRIOR_RATE + squares / 2))
@@ -133,7 +136,8 @@ class Gaps:
         self.log_gaps = zeros(len(counts), levels)
         self.thresholds = np.zeros((len(counts), levels - 1), np.float32)
         self.mean, self.root = zeros(levels), zeros(levels - 2, levels)
-        self.reach = np.minimum(1, 3 / np.sqrt(1 + counts)).astype(np.float32)  # of a proposal
+        # Of each user's Metropolis proposal
+        self.step_sizes = np.minimum(1, 3 / np.sqrt(1 + counts)).astype(np.float32)
 
     def draw_prior(self, rated: Array, random: np.random.Generator) -> None:
         """Covariance ~ inverse Wishart(d + 2 + n − 1, Ψ + scatter), and then the mean, whose prior

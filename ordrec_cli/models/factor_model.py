@@ -7,12 +7,13 @@ from abc import abstractmethod
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from pydantic import Field
 
 from ordrec_cli import _kernels
+from ordrec_cli._kernels.limits import MAX_RATINGS_PER_STEP
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import schedule
@@ -38,7 +39,7 @@ class FactorSettings(Settings):
     initial_stdev: float = Field(default=0.02, ge=0, le=100)
     scale_to_data: bool = True  # multiply item-side rates and factor penalties by `sparsity`
     held_out_pairs: bool = False  # count the pairs of validation and test in R(u)
-    ratings_per_step: int = Field(default=16, ge=1, le=16)
+    ratings_per_step: int = Field(default=16, ge=1, le=MAX_RATINGS_PER_STEP)
     batch_users: int | None = Field(default=None, ge=1, le=schedule.MAX_BATCH_USERS)
     stripes: schedule.Stripes | None = None
 
@@ -125,7 +126,7 @@ class FactorModel(Model[FactorSettingsT]):
     def layout(cls, settings: FactorSettingsT, shape: Shape) -> Layout: ...
 
     @abstractmethod
-    def kernel(self, decay: float, users_only: bool = False) -> Any:
+    def kernel(self, decay: float, users_only: bool = False) -> "_kernels.active.FactorEpoch":
         """This model's FactorEpoch, with its own rates multiplied by `decay`."""
 
     @classmethod
@@ -191,7 +192,7 @@ class FactorModel(Model[FactorSettingsT]):
     def _lane_rates(self, decay: float) -> Array:
         """Rows: η and 1 − η·λ for items, η and η·λ for p, η and η·λ for x."""
         settings, count, sparsity = self.settings, self.settings.factors, self.sparsity[0]
-        rates: Array = _kernels.active.aligned_zeros(6, count + 1)
+        rates = _kernels.active.aligned_zeros(6, count + 1)
         for row, lanes, step, rate_scale, penalty_scale in [
             (0, slice(count), settings.item_factors, sparsity, sparsity),
             (0, count, settings.item_bias, sparsity, 1),
@@ -210,10 +211,9 @@ class FactorModel(Model[FactorSettingsT]):
 
     def pair_scores(self, user_rows: Array, item_rows: Array, threads: int) -> Array:
         """[pair, row] of b_i + q_i·v_u"""
-        scores: Array = _kernels.active.pair_scores(
+        return _kernels.active.pair_scores(
             self.factors.vectors, self.factors.items, user_rows, item_rows, threads
         )
-        return scores
 
     def all_scores(self, users: Array) -> Array:
         """[user, item] of b_i + q_i·v_u, for a model with one score per item."""

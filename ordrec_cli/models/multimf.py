@@ -5,8 +5,6 @@
 μ_r is the log frequency of level r.
 """
 
-from typing import Any
-
 import numpy as np
 from pydantic import Field
 
@@ -71,7 +69,7 @@ class MultiMF(FactorModel[MultiMFSettings]):
                 trait, positions
             )
 
-    def kernel(self, decay: float, users_only: bool = False) -> Any:
+    def kernel(self, decay: float, users_only: bool = False) -> "_kernels.active.FactorEpoch":
         return _kernels.active.MultimfEpoch(self.level_bias, self.settings.user_bias.decayed(decay))
 
     def predict(self, query: Query, threads: int) -> Prediction:

@@ -7,7 +7,7 @@ user with few ratings has the population's scale. The same holds for an item's Î
 that have one.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -85,7 +85,7 @@ class OrdRec(FactorModel[OrdRecSettings]):
         self.first_threshold[:] = thresholds[0]
         self.log_gaps[:] = np.log(np.diff(thresholds))
 
-    def kernel(self, decay: float, users_only: bool = False) -> Any:
+    def kernel(self, decay: float, users_only: bool = False) -> "_kernels.active.FactorEpoch":
         settings, kernels = self.settings, _kernels.active
         shared = self.first_threshold[0], self.log_gaps, settings.first_threshold.decayed(decay)
         user_gaps = settings.gaps.decayed(decay * settings.user_gaps)

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from ordrec_cli import _kernels
+from ordrec_cli._kernels.limits import MAX_STRIPES
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
@@ -41,7 +42,7 @@ class RBMSettings(Settings):
     epochs_per_gibbs_step: int = Field(default=30, ge=1)  # the chain grows by one step this often
     max_gibbs_steps: int = Field(default=3, ge=1, le=100)
     batch_users: int = Field(default=100, ge=1, le=schedule.MAX_BATCH_USERS)
-    stripes: int = Field(default=16, ge=1, le=schedule.MAX_STRIPES)
+    stripes: int = Field(default=16, ge=1, le=MAX_STRIPES)
 
 
 class RBM(Model[RBMSettings]):

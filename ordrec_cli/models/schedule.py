@@ -5,16 +5,20 @@ of users, both of about equal ratings. Tasks that run together share no group an
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from ordrec_cli import _kernels
+from ordrec_cli._kernels.limits import MAX_STRIPES
 from ordrec_cli.data.arrays import CHUNK, Array
 from ordrec_cli.data.ratings import Ratings
 
-MAX_STRIPES = 256
-Stripes = Literal[1, 2, 4, 8, 16, 32, 64, 128, 256]
+if TYPE_CHECKING:
+    Stripes = int
+else:
+    Stripes = Literal[tuple(2**n for n in range(MAX_STRIPES.bit_length()))]
+
 MAX_BATCH_USERS = 65_536
 USUAL_STRIPES, USUAL_BATCH_USERS = 16, 2048  # the most that are chosen unasked
 
@@ -26,7 +30,7 @@ class Plan:
     schedule: "Schedule"
     key: int  # of the epoch's random streams
     order: Array  # the users who have ratings
-    reach: Array  # the number of pairs before each place in the order
+    pair_offsets: Array  # the number of pairs before each place in the order
     group_edges: Array  # places in the order: K groups for each batch, then the end
     batch_pairs: int  # in the largest batch
     rotate: bool = True  # start a user's ratings in a stripe from a random one
@@ -43,30 +47,31 @@ class Schedule:
         self.stripes = stripes
         # The cosine between each user's set of items and the items' popularity
         lengths = np.sqrt(np.maximum(self.pairs, 1))
-        self.commonness = (_popularity_sums(rated, item_counts) / lengths).astype(np.float32)
+        self.popularity = (_popularity_sums(rated, item_counts) / lengths).astype(np.float32)
         self.item_edges = _cut_items(item_counts, stripes)
-        self.rated_cuts = _kernels.active.cut_at(rated, self.item_edges)
-        self.unrated_cuts = _kernels.active.cut_at(unrated, self.item_edges)
+        self.rated_cuts = _kernels.active.split_points(rated, self.item_edges)
+        self.unrated_cuts = _kernels.active.split_points(unrated, self.item_edges)
         # A thread takes neighbouring stripes. Item numbers often follow popularity, and rare items
-        # are slower to reach, so neighbours are ranges from far apart (in bit-reversed order).
-        spread = sorted(range(stripes), key=lambda stripe: f"{stripe:08b}"[::-1])
+        # are slower to load, so neighbours are ranges from far apart (in bit-reversed order).
+        spread = sorted(range(stripes), key=lambda stripe: f"{stripe:b}"[::-1])
         self.stripe_ranges = np.array(spread, dtype=np.int32)
 
     def plan(self, random: np.random.Generator) -> Plan:
         order = random.permutation(self.users)
-        reach = np.concatenate([[0], np.cumsum(self.pairs[order])])
+        offsets = np.concatenate([[0], np.cumsum(self.pairs[order])])
         batch_edges = np.append(np.arange(0, len(order), self.batch_users), len(order))
-        sizes = np.diff(reach[batch_edges])
+        sizes = np.diff(offsets[batch_edges])
         # A user joins the group in which the middle of their ratings falls.
         starts = (
-            reach[batch_edges[:-1], None] + np.outer(sizes, np.arange(self.stripes)) / self.stripes
+            offsets[batch_edges[:-1], None]
+            + np.outer(sizes, np.arange(self.stripes)) / self.stripes
         )
-        edges = np.searchsorted((reach[:-1] + reach[1:]) / 2, starts.ravel())
+        edges = np.searchsorted((offsets[:-1] + offsets[1:]) / 2, starts.ravel())
         return Plan(
             schedule=self,
             key=int(random.integers(2**63)),
             order=order,
-            reach=reach,
+            pair_offsets=offsets,
             group_edges=np.append(edges, len(order)).astype(np.int64),
             batch_pairs=int(sizes.max()),
         )
@@ -84,15 +89,15 @@ def _popularity_sums(ratings: Ratings, item_counts: Array) -> Array:
     totals = np.zeros(ratings.user_count)
     for users in ratings.spans(CHUNK):
         offsets = ratings.offsets[users.start : users.stop + 1]
-        reach = np.append(0, np.cumsum(popularity[ratings.items[offsets[0] : offsets[-1]]]))
-        totals[users] = np.diff(reach[offsets - offsets[0]])
+        sums = np.append(0, np.cumsum(popularity[ratings.items[offsets[0] : offsets[-1]]]))
+        totals[users] = np.diff(sums[offsets - offsets[0]])
     return totals
 
 
 def _cut_items(item_counts: Array, stripes: int) -> Array:
     """The edges of ranges of items that have about equal ratings."""
-    reach = np.cumsum(item_counts)
-    cuts = np.searchsorted(reach - item_counts / 2, reach[-1] * np.arange(1, stripes) / stripes)
+    ends = np.cumsum(item_counts)
+    cuts = np.searchsorted(ends - item_counts / 2, ends[-1] * np.arange(1, stripes) / stripes)
     return np.concatenate([[0], cuts, [len(item_counts)]]).astype(np.int32)
 
 
@@ -111,7 +116,7 @@ def choose_batch(ratings: Ratings) -> int:
     """As many users as can share stale implicit factors without loss.
 
     Users of one batch correct the same error in x at once, in proportion to their overlap. The
-    kernel removes the largest part of that excess. A batch also stays a small part of the data.
+    kernel removes the largest part of that overshoot. A batch also stays a small part of the data.
     """
     users = np.count_nonzero(ratings.counts)
     return int(np.clip(min(64 / max(overlap(ratings), 1e-6), users / 64), 1, USUAL_BATCH_USERS))

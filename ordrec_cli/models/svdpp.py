@@ -5,8 +5,6 @@
 s is the ratings' standard deviation, so that one set of rates suits a scale of any width.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ordrec_cli import _kernels
@@ -63,7 +61,7 @@ class SVDpp(FactorModel[SVDppSettings]):
         mean = data.level_shares @ points
         self.moments[:] = mean, np.sqrt(data.level_shares @ (points - mean) ** 2)
 
-    def kernel(self, decay: float, users_only: bool = False) -> Any:
+    def kernel(self, decay: float, users_only: bool = False) -> "_kernels.active.FactorEpoch":
         mean, stdev = self.moments
         targets = ((self.shape.scale.points - mean) / stdev).astype(np.float32)
         return _kernels.active.SvdppEpoch(targets, self.settings.user_bias.decayed(decay))

@@ -125,7 +125,7 @@ def test_a_plan_visits_every_rating_once(batch_users, stripes):
         (user, *pair)
         for user in np.concatenate(batches)
         for stripe in range(stripes)
-        for pair in oracles.dealt(plan, data.train, user, stripe)
+        for pair in oracles.cell_ratings(plan, data.train, user, stripe)
     ]
     assert sorted(visited) == rows_of(data.train)
     assert max(map(len, batches)) == plan.schedule.batch_users <= batch_users

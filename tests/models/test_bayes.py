@@ -65,10 +65,12 @@ def test_rows_are_drawn_from_their_regression(build, factors, which, random, mon
         rated = numbers[which] == row
         others = other.rows[numbers[1 - which][rated]].astype(float)
         design = np.column_stack([others[:, :factors], np.ones(len(others))])
-        certainty = design.T @ design + np.diag(precision)
-        pull = design.T @ (latents[rated] - others[:, factors]) + precision * means[row]
-        spread = np.linalg.solve(np.linalg.cholesky(certainty).T, noise[row])
-        assert_allclose(side.rows[row, :size], np.linalg.solve(certainty, pull) + spread, atol=1e-4)
+        posterior = design.T @ design + np.diag(precision)
+        weighted_sum = design.T @ (latents[rated] - others[:, factors]) + precision * means[row]
+        spread = np.linalg.solve(np.linalg.cholesky(posterior).T, noise[row])
+        assert_allclose(
+            side.rows[row, :size], np.linalg.solve(posterior, weighted_sum) + spread, atol=1e-4
+        )
     assert not side.rows[:, size:].any()
 
 
@@ -233,10 +235,15 @@ def test_samples_are_thinned_evenly_and_capped():
 
 
 def test_proposals_adapt_during_burn_in_only():
-    reaches = []
+    step_sizes = []
     settings = resolve_settings({"model": "bayes-ordrec", "epochs": 12, "burn_in": 5})
-    fit(DATA, settings, threads=1, observe=lambda run: reaches.append(run.model.gaps.reach.copy()))
-    assert np.diff(reaches, axis=0).any(axis=1).tolist() == [True] * 5 + [False] * 7
+    fit(
+        DATA,
+        settings,
+        threads=1,
+        observe=lambda run: step_sizes.append(run.model.gaps.step_sizes.copy()),
+    )
+    assert np.diff(step_sizes, axis=0).any(axis=1).tolist() == [True] * 5 + [False] * 7
 
 
 def test_the_running_score_is_that_of_every_sweep_kept():

@@ -1,14 +1,14 @@
 # Operations on parameter rows. `width` is a multiple of LANES, and padding lanes hold zero.
 
 # The hot loops take a row in blocks of BLOCK vectors, which stay in registers. The last block may
-# be short; the tests for that are the same on every turn, and compilers lift them out of the loop.
+# be short; the tests for that are loop-invariant, and compilers hoist them.
 DEF BLOCK = 4
 DEF BLOCK_LANES = BLOCK * LANES
 DEF QUAD = 4  # dot products that are summed together
+DEF MAX_WIDTH = (MAX_FACTORS // LANES + 1) * LANES  # the factors and the bias
 
 cdef enum:
     AHEAD = 28  # how many ratings before its use a row is prefetched
-    MAX_WIDTH = 2048
 
 
 cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil:
@@ -35,11 +35,11 @@ cdef inline void add_row(float* total, const float* row, Py_ssize_t width) noexc
         v_store(total + c, v_add(v_load(total + c), v_load(row + c)))
 
 
-cdef inline void blend_row(
-    float* row, float keep, const float* addend, Py_ssize_t width
+cdef inline void scale_add_row(
+    float* row, float scale, const float* addend, Py_ssize_t width
 ) noexcept nogil:
-    """row = keep·row + addend"""
-    cdef vec factor = v_fill(keep)
+    """row = scale·row + addend"""
+    cdef vec factor = v_fill(scale)
     cdef Py_ssize_t c
     for c in range(0, width, LANES):
         v_store(row + c, v_fma(factor, v_load(row + c), v_load(addend + c)))
@@ -54,10 +54,10 @@ cdef inline float dot_row(const float* a, const float* b, Py_ssize_t width) noex
 
 
 cdef inline void sum_rows(
-    float* total, const float* table, const int32_t* numbers, Py_ssize_t count, Py_ssize_t ahead,
+    float* total, const float* table, const int32_t* indices, Py_ssize_t count, Py_ssize_t ahead,
     Py_ssize_t width,
 ) noexcept nogil:
-    """total = Σ table[numbers[n]]. `ahead` more numbers must be readable, for prefetching."""
+    """total = Σ table[indices[n]]. `ahead` more indices must be readable, for prefetching."""
     cdef vec[BLOCK] sums
     cdef const float* row
     cdef const float* later
@@ -65,7 +65,7 @@ cdef inline void sum_rows(
     if width > BLOCK_LANES:  # memory delivers a long row fastest in one piece
         clear_row(total, width)
         for n in range(count):
-            row, later = table + numbers[n] * width, table + numbers[n + ahead // 2] * width
+            row, later = table + indices[n] * width, table + indices[n + ahead // 2] * width
             for c in range(0, width, LANES):
                 prefetch(later + c)
                 v_store(total + c, v_add(v_load(total + c), v_load(row + c)))
@@ -73,7 +73,7 @@ cdef inline void sum_rows(
     for k in range(BLOCK):
         sums[k] = v_fill(0.0)
     for n in range(count):
-        row, later = table + numbers[n] * width, table + numbers[n + ahead] * width
+        row, later = table + indices[n] * width, table + indices[n + ahead] * width
         for k in range(BLOCK):
             if k == 0 or k * LANES < width:
                 prefetch(later + k * LANES)
@@ -83,34 +83,34 @@ cdef inline void sum_rows(
             v_store(total + k * LANES, sums[k])
 
 
-cdef inline void blend_rows(
-    float* table, const int32_t* numbers, Py_ssize_t count, float keep, const float* addend,
+cdef inline void scale_add_rows(
+    float* table, const int32_t* indices, Py_ssize_t count, float scale, const float* addend,
     Py_ssize_t width,
 ) noexcept nogil:
-    """table[numbers[n]] = keep·table[numbers[n]] + addend. AHEAD more numbers must be readable."""
-    cdef vec factor = v_fill(keep)
+    """table[indices[n]] = scale·table[indices[n]] + addend. AHEAD more indices must be readable."""
+    cdef vec factor = v_fill(scale)
     cdef float* row
     cdef const float* later
     cdef Py_ssize_t c, n, ahead = AHEAD if width <= BLOCK_LANES else AHEAD // 2
     for n in range(count):
-        row, later = table + numbers[n] * width, table + numbers[n + ahead] * width
+        row, later = table + indices[n] * width, table + indices[n + ahead] * width
         for c in range(0, width, LANES):
             prefetch(later + c)
             v_store(row + c, v_fma(factor, v_load(row + c), v_load(addend + c)))
 
 
 cdef inline void dot_rows(
-    float* out, const float* table, const int32_t* numbers, Py_ssize_t count, Py_ssize_t size,
+    float* out, const float* table, const int32_t* indices, Py_ssize_t count, Py_ssize_t size,
     const float* vector, Py_ssize_t width,
 ) noexcept nogil:
-    """out[n] = vector·(the row at table + numbers[n]·size), for `count` rounded up to a QUAD."""
+    """out[n] = vector·(the row at table + indices[n]·size), for `count` rounded up to a QUAD."""
     cdef vec[QUAD] totals
     cdef const float* rows[QUAD]
     cdef vec part
     cdef Py_ssize_t first, c, k
     for first in range(0, count, QUAD):
         for k in range(QUAD):
-            rows[k], totals[k] = table + numbers[min(first + k, count - 1)] * size, v_fill(0.0)
+            rows[k], totals[k] = table + indices[min(first + k, count - 1)] * size, v_fill(0.0)
         for c in range(0, width, LANES):
             part = v_load(vector + c)
             for k in range(QUAD):

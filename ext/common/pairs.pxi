@@ -16,19 +16,19 @@ cdef Pairs pairs_of(ratings) except *:
     return Pairs(&offsets[0], &items[0], &levels[0])
 
 
-cdef class RowLoop(Work):
-    """A loop over the rows of a Ratings, whose turns are independent and shared out by ratings."""
+cdef class RowLoop(Tasks):
+    """A loop over the rows of a Ratings, which are independent and are shared out by ratings."""
 
     cdef Pairs pairs
-    cdef Py_ssize_t rows, row_cost, shares
+    cdef Py_ssize_t rows, row_cost, tasks
     cdef int64_t first_cost, last_cost
 
-    cdef void span(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         pass
 
     @cython.final
     cdef Py_ssize_t first_row(self, Py_ssize_t task) noexcept nogil:
-        cdef int64_t cost = (self.last_cost - self.first_cost) * task // self.shares
+        cdef int64_t cost = (self.last_cost - self.first_cost) * task // self.tasks
         cdef Py_ssize_t low = 0, high = self.rows, middle
         while low < high:
             middle = (low + high) // 2
@@ -38,8 +38,8 @@ cdef class RowLoop(Work):
                 high = middle
         return low
 
-    cdef void do(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
-        self.span(task, self.first_row(task), self.first_row(task + 1))
+    cdef void run_task(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
+        self.run_range(task, self.first_row(task), self.first_row(task + 1))
 
     @cython.final
     cdef int run_rows(self, ratings, Py_ssize_t row_cost, int64_t per_call, int threads) except -1:
@@ -50,6 +50,6 @@ cdef class RowLoop(Work):
         while self.last_cost < total:
             self.first_cost, self.last_cost = self.last_cost, min(self.last_cost + per_call, total)
             # Waking threads costs more than a small fraction of a call is worth.
-            self.shares = threads if 256 * (self.last_cost - self.first_cost) > per_call else 1
-            self.run_phases(1, self.shares, threads)
+            self.tasks = threads if 256 * (self.last_cost - self.first_cost) > per_call else 1
+            self.run_phases(1, self.tasks, threads)
         return 0

@@ -23,26 +23,26 @@ cdef class _OrdinalProbabilities(Loop):
             return (gap_of(shared + user) + gap_of(shared + item)) / 2
         return gap_of(shared + user + item)
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         """P(r) = σ(t_r − y)·σ(y − t_{r-1})·(1 − exp(−Δ)): no difference of near-equal numbers."""
         cdef Py_ssize_t n, level, levels = self.out.shape[1]
-        cdef double[MAX_LEVELS] thresholds, falls
+        cdef double[MAX_LEVELS] thresholds, ratios
         cdef double gap, odds = 0, above, below
-        falls[0] = 0
+        ratios[0] = 0
         for n in range(first, last):
             if self.by_item or n == first or self.users[n] != self.users[n - 1]:
                 thresholds[0] = self.first_threshold + self.user_terms[self.users[n], 0]
                 for level in range(1, levels - 1):
                     gap = self.gap(n, level)
-                    thresholds[level], falls[level] = thresholds[level - 1] + gap, exp(-gap)
+                    thresholds[level], ratios[level] = thresholds[level - 1] + gap, exp(-gap)
             above = 1
             for level in range(levels - 1):
                 if level and 1e-100 < odds < 1e100:  # saves an exp
-                    odds *= falls[level]
+                    odds *= ratios[level]
                 else:
                     odds = exp(min(max(self.scores[n] - thresholds[level], -300.0), 300.0))
                 below = 1 / (1 + odds)
-                self.out[n, level] = below * above * (1 - falls[level])
+                self.out[n, level] = below * above * (1 - ratios[level])
                 above = odds * below
             self.out[n, levels - 1] = above
 
@@ -58,5 +58,5 @@ def ordinal_probabilities(
     loop.first_threshold, loop.log_gaps = first_threshold, log_gaps.astype(np.float64)
     if item_terms is not None and item_terms.size:
         loop.items, loop.item_terms, loop.by_item, loop.additive = items, item_terms, True, additive
-    loop.run_turns(len(scores), 1 << 17, threads)
+    loop.run_loop(len(scores), 1 << 17, threads)
     return out

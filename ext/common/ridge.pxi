@@ -5,7 +5,7 @@ cdef class _ScaledSums(RowLoop):
     cdef const float[::1] scales
     cdef float[:, ::1] out
 
-    cdef void span(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef const int64_t* offsets = self.pairs.offsets
         cdef const float* table = &self.table[0, 0]
         cdef Py_ssize_t row, c, width = self.out.shape[1]
@@ -38,11 +38,11 @@ def solve_ridge(
     gradients, preconditioned by the diagonal, stop when every lane's residual has shrunk by
     `tolerance`. Returns the number of steps.
     """
-    direction, image = aligned_zeros(*solution.shape), aligned_zeros(*solution.shape)
-    between = aligned_zeros(pairs.user_count, solution.shape[1])
+    direction, product = aligned_zeros(*solution.shape), aligned_zeros(*solution.shape)
+    row_sums = aligned_zeros(pairs.user_count, solution.shape[1])
     ones = np.ones(len(solution), np.float32)
-    cdef float[:, ::1] x = solution, r = residuals, d = direction, q = image
-    cdef float[MAX_WIDTH] sizes, goals
+    cdef float[:, ::1] x = solution, r = residuals, d = direction, q = product
+    cdef float[MAX_WIDTH] norms, targets
     cdef Py_ssize_t c, n, step, rows = x.shape[0], width = x.shape[1]
     cdef vec penalty, total, factor, tiny = v_fill(1e-30), value
     cdef float unfinished
@@ -55,24 +55,24 @@ def solve_ridge(
                 total = v_fma(value, v_load(&r[n, c]), total)
                 v_store(&q[n, c], value)
             if not step:
-                v_store(sizes + c, total)
-                v_store(goals + c, v_mul(total, v_fill(tolerance * tolerance)))
-            factor = v_div(total, v_add(v_load(sizes + c), tiny))
-            v_store(sizes + c, total)
-            unfinished += v_sum(v_less(v_load(goals + c), total))
+                v_store(norms + c, total)
+                v_store(targets + c, v_mul(total, v_fill(tolerance * tolerance)))
+            factor = v_div(total, v_add(v_load(norms + c), tiny))
+            v_store(norms + c, total)
+            unfinished += v_sum(v_less(v_load(targets + c), total))
             for n in range(rows):
                 v_store(&d[n, c], v_fma(factor, v_load(&d[n, c]), v_load(&q[n, c])))
         if not unfinished or step == max_steps:
             return step
-        scaled_sums(pairs, weights, direction, between, threads)
-        scaled_sums(transposed, ones, between, image, threads)
+        scaled_sums(pairs, weights, direction, row_sums, threads)
+        scaled_sums(transposed, ones, row_sums, product, threads)
         for c in range(0, width, LANES):
             penalty, total = v_load(&penalties[c]), v_fill(0.0)
             for n in range(rows):
                 value = v_fma(penalty, v_load(&d[n, c]), v_load(&q[n, c]))
                 total = v_fma(value, v_load(&d[n, c]), total)
                 v_store(&q[n, c], value)
-            factor = v_div(v_load(sizes + c), v_add(total, tiny))
+            factor = v_div(v_load(norms + c), v_add(total, tiny))
             for n in range(rows):
                 v_store(&x[n, c], v_fma(factor, v_load(&d[n, c]), v_load(&x[n, c])))
                 v_store(&r[n, c], v_sub(v_load(&r[n, c]), v_mul(factor, v_load(&q[n, c]))))

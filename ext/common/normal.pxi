@@ -1,11 +1,11 @@
-# The normal distribution: its CDF, the chance of an interval, and draws.
+# The normal distribution: its CDF, the probability of an interval, and draws.
 
 from libc.math cimport copysign, erfc, exp, expm1, fabs, log, log1p, sqrt
 
 cdef enum:
-    CDF_REACH = 8  # Φ is tabulated over ±CDF_REACH
+    CDF_LIMIT = 8  # Φ is tabulated over ±CDF_LIMIT
     CDF_STEPS = 32  # pieces per unit
-    CDF_PIECES = 2 * CDF_REACH * CDF_STEPS
+    CDF_PIECES = 2 * CDF_LIMIT * CDF_STEPS
 
 cdef double ROOT_TWO_PI = 2.5066282746310002
 cdef double[CDF_PIECES + 1][4] cdf_cubics
@@ -18,7 +18,7 @@ cdef void tabulate_cdf() noexcept:
     cdef int piece, end
     for piece in range(CDF_PIECES + 1):
         for end in range(2):
-            x = <double>(piece + end) / CDF_STEPS - CDF_REACH
+            x = <double>(piece + end) / CDF_STEPS - CDF_LIMIT
             value[end] = erfc(-x / sqrt(2.0)) / 2
             slope[end] = exp(-x * x / 2) / ROOT_TWO_PI / CDF_STEPS
         rise = value[1] - value[0]
@@ -31,7 +31,7 @@ tabulate_cdf()
 
 
 cdef inline double normal_cdf(double x) noexcept nogil:
-    cdef double place = (x + CDF_REACH) * CDF_STEPS
+    cdef double place = (x + CDF_LIMIT) * CDF_STEPS
     place = place if place > 0 else 0  # also for NaN
     place = place if place < CDF_PIECES else <double>CDF_PIECES
     cdef const double* cubic = cdf_cubics[<int>place]
@@ -50,7 +50,7 @@ cdef struct Likelihood:  # exp(logarithm)·product, so that most factors need no
     double product
 
 
-cdef inline void observe(Likelihood* total, double low, double high) noexcept nogil:
+cdef inline void add_interval(Likelihood* total, double low, double high) noexcept nogil:
     """Multiply by Φ(high) − Φ(low), mirrored into the lower tail, where Φ keeps its digits."""
     cdef double near = min(high, -low), far = min(low, -high), tail
     if near < -6:
@@ -67,8 +67,8 @@ cdef inline double open_uniform(uint64_t* stream) noexcept nogil:
     return (next_bits(stream) + 0.5) * (1.0 / 4294967296.0)
 
 
-cdef inline bint passes(uint64_t* stream, double cost) noexcept nogil:
-    """True with chance exp(−cost)."""
+cdef inline bint accept(uint64_t* stream, double cost) noexcept nogil:
+    """True with probability exp(−cost)."""
     cdef double draw = open_uniform(stream)
     return draw < 1 - cost or draw < exp(-cost)
 
@@ -83,13 +83,13 @@ cdef double truncated_normal(uint64_t* stream, double low, double high) noexcept
     if (high - low) * (nearest + 1) < 2.5:
         while True:
             draw = low + (high - low) * open_uniform(stream)
-            if passes(stream, (draw - nearest) * (draw + nearest) / 2):
+            if accept(stream, (draw - nearest) * (draw + nearest) / 2):
                 return side * draw
     if low > -0.3:
         rate = (low + sqrt(low * low + 4)) / 2
         while True:
             draw = low - log(open_uniform(stream)) / rate
-            if draw <= high and passes(stream, (draw - rate) * (draw - rate) / 2):
+            if draw <= high and accept(stream, (draw - rate) * (draw - rate) / 2):
                 return side * draw
     while True:
         draw = standard_normal(stream)
@@ -138,7 +138,7 @@ cdef class _Normals(Loop):
     cdef float[:, ::1] out
     cdef uint64_t key
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t row, k
         cdef uint64_t stream
         cdef float* out
@@ -153,5 +153,5 @@ def normals(uint64_t key, Py_ssize_t count, int threads):
     cdef _Normals loop = _Normals()
     loop.key = key
     loop.out = out = np.empty((count // 256 + 1, 256), np.float32)
-    loop.run_turns(len(out), 1 << 11, threads)
+    loop.run_loop(len(out), 1 << 11, threads)
     return out.ravel()[:count]

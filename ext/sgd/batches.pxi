@@ -1,6 +1,6 @@
 # An epoch in batches of users, as planned by ordrec_cli.models.schedule. Knows no model.
 
-def cut_at(ratings, const int32_t[::1] edges):
+def split_points(ratings, const int32_t[::1] edges):
     """[user, k]: how many of the user's items come before the item edges[k]."""
     cdef Pairs pairs = pairs_of(ratings)
     cuts = np.zeros((ratings.user_count, edges.shape[0]), np.int32)
@@ -15,14 +15,14 @@ def cut_at(ratings, const int32_t[::1] edges):
     return cuts
 
 
-cdef class Batches(Work):
+cdef class Batches(Tasks):
     """Runs the same phases on each batch of a Plan."""
 
     cdef object plan
     cdef Pairs rated
     cdef Pairs unrated  # pairs that count in R(u) and have no rating to learn from
     cdef const int32_t[::1] order  # users, in this epoch's order
-    cdef const int64_t[::1] reach  # how many pairs come before each place in that order
+    cdef const int64_t[::1] pair_offsets  # how many pairs come before each place in that order
     cdef const int32_t[::1] stripe_ranges  # which range of items each stripe is
     cdef const int32_t[:, ::1] rated_cuts, unrated_cuts  # [user, range]: where that range starts
     cdef Py_ssize_t stripes
@@ -30,9 +30,9 @@ cdef class Batches(Work):
     # Group g of the current batch is order[groups[g]:groups[g + 1]].
     cdef const int64_t* groups
 
-    cdef int follow(self, plan) except -1:
+    cdef int set_plan(self, plan) except -1:
         self.plan, schedule = plan, plan.schedule
-        self.order, self.reach, self.key = plan.order, plan.reach, plan.key
+        self.order, self.pair_offsets, self.key = plan.order, plan.pair_offsets, plan.key
         self.rated, self.unrated = pairs_of(schedule.rated), pairs_of(schedule.unrated)
         self.rated_cuts, self.unrated_cuts = schedule.rated_cuts, schedule.unrated_cuts
         self.stripe_ranges, self.stripes = schedule.stripe_ranges, schedule.stripes

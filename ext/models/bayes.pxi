@@ -11,13 +11,13 @@ cdef class _Latents(RowLoop):
     cdef const float[:, :, ::1] noise
     cdef const float[::1] mean
     cdef float[:, ::1] log_gaps, thresholds
-    cdef float[::1] reach, latents
+    cdef float[::1] step_sizes, latents
     cdef double[::1] likelihoods
     cdef Py_ssize_t factors, levels
     cdef uint64_t key
     cdef double adaptation
 
-    cdef void span(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef double[MAX_LEVELS + 1] bounds
         cdef const uint8_t* levels = self.pairs.levels
         cdef float* latents = &self.latents[0]
@@ -26,8 +26,8 @@ cdef class _Latents(RowLoop):
         for user in range(first, last):
             stream = start_stream(self.key, user)
             self.score(user, last)
-            self.move_gaps(user, &stream)
-            self.lay_out(bounds, &self.log_gaps[user, 0])
+            self.draw_gaps(user, &stream)
+            self.compute_bounds(bounds, &self.log_gaps[user, 0])
             for n in range(self.levels - 1):
                 self.thresholds[user, n] = bounds[n + 1]
             for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
@@ -51,13 +51,13 @@ cdef class _Latents(RowLoop):
             latents[n] = bias + dot_row(vector, table + items[n] * width, width)
 
     @cython.final
-    cdef void lay_out(self, double* bounds, const float* log_gaps) noexcept nogil:
+    cdef void compute_bounds(self, double* bounds, const float* log_gaps) noexcept nogil:
         """The bounds of the levels, with the middle threshold at zero."""
-        cdef float[MAX_SPAN] gaps
+        cdef float[MAX_GAP_WIDTH] gaps
         cdef Py_ssize_t level, middle = self.levels // 2
         for level in range(0, self.levels, LANES):
             v_store(gaps + level, v_gap(v_load(log_gaps + level)))
-        bounds[0], bounds[middle], bounds[self.levels] = -FAR, 0, FAR
+        bounds[0], bounds[middle], bounds[self.levels] = -INF_BOUND, 0, INF_BOUND
         for level in range(middle, self.levels - 1):
             bounds[level + 1] = bounds[level] + gaps[level]
         for level in range(middle - 1, 0, -1):
@@ -71,52 +71,56 @@ cdef class _Latents(RowLoop):
         cdef const uint8_t* levels = self.pairs.levels
         cdef const float* scores = &self.latents[0]
         cdef Py_ssize_t n
-        self.lay_out(bounds, log_gaps)
+        self.compute_bounds(bounds, log_gaps)
         for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
-            observe(&total, bounds[levels[n]] - scores[n], bounds[levels[n] + 1] - scores[n])
+            add_interval(&total, bounds[levels[n]] - scores[n], bounds[levels[n] + 1] - scores[n])
         return total.logarithm + log(total.product)
 
     @cython.final
-    cdef void move_gaps(self, Py_ssize_t user, uint64_t* stream) noexcept nogil:
+    cdef void draw_gaps(self, Py_ssize_t user, uint64_t* stream) noexcept nogil:
         """Metropolis steps to β' = m + √(1 − s²)·(β − m) + s·Lε, where the prior is N(m, LLᵀ).
 
         That proposal keeps the prior, so only the likelihood decides. A user with few ratings
         adapts to s = 1, and draws afresh from the prior.
         """
-        cdef float[MAX_SPAN] proposal
+        cdef float[MAX_GAP_WIDTH] proposal
         cdef float* log_gaps = &self.log_gaps[user, 0]
-        cdef double now = self.likelihood(user, log_gaps), then
-        cdef float reach = self.reach[user]
+        cdef double current = self.likelihood(user, log_gaps), proposed
+        cdef float step_size = self.step_sizes[user]
         cdef Py_ssize_t step, c, k, accepted = 0, steps = self.noise.shape[1]
-        cdef vec jump, mean, kept
+        cdef vec move, mean, kept
         for step in range(steps):
             for c in range(0, self.levels, LANES):
-                jump, mean = v_fill(0.0), v_load(&self.mean[c])
+                move, mean = v_fill(0.0), v_load(&self.mean[c])
                 for k in range(self.levels - 2):
-                    jump = v_fma(v_fill(self.noise[user, step, k]), v_load(&self.root[k, c]), jump)
-                kept = v_mul(v_fill(sqrt(1 - reach * reach)), v_sub(v_load(log_gaps + c), mean))
-                v_store(proposal + c, v_fma(v_fill(reach), jump, v_add(mean, kept)))
-            then = self.likelihood(user, proposal)
-            if passes(stream, now - then):
+                    move = v_fma(v_fill(self.noise[user, step, k]), v_load(&self.root[k, c]), move)
+                kept = v_sub(v_load(log_gaps + c), mean)
+                kept = v_mul(v_fill(sqrt(1 - step_size * step_size)), kept)
+                v_store(proposal + c, v_fma(v_fill(step_size), move, v_add(mean, kept)))
+            proposed = self.likelihood(user, proposal)
+            if accept(stream, current - proposed):
                 copy_row(log_gaps, proposal, self.log_gaps.shape[1])
-                now, accepted = then, accepted + 1
+                current, accepted = proposed, accepted + 1
         if self.adaptation:
-            self.reach[user] = min(1.0, reach * exp(self.adaptation * (accepted - 0.3 * steps)))
-        self.likelihoods[user] = now
+            self.step_sizes[user] = min(
+                1.0, step_size * exp(self.adaptation * (accepted - 0.3 * steps))
+            )
+        self.likelihoods[user] = current
 
 
 def draw_latents(
     ratings, users, items, int factors, gaps, noise, uint64_t key, double adaptation, latents,
     int threads,
 ):
-    """Move each user's log gaps, then draw each rating's latent score within its level.
+    """Update each user's log gaps, then draw each rating's latent score within its level.
 
     `gaps` is a models.bayes_conditionals.Gaps. Returns each user's log-likelihood.
     """
     cdef _Latents loop = _Latents()
     likelihoods = np.empty(ratings.user_count)
     loop.users, loop.items, loop.factors, loop.latents = users, items, factors, latents
-    loop.log_gaps, loop.thresholds, loop.reach = gaps.log_gaps, gaps.thresholds, gaps.reach
+    loop.log_gaps, loop.thresholds = gaps.log_gaps, gaps.thresholds
+    loop.step_sizes = gaps.step_sizes
     loop.mean, loop.root, loop.levels = gaps.mean, gaps.root, gaps.thresholds.shape[1] + 1
     loop.noise, loop.key, loop.adaptation, loop.likelihoods = noise, key, adaptation, likelihoods
     loop.run_rows(ratings, 8, 1 << 19, threads)
@@ -126,12 +130,12 @@ def draw_latents(
 cdef class _Rows(RowLoop):
     cdef const float[:, ::1] others, means, noise
     cdef const float[::1] precisions, latents
-    cdef const uint32_t[::1] places
+    cdef const uint32_t[::1] indices
     cdef float[:, ::1] out
     cdef float[:, :, ::1] scratch  # per task: the matrix, then GRAM_ROWS regressors
     cdef Py_ssize_t size  # the factors and the bias
 
-    cdef void span(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t row, j, n, size = self.size, width = self.out.shape[1]
         cdef float* matrix = &self.scratch[task, 0, 0]
         for row in range(first, last):
@@ -159,10 +163,10 @@ cdef class _Rows(RowLoop):
         for n in range(count):
             row, later = regressors + n * width, min(first + n + GRAM_ROWS, final)
             prefetch(others + self.pairs.items[later] * width)
-            prefetch(&self.latents[self.places[later]])
+            prefetch(&self.latents[self.indices[later]])
             for c in range(0, width, LANES):
                 v_store(row + c, v_load(others + self.pairs.items[first + n] * width + c))
-            row[size] = self.latents[self.places[first + n]] - row[size - 1]
+            row[size] = self.latents[self.indices[first + n]] - row[size - 1]
             row[size - 1] = 1
         for j in range(0, size, QUAD):
             for c in range(j - j % LANES, width, LANES):
@@ -204,25 +208,25 @@ cdef class _Rows(RowLoop):
             out[j] *= out[j] * total + self.noise[row, j]
 
 
-def draw_rows(pairs, places, latents, others, means, precisions, noise, out, int threads):
+def draw_rows(pairs, indices, latents, others, means, precisions, noise, out, int threads):
     """Draw each row of `out` from its Gaussian conditional, given standard normal `noise`.
 
-    Pair n of `pairs` joins a row of `out` to one of `others`, and has latents[places[n]].
+    Pair n of `pairs` joins a row of `out` to one of `others`, and has latents[indices[n]].
     """
     cdef _Rows loop = _Rows()
-    loop.places, loop.latents, loop.others, loop.out = places, latents, others, out
+    loop.indices, loop.latents, loop.others, loop.out = indices, latents, others, out
     loop.means, loop.precisions, loop.noise, loop.size = means, precisions, noise, noise.shape[1]
     loop.scratch = aligned_zeros(threads, loop.size + GRAM_ROWS + 2 * QUAD, out.shape[1])
     loop.run_rows(pairs, 30, (1 << 28) // out.shape[1] ** 2, threads)
 
 
-cdef class _ProbitChances(Loop):
+cdef class _CumulativeProbabilities(Loop):
     cdef const float[:, ::1] user_rows, item_rows, thresholds
     cdef const int32_t[::1] users, items
     cdef double[:, ::1] totals
     cdef Py_ssize_t factors
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t n, k, factors = self.factors, count = self.thresholds.shape[1]
         cdef const float* user
         cdef const float* item
@@ -239,11 +243,11 @@ cdef class _ProbitChances(Loop):
                 totals[k] += normal_cdf(thresholds[k] - score)
 
 
-def add_cumulative_chances(
+def add_cumulative_probabilities(
     totals, user_rows, item_rows, thresholds, int factors, users, items, int threads
 ):
     """totals[n, r] += Φ(t_r − y), for one sample of the parameters"""
-    cdef _ProbitChances loop = _ProbitChances()
+    cdef _CumulativeProbabilities loop = _CumulativeProbabilities()
     loop.user_rows, loop.item_rows, loop.thresholds = user_rows, item_rows, thresholds
     loop.totals, loop.users, loop.items, loop.factors = totals, users, items, factors
-    loop.run_turns(len(users), 1 << 16, threads)
+    loop.run_loop(len(users), 1 << 16, threads)

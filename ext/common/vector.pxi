@@ -1,6 +1,6 @@
 # Maths on sixteen floats at a time.
 
-cdef extern from "simd.h" nogil:
+cdef extern from "common/simd.h" nogil:
     ctypedef struct vec:
         pass
     vec v_load(const float* source)
@@ -17,23 +17,13 @@ cdef extern from "simd.h" nogil:
     vec v_into_exponent(vec a)  # the bits of each lane, shifted left by 23
     float v_sum(vec a)
     void v_store_sums(float* four, vec a, vec b, vec c, vec d)
-    vec v_first(int count)  # 1 in the first `count` lanes, else 0
-    # Lane k is table[places[k]]. The table must have room for LANES floats, whatever its size.
-    vec v_pick(const float* table, int size, const uint8_t* places)
+    vec v_mask(int count)  # 1 in the first `count` lanes, else 0
+    # Lane k is table[indices[k]]. The table must have room for LANES floats, whatever its size.
+    vec v_gather(const float* table, int size, const uint8_t* indices)
     void prefetch(const void* address)
     unsigned flush_denormals()
     void restore_denormals(unsigned before)
-    bint cpu_has_avx2()
-    bint cpu_has_avx512()
     bint HAS_OPENMP
-
-# A compile-time constant, because only a literal step makes `range` a C loop.
-DEF LANES = 16  # also the floats in a cache line
-
-
-def instruction_sets():
-    """Those that this processor has, best last."""
-    return ["avx2"] * bool(cpu_has_avx2()) + ["avx512"] * bool(cpu_has_avx512())
 
 
 def has_openmp():

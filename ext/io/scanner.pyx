@@ -1,4 +1,4 @@
-"""Turns lines of text into numbers. What the numbers mean is left to formats/blocks.py.
+"""Turns lines of text into numbers. What the numbers mean is left to ordrec_cli.io.blocks.
 
 A pattern describes a line: `#` is a number of 1 to 9 digits with no leading zero, a digit from
 1 to 9 is a number of exactly that many digits, and any other byte stands for itself.

@@ -1,12 +1,15 @@
 # What prediction needs from a trained model's rows.
 
+from libc.math cimport exp, sqrt
+
+
 cdef class _UserVectors(RowLoop):
     cdef Pairs unrated
     cdef const float[:, ::1] explicit, implicit
     cdef float[:, ::1] out
     cdef Py_ssize_t width
 
-    cdef void span(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t user, count
         cdef float[MAX_WIDTH] unrated_total
         cdef float* total
@@ -16,7 +19,7 @@ cdef class _UserVectors(RowLoop):
             if self.unrated.items != NULL:
                 count += self.sum_items(unrated_total, &self.unrated, user, last)
                 add_row(total, unrated_total, self.width)
-            blend_row(total, 1 / sqrt(max(count, 1)), &self.explicit[user, 0], self.width)
+            scale_add_row(total, 1 / sqrt(max(count, 1)), &self.explicit[user, 0], self.width)
 
     @cython.final
     cdef Py_ssize_t sum_items(
@@ -43,7 +46,7 @@ cdef class _PairScores(Loop):
     cdef const int32_t[::1] users, items
     cdef double[:, ::1] out
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t n, row, later, rows = self.item_rows.shape[1], width = self.vectors.shape[1]
         for n in range(first, last):
             later = min(n + AHEAD, last - 1)
@@ -61,14 +64,14 @@ def pair_scores(vectors, item_rows, users, items, int threads):
     out = np.empty((len(users), item_rows.shape[1]))
     loop.vectors, loop.item_rows, loop.out = vectors, item_rows, out
     loop.users, loop.items = users, items
-    loop.run_turns(len(users), 1 + (1 << 18) // item_rows.shape[1], threads)
+    loop.run_loop(len(users), 1 + (1 << 18) // item_rows.shape[1], threads)
     return out
 
 
 cdef class _Softmax(Loop):
     cdef double[:, ::1] scores
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t n, level, levels = self.scores.shape[1]
         cdef double top, total
         for n in range(first, last):
@@ -86,5 +89,5 @@ def softmax(scores, int threads):
     """Turn each row of scores into probabilities above zero, in place."""
     cdef _Softmax loop = _Softmax()
     loop.scores = scores
-    loop.run_turns(len(scores), 1 << 17, threads)
+    loop.run_loop(len(scores), 1 << 17, threads)
     return scores

@@ -24,10 +24,10 @@ cdef inline double uniform(uint64_t* state) noexcept nogil:
 
 
 def alias_table(const double[::1] weights):
-    """Walker's table: draw a slot evenly, keep it with its chance, else take its alias."""
+    """Walker's table: draw a slot evenly, keep it with its probability, else take its alias."""
     scaled = np.asarray(weights) / np.mean(weights)
     aliases = np.arange(len(scaled), dtype=np.int32)
-    cdef double[::1] chance = scaled
+    cdef double[::1] probability = scaled
     cdef int32_t[::1] alias = aliases
     cdef list light = np.flatnonzero(scaled < 1).tolist()
     cdef list heavy = np.flatnonzero(scaled >= 1).tolist()
@@ -35,15 +35,15 @@ def alias_table(const double[::1] weights):
     while light and heavy:
         slot, donor = light.pop(), heavy.pop()
         alias[slot] = donor
-        chance[donor] -= 1 - chance[slot]
-        (light if chance[donor] < 1 else heavy).append(donor)
+        probability[donor] -= 1 - probability[slot]
+        (light if probability[donor] < 1 else heavy).append(donor)
     return scaled.astype(np.float32), aliases
 
 
 def draw_items(
     const int64_t[::1] offsets,
     const int64_t[::1] reserved,
-    const float[::1] chance,
+    const float[::1] probability,
     const int32_t[::1] alias,
     const int32_t[::1] by_popularity,
     uint64_t state,
@@ -52,7 +52,7 @@ def draw_items(
     cdef Py_ssize_t user, row, cursor, _attempt, item = 0, user_count = offsets.shape[0] - 1
     result = np.empty(offsets[user_count], np.int32)
     cdef int32_t[::1] items = result
-    cdef uint8_t[::1] taken = np.zeros(chance.shape[0], np.uint8)
+    cdef uint8_t[::1] taken = np.zeros(probability.shape[0], np.uint8)
     cdef double point
     with nogil:
         for user in range(user_count):
@@ -61,9 +61,9 @@ def draw_items(
                 item = reserved[user] + row - offsets[user]
                 if item >= reserved[user + 1]:
                     for _attempt in range(DRAWS_PER_ITEM):
-                        point = uniform(&state) * chance.shape[0]
-                        item = min(<Py_ssize_t>point, chance.shape[0] - 1)
-                        if point - item >= chance[item]:
+                        point = uniform(&state) * probability.shape[0]
+                        item = min(<Py_ssize_t>point, probability.shape[0] - 1)
+                        if point - item >= probability[item]:
                             item = alias[item]
                         if not taken[item]:
                             break
@@ -108,13 +108,13 @@ def draw_levels(
     result = np.empty(scores.shape[0], np.uint8)
     cdef uint8_t[::1] levels = result
     cdef Py_ssize_t user, row, cut
-    cdef double chance, noisy
+    cdef double probability, noisy
     cdef uint8_t level
     with nogil:
         for user in range(offsets.shape[0] - 1):
             for row in range(offsets[user], offsets[user + 1]):
-                chance = uniform(&state)
-                noisy = scores[row] + log(chance / (1 - chance))
+                probability = uniform(&state)
+                noisy = scores[row] + log(probability / (1 - probability))
                 level = 0
                 for cut in range(thresholds.shape[1]):
                     level += noisy > thresholds[user, cut]

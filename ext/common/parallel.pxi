@@ -4,10 +4,10 @@ from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, prange
 
 
-cdef class Work:
+cdef class Tasks:
     """Work in phases. The tasks of one phase write to disjoint memory, so their order is free."""
 
-    cdef void do(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
+    cdef void run_task(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
         pass
 
     @cython.final
@@ -24,7 +24,7 @@ cdef class Work:
                 mode = flush_denormals()
                 for phase in range(phases):
                     for task in prange(tasks, schedule="static"):
-                        self.do(phase, task)
+                        self.run_task(phase, task)
                 restore_denormals(mode)
         else:  # OpenMP's barriers make system calls even for one thread
             self.run_serially(phases, tasks)
@@ -38,32 +38,32 @@ cdef class Work:
             mode = flush_denormals()
             for phase in range(phases):
                 for task in range(tasks):
-                    self.do(phase, task)
+                    self.run_task(phase, task)
             restore_denormals(mode)
 
 
-cdef class Loop(Work):
-    """A loop whose turns are independent. Subclasses say what a span of turns does."""
+cdef class Loop(Tasks):
+    """A loop whose iterations are independent. Subclasses say what a range of iterations does."""
 
-    cdef Py_ssize_t first, last, shares
+    cdef Py_ssize_t first, last, tasks
 
-    cdef void span(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         pass
 
-    cdef void do(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t turns = self.last - self.first
-        self.span(
-            self.first + turns * task // self.shares,
-            self.first + turns * (task + 1) // self.shares,
+    cdef void run_task(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t iterations = self.last - self.first
+        self.run_range(
+            self.first + iterations * task // self.tasks,
+            self.first + iterations * (task + 1) // self.tasks,
         )
 
     @cython.final
-    cdef int run_turns(self, Py_ssize_t turns, Py_ssize_t per_call, int threads) except -1:
-        """Run turns 0 to `turns`, looking for Ctrl-C after every `per_call` of them."""
+    cdef int run_loop(self, Py_ssize_t iterations, Py_ssize_t per_call, int threads) except -1:
+        """Run iterations 0 to `iterations`, looking for Ctrl-C after every `per_call` of them."""
         self.last = 0
-        while self.last < turns:
-            self.first, self.last = self.last, min(self.last + per_call, turns)
+        while self.last < iterations:
+            self.first, self.last = self.last, min(self.last + per_call, iterations)
             # Waking threads costs more than a small fraction of a call is worth.
-            self.shares = threads if 16 * (self.last - self.first) > per_call else 1
-            self.run_phases(1, self.shares, threads)
+            self.tasks = threads if 16 * (self.last - self.first) > per_call else 1
+            self.run_phases(1, self.tasks, threads)
         return 0

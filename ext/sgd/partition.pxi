@@ -3,48 +3,47 @@
 from libc.string cimport memcpy
 
 cdef enum:
-    MAX_STRIPES = 256
-    SLACK = 64  # spare entries after each stripe, since loops run over by whole vectors
+    PADDING = 64  # spare entries after each stripe, since loops run over by whole vectors
 
 cdef struct Cell:  # one user's entries in one stripe: rated ones, then unrated ones
     int32_t start
     int32_t rated_end
     int32_t end
 
-cdef struct Hand:  # a batch's cells and their entries, ordered by stripe, then user
+cdef struct Partition:  # a batch's cells and their entries, ordered by stripe, then user
     Py_ssize_t users
     Cell* cells
     int32_t* items
     uint8_t* levels
 
 
-cdef class DealtBatches(Batches):
+cdef class PartitionedBatches(Batches):
     cdef list buffers
-    cdef Hand hand, last_hand
+    cdef Partition partition, last_partition
     cdef Py_ssize_t batch_users, rated_count, per_step
     cdef bint rotate
 
-    cdef int follow(self, plan) except -1:
-        Batches.follow(self, plan)
+    cdef int set_plan(self, plan) except -1:
+        Batches.set_plan(self, plan)
         self.batch_users, self.rated_count = plan.schedule.batch_users, len(plan.schedule.rated)
         self.buffers, self.rotate = [], plan.rotate
-        self.hand, self.last_hand = self.empty_hand(), self.empty_hand()
+        self.partition, self.last_partition = self.new_partition(), self.new_partition()
         return 0
 
-    cdef Hand empty_hand(self) except *:
-        size = self.plan.batch_pairs + SLACK * self.stripes
+    cdef Partition new_partition(self) except *:
+        size = self.plan.batch_pairs + PADDING * self.stripes
         cdef int32_t[:, ::1] cells = np.zeros((self.batch_users * self.stripes, 3), np.int32)
         cdef int32_t[::1] items = np.zeros(size, np.int32)
         cdef uint8_t[::1] levels = np.zeros(size, np.uint8)
         self.buffers += [cells, items, levels]
-        return Hand(0, <Cell*>&cells[0, 0], &items[0], &levels[0])
+        return Partition(0, <Cell*>&cells[0, 0], &items[0], &levels[0])
 
     cdef void end_batch(self) noexcept:
-        self.hand.users = self.groups[self.stripes] - self.groups[0]
-        self.hand, self.last_hand = self.last_hand, self.hand
+        self.partition.users = self.groups[self.stripes] - self.groups[0]
+        self.partition, self.last_partition = self.last_partition, self.partition
 
     @cython.final
-    cdef void deal(self, Py_ssize_t first_stripe, Py_ssize_t stripes) noexcept nogil:
+    cdef void fill_partition(self, Py_ssize_t first_stripe, Py_ssize_t stripes) noexcept nogil:
         """Fill the stripes' cells. Ratings that need several steps start from a random one."""
         cdef const int32_t* users = &self.order[self.groups[0]]
         cdef const int32_t* ranges = &self.stripe_ranges[first_stripe]
@@ -56,7 +55,7 @@ cdef class DealtBatches(Batches):
         cdef uint64_t stream
         cdef Cell* cell
         for k in range(stripes):
-            ends[k] = SLACK * ranges[k]
+            ends[k] = PADDING * ranges[k]
         for slot in range(batch):
             for k in range(stripes):
                 ends[k] += self.rated_cuts[users[slot], ranges[k]]
@@ -80,14 +79,15 @@ cdef class DealtBatches(Batches):
                     self.copy(at + count - cut, first, cut)
                 else:
                     self.copy(at, first, count)
-                cell = self.hand.cells + (first_stripe + k) * self.batch_users + slot
+                cell = self.partition.cells + (first_stripe + k) * self.batch_users + slot
                 cell.start, cell.rated_end = at, at + count
                 at += count
                 if self.unrated.items != NULL:
+                    first = self.unrated.offsets[user]
                     for n in range(
                         self.unrated_cuts[user, ranges[k]], self.unrated_cuts[user, ranges[k] + 1]
                     ):
-                        self.hand.items[at] = self.unrated.items[self.unrated.offsets[user] + n]
+                        self.partition.items[at] = self.unrated.items[first + n]
                         at += 1
                 cell.end = ends[k] = at
 
@@ -96,12 +96,12 @@ cdef class DealtBatches(Batches):
         """Whole vectors are much faster than exact lengths. Later cells overwrite the excess."""
         cdef Py_ssize_t n = 0
         if first + count + LANES > self.rated_count:
-            memcpy(self.hand.items + at, self.rated.items + first, 4 * count)
-            memcpy(self.hand.levels + at, self.rated.levels + first, count)
+            memcpy(self.partition.items + at, self.rated.items + first, 4 * count)
+            memcpy(self.partition.levels + at, self.rated.levels + first, count)
             return
         while True:
-            memcpy(self.hand.items + at + n, self.rated.items + first + n, 4 * LANES)
-            memcpy(self.hand.levels + at + n, self.rated.levels + first + n, LANES)
+            memcpy(self.partition.items + at + n, self.rated.items + first + n, 4 * LANES)
+            memcpy(self.partition.levels + at + n, self.rated.levels + first + n, LANES)
             n += LANES
             if n >= count:
                 return

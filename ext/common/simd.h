@@ -40,8 +40,8 @@ static inline vec v_less(vec a, vec b) {
 static inline vec v_into_exponent(vec a) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23));
 }
-static inline vec v_pick(const float *table, int size, const uint8_t *places) {
-    __m512i at = _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)places));
+static inline vec v_gather(const float *table, int size, const uint8_t *indices) {
+    __m512i at = _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)indices));
     return size <= 16 ? _mm512_permutexvar_ps(at, v_load(table)) : _mm512_i32gather_ps(at, table, 4);
 }
 static inline __m256 fold(vec a) {
@@ -75,15 +75,15 @@ static inline vec v_less(vec a, vec b) {
 static inline vec v_into_exponent(vec a) {
     EACH_HALF(_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(A), 23)));
 }
-static inline __m256 pick_eight(const float *table, int size, const uint8_t *places) {
-    __m256i at = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)places));
+static inline __m256 gather_eight(const float *table, int size, const uint8_t *indices) {
+    __m256i at = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)indices));
     if (size > 16) return _mm256_i32gather_ps(table, at, 4);
     return _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(table), at),
                             _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), at),
                             _mm256_castsi256_ps(_mm256_slli_epi32(at, 28)));
 }
-static inline vec v_pick(const float *table, int size, const uint8_t *places) {
-    EACH_HALF(pick_eight(table, size, places + 8 * k));
+static inline vec v_gather(const float *table, int size, const uint8_t *indices) {
+    EACH_HALF(gather_eight(table, size, indices + 8 * k));
 }
 static inline __m256 fold(vec a) { return _mm256_add_ps(a.half[0], a.half[1]); }
 #undef A
@@ -113,8 +113,8 @@ static inline float into_exponent(float a) {
     return a;
 }
 static inline vec v_into_exponent(vec a) { EACH_LANE(into_exponent(a.lane[k])); }
-static inline vec v_pick(const float *table, int size, const uint8_t *places) {
-    EACH_LANE(((void)size, table[places[k]]));
+static inline vec v_gather(const float *table, int size, const uint8_t *indices) {
+    EACH_LANE(((void)size, table[indices[k]]));
 }
 static inline float v_sum(vec a) {
     float four[4];
@@ -146,7 +146,7 @@ static inline void v_store_sums(float *to, vec a, vec b, vec c, vec d) {
 }
 #endif
 
-static inline vec v_first(int count) {
+static inline vec v_mask(int count) {
     static const float ones_then_zeros[32] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     return v_load(ones_then_zeros + 16 - count);
 }
@@ -170,18 +170,6 @@ static inline void restore_denormals(unsigned before) { _mm_setcsr(before); }
 #else /* Arm handles denormals at full speed. */
 static inline unsigned flush_denormals(void) { return 0; }
 static inline void restore_denormals(unsigned before) { (void)before; }
-#endif
-
-#if defined(ORDREC_X86) && defined(__GNUC__)
-#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-#define cpu_has_avx512() __builtin_cpu_supports("avx512f")
-#elif defined(ORDREC_X86)
-#include <windows.h>
-#define cpu_has_avx2() IsProcessorFeaturePresent(40 /* PF_AVX2_INSTRUCTIONS_AVAILABLE */)
-#define cpu_has_avx512() IsProcessorFeaturePresent(41 /* PF_AVX512F_INSTRUCTIONS_AVAILABLE */)
-#else
-#define cpu_has_avx2() 0
-#define cpu_has_avx512() 0
 #endif
 
 #endif

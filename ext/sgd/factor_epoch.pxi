@@ -5,56 +5,56 @@
 
 from libc.math cimport sqrt
 
-cdef float MAX_REPEATS = 3  # see `find_excess`
+cdef float MAX_GAIN = 3  # see `find_overshoot`
 
 cdef enum:  # rows of the `rates` array, which has one column per lane
-    ITEM_RATE, ITEM_KEEP, USER_RATE, USER_SHRINK, IMPLICIT_RATE, IMPLICIT_SHRINK
+    ITEM_RATE, ITEM_DECAY, USER_RATE, USER_SHRINK, IMPLICIT_RATE, IMPLICIT_SHRINK
 
-cdef enum:  # a user's slot has these rows, then the head, then the state
+cdef enum:  # a user's slot has these rows, then the header, then the state
     EXPLICIT, IMPLICIT, SLOT_ROWS
 
-cdef enum:  # floats in the head
-    DECAY, NORM, COMMONNESS
+cdef enum:  # floats in the header
+    DECAY, NORM, POPULARITY
 
-cdef struct Step:  # up to LANES ratings of one user, scored together
+cdef struct Minibatch:  # up to LANES ratings of one user, scored together
     Py_ssize_t count
     # Both can be read for all LANES: the lanes past `count` hold some other valid rating.
     const int32_t* items
     const uint8_t* levels
-    float* scores  # [row, lane]; `respond` replaces them by their gradients, 0 past `count`
+    float* scores  # [row, lane]; then their gradients, which are 0 past `count`
     float* state  # the user's own terms, padded; then `extra_state` floats for the subclass
 
 
-cdef class FactorEpoch(DealtBatches):
+cdef class FactorEpoch(PartitionedBatches):
     cdef float[:, ::1] user_factors, implicit_factors, user_terms, item_terms
     cdef float[:, :, ::1] item_rows
     cdef const float[:, ::1] rates
-    cdef const float[::1] commonness
+    cdef const float[::1] popularity
     cdef Py_ssize_t width, rows, extra_state
-    cdef Py_ssize_t share  # the stripes, and the groups, of one task
+    cdef Py_ssize_t per_task  # the stripes, and the groups, of one task
 
     # For the current batch
     cdef float[:, :, ::1] partial_sums  # per cell
     cdef float[:, ::1] slots, first_z  # per user
-    cdef float[:, ::1] scratch  # per stripe: v, the excess, then the scores
+    cdef float[:, ::1] scratch  # per stripe: v, the overshoot, then the scores
 
-    cdef void begin(self, float* state) noexcept nogil:
+    cdef void begin_user(self, float* state) noexcept nogil:
         pass
 
-    cdef void respond(self, Step* step) noexcept nogil:
-        pass
+    cdef void compute_gradients(self, Minibatch* mini) noexcept nogil:
+        """Replace the scores by the objective's gradients in them, and update the user's terms."""
 
-    cdef void finish(self, float* state) noexcept nogil:
+    cdef void end_user(self, float* state) noexcept nogil:
         pass
 
     def run(self, plan, factors, const float[:, ::1] rates, int per_step, int threads):
         """Update the arrays of `factors` (a models.factor_model.Factors) in place."""
-        self.follow(plan)
+        self.set_plan(plan)
         self.user_factors, self.implicit_factors = factors.users, factors.implicit
         self.user_terms, self.item_terms = factors.user_terms, factors.item_terms
         self.item_rows = factors.items
         self.rows, self.width = self.item_rows.shape[1], self.item_rows.shape[2]
-        self.rates, self.per_step, self.commonness = rates, per_step, plan.schedule.commonness
+        self.rates, self.per_step, self.popularity = rates, per_step, plan.schedule.popularity
 
         state = round_up(self.user_terms.shape[1], LANES) + self.extra_state
         self.partial_sums = aligned_zeros(self.stripes, self.batch_users, self.width)
@@ -63,56 +63,59 @@ cdef class FactorEpoch(DealtBatches):
         self.scratch = aligned_zeros(self.stripes, 2 * self.width + (self.rows + 4) * LANES)
         # One task per thread needs the fewest barriers, but only a power of two can be had.
         cdef Py_ssize_t tasks = threads if self.stripes % threads == 0 else self.stripes
-        self.share = self.stripes // tasks
+        self.per_task = self.stripes // tasks
         self.run_batches(1 + tasks, tasks, threads)
         self.groups = NULL  # all that is left is the last batch's scatter
         self.run_phases(1, tasks, threads)
 
-    cdef void do(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t stripe, first = task * self.share
+    cdef void run_task(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t stripe, first = task * self.per_task
         if phase == 0:
-            self.find_excess(first)
+            self.find_overshoot(first)
         if self.groups == NULL:
-            for stripe in range(first, first + self.share):
+            for stripe in range(first, first + self.per_task):
                 self.scatter(stripe)
         elif phase == 0:
-            self.deal(first, self.share)
-            self.gather(first, self.share, first)
+            self.fill_partition(first, self.per_task)
+            self.gather(first, self.per_task, first)
         else:
-            self.meet(first, (phase - 1) * self.share, self.share)
+            self.run_blocks(first, (phase - 1) * self.per_task, self.per_task)
 
     @cython.final
-    cdef void meet(self, Py_ssize_t stripe, Py_ssize_t turn, Py_ssize_t size) noexcept nogil:
-        """Take `size` stripes through `size` turns. In turn t, stripe s meets group s XOR t.
+    cdef void run_blocks(
+        self, Py_ssize_t stripe, Py_ssize_t stratum, Py_ssize_t size
+    ) noexcept nogil:
+        """Update the blocks of `size` stripes in `size` strata, as in stratified SGD.
 
-        No two stripes meet one group in a turn, and an aligned block of stripes and turns involves
-        only its own block of groups. So every way of cutting blocks gives the same result, and
-        halving them keeps rows in the cache.
+        A block is one group's ratings in one stripe, and stratum t pairs stripe s with group
+        s XOR t, so its blocks share no row. An aligned square of stripes and strata involves only
+        its own groups. So every way of cutting squares gives the same result, and halving them
+        decays rows in the cache.
         """
         cdef Py_ssize_t half = size // 2
         if half:
-            self.meet(stripe, turn, half)
-            self.meet(stripe + half, turn, half)
-            self.meet(stripe + half, turn + half, half)
-            self.meet(stripe, turn + half, half)
+            self.run_blocks(stripe, stratum, half)
+            self.run_blocks(stripe + half, stratum, half)
+            self.run_blocks(stripe + half, stratum + half, half)
+            self.run_blocks(stripe, stratum + half, half)
             return
-        if turn == 0:
-            self.open_users(stripe)
-        self.learn(stripe ^ turn, stripe)
-        if turn == self.stripes - 1:
-            self.close_users(stripe ^ turn)
+        if stratum == 0:
+            self.load_users(stripe)
+        self.update_block(stripe ^ stratum, stripe)
+        if stratum == self.stripes - 1:
+            self.store_users(stripe ^ stratum)
 
     @cython.final
     cdef void gather(self, Py_ssize_t stripe, Py_ssize_t size, Py_ssize_t into) noexcept nogil:
         """partial_sums[into] = each user's Σ x_j over `size` stripes.
 
-        Halves are summed and then added, here and in `open_users`, so that the rounding does not
+        Halves are summed and then added, here and in `load_users`, so that the rounding does not
         depend on how many stripes a task has.
         """
         cdef Py_ssize_t n, width = self.width, batch = self.groups[self.stripes] - self.groups[0]
         cdef const float* table = &self.implicit_factors[0, 0]
-        cdef const Cell* cells = self.hand.cells + stripe * self.batch_users
-        cdef const int32_t* items = self.hand.items
+        cdef const Cell* cells = self.partition.cells + stripe * self.batch_users
+        cdef const int32_t* items = self.partition.items
         cdef float* totals = &self.partial_sums[into, 0, 0]
         if size > 1:
             self.gather(stripe, size // 2, into)
@@ -121,174 +124,175 @@ cdef class FactorEpoch(DealtBatches):
             return
         self.scatter(stripe)  # put off until now, since it brings the same rows into the cache
         for n in range(batch):
-            prefetch(items + cells[n].end + SLACK)
+            prefetch(items + cells[n].end + PADDING)
             sum_rows(
                 totals + n * width, table, items + cells[n].start, cells[n].end - cells[n].start,
                 AHEAD, width,
             )
 
     @cython.final
-    cdef void open_users(self, Py_ssize_t group) noexcept nogil:
+    cdef void load_users(self, Py_ssize_t group) noexcept nogil:
         """z_u = |R(u)|^(-1/2)·Σ x_j"""
         cdef Py_ssize_t place, user, later, c, width = self.width
         cdef Py_ssize_t first = self.groups[group], last = self.groups[group + 1]
         cdef float* slot
-        cdef float* head
+        cdef float* header
         cdef const float* parts
-        cdef Py_ssize_t apart = self.share * self.batch_users * width
+        cdef Py_ssize_t stride = self.per_task * self.batch_users * width
         cdef vec total
         for place in range(first, last):
             user, later = self.order[place], self.order[min(place + 2, last - 1)]
             prefetch_row(&self.user_factors[later, 0], width)
             prefetch(&self.user_terms[later, 0])
             slot = &self.slots[place - self.groups[0], 0]
-            head = slot + SLOT_ROWS * width
-            head[<int>DECAY], head[<int>COMMONNESS] = 1, self.commonness[user]
-            head[<int>NORM] = 1 / sqrt(self.reach[place + 1] - self.reach[place])
+            header = slot + SLOT_ROWS * width
+            header[<int>DECAY], header[<int>POPULARITY] = 1, self.popularity[user]
+            header[<int>NORM] = 1 / sqrt(self.pair_offsets[place + 1] - self.pair_offsets[place])
             parts = &self.partial_sums[0, place - self.groups[0], 0]
             for c in range(0, width, LANES):
-                total = sum_by_halves(parts + c, self.stripes // self.share, apart)
-                total = v_mul(total, v_fill(head[<int>NORM]))
+                total = sum_by_halves(parts + c, self.stripes // self.per_task, stride)
+                total = v_mul(total, v_fill(header[<int>NORM]))
                 v_store(slot + IMPLICIT * width + c, total)
                 v_store(&self.first_z[place - self.groups[0], c], total)
             copy_row(slot + EXPLICIT * width, &self.user_factors[user, 0], width)
             for c in range(self.user_terms.shape[1]):
-                head[LANES + c] = self.user_terms[user, c]
-            self.begin(head + LANES)
+                header[LANES + c] = self.user_terms[user, c]
+            self.begin_user(header + LANES)
 
     @cython.final
-    cdef void learn(self, Py_ssize_t group, Py_ssize_t stripe) noexcept nogil:
+    cdef void update_block(self, Py_ssize_t group, Py_ssize_t stripe) noexcept nogil:
         """Take the steps of one group's ratings in one stripe."""
         cdef Py_ssize_t width = self.width, rows = self.rows, size = rows * width
         cdef float* table = &self.item_rows[0, 0, 0]
         cdef const float* rates = &self.rates[0, 0]
         cdef float* v = &self.scratch[stripe, 0]
         cdef Py_ssize_t first = self.groups[group] - self.groups[0]
-        cdef const Cell* cell = self.hand.cells + stripe * self.batch_users + first
+        cdef const Cell* cell = self.partition.cells + stripe * self.batch_users + first
         cdef Py_ssize_t place, at, c, row, slot_size = self.slots.shape[1]
         cdef float* slot = &self.slots[0, 0] + first * slot_size
-        cdef Step step
-        step.scores = v + 2 * width
+        cdef Minibatch mini
+        mini.scores = v + 2 * width
         for place in range(self.groups[group], self.groups[group + 1]):
             prefetch_row(slot + slot_size, slot_size)
-            prefetch(self.hand.items + cell.end + SLACK)
-            prefetch(self.hand.levels + cell.end + SLACK)
-            step.state = slot + SLOT_ROWS * width + LANES
+            prefetch(self.partition.items + cell.end + PADDING)
+            prefetch(self.partition.levels + cell.end + PADDING)
+            mini.state = slot + SLOT_ROWS * width + LANES
             at = cell.start
             while at < cell.rated_end:
-                step.count = min(self.per_step, cell.rated_end - at)
-                step.items, step.levels = self.hand.items + at, self.hand.levels + at
+                mini.count = min(self.per_step, cell.rated_end - at)
+                mini.items, mini.levels = self.partition.items + at, self.partition.levels + at
                 for c in range(0, width, LANES):
                     v_store(v + c, v_add(v_load(slot + c), v_load(slot + IMPLICIT * width + c)))
                 for row in range(rows):
                     dot_rows(
-                        step.scores + row * LANES, table + row * width, step.items, step.count,
+                        mini.scores + row * LANES, table + row * width, mini.items, mini.count,
                         size, v, width,
                     )
-                self.respond(&step)
-                take_step(&step, table, rows, slot, v, rates, width)
-                at += step.count
+                self.compute_gradients(&mini)
+                sgd_update(&mini, table, rows, slot, v, rates, width)
+                at += mini.count
             cell += 1
             slot += slot_size
 
     @cython.final
-    cdef void close_users(self, Py_ssize_t group) noexcept nogil:
+    cdef void store_users(self, Py_ssize_t group) noexcept nogil:
         """Keep the users' parameters, and leave |R(u)|^(-1/2)·(z_end − d·z_start) for `scatter`."""
         cdef Py_ssize_t place, user, c, width = self.width
         cdef float* slot
-        cdef float* head
+        cdef float* header
         cdef float* change
-        cdef vec moved
+        cdef vec delta
         for place in range(self.groups[group], self.groups[group + 1]):
             user, slot = self.order[place], &self.slots[place - self.groups[0], 0]
-            head, change = slot + SLOT_ROWS * width, &self.first_z[place - self.groups[0], 0]
+            header, change = slot + SLOT_ROWS * width, &self.first_z[place - self.groups[0], 0]
             for c in range(0, width, LANES):
-                moved = v_load(slot + IMPLICIT * width + c)
-                moved = v_fma(v_fill(-head[<int>DECAY]), v_load(change + c), moved)
-                v_store(change + c, v_mul(v_fill(head[<int>NORM]), moved))
+                delta = v_load(slot + IMPLICIT * width + c)
+                delta = v_fma(v_fill(-header[<int>DECAY]), v_load(change + c), delta)
+                v_store(change + c, v_mul(v_fill(header[<int>NORM]), delta))
             copy_row(&self.user_factors[user, 0], slot + EXPLICIT * width, width)
-            self.finish(head + LANES)
+            self.end_user(header + LANES)
             for c in range(self.user_terms.shape[1]):
-                self.user_terms[user, c] = head[LANES + c]
+                self.user_terms[user, c] = header[LANES + c]
 
     @cython.final
-    cdef void find_excess(self, Py_ssize_t stripe) noexcept nogil:
+    cdef void find_overshoot(self, Py_ssize_t stripe) noexcept nogil:
         """The last batch's users all corrected the same stale error in what their z have in common.
 
-        With w their commonness, that correction counts λ = Σ w² times over, and would overshoot.
-        Taking w_u·(1 − MAX_REPEATS/λ)·Σ w·Δz/λ from each user's Δz limits that count.
+        With w their popularity, that correction has a gain of λ = Σ w², and would overshoot.
+        Taking w_u·(1 − MAX_GAIN/λ)·Σ w·Δz/λ from each user's Δz limits the gain.
         """
         cdef Py_ssize_t slot, c, width = self.width
-        cdef float* excess = &self.scratch[stripe, width]
-        cdef const float* head
-        cdef float repeats = 0
+        cdef float* overshoot = &self.scratch[stripe, width]
+        cdef const float* header
+        cdef float gain = 0
         cdef vec weight
-        clear_row(excess, width)
-        for slot in range(self.last_hand.users):
-            head = &self.slots[slot, SLOT_ROWS * width]
-            repeats += head[<int>COMMONNESS] * head[<int>COMMONNESS]
-            weight = v_fill(head[<int>COMMONNESS] / head[<int>NORM])
+        clear_row(overshoot, width)
+        for slot in range(self.last_partition.users):
+            header = &self.slots[slot, SLOT_ROWS * width]
+            gain += header[<int>POPULARITY] * header[<int>POPULARITY]
+            weight = v_fill(header[<int>POPULARITY] / header[<int>NORM])
             for c in range(0, width, LANES):
                 v_store(
-                    excess + c, v_fma(weight, v_load(&self.first_z[slot, c]), v_load(excess + c))
+                    overshoot + c,
+                    v_fma(weight, v_load(&self.first_z[slot, c]), v_load(overshoot + c)),
                 )
-        weight = v_fill((1 - MAX_REPEATS / repeats) / repeats if repeats > MAX_REPEATS else 0)
+        weight = v_fill((1 - MAX_GAIN / gain) / gain if gain > MAX_GAIN else 0)
         for c in range(0, width, LANES):
-            v_store(excess + c, v_mul(weight, v_load(excess + c)))
+            v_store(overshoot + c, v_mul(weight, v_load(overshoot + c)))
 
     @cython.final
     cdef void scatter(self, Py_ssize_t stripe) noexcept nogil:
         """For the last batch, x_j = d·x_j + the user's change: a step per rating, added up."""
         cdef float* table = &self.implicit_factors[0, 0]
-        cdef const int32_t* items = self.last_hand.items
-        cdef const Cell* cell = self.last_hand.cells + stripe * self.batch_users
+        cdef const int32_t* items = self.last_partition.items
+        cdef const Cell* cell = self.last_partition.cells + stripe * self.batch_users
         cdef Py_ssize_t slot, c, width = self.width
         cdef float* change = &self.scratch[stripe, 0]
-        cdef const float* excess = &self.scratch[stripe - stripe % self.share, width]
-        cdef const float* head
+        cdef const float* overshoot = &self.scratch[stripe - stripe % self.per_task, width]
+        cdef const float* header
         cdef vec weight
-        for slot in range(self.last_hand.users):
-            prefetch(items + cell.end + SLACK)
-            head = &self.slots[slot, SLOT_ROWS * width]
-            weight = v_fill(-head[<int>COMMONNESS] * head[<int>NORM])
+        for slot in range(self.last_partition.users):
+            prefetch(items + cell.end + PADDING)
+            header = &self.slots[slot, SLOT_ROWS * width]
+            weight = v_fill(-header[<int>POPULARITY] * header[<int>NORM])
             for c in range(0, width, LANES):
                 v_store(
-                    change + c, v_fma(weight, v_load(excess + c), v_load(&self.first_z[slot, c]))
+                    change + c, v_fma(weight, v_load(overshoot + c), v_load(&self.first_z[slot, c]))
                 )
-            blend_rows(
-                table, items + cell.start, cell.end - cell.start, head[<int>DECAY], change, width
+            scale_add_rows(
+                table, items + cell.start, cell.end - cell.start, header[<int>DECAY], change, width
             )
             cell += 1
 
 
-cdef vec sum_by_halves(const float* first, Py_ssize_t count, Py_ssize_t apart) noexcept nogil:
+cdef vec sum_by_halves(const float* first, Py_ssize_t count, Py_ssize_t stride) noexcept nogil:
     if count == 1:
         return v_load(first)
     count //= 2
     return v_add(
-        sum_by_halves(first, count, apart), sum_by_halves(first + count * apart, count, apart)
+        sum_by_halves(first, count, stride), sum_by_halves(first + count * stride, count, stride)
     )
 
 
-cdef inline void take_step(
-    const Step* step, float* table, Py_ssize_t rows, float* slot, const float* v,
+cdef inline void sgd_update(
+    const Minibatch* mini, float* table, Py_ssize_t rows, float* slot, const float* v,
     const float* rates, Py_ssize_t width,
 ) noexcept nogil:
     """q += η·(g·v − λ·q) for each item's rows, and θ += η·(Σ g·q − count·λ·θ) for p and z."""
-    cdef vec[BLOCK] directions, keeps, pulls
+    cdef vec[BLOCK] directions, decays, totals
     cdef vec gradient, value
     cdef float* q
     cdef const float* later
     cdef const float* gradients
-    cdef const int32_t* items = step.items
-    cdef Py_ssize_t c, at, row, n, k, count = step.count, size = rows * width
+    cdef const int32_t* items = mini.items
+    cdef Py_ssize_t c, at, row, n, k, count = mini.count, size = rows * width
     for c in range(0, width, BLOCK_LANES):
         for k in range(BLOCK):
             at = min(c + k * LANES, width - LANES)
             directions[k] = v_mul(v_load(v + at), v_load(rates + ITEM_RATE * width + at))
-            keeps[k], pulls[k] = v_load(rates + ITEM_KEEP * width + at), v_fill(0.0)
+            decays[k], totals[k] = v_load(rates + ITEM_DECAY * width + at), v_fill(0.0)
         for row in range(rows):
-            gradients, at = step.scores + row * LANES, row * width + c
+            gradients, at = mini.scores + row * LANES, row * width + c
             for n in range(count):
                 q, later = table + at + items[n] * size, table + at + items[n + AHEAD] * size
                 gradient = v_fill(gradients[n])
@@ -296,21 +300,21 @@ cdef inline void take_step(
                     if k == 0 or k * LANES < width - c:
                         prefetch(later + k * LANES)
                         value = v_load(q + k * LANES)
-                        pulls[k] = v_fma(gradient, value, pulls[k])
-                        value = v_fma(gradient, directions[k], v_mul(keeps[k], value))
+                        totals[k] = v_fma(gradient, value, totals[k])
+                        value = v_fma(gradient, directions[k], v_mul(decays[k], value))
                         v_store(q + k * LANES, value)
         for k in range(BLOCK):
             if k == 0 or k * LANES < width - c:
                 at = c + k * LANES
-                step_lanes(slot + at, pulls[k], count, rates + USER_RATE * width + at, width)
-                step_lanes(
-                    slot + IMPLICIT * width + at, pulls[k], count,
+                update_lanes(slot + at, totals[k], count, rates + USER_RATE * width + at, width)
+                update_lanes(
+                    slot + IMPLICIT * width + at, totals[k], count,
                     rates + IMPLICIT_RATE * width + at, width,
                 )
     slot[SLOT_ROWS * width + DECAY] *= 1 - count * rates[IMPLICIT_SHRINK * width]
 
 
-cdef inline void step_lanes(
+cdef inline void update_lanes(
     float* lanes, vec gradient, float count, const float* rate, Py_ssize_t width
 ) noexcept nogil:
     """`rate` points at η, and η·λ is in the next row."""
@@ -324,7 +328,7 @@ cdef struct Rate:
     float penalty
 
 
-cdef inline void step_term(float* term, float gradient, float count, Rate rate) noexcept nogil:
+cdef inline void update_term(float* term, float gradient, float count, Rate rate) noexcept nogil:
     """θ += η·(gradient − count·λ·θ), for a gradient summed over `count` ratings."""
     term[0] += rate.rate * (gradient - count * rate.penalty * term[0])
 

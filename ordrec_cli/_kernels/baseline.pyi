@@ -1,0 +1,147 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike, NDArray
+
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.models.bayes_conditionals import Gaps
+from ordrec_cli.models.factor_model import Factors
+from ordrec_cli.models.schedule import Plan
+
+_Array: TypeAlias = NDArray[Any]
+_Rate: TypeAlias = dict[str, float]  # "rate" and "penalty"
+
+SOURCE_HASH: int
+
+# ext/common
+
+def has_openmp() -> bool: ...
+def aligned_zeros(*shape: int) -> _Array: ...
+def user_vectors(rated: Ratings, unrated: Ratings, factors: Factors, threads: int) -> None: ...
+def pair_scores(
+    vectors: _Array, item_rows: _Array, users: _Array, items: _Array, threads: int
+) -> _Array: ...
+def softmax(scores: _Array, threads: int) -> _Array: ...
+def normals(key: int, count: int, threads: int) -> _Array: ...
+def scaled_sums(
+    pairs: Ratings, scales: _Array, table: _Array, out: _Array, threads: int
+) -> _Array: ...
+def solve_ridge(
+    pairs: Ratings,
+    transposed: Ratings,
+    weights: _Array,
+    diagonal: _Array,
+    penalties: _Array,
+    residuals: _Array,
+    solution: _Array,
+    tolerance: float,
+    max_steps: int,
+    threads: int,
+) -> int: ...
+
+# ext/sgd
+
+def split_points(ratings: Ratings, edges: _Array) -> _Array: ...
+def padded(values: ArrayLike) -> _Array: ...
+
+class FactorEpoch:
+    def run(
+        self, plan: Plan, factors: Factors, rates: _Array, per_step: int, threads: int
+    ) -> None: ...
+
+# ext/models
+
+class SvdppEpoch(FactorEpoch):
+    def __init__(self, targets: _Array, user_bias: _Rate) -> None: ...
+
+class MultimfEpoch(FactorEpoch):
+    def __init__(self, level_bias: _Array, user_bias: _Rate) -> None: ...
+
+class OrdinalEpoch(FactorEpoch):
+    def __init__(
+        self, first_threshold: float, log_gaps: _Array, first_rate: _Rate, gap_rate: _Rate
+    ) -> None: ...
+
+class UserGapsEpoch(OrdinalEpoch):
+    def __init__(
+        self,
+        first_threshold: float,
+        log_gaps: _Array,
+        first_rate: _Rate,
+        gap_rate: _Rate,
+        interval: int,
+    ) -> None: ...
+
+class PairGapsEpoch(OrdinalEpoch):
+    def __init__(
+        self,
+        first_threshold: float,
+        log_gaps: _Array,
+        first_rate: _Rate,
+        gap_rate: _Rate,
+        item_gap_rate: _Rate,
+        additive: bool,
+    ) -> None: ...
+
+def ordinal_probabilities(
+    scores: _Array,
+    users: _Array,
+    first_threshold: float,
+    log_gaps: _Array,
+    user_terms: _Array,
+    threads: int,
+    items: _Array | None = None,
+    item_terms: _Array | None = None,
+    additive: bool = False,
+) -> _Array: ...
+
+class RbmEpoch:
+    def __init__(
+        self, rate: _Array, shrink: _Array, hidden_rate: _Rate, momentum: float, gibbs_steps: int
+    ) -> None: ...
+    def run(
+        self,
+        plan: Plan,
+        weights: _Array,
+        velocity: _Array,
+        hidden_bias: _Array,
+        hidden_velocity: _Array,
+        units: int,
+        threads: int,
+    ) -> None: ...
+
+def hidden_vectors(
+    rated: Ratings, weights: _Array, hidden_bias: _Array, units: int, out: _Array, threads: int
+) -> None: ...
+def draw_latents(
+    ratings: Ratings,
+    users: _Array,
+    items: _Array,
+    factors: int,
+    gaps: Gaps,
+    noise: _Array,
+    key: int,
+    adaptation: float,
+    latents: _Array,
+    threads: int,
+) -> _Array: ...
+def draw_rows(
+    pairs: Ratings,
+    indices: _Array,
+    latents: _Array,
+    others: _Array,
+    means: _Array,
+    precisions: _Array,
+    noise: _Array,
+    out: _Array,
+    threads: int,
+) -> None: ...
+def add_cumulative_probabilities(
+    totals: _Array,
+    user_rows: _Array,
+    item_rows: _Array,
+    thresholds: _Array,
+    factors: int,
+    users: _Array,
+    items: _Array,
+    threads: int,
+) -> None: ...
