@@ -42,7 +42,7 @@ def tune(
     Writes a config for `train --config`, and every trial beside it. The same command resumes
     after an interruption.
     """
-    from dataclasses import asdict, replace
+    from dataclasses import asdict
 
     import yaml
 
@@ -53,8 +53,8 @@ def tune(
     from ordrec_cli.experiment.resources import Resources
     from ordrec_cli.experiment.tasks import DataFile
     from ordrec_cli.models import model_class, resolve_settings
-    from ordrec_cli.report.folder import trials_csv
     from ordrec_cli.report.forecast_table import forecast_table
+    from ordrec_cli.report.records import trials_csv
     from ordrec_cli.report.search_tables import summary_table
     from ordrec_cli.report.table import as_text
     from ordrec_cli.store.inputs import load_or_convert
@@ -86,6 +86,5 @@ def tune(
     if as_json:
         print_json({"output": str(output), **asdict(found)})
     else:
-        table = summary_table(found, title, data.scale.numeric)
-        click.echo(as_text(replace(table, notes=[*data.origin.caveats, *table.notes])))
+        click.echo(as_text(summary_table(found, title, data.origin, data.scale.numeric)))
         click.echo(f"Wrote {output}, and every trial in {trials_path}.")

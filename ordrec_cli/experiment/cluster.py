@@ -29,7 +29,7 @@ class DaskCluster(Executor):
     def __init__(
         self, progress: Progress, address: str, threads: int | None, bytes_per_run: int
     ) -> None:
-        super().__init__(progress)
+        super().__init__(progress, threads or machine.MAX_THREADS)  # the most for a run
         try:
             import distributed
         except ImportError as error:
@@ -37,7 +37,7 @@ class DaskCluster(Executor):
                 f"{option('scheduler')} needs `pip install 'dask[distributed]'`."
             ) from error
         self.dask: Any = distributed  # its functions carry no types
-        self.threads, self.bytes_per_run = threads, bytes_per_run
+        self.bytes_per_run = bytes_per_run
         try:
             self.client = self.dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -67,7 +67,7 @@ class DaskCluster(Executor):
         slots: Counter[tuple[Any, ...]] = Counter()
         for worker in answers:
             slots[tuple(worker["place"])] += worker["slots"]
-        threads = self.threads or 1_000_000
+        threads = self.threads
         for worker in answers:
             host, *cores = place = tuple(worker["place"])
             if slots[place] > len(cores):

@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import contextmanager
@@ -22,9 +21,11 @@ from ordrec_cli.experiment.tasks import Result, Task
 Progress = Callable[[str, int, int], None]  # what is happening, tasks done, tasks in all
 
 
-class Executor(ABC):
-    def __init__(self, progress: Progress) -> None:
-        self.progress = progress
+class Executor:
+    """Runs tasks in this process, one at a time. Its subclasses send them elsewhere."""
+
+    def __init__(self, progress: Progress, threads: int) -> None:
+        self.progress, self.threads = progress, threads
 
     def run(self, label: str, tasks: Sequence[Task[Result]]) -> list[Result]:
         """The tasks' results in their order. Stored ones are reused; equal tasks run once."""
@@ -38,12 +39,12 @@ class Executor(ABC):
                 self.progress(f"{label}: {done} of {len(waiting)} runs", done, len(waiting))
         return [results[task.key] for task in tasks]  # type: ignore[misc]
 
-    @abstractmethod
     def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
         """Run the tasks, and yield each one's key and result as it ends."""
+        return (run_task(task, self.threads, spelling.get()) for task in tasks)
 
-    def close(self) -> None:  # noqa: B027
-        pass
+    def close(self) -> None:
+        """End any workers, or the connection to them."""
 
 
 _libraries = cache(ThreadpoolController)  # finding them takes longer than a small trial
@@ -56,19 +57,9 @@ def run_task(task: Task[Any], threads: int, caller_spelling: Spelling) -> tuple[
         return task.key, task.run(threads)
 
 
-class InProcess(Executor):
-    def __init__(self, progress: Progress, threads: int) -> None:
-        super().__init__(progress)
-        self.threads = threads
-
-    def finish(self, tasks: list[Task[Any]]) -> Iterator[tuple[str, Any]]:
-        return (run_task(task, self.threads, spelling.get()) for task in tasks)
-
-
 class LocalProcesses(Executor):
     def __init__(self, progress: Progress, workers: int, threads: int) -> None:
-        super().__init__(progress)
-        self.threads = threads
+        super().__init__(progress, threads)
         # Not fork, after which OpenMP may hang.
         context = multiprocessing.get_context("spawn")
         self.pool = loky.ProcessPoolExecutor(workers, context=context, initializer=_follow_parent)

@@ -1,4 +1,4 @@
-"""--dry-run: how many runs a command would make, and their likely time and memory."""
+"""A dry run: how many runs a command would make, and their likely time and memory."""
 
 import time
 from dataclasses import dataclass, replace

@@ -18,7 +18,8 @@ def figures() -> dict[str, Any]:
 
 def differences(experiment: Experiment, data: Statistics) -> list[str]:
     """Why this run is not the paper's. Only when there is no reason may figures be compared."""
-    assert experiment.paper
+    if not experiment.paper:
+        return []
     size = figures()[experiment.paper]["size"]
     counts = [
         ("users", data.users, size["users"]),

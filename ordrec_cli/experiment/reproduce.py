@@ -11,7 +11,7 @@ from ordrec_cli.evaluation.summary import describe
 from ordrec_cli.experiment import published, search
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.config import Experiment
-from ordrec_cli.experiment.executors import Executor, InProcess, Progress
+from ordrec_cli.experiment.executors import Executor, Progress
 from ordrec_cli.experiment.forecast import Forecast, forecast, run_memory, search_forecast
 from ordrec_cli.experiment.manifest import manifest
 from ordrec_cli.experiment.resources import Resources
@@ -28,7 +28,7 @@ from ordrec_cli.training.checks import (
     training_memory,
 )
 
-Place = tuple[str, int]  # a row, and a number of factors
+CellKey = tuple[str, int]  # a row, and a number of factors
 
 
 @dataclass(frozen=True)
@@ -52,36 +52,33 @@ class Reproduction:
                 row: search.search(self.data_file, start, experiment.search, self.cache, executor)
                 for row, start in self._search_starts(settings).items()
             }
-            settings = {
-                place: _tuned(one, searches.get(place[0])) for place, one in settings.items()
-            }
+            settings = {key: _tuned(one, searches.get(key[0])) for key, one in settings.items()}
             tested = self._test(settings, executor)
-        for place, runs in list(tested.items()):
+        for key, runs in list(tested.items()):
             if problem := next((run.problem for run in runs if run.problem), None):
-                problems[place] = problem
-                del tested[place]
-        seconds = self._time({place: settings[place] for place in tested}, progress)
+                problems[key] = problem
+                del tested[key]
+        seconds = self._time({key: settings[key] for key in tested}, progress)
         estimates = _estimate(tested)
 
         cells = []
-        for place in self._places():
-            row, factors = place
-            used = settings.get(place) or experiment.settings(*place)
+        for key in self._cell_keys():
+            row, factors = key
+            used = settings.get(key) or experiment.settings(*key)
             cell = Cell(
-                row, experiment.title_of(row), factors, used.model_dump(), problems.get(place)
+                row, experiment.title_of(row), factors, used.model_dump(), problems.get(key)
             )
-            if place in tested:
-                first = tested[place][0]
+            if key in tested:
+                first = tested[key][0]
+                bins = reliability(np.array(first.sums["ece"])) if "ece" in first.sums else []
                 cell = replace(
                     cell,
-                    metrics=estimates[place],
+                    metrics=estimates[key],
                     epochs=first.epochs,
-                    seconds_per_epoch=seconds.get(place),
+                    seconds_per_epoch=seconds.get(key),
                     curve_metric=selection_metric(data, used),
                     curve=first.curve,
-                    reliability=reliability(np.array(first.sums["ece"]))
-                    if "ece" in first.sums
-                    else [],
+                    reliability=bins,
                     confidence=first.confidence,
                 )
             cells.append(cell)
@@ -95,7 +92,7 @@ class Reproduction:
             self.seeds,
             self.resources.threads_alone,
             published.comparable(experiment, statistics),
-            published.differences(experiment, statistics) if experiment.paper else [],
+            published.differences(experiment, statistics),
             manifest(experiment, data.fingerprint, self.seeds, self.tune),
         )
 
@@ -106,29 +103,29 @@ class Reproduction:
             label = f"{title_of(row)}, search"
             yield search_forecast(label, self.data_file, start, config, self.resources)
         data, refitted = self.data_file.load(), self.experiment.fit_on != "train"
-        for one, (row, _) in {one: place for place, one in settings.items()}.items():
+        for one, (row, _) in {one: key for key, one in settings.items()}.items():
             label = f"{title_of(row)}, f = {one.factors}"
             # Choosing the epochs is a run of its own when the final fit is on more than train.
             count = self.seeds * (2 if refitted and chooses_epochs(data, one) else 1)
             yield forecast(label, data, one, (count, count), self.resources)
 
-    def _places(self) -> list[Place]:
+    def _cell_keys(self) -> list[CellKey]:
         return [(row, f) for row in self.experiment.rows for f in self.experiment.factors]
 
-    def _plan(self) -> tuple[dict[Place, Settings], dict[Place, str]]:
+    def _plan(self) -> tuple[dict[CellKey, Settings], dict[CellKey, str]]:
         """The settings of the cells that can run, and why the others cannot."""
         settings, problems = {}, {}
-        for place in self._places():
+        for key in self._cell_keys():
             try:
-                chosen = self.experiment.settings(*place)
+                chosen = self.experiment.settings(*key)
                 # A cluster's workers may have the memory that this machine lacks.
                 check_trainable(self.data_file.load(), chosen, not self.resources.scheduler)
-                settings[place] = chosen
+                settings[key] = chosen
             except OrdrecError as error:
-                problems[place] = str(error)
+                problems[key] = str(error)
         return settings, problems
 
-    def _search_starts(self, settings: dict[Place, Settings]) -> dict[str, Settings]:
+    def _search_starts(self, settings: dict[CellKey, Settings]) -> dict[str, Settings]:
         """Each row is tuned at its first number of factors."""
         starts: dict[str, Settings] = {}
         for (row, _), start in settings.items() if self.tune else ():
@@ -140,35 +137,35 @@ class Reproduction:
         return starts
 
     def _test(
-        self, settings: dict[Place, Settings], executor: Executor
-    ) -> dict[Place, list[Tested]]:
-        experiment, tasks = self.experiment, []
+        self, settings: dict[CellKey, Settings], executor: Executor
+    ) -> dict[CellKey, list[Tested]]:
+        experiment = self.experiment
+        tasks: list[CellTask] = []
         for (row, factors), one in settings.items():
             assessed = row in experiment.confidence.models and factors == experiment.factors[0]
-            for offset in range(self.seeds):
-                tasks.append(
-                    CellTask(
-                        data=self.data_file,
-                        settings=one.model_copy(update={"seed": one.seed + offset}),
-                        cache=self.cache,
-                        fit_on=experiment.fit_on,
-                        confidence_margin=experiment.confidence.margin
-                        if assessed and not offset
-                        else None,
-                    )
+            margin = experiment.confidence.margin if assessed else None
+            tasks += (
+                CellTask(
+                    data=self.data_file,
+                    settings=one.model_copy(update={"seed": one.seed + offset}),
+                    cache=self.cache,
+                    fit_on=experiment.fit_on,
+                    confidence_margin=None if offset else margin,
                 )
+                for offset in range(self.seeds)
+            )
         tested = iter(executor.run(f"Testing on {experiment.title}", tasks))
-        return {place: [next(tested) for _ in range(self.seeds)] for place in settings}
+        return {key: [next(tested) for _ in range(self.seeds)] for key in settings}
 
-    def _time(self, settings: dict[Place, Settings], progress: Progress) -> dict[Place, float]:
+    def _time(self, settings: dict[CellKey, Settings], progress: Progress) -> dict[CellKey, float]:
         """Here and one at a time, after the workers are gone, so that no runs compete."""
         threads, data = self.resources.threads_alone, self.data_file.load()
         tasks = {
-            place: TimingTask(data=self.data_file, settings=one, cache=self.cache, threads=threads)
-            for place, one in settings.items()
+            key: TimingTask(data=self.data_file, settings=one, cache=self.cache, threads=threads)
+            for key, one in settings.items()
             if training_memory(data, one) < machine.free_memory()
         }
-        seconds = InProcess(progress, threads).run("Timing epochs", list(tasks.values()))
+        seconds = Executor(progress, threads).run("Timing epochs", list(tasks.values()))
         return dict(zip(tasks, seconds, strict=True))
 
 
@@ -176,8 +173,8 @@ def _tuned(settings: Settings, found: Search | None) -> Settings:
     return settings.model_copy(update=resolve_settings(found.settings).rates) if found else settings
 
 
-def _estimate(tested: dict[Place, list[Tested]]) -> dict[Place, dict[str, Estimate]]:
-    estimates: dict[Place, dict[str, Estimate]] = {place: {} for place in tested}
+def _estimate(tested: dict[CellKey, list[Tested]]) -> dict[CellKey, dict[str, Estimate]]:
+    estimates: dict[CellKey, dict[str, Estimate]] = {key: {} for key in tested}
     for column in {factors for _, factors in tested}:
         for name, metric in METRICS.items():
             sums = {

@@ -1,13 +1,12 @@
 """Sharing cores and memory between runs, and choosing the executor."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.experiment.cluster import DaskCluster
-from ordrec_cli.experiment.executors import Executor, InProcess, LocalProcesses, Progress
+from ordrec_cli.experiment.executors import Executor, LocalProcesses, Progress
 from ordrec_cli.system import machine
 
 log = logging.getLogger(__name__)
@@ -39,21 +38,12 @@ class Resources:
         workers = max(1, min(wanted, cores, fitting))
         return workers, min(self.threads_alone, cores // workers)
 
-    @contextmanager
-    def executor(self, bytes_per_run: int, progress: Progress) -> Iterator[Executor]:
-        executor: Executor
+    def executor(self, bytes_per_run: int, progress: Progress) -> "closing[Executor]":
         if self.scheduler:
-            executor = DaskCluster(progress, self.scheduler, self.threads, bytes_per_run)
-        else:
-            workers, threads = self.local_share(bytes_per_run)
-            if workers < (self.workers or 0) or threads < (self.threads or 0):
-                log.info(f"Cores and memory allow {workers} worker(s) of {threads} thread(s).")
-            executor = (
-                InProcess(progress, threads)
-                if workers == 1
-                else LocalProcesses(progress, workers, threads)
-            )
-        try:
-            yield executor
-        finally:
-            executor.close()
+            return closing(DaskCluster(progress, self.scheduler, self.threads, bytes_per_run))
+        workers, threads = self.local_share(bytes_per_run)
+        if workers < (self.workers or 0) or threads < (self.threads or 0):
+            log.info(f"Cores and memory allow {workers} worker(s) of {threads} thread(s).")
+        if workers == 1:
+            return closing(Executor(progress, threads))
+        return closing(LocalProcesses(progress, workers, threads))

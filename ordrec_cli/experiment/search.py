@@ -49,9 +49,9 @@ def check_grids(config: SearchConfig, starts: Collection[Settings]) -> None:
 def first_round_runs(settings: Settings, config: SearchConfig) -> int:
     """The runs of a search in which nothing improves."""
     runs = 1
-    for name, step in settings.rates.items():
-        points = set(product(*_axes(config.grids.get(name, Grid()), step)))
-        runs += len(points - {(step.rate, step.penalty)})
+    for name, point in settings.rates.items():
+        pairs = set(product(*_axes(config.grids.get(name, Grid()), point)))
+        runs += len(pairs - {(point.rate, point.penalty)})
     return min(runs, config.max_trials)
 
 
@@ -66,8 +66,7 @@ def search(
     data_file = replace(data_file, sample_users=config.sample_users)
     check_searchable(data_file, settings)
     metric = selection_metric(data_file.load(), settings)
-    state = _Searcher(data_file, config, cache, executor, metric, settings)
-    state.begin()
+    state = _SearchState(data_file, config, cache, executor, metric, settings)
     ending = f"it reached max_rounds = {config.max_rounds}"
     for round_number in range(1, config.max_rounds + 1):
         improved = [state.search_type(round_number, name) for name in settings.rates]
@@ -87,7 +86,7 @@ def search(
 
 
 @dataclass
-class _Searcher:
+class _SearchState:
     data_file: DataFile
     config: SearchConfig
     cache: RunCache
@@ -95,7 +94,7 @@ class _Searcher:
     metric: str
     best: Settings
 
-    def begin(self) -> None:
+    def __post_init__(self) -> None:
         self.curves: dict[Settings, Curve] = {}
         self.cut_short = False
         self._try("start", [self.best], baseline=())
@@ -137,24 +136,19 @@ class _Searcher:
         baseline = tuple(losses) if curve.status == "finished" else ()
         axes = _axes(self.config.grids.get(name, Grid()), before.rates[name])
         for _ in range(1 + MAX_EXTENSIONS):
-            steps = [RateAndPenalty(rate=rate, penalty=penalty) for rate, penalty in product(*axes)]
-            grid = [before.model_copy(update={name: step}) for step in steps]
+            points = [RateAndPenalty(rate=r, penalty=p) for r, p in product(*axes)]
+            grid = [before.model_copy(update={name: point}) for point in points]
             self._try(f"round {round_number}, {name}", grid, baseline)
             grid = [settings for settings in grid if settings in self.curves]
-            leader = min(grid, key=self._loss, default=self.best)
-            if not self._loss(leader) + MIN_GAIN * abs(self._loss(leader)) < self._loss(self.best):
+            winner = min(grid, key=self._loss, default=self.best)
+            if not self._loss(winner) + MIN_GAIN * abs(self._loss(winner)) < self._loss(self.best):
                 break
-            self.best, step = leader, leader.rates[name]
-            axes = _extended(axes[0], step.rate), _extended(axes[1], step.penalty)
+            self.best, point = winner, winner.rates[name]
+            axes = _extended(axes[0], point.rate), _extended(axes[1], point.penalty)
         for settings in grid:
-            curve, step = self.curves[settings], settings.rates[name]
-            score, epochs = self.best_of(curve)
-            chosen = settings == self.best
-            self.trials.append(
-                Trial(
-                    round_number, name, step.rate, step.penalty, curve.status, score, epochs, chosen
-                )
-            )
+            curve, point = self.curves[settings], settings.rates[name]
+            outcome = curve.status, *self.best_of(curve), settings == self.best
+            self.trials.append(Trial(round_number, name, point.rate, point.penalty, *outcome))
         return self.best != before
 
 
@@ -166,11 +160,10 @@ def _around(value: float, ratio: float) -> list[float]:
     return sorted({_rounded(value / ratio), value, _rounded(value * ratio)})
 
 
-def _axes(grid: Grid, step: RateAndPenalty) -> tuple[list[float], list[float]]:
-    penalties = _around(step.penalty, PENALTY_RATIO) if step.penalty else [0.0, FIRST_PENALTY]
-    return sorted(set(grid.rate)) or _around(step.rate, RATE_RATIO), sorted(
-        set(grid.penalty)
-    ) or penalties
+def _axes(grid: Grid, point: RateAndPenalty) -> tuple[list[float], list[float]]:
+    penalties = _around(point.penalty, PENALTY_RATIO) if point.penalty else [0.0, FIRST_PENALTY]
+    rates = _around(point.rate, RATE_RATIO)
+    return sorted(set(grid.rate)) or rates, sorted(set(grid.penalty)) or penalties
 
 
 def _extended(axis: list[float], best: float) -> list[float]:

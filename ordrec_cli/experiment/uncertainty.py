@@ -10,10 +10,10 @@ RESAMPLES = 2000
 
 
 def compare(metric: Metric, sums: dict[str, Array]) -> dict[str, Estimate]:
-    """Estimates from each contender's sums[seed, bucket of users, term].
+    """Estimates from each model's sums[seed, bucket of users, term].
 
-    Every contender is measured on the same resampled users, which makes the test a paired one.
-    A contender with nothing to measure is left out.
+    Every model is measured on the same resampled users, which makes the test a paired one.
+    A model with nothing to measure is left out.
     """
     sums = {name: s for name, s in sums.items() if metric.value(s[0].sum(axis=0)) is not None}
     if not sums:

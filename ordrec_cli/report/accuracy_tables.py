@@ -5,7 +5,7 @@ from functools import partial
 from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.report import notes
-from ordrec_cli.report.rows import Row, published_for, rows_of
+from ordrec_cli.report.rows import published_lines, rows_of
 from ordrec_cli.report.table import (
     NOT_APPLICABLE,
     NOT_RUN,
@@ -29,7 +29,7 @@ def accuracy_table(results: Results) -> Table:
             for metric in PAPER_METRICS
             for cell in row.cells
         ]
-        lines += [[row.label, *figures], *_published_lines(results, row)]
+        lines += [[row.label, *figures], *published_lines(results, row, PAPER_METRICS, _compared)]
     if any(isinstance(line[0], Aside) for line in lines):
         legend.append(f'"paper" rows are not our results: they were published by {notes.PAPER}.')
     if results.seeds > 1:
@@ -93,8 +93,8 @@ def _value(metric: str, cell: Cell) -> str:
 
 
 def _marked(text: str, results: Results, cell: Cell, metric: str) -> str:
-    contenders = [c for c in results.cells if c.factors == cell.factors and metric in c.metrics]
-    if metric not in cell.metrics or len(contenders) < 2:  # being the best of one means nothing
+    compared = [c for c in results.cells if c.factors == cell.factors and metric in c.metrics]
+    if metric not in cell.metrics or len(compared) < 2:  # being the best of one means nothing
         return text
     estimate = cell.metrics[metric]
     if estimate.best:
@@ -115,18 +115,8 @@ def _uncertainty(results: Results, cell: Cell, metric: str) -> list[str]:
     return texts if results.seeds > 1 else texts[:2]
 
 
-def _published_lines(results: Results, row: Row) -> list[list[str]]:
-    theirs: list[str] = []
-    differences: list[str] = []
-    for metric in PAPER_METRICS:
-        for cell in row.cells:
-            published, ours = published_for(results, cell, metric), cell.metrics.get(metric)
-            theirs.append(NOT_APPLICABLE if published is None else figure(metric, published))
-            if published is None or ours is None:
-                differences.append(NOT_APPLICABLE)
-            else:
-                sign = "+" if ours.value >= published else "-"
-                differences.append(sign + figure(metric, abs(ours.value - published)))
-    if set(theirs) == {NOT_APPLICABLE}:
-        return []
-    return [[Aside("paper"), *theirs], [Aside("ours - paper"), *differences]]
+def _compared(cell: Cell, metric: str, published: float) -> tuple[str, str]:
+    if not (ours := cell.metrics.get(metric)):
+        return figure(metric, published), NOT_APPLICABLE
+    sign = "+" if ours.value >= published else "-"
+    return figure(metric, published), sign + figure(metric, abs(ours.value - published))

@@ -84,12 +84,11 @@ def _learning_curves(results: Results) -> Iterator[Drawing]:
     first_with_metric: dict[str, Axes] = {}
     for row, axes in zip(rows, panels, strict=True):
         for cell in row.runs:
-            if not cell.curve:
-                continue
-            epochs, style = range(1, len(cell.curve) + 1), _style_of(results, cell)
-            chosen = [cell.epochs - 1] if 0 < cell.epochs <= len(cell.curve) else []
-            axes.plot(epochs, cell.curve, marker="o", markersize=5, markevery=chosen, **style)
-            metric = cell.curve_metric
+            if cell.curve:
+                epochs, style = range(1, len(cell.curve) + 1), _style_of(results, cell)
+                chosen = [cell.epochs - 1] if 0 < cell.epochs <= len(cell.curve) else []
+                axes.plot(epochs, cell.curve, marker="o", markersize=5, markevery=chosen, **style)
+                metric = cell.curve_metric
         if first_with_metric.setdefault(metric, axes) is not axes:
             axes.sharey(first_with_metric[metric])
             axes.autoscale(axis="y")

@@ -9,11 +9,8 @@ from ordrec_cli.report.latex import as_latex
 from ordrec_cli.report.markdown import as_markdown
 from ordrec_cli.report.page import as_html
 from ordrec_cli.report.paper_tables import tables
-from ordrec_cli.report.records import trials_csv
 from ordrec_cli.report.search_tables import summary_tables
 from ordrec_cli.system import files
-
-__all__ = ["FILE_NAMES", "trials_csv", "write_report"]
 
 FILE_NAMES = (
     "tables.md",

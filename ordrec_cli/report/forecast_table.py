@@ -1,4 +1,6 @@
-"""What --dry-run prints."""
+"""What a dry run prints."""
+
+from collections.abc import Iterable
 
 from ordrec_cli.experiment.forecast import Forecast
 from ordrec_cli.report.table import Table
@@ -7,18 +9,12 @@ from ordrec_cli.system.machine import gigabytes
 
 def forecast_table(title: str, forecasts: list[Forecast]) -> Table:
     rows = [
-        [
-            one.label,
-            _span(*one.runs),
-            _span(*map(_duration, one.seconds)),
-            gigabytes(one.bytes_per_run),
-        ]
-        for one in forecasts
+        _row(one.label, one.runs, one.seconds, gigabytes(one.bytes_per_run)) for one in forecasts
     ]
     if len(forecasts) > 1:
         runs = [sum(one.runs[end] for one in forecasts) for end in (0, 1)]
         seconds = [sum(one.seconds[end] for one in forecasts) for end in (0, 1)]
-        rows.append(["In all", _span(*runs), _span(*map(_duration, seconds)), ""])
+        rows.append(_row("In all", runs, seconds, ""))
     note = (
         "Times are for this machine, from an epoch on a sample of users, and suppose that no run "
         "is in the cache and that each takes the `epochs` of its settings."
@@ -26,8 +22,9 @@ def forecast_table(title: str, forecasts: list[Forecast]) -> Table:
     return Table(f"Dry run: {title}", ["Work", "Runs", "Time", "Memory per worker"], rows, [note])
 
 
-def _span(*ends: object) -> str:
-    return " to ".join(dict.fromkeys(map(str, ends)))
+def _row(label: str, runs: Iterable[int], seconds: Iterable[float], memory: str) -> list[str]:
+    spans = (" to ".join(dict.fromkeys(ends)) for ends in (map(str, runs), map(_duration, seconds)))
+    return [label, *spans, memory]
 
 
 def _duration(seconds: float) -> str:

@@ -13,7 +13,7 @@ from ordrec_cli.report.table import figure
 
 
 @dataclass(frozen=True)
-class Square:
+class HeatCell:
     text: str
     status: str
     chosen: bool
@@ -25,7 +25,7 @@ class HeatMap:
     round: int
     type: str
     penalties: list[str]
-    rows: list[tuple[str, list[Square | None]]]  # by rate; None where the budget ran out
+    rows: list[tuple[str, list[HeatCell | None]]]  # by rate; None where the budget ran out
 
 
 def heat_maps(search: Search) -> list[HeatMap]:
@@ -40,20 +40,20 @@ def _heat_map(grid: list[Trial], metric: str) -> HeatMap:
     finished = [t.score for t in grid if t.status == "finished" and t.score is not None]
     ranked = sorted(finished, key=METRICS[metric].loss)
 
-    def square(trial: Trial) -> Square:
+    def shaded(trial: Trial) -> HeatCell:
         if trial.score is None:
-            return Square("diverged", trial.status, trial.chosen, 0)
+            return HeatCell("diverged", trial.status, trial.chosen, 0)
         merit = 0.0
         if trial.status == "finished":
             best, worst = ranked[0], ranked[-1]
             merit = 1 if best == worst else (trial.score - worst) / (best - worst)
-        return Square(figure(metric, trial.score), trial.status, trial.chosen, merit)
+        return HeatCell(figure(metric, trial.score), trial.status, trial.chosen, merit)
 
-    squares = {(trial.rate or 0, trial.penalty or 0): square(trial) for trial in grid}
-    rates, penalties = (sorted(set(axis)) for axis in zip(*squares, strict=True))
+    cells = {(trial.rate or 0, trial.penalty or 0): shaded(trial) for trial in grid}
+    rates, penalties = (sorted(set(axis)) for axis in zip(*cells, strict=True))
     return HeatMap(
         grid[0].round,
         grid[0].type,
         [f"{penalty:g}" for penalty in penalties],
-        [(f"{rate:g}", [squares.get((rate, penalty)) for penalty in penalties]) for rate in rates],
+        [(f"{rate:g}", [cells.get((rate, penalty)) for penalty in penalties]) for rate in rates],
     )

@@ -3,12 +3,12 @@
 import csv
 import io
 import json
-import math
 from collections.abc import Iterator
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, fields
+from functools import partial
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 
 from ordrec_cli.data.dataset import Origin
 from ordrec_cli.evaluation.metrics import metric_title
@@ -25,8 +25,9 @@ RESULT_COLUMNS = (
     *("published", "epochs", "seconds_per_epoch", "threads", "tuned", "fit_on", "held_out_pairs"),
     *("beyond_paper", "problem", "caveats"),
 )
-TRIAL_COLUMNS = ("row", "metric", *(field.name for field in fields(Trial)))
-ORIGIN_COLUMNS = ("data", "simulated")
+TRIAL_COLUMNS = ("data", "simulated", "row", "metric", *(field.name for field in fields(Trial)))
+# Only what strict JSON can hold: NaN and infinity become null.
+_plain = partial(TypeAdapter(Any).dump_python, mode="json")
 
 
 def results_csv(results: list[Results]) -> str:
@@ -34,17 +35,15 @@ def results_csv(results: list[Results]) -> str:
     return _csv(RESULT_COLUMNS, records)
 
 
-def trials_csv(searches: dict[str, Search], origin: Origin | None = None) -> str:
-    """Every trial. With `origin`, each line also names the data and says if it is simulated."""
-    if origin is None:
-        return _csv(TRIAL_COLUMNS, _trials(searches))
-    trials = _trials(searches, data=origin.labelled(), simulated=origin.simulated)
-    return _csv(ORIGIN_COLUMNS + TRIAL_COLUMNS, trials)
+def trials_csv(searches: dict[str, Search], origin: Origin) -> str:
+    return _csv(
+        TRIAL_COLUMNS, _trials(searches, data=origin.labelled(), simulated=origin.simulated)
+    )
 
 
 def experiment_trials_csv(results: list[Results]) -> str:
     trials = [trial for one in results for trial in _trials(one.searches, **_origin(one))]
-    return _csv(ORIGIN_COLUMNS + TRIAL_COLUMNS, trials)
+    return _csv(TRIAL_COLUMNS, trials)
 
 
 def results_json(results: list[Results], command: str) -> str:
@@ -120,16 +119,3 @@ def _field(value: object) -> object:
 def _json(command: str, experiments: Record) -> str:
     document = _plain({"command": command, "experiments": experiments})
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
-
-
-def _plain(value: Any) -> Any:
-    """Only what strict JSON can hold: NaN and infinity become null."""
-    if isinstance(value, BaseModel):
-        return _plain(value.model_dump(mode="json"))
-    if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,14 +1,17 @@
 """An experiment's cells, grouped into the rows of its tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.models import PAPER_MODELS
+from ordrec_cli.report.table import NOT_APPLICABLE, Aside
 
 SAME = "same"
 BEYOND_MARK = "†"
+Comparison = Callable[[Cell, str, Any], tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,7 @@ class Row:
 
 
 def rows_of(results: Results) -> list[Row]:
-    cells: dict[str, list[Cell]] = {}
-    for cell in results.cells:
-        cells.setdefault(cell.row, []).append(cell)
-    return [Row(row) for row in cells.values()]
+    return [Row(list(cells)) for _, cells in groupby(results.cells, lambda cell: cell.row)]
 
 
 def beyond_paper(cell: Cell) -> bool:
@@ -62,3 +62,20 @@ def published_for(results: Results, cell: Cell, what: str) -> Any:
     figures = published.get(what, {}).get(model)
     by_factors = isinstance(figures, list)
     return figures[published["factors"].index(cell.factors)] if by_factors else figures
+
+
+def published_lines(
+    results: Results, row: Row, measures: Iterable[str], compare: Comparison
+) -> list[list[str]]:
+    """The lines under a row, if any. `compare` gives a published figure and ours less that."""
+    pairs = [
+        (NOT_APPLICABLE, NOT_APPLICABLE)
+        if (published := published_for(results, cell, what)) is None
+        else compare(cell, what, published)
+        for what in measures
+        for cell in row.cells
+    ]
+    theirs, differences = zip(*pairs, strict=True)
+    if set(theirs) == {NOT_APPLICABLE}:
+        return []
+    return [[Aside("paper"), *theirs], [Aside("ours - paper"), *differences]]

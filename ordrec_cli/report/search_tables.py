@@ -1,7 +1,6 @@
 """What a grid search tried, and what it chose."""
 
-from dataclasses import replace
-
+from ordrec_cli.data.dataset import Origin
 from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Results, Search
 from ordrec_cli.models import resolve_settings
@@ -9,23 +8,23 @@ from ordrec_cli.report import notes
 from ordrec_cli.report.table import Table, figure
 
 
-def summary_table(search: Search, title: str, numeric: bool = True) -> Table:
+def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> Table:
     searched = {trial.type for trial in search.trials}
     start = search.trials[0].score
     metric = metric_title(search.metric, numeric)
     before = "no score (it diverged)" if start is None else figure(search.metric, start)
+    rows = [
+        [name + " (not searched)" * (name not in searched), f"{one.rate:g}", f"{one.penalty:g}"]
+        for name, one in resolve_settings(search.settings).rates.items()
+    ]
+    above = list(origin.caveats)
+    if search.sample_users:
+        above.append(f"Searched on a sample of at most {search.sample_users:,} users.")
     return Table(
         title,
         ["Type", "Rate", "Penalty"],
-        [
-            [
-                name + " (not searched)" * (name not in searched),
-                f"{step.rate:g}",
-                f"{step.penalty:g}",
-            ]
-            for name, step in resolve_settings(search.settings).rates.items()
-        ],
-        _sample_note(search),
+        rows,
+        above,
         [
             f"Validation {metric} went from {before} to "
             f"{figure(search.metric, search.score)}, at f = {search.settings['factors']} and epoch "
@@ -38,18 +37,8 @@ def summary_table(search: Search, title: str, numeric: bool = True) -> Table:
 
 def summary_tables(results: Results) -> list[Table]:
     """A summary of each of an experiment's searches."""
-    summaries = [
-        summary_table(search, _search_title(results, row), results.statistics.numeric)
+    data, name, title_of = results.statistics, notes.data_name(results), results.experiment.title_of
+    return [
+        summary_table(search, f"Tuning {title_of(row)} on {name}", data.origin, data.numeric)
         for row, search in results.searches.items()
     ]
-    return [replace(table, notes=notes.caveats(results) + table.notes) for table in summaries]
-
-
-def _search_title(results: Results, row: str) -> str:
-    return f"Tuning {results.experiment.title_of(row)} on {notes.data_name(results)}"
-
-
-def _sample_note(search: Search) -> list[str]:
-    if not search.sample_users:
-        return []
-    return [f"Searched on a sample of at most {search.sample_users:,} users."]

@@ -2,15 +2,20 @@
 
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.report import notes
-from ordrec_cli.report.rows import Row, published_for, rows_of
+from ordrec_cli.report.rows import published_lines, rows_of
 from ordrec_cli.report.table import NOT_APPLICABLE, NOT_RUN, Aside, Table
+
+DIFFERENCE_FORMATS = {"epochs": "+d", "seconds_per_epoch": "+,.1f"}
 
 
 def timing_table(results: Results) -> Table:
     lines, legend = [], notes.row_legend(results)
     for row in rows_of(results):
         texts = [row.text(cell, column) for column in (_epochs, _time) for cell in row.cells]
-        lines += [[row.label, *texts], *_published_lines(results, row)]
+        lines += [
+            [row.label, *texts],
+            *published_lines(results, row, DIFFERENCE_FORMATS, _compared),
+        ]
     if any(isinstance(line[0], Aside) for line in lines):
         legend.append(
             f'"paper" rows are not our results: they were published by {notes.PAPER}, whose '
@@ -44,15 +49,7 @@ def _time(cell: Cell) -> str:
     return f"{seconds:.4f}" if seconds < 10 else f"{seconds:,.1f}"
 
 
-def _published_lines(results: Results, row: Row) -> list[list[str]]:
-    theirs: list[str] = []
-    differences: list[str] = []
-    for what, style in (("epochs", "+d"), ("seconds_per_epoch", "+,.1f")):
-        for cell in row.cells:
-            published, ours = published_for(results, cell, what), getattr(cell, what)
-            theirs.append(NOT_APPLICABLE if published is None else f"{published:,}")
-            comparable = published is not None and ours is not None and not cell.problem
-            differences.append(format(ours - published, style) if comparable else NOT_APPLICABLE)
-    if set(theirs) == {NOT_APPLICABLE}:
-        return []
-    return [[Aside("paper"), *theirs], [Aside("ours - paper"), *differences]]
+def _compared(cell: Cell, what: str, published: float) -> tuple[str, str]:
+    if cell.problem or (ours := getattr(cell, what)) is None:
+        return f"{published:,}", NOT_APPLICABLE
+    return f"{published:,}", format(ours - published, DIFFERENCE_FORMATS[what])

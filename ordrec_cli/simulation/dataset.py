@@ -7,7 +7,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.simulation.planted import PlantedModel
+from ordrec_cli.simulation.planted import PlantedModel, offsets_of
 from ordrec_cli.simulation.profiles import scaled_profile
 from ordrec_cli.system.machine import free_memory, gigabytes
 
@@ -21,12 +21,8 @@ def simulate_dataset(name: str, scale: float, seed: int = 0, items: int | None =
         raise OrdrecError(f"{name} needs {gigabytes(needed)} of free memory. Lower the scale.")
     model = PlantedModel(profile, seed)
     splits = [
-        Ratings(
-            np.concatenate([[0], np.cumsum(counts)]).astype(np.int64),
-            np.empty(counts.sum(), np.int32),
-            np.empty(counts.sum(), np.uint8),
-        )
-        for counts in model.counts.T
+        Ratings(offsets_of(n), np.empty(n.sum(), np.int32), np.empty(n.sum(), np.uint8))
+        for n in model.counts.T
     ]
     for block in model.blocks():
         for split, part in zip(splits, block.parts, strict=True):

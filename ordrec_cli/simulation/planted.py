@@ -62,19 +62,19 @@ class PlantedModel:
             self.item_ids += 1
 
         weights = item_weights(profile, random)
-        self._chance, self._alias = simulator.alias_table(weights)
+        self._alias_probabilities, self._alias = simulator.alias_table(weights)
         self._by_popularity = np.argsort(-weights, kind="stable").astype(np.int32)
-        # Each item is promised to one user's training ratings, so that none goes unrated.
-        self._reserved = _offsets(self.counts[:, 0]) * size.items // size.train
+        # Each item is reserved for one user's training ratings, so that none goes unrated.
+        self._reserved = offsets_of(self.counts[:, 0]) * size.items // size.train
 
         spectrum = 1 / np.arange(1, FACTORS + 1)  # of the variances
-        spreads = [profile.item_bias, *(profile.taste * np.sqrt(spectrum / spectrum.sum()))]
+        spreads = [profile.item_bias, *(profile.interaction * np.sqrt(spectrum / spectrum.sum()))]
         self._item_vectors = random.standard_normal((size.items, 1 + FACTORS), dtype=np.float32)
         self._item_vectors *= np.array(spreads, dtype=np.float32)
         self._shared_thresholds = self._calibrate(weights, random)
 
     def blocks(self) -> Iterator[Block]:
-        offsets = _offsets(self.counts.sum(axis=1))
+        offsets = offsets_of(self.counts.sum(axis=1))
         edges = np.searchsorted(offsets, np.arange(0, offsets[-1], BLOCK_RATINGS))
         for first, last in pairwise(np.unique([*edges, len(self.counts)]).tolist()):
             yield self._block(first, last)
@@ -83,14 +83,14 @@ class PlantedModel:
         random = np.random.default_rng([self.seed, 1, first])
         item_key, level_key, time_key, layout_key = random.integers(2**63, size=4).tolist()
         counts = self.counts[first:last]
-        offsets = _offsets(counts.sum(axis=1))
+        offsets = offsets_of(counts.sum(axis=1))
         reserved = self._reserved[first : last + 1]
         items = simulator.draw_items(
-            offsets, reserved, self._chance, self._alias, self._by_popularity, item_key
+            offsets, reserved, self._alias_probabilities, self._alias, self._by_popularity, item_key
         )
         user_vectors = _user_vectors(len(counts), random)
         scores = simulator.score_items(offsets, items, user_vectors, self._item_vectors)
-        thresholds = _thresholds(self._shared_thresholds, *self._habits(len(counts), random))
+        thresholds = _thresholds(self._shared_thresholds, *self._user_effects(len(counts), random))
         levels = simulator.draw_levels(offsets, scores, thresholds, level_key)
         times = simulator.draw_times(offsets, self.profile.days, time_key)
 
@@ -99,10 +99,10 @@ class PlantedModel:
         for split in range(3):
             rows = splits == split
             columns = items[rows], levels[rows], times[rows], scores[rows]
-            parts.append(Part(_offsets(counts[:, split]), *columns))
+            parts.append(Part(offsets_of(counts[:, split]), *columns))
         return Block(first, thresholds, tuple(parts), layout_key)
 
-    def _habits(self, users: int, random: np.random.Generator) -> tuple[Array, Array]:
+    def _user_effects(self, users: int, random: np.random.Generator) -> tuple[Array, Array]:
         """Each user's bias, and the factors on the user's gaps."""
         gaps = len(self.profile.level_shares) - 2
         return (
@@ -115,11 +115,11 @@ class PlantedModel:
         count = CALIBRATION_RATINGS
         items = self._item_vectors[random.choice(len(weights), count, p=weights)]
         noisy = (items * _user_vectors(count, random)).sum(axis=1) + random.logistic(size=count)
-        habits = self._habits(count, random)
+        user_effects = self._user_effects(count, random)
         cumulative = np.cumsum(self.profile.level_shares)[:-1]
         shared: Array = np.quantile(noisy, cumulative)
         for _ in range(CALIBRATION_ROUNDS):
-            margins = noisy[:, None] - _thresholds(shared, *habits)
+            margins = noisy[:, None] - _thresholds(shared, *user_effects)
             moves = [np.quantile(margins[:, cut], share) for cut, share in enumerate(cumulative)]
             shared = np.sort(shared + moves)
         return shared
@@ -127,18 +127,18 @@ class PlantedModel:
 
 def _user_vectors(users: int, random: np.random.Generator) -> Array:
     vectors = random.standard_normal((users, 1 + FACTORS), dtype=np.float32)
-    vectors[:, 0] = 1  # meets the item's bias
+    vectors[:, 0] = 1  # multiplies the item's bias
     return vectors
 
 
 def _thresholds(shared: Array, biases: Array, gap_factors: Array) -> Array:
     """Each user's thresholds, stretched around their mean so that gaps do not act as a bias."""
-    steps = np.cumsum(np.diff(shared) * gap_factors, axis=1)
-    steps = np.pad(steps, ((0, 0), (1, 0)))
-    return np.ascontiguousarray(steps - steps.mean(axis=1, keepdims=True) + shared.mean() + biases)
+    cuts = np.cumsum(np.diff(shared) * gap_factors, axis=1)
+    cuts = np.pad(cuts, ((0, 0), (1, 0)))
+    return np.ascontiguousarray(cuts - cuts.mean(axis=1, keepdims=True) + shared.mean() + biases)
 
 
-def _offsets(counts: Array) -> Array:
+def offsets_of(counts: Array) -> Array:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 

@@ -31,12 +31,12 @@ class Profile:
     fewest_ratings: int  # of a user, in train
     most_ratings: int
     activity_spread: float  # standard deviation of the log of a user's ratings
-    popularity_spread: float  # the same for an item's chance to be drawn
-    popularity_limit: float  # the most popular item's chance over the median item's
+    popularity_spread: float  # the same for an item's probability of being drawn
+    popularity_limit: float  # the most popular item's probability over the median item's
     # Standard deviations, beside logistic noise whose own is 1.81.
     user_bias: float
     item_bias: float
-    taste: float
+    interaction: float  # of p_u·q_i
     gap_spread: float  # of the log of a gap between a user's thresholds
 
 
@@ -53,7 +53,7 @@ NETFLIX = Profile(
     popularity_limit=1600,
     user_bias=1.0,
     item_bias=0.95,
-    taste=1.35,
+    interaction=1.35,
     gap_spread=0.3,
 )
 YMUSIC2 = Profile(
@@ -69,7 +69,7 @@ YMUSIC2 = Profile(
     popularity_limit=40_000,
     user_bias=1.75,
     item_bias=1.1,
-    taste=1.65,
+    interaction=1.65,
     gap_spread=0.6,
 )
 YMUSIC1 = replace(YMUSIC2, size=Size(500_269, 445_440, 123_318_314, 2_001_076, 3_001_614))

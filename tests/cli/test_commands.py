@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from ordrec_cli import __version__, _kernels
+
 
 def test_a_bare_eval_follows_training_on_a_table(ordrec, table):
     told = ordrec("train", table, "--factors", 4).stderr
@@ -90,4 +92,5 @@ def test_help_loads_no_heavy_library():
 
 
 def test_version_names_the_kernels(ordrec):
-    assert "kernels" in ordrec("--version").stdout
+    build = _kernels.active.__name__.rpartition(".")[2]
+    assert ordrec("--version").stdout.startswith(f"ordrec {__version__} ({build} kernels, ")

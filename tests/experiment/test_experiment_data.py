@@ -121,7 +121,7 @@ def test_paper_prints_the_tables_of_the_data_it_is_given(ordrec):
     assert list(dict.fromkeys(title[6] for title in titles)) == list("12456")
     assert all("SIMULATED" in title for title in titles)
     assert "--tune" in printed
-    assert "0.8894" not in printed
+    assert "differs from the paper's: the ratings are simulated" in " ".join(printed.split())
 
 
 @pytest.fixture

@@ -36,6 +36,7 @@ def test_the_tables_hold_what_train_and_eval_give(ordrec, data_file, reproduce):
     for model, title in [("svdpp", "SVD++"), ("ordrec", "OrdRec"), ("rbm", "RBM")]:
         ordrec("train", data_file, "--model", model, "--factors", 4, "--fit-on", "train+validation")
         result = ordrec.json("eval")
+        assert {"rmse", "fcp"} <= set(cells[model, 4]["metrics"])
         for name, estimate in cells[model, 4]["metrics"].items():
             assert estimate["value"] == pytest.approx(result[name], rel=1e-12)
             assert estimate["low"] < estimate["high"]
@@ -113,14 +114,12 @@ def test_intervals_match_theory_and_the_test_is_paired():
     random = np.random.default_rng(0)
     errors, ones = random.gamma(4, 0.25, 2000), np.ones(2000)
     noise = random.normal(0, 0.05, 2000)
-    contenders = {
+    models = {
         "best": errors,
         "worse": errors + 0.01,
         "level": errors + noise - noise.mean() + 1e-4,
     }
-    found = compare(
-        METRICS["mae"], {k: np.stack([v, ones], 1)[None] for k, v in contenders.items()}
-    )
+    found = compare(METRICS["mae"], {k: np.stack([v, ones], 1)[None] for k, v in models.items()})
     width = found["best"].high - found["best"].low
     assert width == pytest.approx(2 * 1.96 * errors.std() / np.sqrt(2000), rel=0.08)
     assert found["best"].best

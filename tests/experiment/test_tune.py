@@ -2,7 +2,6 @@ import csv
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
 from planted import planted_data, scrambled
@@ -165,4 +164,3 @@ def test_workers_fit_the_cores_and_the_memory(monkeypatch, asked, runs_that_fit,
     monkeypatch.setattr(machine, "cores", lambda: 8)
     monkeypatch.setattr(machine, "free_memory", lambda: runs_that_fit * (10**9 + WORKER_OVERHEAD))
     assert Resources(**asked).local_share(10**9) == share
-    assert np.prod(share) <= 8

@@ -21,9 +21,10 @@ from ordrec_cli.experiment import published
 from ordrec_cli.experiment.config import DataConfig, Experiment, TableNumbers
 from ordrec_cli.experiment.results import Cell, Estimate, Results, Search, Trial
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.report.folder import FILE_NAMES, trials_csv, write_report
+from ordrec_cli.report.folder import FILE_NAMES, write_report
 from ordrec_cli.report.heat_maps import heat_maps
 from ordrec_cli.report.paper_tables import tables
+from ordrec_cli.report.records import trials_csv
 from ordrec_cli.report.search_tables import summary_table
 from ordrec_cli.report.table import Best, Tied, as_text
 
@@ -260,7 +261,7 @@ def test_other_data_gets_reasons_and_no_published_figure():
     results = replace(paper_results("netflix"), published=None, differences=["9 users, not 10"])
     text = words(table_of(results, "Table 2."))
     assert "No published figure is shown" in text and "9 users, not 10" in text
-    assert "0.8894" not in text
+    assert "paper" not in [row[0] for row in table_of(results, "Table 2.").rows]
 
 
 def test_confidence_has_eleven_rows_or_says_why_not():
@@ -271,15 +272,16 @@ def test_confidence_has_eleven_rows_or_says_why_not():
 
 
 def test_search_tables():
-    summary = summary_table(SEARCH, "Tuning")
+    summary = summary_table(SEARCH, "Tuning", Origin(), numeric=True)
     assert ["item_bias", "0.02", "0.004"] in summary.rows
     assert "user_factors (not searched)" in words(summary)
     assert "from 0.9500 to 0.9000" in words(summary)
     assert "6 runs: it reached max_trials = 6" in words(summary)
-    lines = trials_csv({"ordrec": SEARCH}).splitlines()
-    assert lines[0] == "row,metric,round,type,rate,penalty,status,score,epochs,chosen"
-    assert lines[4] == "ordrec,rmse,1,item_bias,0.02,0.004,finished,0.9,7,true"
-    assert "SIMULATED x,true,ordrec" in trials_csv({"ordrec": SEARCH}, Origin("x", True))
+    lines = trials_csv({"ordrec": SEARCH}, Origin("x", True)).splitlines()
+    assert (
+        lines[0] == "data,simulated,row,metric,round,type,rate,penalty,status,score,epochs,chosen"
+    )
+    assert lines[4] == "SIMULATED x,true,ordrec,rmse,1,item_bias,0.02,0.004,finished,0.9,7,true"
 
 
 @pytest.mark.parametrize(("metric", "merits"), [("rmse", [0, 1, 0.75]), ("fcp", [1, 0, 0.25])])

@@ -103,9 +103,9 @@ def test_netflix_shape():
     data = simulate_dataset("netflix", 0.01, items=17770)
     shares = data.train.level_counts(5) / len(data.train)
     assert shares == pytest.approx([0.046, 0.101, 0.287, 0.336, 0.230], abs=0.03)
-    reach = data.train.item_counts(17770) / len(data.users)
-    assert 0.4 < reach.max() < 0.6
-    assert 0.0007 < np.median(reach) < 0.0015
+    popularity = data.train.item_counts(17770) / len(data.users)
+    assert 0.4 < popularity.max() < 0.6
+    assert 0.0007 < np.median(popularity) < 0.0015
 
 
 def test_ymusic_shape():
