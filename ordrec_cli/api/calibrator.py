@@ -15,7 +15,8 @@ from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.levels import LevelRule
-from ordrec_cli.io.scores import TableOptions, read_scored_ratings
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.scores import read_scored_ratings
 from ordrec_cli.serving import calibration
 from ordrec_cli.serving.columns import (
     Columns,
@@ -39,7 +40,7 @@ def calibrate(
     Its columns are user, item, score and rating. `options` are columns, delimiter and encoding.
     """
     source = Path(scores) if isinstance(scores, str | PathLike) else scores
-    rows = read_scored_ratings(source, TableOptions(**options), LevelRule.parse(levels, step))
+    rows = read_scored_ratings(source, ReadOptions.of(options), LevelRule.parse(levels, step))
     log.info("\n".join(rows.summary))
     return Calibrator(calibration.calibrate(rows, seed))
 

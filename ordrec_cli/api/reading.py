@@ -8,6 +8,7 @@ from ordrec_cli.api.arguments import File
 from ordrec_cli.api.dataset import Dataset, public
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io import conversion
+from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data
 
@@ -17,7 +18,7 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
 
     The options are those of `ordrec convert`, such as split="none" or levels="F,D,C,B,A".
     """
-    chosen = conversion.ConvertOptions(**options)
+    chosen = ReadOptions.of(options)
     if not isinstance(source, str | PathLike):
         return public(conversion.convert_columns(source, chosen))
     if not (path := Path(source)).exists():

@@ -43,11 +43,12 @@ def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: A
     folder, archive or file of the Netflix Prize or Yahoo! Music (KDD Cup 2011) data.
     """
     from ordrec_cli.io import conversion
+    from ordrec_cli.io.options import ReadOptions
     from ordrec_cli.store.data import save_data
     from ordrec_cli.system.files import check_output
 
-    chosen = conversion.ConvertOptions(**choices)
-    check_output(output, [*sources, *filter(None, (chosen.validation, chosen.test))])
+    chosen = ReadOptions.of(choices)
+    check_output(output, [*sources, *chosen.files])
     data = conversion.convert(sources, chosen)
     save_data(data, output)
     report_written(data, output, as_json)

@@ -26,8 +26,9 @@ def predict(
     With a MODEL from `ordrec calibrate`, PAIRS also needs the other recommender's score.
     """
     from ordrec_cli import api
+    from ordrec_cli.io.options import ReadOptions
     from ordrec_cli.io.output import write_blocks
-    from ordrec_cli.io.scores import TableOptions, read_pairs
+    from ordrec_cli.io.scores import read_pairs
     from ordrec_cli.serving.columns import Columns
     from ordrec_cli.store import hdf5
     from ordrec_cli.system.files import check_output
@@ -40,7 +41,7 @@ def predict(
 
     def blocks() -> Iterator[Columns]:
         count = known = 0
-        for batch in read_pairs(pairs, TableOptions(**table), scored):
+        for batch in read_pairs(pairs, ReadOptions.of(table), scored):
             yield (block := model.predict_columns(*batch))
             count, known = count + len(block["known"]), known + int(block["known"].sum())
         summary = f"{count - known:,} of {count:,} pairs have a user or an item new to the model."

@@ -1,12 +1,12 @@
 """From users' ratings to a Dataset: read, drop duplicates, split, and group by user."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ordrec_cli.data.dataset import Dataset, Origin
-from ordrec_cli.data.duplicates import POLICIES, without_duplicates
+from ordrec_cli.data.duplicates import without_duplicates
 from ordrec_cli.data.splits import (
     TEST,
     TRAIN,
@@ -21,32 +21,12 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.database import Database, open_database
 from ordrec_cli.io.dumps import READERS, Dump, looks_like_dump, marked_simulated
 from ordrec_cli.io.levels import LevelRule
+from ordrec_cli.io.options import DEFAULTS, ReadOptions
 from ordrec_cli.io.rating_tables import rating_roles, read_ratings
 from ordrec_cli.io.roles import Roles
 from ordrec_cli.io.sources import Source, open_columns, open_file
 from ordrec_cli.io.tables import load_table
 
-
-@dataclass(frozen=True)
-class ConvertOptions:
-    """The options of `ordrec convert`, as typed. docs/data.md explains each."""
-
-    split: str | None = None
-    validation: Path | None = None
-    test: Path | None = None
-    columns: str | None = None
-    levels: str | None = None
-    step: float | None = None
-    duplicates: str = "latest"
-    skip_bad_rows: bool = False
-    delimiter: str | None = None
-    encoding: str = "utf-8"
-    seed: int = 0
-    format: str | None = None
-
-
-DEFAULTS = ConvertOptions()
-FORMATS = ("table", *READERS)
 _TABLE_OPTIONS = (
     "validation",
     "test",
@@ -59,12 +39,10 @@ _TABLE_OPTIONS = (
 )
 
 
-def convert(sources: Sequence[Path], options: ConvertOptions = DEFAULTS) -> Dataset:
+def convert(sources: Sequence[Path], options: ReadOptions = DEFAULTS) -> Dataset:
     """Convert tables, which are read as one, or the folders, archives and files of a dump."""
     if not sources:
         raise OrdrecError("Name at least one ratings table.")
-    if options.format not in (None, *FORMATS):
-        raise OrdrecError(f"--format is one of {', '.join(FORMATS)}, not {options.format}.")
     sources = [Path(source) for source in sources]
     if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
         return _convert_dump(sources, options)
@@ -77,7 +55,7 @@ def convert(sources: Sequence[Path], options: ConvertOptions = DEFAULTS) -> Data
 
 
 def convert_columns(
-    columns: Mapping[str, Any] | Any, options: ConvertOptions = DEFAULTS, name: str = "ratings"
+    columns: Mapping[str, Any] | Any, options: ReadOptions = DEFAULTS, name: str = "ratings"
 ) -> Dataset:
     """Convert a mapping from column names to arrays, or a pandas data frame."""
     if options.format not in (None, "table"):
@@ -88,7 +66,7 @@ def convert_columns(
     return to_dataset(rows, options, Origin(name))
 
 
-def to_dataset(rows: Table, options: ConvertOptions, origin: Origin) -> Dataset:
+def to_dataset(rows: Table, options: ReadOptions, origin: Origin) -> Dataset:
     """The steps that follow reading, which are the same for every format."""
     rows = without_duplicates(rows, options.duplicates)
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
@@ -97,7 +75,7 @@ def to_dataset(rows: Table, options: ConvertOptions, origin: Origin) -> Dataset:
     return split_table(rows, _chosen_split(options), seed=options.seed, origin=origin)
 
 
-def _convert_dump(sources: Sequence[Path], options: ConvertOptions) -> Dataset:
+def _convert_dump(sources: Sequence[Path], options: ReadOptions) -> Dataset:
     for name in _TABLE_OPTIONS:
         if getattr(options, name) != getattr(DEFAULTS, name):
             raise OrdrecError(
@@ -105,33 +83,24 @@ def _convert_dump(sources: Sequence[Path], options: ConvertOptions) -> Dataset:
                 "the Netflix and Yahoo! Music files. Leave it out, or for a table name the file "
                 "itself and add --format table."
             )
-    _check_policy(options)
     dump = Dump(sources, options.format, _chosen_split(options).needs_times)
     origin, paper_split = dump.origin, options.split is None
     if paper_split:
-        options = replace(options, split="none")  # nothing beyond the dump's own parts
+        options = options.model_copy(update={"split": "none"})  # only the dump's own parts
     else:
         origin = replace(origin, caveats=(split_anew_caveat(options.split),))
     # No name holds the rows here, so that dropping duplicates frees the first copy.
     return to_dataset(dump.rows(paper_split, options.seed), options, origin)
 
 
-def _check_policy(options: ConvertOptions) -> None:
-    if options.duplicates not in POLICIES:
-        raise OrdrecError(
-            f"--duplicates is one of {', '.join(POLICIES)}, not {options.duplicates}."
-        )
-
-
-def _open(database: Database, path: Path, roles: Roles, options: ConvertOptions) -> Source:
+def _open(database: Database, path: Path, roles: Roles, options: ReadOptions) -> Source:
     return open_file(database, Path(path), roles, options.delimiter, options.encoding)
 
 
 def _read_tables(
-    open_sources: Callable[[Database, Roles], list[Source]], options: ConvertOptions
+    open_sources: Callable[[Database, Roles], list[Source]], options: ReadOptions
 ) -> Table:
     """Read the sources and any ready-made splits. Options are checked first, as that is quick."""
-    _check_policy(options)
     needs_times = _chosen_split(options).needs_times
     rule = LevelRule.parse(options.levels, options.step)
     roles = rating_roles(options.columns, needs_times)
@@ -146,7 +115,7 @@ def _read_tables(
         )
 
 
-def _chosen_split(options: ConvertOptions) -> Split:
+def _chosen_split(options: ReadOptions) -> Split:
     """How to split the source itself, given the parts that come ready-made."""
     if options.split is None:
         if options.validation:

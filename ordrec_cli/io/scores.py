@@ -12,6 +12,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.io.database import literal, open_database
 from ordrec_cli.io.levels import LevelRule, points_list
+from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.rating_tables import check_rows, number_ids
 from ordrec_cli.io.roles import Roles
 from ordrec_cli.io.sources import open_columns, open_file
@@ -19,15 +20,6 @@ from ordrec_cli.io.tables import load_table
 
 BATCH = 50_000
 _BAD_SCORE = "CASE WHEN number IS NULL THEN 'the score ''' || score || ''' is not a number' END"
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    """How to read a table, as in `ordrec convert`."""
-
-    columns: str | None = None
-    delimiter: str | None = None
-    encoding: str = "utf-8"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +32,7 @@ class ScoredRatings:
     summary: list[str]
 
 
-def read_pairs(path: Path, options: TableOptions, scored: bool) -> Iterator[list[list[Any]]]:
+def read_pairs(path: Path, options: ReadOptions, scored: bool) -> Iterator[list[list[Any]]]:
     """Batches of users, items and, if `scored`, scores. All rows are checked before the first.
 
     A ratings table will do, since its further columns are passed over.
@@ -63,9 +55,7 @@ def read_pairs(path: Path, options: TableOptions, scored: bool) -> Iterator[list
                 return
 
 
-def read_scored_ratings(
-    source: Path | Any, options: TableOptions, rule: LevelRule
-) -> ScoredRatings:
+def read_scored_ratings(source: Path | Any, options: ReadOptions, rule: LevelRule) -> ScoredRatings:
     """From a file, a data frame or a mapping of columns: user, item, score and rating."""
     roles = Roles(("user", "item", "score", "rating"), (), options.columns)
     with open_database() as database:

@@ -9,7 +9,8 @@ from test_tables import ratings_of
 
 from ordrec_cli.cli import main
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.conversion import ConvertOptions, convert, convert_columns
+from ordrec_cli.io.conversion import convert, convert_columns
+from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.store.data import load_data
 
 REPEATED = {"user": [1, 1, 1, 2], "item": [7] * 4, "rating": [5, 2, 3, 1], "time": [1, 3, 2, 1]}
@@ -31,26 +32,26 @@ def run(*arguments):
     [({}, "2"), ({"columns": "time=none"}, "3"), ({"duplicates": "highest"}, "5")],
 )
 def test_duplicates(options, kept):
-    data = convert_columns(REPEATED, ConvertOptions(split="none", **options))
+    data = convert_columns(REPEATED, ReadOptions(split="none", **options))
     assert ratings_of(data) == {("1", "7"): kept, ("2", "7"): "1"}
     assert "Dropped 2 duplicate" in data.origin.summary[1]
 
 
 def test_duplicates_can_be_an_error():
     with pytest.raises(OrdrecError, match="User '1' rated item '7' more than once"):
-        convert_columns(REPEATED, ConvertOptions(duplicates="error"))
+        convert_columns(REPEATED, ReadOptions(duplicates="error"))
 
 
 def test_random_split_is_drawn_over_kept_rows_in_source_order(source):
     source.write_text("0,0,4,-1\n" + source.read_text())  # loses to the row below it
-    data = convert([source], ConvertOptions(split="random:0.1,0.2"))
+    data = convert([source], ReadOptions(split="random:0.1,0.2"))
     expected = np.flatnonzero(~(np.random.default_rng(0).random(200) < 0.8))
     assert sorted(int(item) for _, item in ratings_of(data, "test")) == expected.tolist()
 
 
 def test_short_users_stay_in_train_and_are_counted(source):
     source.write_text(source.read_text() + "new,1,1,1\n")
-    data = convert([source], ConvertOptions(split="latest:4,6"))
+    data = convert([source], ReadOptions(split="latest:4,6"))
     assert [len(split) for split in data.splits.values()] == [101, 40, 60]
     assert "1 user(s) with too few ratings" in data.origin.summary[-1]
 
@@ -59,14 +60,14 @@ def test_ready_made_splits(source, tmp_path):
     test, validation = tmp_path / "test.tsv", tmp_path / "validation.csv"
     test.write_text("0\t0\t9\t-5\nnew\t1\t1\t1\n")
     validation.write_text("item,user,rating\n500,1,2\n")
-    data = convert([source], ConvertOptions(test=test))
+    data = convert([source], ReadOptions(test=test))
     assert ratings_of(data, "test") == {("0", "0"): "9", ("new", "1"): "1"}
     assert len(data.train) + len(data.validation) == 199
     assert len(data.validation) == (np.random.default_rng(0).random(199) >= 0.9).sum()
-    data = convert([source], ConvertOptions(test=test, validation=validation))
+    data = convert([source], ReadOptions(test=test, validation=validation))
     assert [len(split) for split in data.splits.values()] == [199, 1, 2]
     with pytest.raises(OrdrecError, match="already gives"):
-        convert([source], ConvertOptions(test=test, split="random:0.1,0.1"))
+        convert([source], ReadOptions(test=test, split="random:0.1,0.1"))
 
 
 def test_several_files_and_arrays_equal_one_file(source, tmp_path):

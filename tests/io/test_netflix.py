@@ -7,7 +7,8 @@ import tarfile
 import pytest
 
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.conversion import ConvertOptions, convert
+from ordrec_cli.io.conversion import convert
+from ordrec_cli.io.options import ReadOptions
 
 ONE, TWO = "training_set/mv_0000001.txt", "training_set/mv_0000002.txt"
 MOVIES = {
@@ -78,7 +79,7 @@ def test_without_judging_the_probe_is_halved(tmp_path):
 
 
 def test_an_explicit_split_covers_all_ratings(tmp_path):
-    data = convert([write(tmp_path, WHOLE)], ConvertOptions(split="latest:0,1"))
+    data = convert([write(tmp_path, WHOLE)], ReadOptions(split="latest:0,1"))
     assert splits(data)[1:] == [set(), {(7, 1, 5), (999999999, 1, 3)}]
     assert "not the paper's" in data.origin.caveats[0]
 
@@ -94,7 +95,7 @@ def test_an_explicit_split_covers_all_ratings(tmp_path):
 )
 def test_the_marker_of_simulated_data_is_found(tmp_path, files, sources):
     write(tmp_path, files)
-    data = convert([tmp_path / name for name in sources], ConvertOptions(split="none"))
+    data = convert([tmp_path / name for name in sources], ReadOptions(split="none"))
     assert data.origin.simulated
 
 
@@ -128,4 +129,4 @@ def test_mistakes_are_named(tmp_path, change, message):
 @pytest.mark.parametrize("option", [{"skip_bad_rows": True}, {"step": 1.0}, {"levels": "1,2"}])
 def test_table_options_are_refused(tmp_path, option):
     with pytest.raises(OrdrecError, match="is for ratings tables"):
-        convert([write(tmp_path, WHOLE)], ConvertOptions(**option))
+        convert([write(tmp_path, WHOLE)], ReadOptions(**option))

@@ -7,8 +7,9 @@ import duckdb
 import pytest
 
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.conversion import ConvertOptions, convert
-from ordrec_cli.io.scores import TableOptions, read_pairs
+from ordrec_cli.io.conversion import convert
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.scores import read_pairs
 from ordrec_cli.io.text import MAX_LINE
 
 ROWS = [("12", "0340", "4.5", "30"), ("12", "7", "2", "20"), ("5", "7", "3", "10")]
@@ -40,7 +41,7 @@ def read(tmp_path):
     def read(content, name="r.csv", split="none", **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return convert([path], ConvertOptions(split=split, **options))
+        return convert([path], ReadOptions(split=split, **options))
 
     return read
 
@@ -235,4 +236,4 @@ def test_ambiguous_dates_matter_only_when_used(read):
 
 def test_other_roles_come_in_input_order(tmp_path):
     (path := tmp_path / "pairs.csv").write_text("item,user\nb,2\n\na,1\nb,2\n")
-    assert list(read_pairs(path, TableOptions(), False)) == [[["2", "1", "2"], ["b", "a", "b"]]]
+    assert list(read_pairs(path, ReadOptions(), False)) == [[["2", "1", "2"], ["b", "a", "b"]]]

@@ -6,7 +6,8 @@ import pytest
 from test_netflix import splits, write
 
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.conversion import ConvertOptions, convert
+from ordrec_cli.io.conversion import convert
+from ordrec_cli.io.options import ReadOptions
 
 FILES = {
     "trainIdx1.txt": "0|2\n9\t85\t10\t21:05:01\n0\t84\t10\t21:05:00\n7|1\n9\t4\t3\t08:30:00\n",
@@ -36,7 +37,7 @@ def test_without_test_scores_validation_is_halved(tmp_path, test_file):
 
 def test_an_explicit_split_goes_by_day_and_time(tmp_path):
     write(tmp_path, FILES | {"probe.txt": "of another dump"})
-    data = convert([tmp_path], ConvertOptions(format="ymusic", split="latest:1,1"))
+    data = convert([tmp_path], ReadOptions(format="ymusic", split="latest:1,1"))
     assert splits(data)[1:] == [{(0, 0, 8), (7, 0, 10)}, {(0, 9, 9), (7, 40, 3)}]
     assert "not the paper's" in data.origin.caveats[0]
 
