@@ -2,7 +2,9 @@
 
 import gzip
 import lzma
+import shutil
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -65,22 +67,10 @@ class Walker:
             elif depth == _MAX_NESTING or (depth and member.name.lower().endswith(".zip")):
                 raise OrdrecError(f"{member.place} lies too deep. Unpack the outer archive.")
             elif member.name.lower().endswith(".zip"):
-                self._enter_zip(member)
+                for inner in _zip_members(member.stream, member.place, self._matters):
+                    self._enter(inner, 1)
             else:
                 self._enter_tar(member, depth)
-
-    def _enter_zip(self, outer: Member) -> None:
-        with zipfile.ZipFile(outer.stream) as archive:
-            for entry in archive.infolist():
-                name, place = PurePosixPath(entry.filename).name, f"{outer.place}/{entry.filename}"
-                if entry.is_dir() or not self._matters(name):
-                    continue
-                try:
-                    stream = archive.open(entry)
-                except RuntimeError as error:  # a password, or an unknown kind of compression
-                    raise OrdrecError(f"Cannot read {place}: {error}. Unpack it first.") from error
-                with stream:
-                    self._enter(Member(name, place, entry.file_size, stream), 1)
 
     def _enter_tar(self, outer: Member, depth: int) -> None:
         stream = outer.stream
@@ -95,6 +85,39 @@ class Walker:
                     self._enter(Member(name, place, entry.size, inner), depth + 1)
         while stream.read(CHUNK_BYTES):  # gzip's checksum comes last
             pass
+
+
+@contextmanager
+def extracted(archive: Path, name: str) -> Iterator[Path]:
+    """A temporary copy of the one file called `name` in a zip file."""
+    with tempfile.TemporaryDirectory(prefix="ordrec-") as folder:
+        copies = []
+        with _reading(str(archive)), archive.open("rb") as stream:
+            for member in _zip_members(stream, str(archive), lambda found: found == name):
+                copies.append(Path(folder, name))
+                with copies[-1].open("wb") as copy:
+                    shutil.copyfileobj(member.stream, copy)
+        yield only_one(copies, archive, name)
+
+
+def only_one(found: list[Path], source: Path, name: str) -> Path:
+    if len(found) != 1:
+        raise OrdrecError(f"{source} should hold one {name}, but it holds {len(found)}.")
+    return found[0]
+
+
+def _zip_members(packed: IO[bytes], outer: str, wanted: Callable[[str], bool]) -> Iterator[Member]:
+    with zipfile.ZipFile(packed) as archive:
+        for entry in archive.infolist():
+            name, place = PurePosixPath(entry.filename).name, f"{outer}/{entry.filename}"
+            if entry.is_dir() or not wanted(name):
+                continue
+            try:
+                stream = archive.open(entry)
+            except RuntimeError as error:  # a password, or an unknown kind of compression
+                raise OrdrecError(f"Cannot read {place}: {error}. Unpack it first.") from error
+            with stream:
+                yield Member(name, place, entry.file_size, stream)
 
 
 @contextmanager
