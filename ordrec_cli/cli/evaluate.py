@@ -42,7 +42,7 @@ def evaluate(
     from ordrec_cli.store.model import find_training_data, load_model
 
     trained = load_model(model_path)
-    data = load_data(data_path or find_training_data(model_path))
+    data = load_data(data_path or find_training_data(model_path), ratings_only=True)
     result = scoring.evaluate(trained, data, metrics, split, threads)
     if as_json:
         print_json(

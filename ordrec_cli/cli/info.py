@@ -23,7 +23,7 @@ def info(path: Path, as_json: bool) -> None:
     from ordrec_cli.store import hdf5
 
     with hdf5.reading(path, "data", "model", "calibration") as file:
-        kind, version = hdf5.kind_of(file), int(file.attrs["format_version"])
+        kind, version = file.kind, file.version
     facts = {"kind": kind, "format_version": version}
     facts |= {"data": _of_data, "model": _of_model, "calibration": _of_calibration}[kind](path)
     if as_json:

@@ -36,7 +36,7 @@ def predict(
     if output:
         check_output(output, [model_path, pairs])
     with hdf5.reading(model_path, "model", "calibration") as file:
-        scored = hdf5.kind_of(file) == "calibration"
+        scored = file.kind == "calibration"
     model = api.load_calibrator(model_path) if scored else api.load(model_path, threads)
 
     def blocks() -> Iterator[Columns]:

@@ -8,7 +8,7 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.store import hdf5
-from ordrec_cli.store.model import read_arrays, write_arrays
+from ordrec_cli.store.arrays import read_arrays, write_arrays
 from ordrec_cli.training.epochs import Run
 
 SECONDS_BETWEEN_SAVES = 60.0

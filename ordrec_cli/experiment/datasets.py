@@ -52,9 +52,9 @@ def obtain(experiment: Experiment, source: Path | None, cache: RunCache) -> Data
     path = cache.path(key_of(recipe, stats, conversion_version()), ".data.h5")
     if path.exists():
         log.info(f"Reusing the conversion of {experiment.title} in {path}.")
-        return DataFile.of(load_data(path), path)
+        return DataFile.of(load_data(path, ratings_only=True), path)
     if source and hdf5.looks_like(source):
-        data = load_data(source)
+        data = load_data(source, ratings_only=True)
         if not _needs_halving(config, data):
             return DataFile.of(data, source)
     else:

@@ -51,7 +51,7 @@ class DataFile:
     def load(self) -> Dataset:
         if self not in _loaded:
             whole = DataFile(self.path, self.fingerprint)
-            data = _loaded.get(whole) or load_data(self.path)
+            data = _loaded.get(whole) or load_data(self.path, ratings_only=True)
             if data.fingerprint != self.fingerprint:
                 raise OrdrecError(
                     f"{self.path} is not the data that this run started with. Every worker must "

@@ -1,1 +1,1 @@
-"""HDF5 data and model files. docs/files.md describes both layouts."""
+"""Data, model and calibration files in HDF5. docs/files.md describes their layouts."""

@@ -9,7 +9,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.models.base import is_bounded
 from ordrec_cli.serving.calibration import Calibration
 from ordrec_cli.store import hdf5
-from ordrec_cli.store.model import read_arrays, write_arrays
+from ordrec_cli.store.arrays import read_arrays, require, write_arrays
 
 LARGEST_SCORE = 1e200  # past any that calibrating accepts
 
@@ -28,7 +28,7 @@ def load_calibration(path: Path) -> Calibration:
             users, scale, np.zeros(2), np.zeros(len(scale) - 1), terms, np.zeros(2)
         )
         read_arrays(file["parameters"], _arrays(calibration), LARGEST_SCORE)
-        hdf5.require(
+        require(
             is_bounded(calibration.global_terms) and is_bounded(terms),
             "its thresholds are out of range",
         )

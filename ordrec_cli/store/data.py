@@ -1,48 +1,81 @@
 """Data files: a Dataset as plain HDF5."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 from pydantic import TypeAdapter
 
+from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.dataset import SPLITS, Dataset, Origin
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.store import hdf5
+from ordrec_cli.store import columns, hdf5
+from ordrec_cli.store.arrays import read_array, require, write_arrays
 
 
 def save_data(data: Dataset, path: Path) -> None:
     with hdf5.writing(path, "data") as file:
-        file.attrs["fingerprint"] = data.fingerprint
+        hdf5.write_json(file, "fingerprint", data.fingerprint)
         hdf5.write_json(file, "origin", asdict(data.origin))
+        hdf5.write_json(file, "time_problem", data.time_problem)
         hdf5.write_vocabulary(file, data.users, data.items, data.scale)
         for name, split in data.splits.items():
-            file[f"{name}/offsets"] = split.offsets
-            file[f"{name}/items"] = split.items
-            file[f"{name}/levels"] = split.levels
+            group = file.create_group(name)
+            write_arrays(
+                group, {"offsets": split.offsets, "items": split.items, "levels": split.levels}
+            )
+            columns.write_rating_columns(group, split.columns)
+        columns.write_side_table(file, "user_table", data.user_table)
+        columns.write_side_table(file, "item_table", data.item_table)
 
 
-def load_data(path: Path) -> Dataset:
+def load_data(path: Path, *, ratings_only: bool = False) -> Dataset:
+    """`ratings_only` leaves the times, context and side tables on disk, which saves memory."""
     with hdf5.reading(path, "data") as file:
         users, items, scale = hdf5.read_vocabulary(file)
         train, validation, test = (
             _read_split(file[name], len(users), len(items), len(scale)) for name in SPLITS
         )
         data = Dataset(users, items, scale, train, validation, test, read_origin(file))
-        hdf5.require(
-            data.fingerprint == file.attrs["fingerprint"],
+        if not ratings_only:
+            data = _with_columns(data, file)
+        require(
+            data.fingerprint == hdf5.read_json(file, "fingerprint"),
             "its ratings do not match its fingerprint",
         )
         return data
 
 
-def read_origin(file: h5py.File) -> Origin:
+def read_origin(file: hdf5.StoredFile) -> Origin:
     return TypeAdapter(Origin).validate_python(hdf5.read_json(file, "origin"))
 
 
 def _read_split(group: h5py.Group, user_count: int, item_count: int, level_count: int) -> Ratings:
     offsets, items = hdf5.read_pairs(group, user_count, item_count)
-    levels = hdf5.read_array(group, "levels", np.uint8, len(items))
-    hdf5.require(levels.max(initial=0) < level_count, f"{group.name}/levels is out of range")
+    levels = read_array(group, "levels", np.uint8, len(items))
+    require(levels.max(initial=0) < level_count, f"{group.name}/levels is out of range")
     return Ratings(offsets, items, levels)
+
+
+def _with_columns(data: Dataset, file: hdf5.StoredFile) -> Dataset:
+    train, validation, test = (
+        replace(split, columns=columns.read_rating_columns(file[name], len(split)))
+        for name, split in data.splits.items()
+    )
+    layouts = {_layout(split.columns) for split in (train, validation, test) if len(split)}
+    require(len(layouts) <= 1, "its splits have different columns")
+    return replace(
+        data,
+        train=train,
+        validation=validation,
+        test=test,
+        user_table=columns.read_side_table(file.root, "user_table"),
+        item_table=columns.read_side_table(file.root, "item_table"),
+        time_problem=str(hdf5.read_json(file, "time_problem")),
+    )
+
+
+def _layout(found: RatingColumns) -> object:
+    context = tuple((name, column.kind, column.texts) for name, column in found.context.items())
+    return found.times is None, context

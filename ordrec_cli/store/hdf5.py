@@ -1,8 +1,9 @@
 """What data and model files share: a kind, a format version, and reading that trusts nothing."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,20 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.store.arrays import (
+    DamagedError,
+    json_bytes,
+    read_array,
+    read_texts,
+    require,
+    write_array,
+    write_texts,
+)
+from ordrec_cli.store.upgrade import metadata_of_format_1
 from ordrec_cli.system.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_HDF5_LAYOUT = ("v110", "v110")  # the oldest with checksums on all headers and chunk indexes
 _SIGNS_OF_DAMAGE = (
     OSError,
     LookupError,
@@ -29,13 +41,17 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-class DamagedError(ValueError):
-    """The file contradicts itself. `reading` adds the file's name."""
+@dataclass(frozen=True)
+class StoredFile:
+    """An open file, in the shape of the newest format whichever `version` it has."""
 
+    root: h5py.File
+    kind: str
+    version: int
+    metadata: Mapping[str, str | bytes]  # JSON
 
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise DamagedError(problem)
+    def __getitem__(self, name: str) -> Any:
+        return self.root[name]
 
 
 def is_hdf5(path: Path) -> bool:
@@ -53,16 +69,21 @@ def writing(path: Path, kind: str) -> Iterator[h5py.File]:
     with (
         replacing(path) as temporary,
         temporary.open("w+b") as stream,
-        h5py.File(stream, "w") as file,
+        # Without a chunk cache, likewise, nothing waits to be written until an array is closed.
+        h5py.File(stream, "w", libver=_HDF5_LAYOUT, rdcc_nbytes=0) as file,
     ):
-        file.attrs["kind"] = f"ordrec {kind}"
         file.attrs["format_version"] = FORMAT_VERSION
-        file.attrs["written_by"] = f"ordrec {__version__}"
+        file.create_group("metadata")
+        file.attrs["holds"] = np.bytes_(kind)
+        # Never read here, as a string of this type has no checksum. Release 0.1 needs it in order
+        # to say that the file is newer than it can read.
+        file.attrs["kind"] = f"ordrec {kind}"
+        file.attrs["written_by"] = np.bytes_(f"ordrec {__version__}")
         yield file
 
 
 @contextmanager
-def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
+def reading(path: Path, *kinds: str) -> Iterator[StoredFile]:
     """Open a file of one of the kinds. Whatever is wrong with it becomes one message."""
     wanted = " or ".join(kinds)
     if not path.is_file():
@@ -70,24 +91,28 @@ def reading(path: Path, *kinds: str) -> Iterator[h5py.File]:
     if not is_hdf5(path):
         raise OrdrecError(f"{path} is not an ordrec {wanted} file: it is not HDF5.")
     try:
-        # Files are never changed in place, so readers need no lock.
-        with h5py.File(path, "r", locking=False) as file:
-            _check_header(path, file, kinds)
+        # Through a Python file, which takes no lock and shares nothing with the caller's own h5py.
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
+            kind, version = _read_header(path, file)
+            if kind not in kinds:
+                raise OrdrecError(f"{path} is a {kind} file, not a {wanted} file.")
             _check_self_contained(file)
-            yield file
+            metadata = metadata_of_format_1(file) if version == 1 else _read_metadata(file)
+            yield StoredFile(file, kind, version, metadata)
     except _SIGNS_OF_DAMAGE as error:
         raise OrdrecError(f"{path} is damaged or incomplete ({error}). Make it again.") from error
 
 
-def kind_of(file: h5py.File) -> str:
-    return str(file.attrs.get("kind", "")).removeprefix("ordrec ")
-
-
-def _check_header(path: Path, file: h5py.File, kinds: tuple[str, ...]) -> None:
-    if not str(file.attrs.get("kind", "")).startswith("ordrec "):
+def _read_header(path: Path, file: h5py.File) -> tuple[str, int]:
+    """The kind and the format version."""
+    # Not `in` or `get`, which would take a header that fails its checksum for a foreign file.
+    names = list(file.attrs)
+    if "holds" in names:
+        kind = f"ordrec {file.attrs['holds'].decode()}"
+    else:
+        kind = str(file.attrs["kind"]) if "kind" in names else ""
+    if not kind.startswith("ordrec "):
         raise OrdrecError(f"{path} is an HDF5 file that ordrec did not write.")
-    if kind_of(file) not in kinds:
-        raise OrdrecError(f"{path} is a {kind_of(file)} file, not a {' or '.join(kinds)} file.")
     version = int(file.attrs["format_version"])
     require(version >= 1, "its format version is invalid")
     if version > FORMAT_VERSION:
@@ -95,6 +120,12 @@ def _check_header(path: Path, file: h5py.File, kinds: tuple[str, ...]) -> None:
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade ordrec."
         )
+    return kind.removeprefix("ordrec "), version
+
+
+def _read_metadata(file: h5py.File) -> dict[str, str | bytes]:
+    group = file["metadata"]
+    return {name: read_array(group, name, np.uint8).tobytes() for name in group}
 
 
 def _check_self_contained(file: h5py.File) -> None:
@@ -106,53 +137,40 @@ def _check_self_contained(file: h5py.File) -> None:
         node = file[name]
         if isinstance(node, h5py.Dataset):
             require(not node.is_virtual and not node.external, f"{name} is kept in another file")
-            require(not node.id.get_create_plist().get_nfilters(), f"{name} needs a filter")
+            filters = node.id.get_create_plist().get_nfilters()
+            require(filters == int(node.fletcher32), f"{name} needs a filter")
             require(node.nbytes <= file.id.get_filesize(), f"{name} is larger than the file")
 
 
-def read_array(group: h5py.Group, name: str, dtype: type, length: int | None = None) -> Array:
-    """A one-dimensional array of exactly this type and, if given, this length."""
-    node = group[name]
-    require(node.dtype == dtype and node.ndim == 1, f"{node.name} has the wrong type or shape")
-    require(length in (None, len(node)), f"{node.name} has the wrong length")
-    return np.asarray(node[()])
-
-
 def write_json(file: h5py.File, name: str, value: object) -> None:
-    file.attrs[name] = json.dumps(value)
+    """As an array, since HDF5 keeps a long attribute without a checksum."""
+    write_array(file["metadata"], name, json_bytes(value))
 
 
-def read_json(file: h5py.File, name: str) -> Any:
-    return json.loads(file.attrs[name])
+def read_json(file: StoredFile, name: str) -> Any:
+    return json.loads(file.metadata[name])
 
 
 def write_vocabulary(file: h5py.File, users: IdMap, items: IdMap, scale: Scale) -> None:
     """Write what turns numbers back into the user's own ids and levels."""
     texts = {"users": users.ids, "items": items.ids, "scale/labels": scale.labels}
     for name, values in texts.items():
-        file.create_dataset(name, data=np.array(values, dtype=object), dtype=h5py.string_dtype())
+        write_texts(file, name, values)
     if scale.values is not None:
-        file["scale/values"] = np.array(scale.values, dtype=np.float64)
+        write_array(file, "scale/values", np.array(scale.values, dtype=np.float64))
 
 
-def read_vocabulary(file: h5py.File) -> tuple[IdMap, IdMap, Scale]:
-    labels = tuple(_read_distinct_texts(file, "scale/labels"))
+def read_vocabulary(file: StoredFile) -> tuple[IdMap, IdMap, Scale]:
+    labels = tuple(read_texts(file.root, "scale/labels"))
     values = None
     if "values" in file["scale"]:
-        values = tuple(read_array(file, "scale/values", np.float64, len(labels)).tolist())
+        values = tuple(read_array(file.root, "scale/values", np.float64, len(labels)).tolist())
     try:
         scale = Scale(labels, values)
     except OrdrecError as error:
         raise DamagedError("its scale is invalid") from error
-    users, items = (IdMap(_read_distinct_texts(file, name)) for name in ("users", "items"))
+    users, items = (IdMap(read_texts(file.root, name)) for name in ("users", "items"))
     return users, items, scale
-
-
-def _read_distinct_texts(file: h5py.File, name: str) -> list[str]:
-    require(file[name].ndim == 1, f"{name} has the wrong shape")
-    texts: list[str] = file[name].asstr()[()].tolist()
-    require(len(set(texts)) == len(texts), f"{name} holds a name twice")
-    return texts
 
 
 def read_pairs(group: h5py.Group, user_count: int, item_count: int) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def load_or_convert(source: Path, output: Path) -> tuple[Dataset, Path]:
     """The data and its data file. A table's data file is kept in the folder of `output`."""
     if hdf5.looks_like(source):
-        return load_data(source), source
+        return load_data(source, ratings_only=True), source
     # Not plain NAME.h5, which may be the user's own conversion with other options.
     kept = output.parent / f"{source.resolve().name.removesuffix('.gz')}.data.h5"
     if kept.resolve() == output.resolve():

@@ -5,11 +5,9 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-import h5py
 import numpy as np
 from pydantic import TypeAdapter
 
-from ordrec_cli.data.arrays import CHUNK, Array
 from ordrec_cli.data.dataset import SPLITS
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError
@@ -17,13 +15,21 @@ from ordrec_cli.models import model_class, resolve_settings
 from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Shape
 from ordrec_cli.models.trained import History, TrainedModel
 from ordrec_cli.store import hdf5
+from ordrec_cli.store.arrays import (
+    DamagedError,
+    read_array,
+    read_arrays,
+    require,
+    write_array,
+    write_arrays,
+)
 from ordrec_cli.store.data import read_origin
 
 
 def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None) -> None:
     """`data_path` is noted so that `eval` can find the data again."""
     with hdf5.writing(path, "model") as file:
-        file.attrs["data_fingerprint"] = trained.data_fingerprint
+        hdf5.write_json(file, "data_fingerprint", trained.data_fingerprint)
         if data_path is not None:
             # Relative first, so that the two files can move together.
             places = [
@@ -36,8 +42,9 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         hdf5.write_json(file, "origin", asdict(trained.origin))
         hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
         for name, pairs in trained.pairs.items():
-            file[f"pairs/{name}/offsets"], file[f"pairs/{name}/items"] = pairs.offsets, pairs.items
-        file["item_support"] = trained.item_support[:-1]
+            write_array(file, f"pairs/{name}/offsets", pairs.offsets)
+            write_array(file, f"pairs/{name}/items", pairs.items)
+        write_array(file, "item_support", trained.item_support[:-1])
         write_arrays(file.create_group("parameters"), trained.model.stored)
 
 
@@ -49,11 +56,11 @@ def load_model(path: Path) -> TrainedModel:
         try:
             settings = resolve_settings(values, "its settings")
         except OrdrecError as error:
-            raise hdf5.DamagedError(str(error).rstrip(".")) from error
+            raise DamagedError(str(error).rstrip(".")) from error
         shape = Shape(len(users), len(items), scale)
         # Settings size the arrays, so weigh them against the file before allocating.
-        hdf5.require(
-            kind.memory(settings, shape, 0) < 2**28 + 200 * file.id.get_filesize(),
+        require(
+            kind.memory(settings, shape, 0) < 2**28 + 200 * file.root.id.get_filesize(),
             "its settings do not match its parameters",
         )
         # A few parameters are in the ratings' own unit.
@@ -64,9 +71,9 @@ def load_model(path: Path) -> TrainedModel:
             offsets, rated = hdf5.read_pairs(file[f"pairs/{name}"], len(users), len(items))
             pairs[name] = Ratings(offsets, rated, np.zeros(len(rated), np.uint8))
         history = TypeAdapter(History).validate_python(hdf5.read_json(file, "history"))
-        hdf5.require(1 <= history.epochs <= MAX_EPOCHS, "its history is out of range")
-        fingerprint = str(file.attrs["data_fingerprint"])
-        support = np.append(hdf5.read_array(file, "item_support", np.int64, len(items)), 0)
+        require(1 <= history.epochs <= MAX_EPOCHS, "its history is out of range")
+        fingerprint = str(hdf5.read_json(file, "data_fingerprint"))
+        support = np.append(read_array(file.root, "item_support", np.int64, len(items)), 0)
         origin = read_origin(file)
         trained = TrainedModel(model, users, items, pairs, support, history, origin, fingerprint)
         _check_support(trained)
@@ -75,22 +82,22 @@ def load_model(path: Path) -> TrainedModel:
 
 def _check_support(trained: TrainedModel) -> None:
     support = trained.item_support[:-1]
-    hdf5.require(support.min(initial=0) >= 0, "item_support is out of range")
+    require(support.min(initial=0) >= 0, "item_support is out of range")
     if trained.data_fingerprint:  # a model of folded-in users has none, and other pairs
         counted = sum(pairs.item_counts(len(support)) for pairs in trained.fitted_pairs)
-        hdf5.require(np.array_equal(support, counted), "item_support does not match its pairs")
+        require(np.array_equal(support, counted), "item_support does not match its pairs")
 
 
 def find_training_data(path: Path) -> Path:
     """The data file that the model at `path` was trained on."""
     with hdf5.reading(path, "model") as file:
-        noted = hdf5.read_json(file, "data_paths") if "data_paths" in file.attrs else []
+        noted = hdf5.read_json(file, "data_paths") if "data_paths" in file.metadata else []
         places = [path.resolve().parent / str(place) for place in noted]
-        fingerprint = file.attrs["data_fingerprint"]
+        fingerprint = hdf5.read_json(file, "data_fingerprint")
     present = [place for place in places if place.is_file()]
     for place in present:
         with hdf5.reading(place, "data") as file:
-            if file.attrs["fingerprint"] == fingerprint:
+            if hdf5.read_json(file, "fingerprint") == fingerprint:
                 return place
     if present:
         raise OrdrecError(
@@ -99,31 +106,3 @@ def find_training_data(path: Path) -> Path:
         )
     where = f" at {places[-1]}" if places else ""
     raise OrdrecError(f"Cannot find the data of {path}{where}. Name it as DATA, after the model.")
-
-
-def _slices(array: Array) -> list[slice]:
-    """Parameters are views of padded rows, which h5py would copy whole."""
-    rows = max(1, CHUNK * len(array) // max(array.size, 1))
-    return [slice(start, start + rows) for start in range(0, len(array) if array.size else 0, rows)]
-
-
-def write_arrays(group: h5py.Group, arrays: dict[str, Array]) -> None:
-    for name, array in arrays.items():
-        node = group.create_dataset(name, array.shape, array.dtype)
-        for part in _slices(array):
-            node[part] = array[part]
-
-
-def read_arrays(group: h5py.Group, arrays: dict[str, Array], limit: float = np.inf) -> None:
-    """Fill the arrays from the group, which must match their names, types and shapes."""
-    odd = sorted(set(group) ^ set(arrays))
-    hdf5.require(not odd, f"{group.name} should not have, or lacks, {', '.join(odd[:5])}")
-    for name, array in arrays.items():
-        node = group[name]
-        hdf5.require(
-            node.shape == array.shape and node.dtype == array.dtype,
-            f"{node.name} has the wrong type or shape",
-        )
-        for part in _slices(array):
-            array[part] = values = node[part]
-            hdf5.require(float(np.abs(values).max()) < limit, f"{node.name} is out of range")

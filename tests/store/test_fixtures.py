@@ -6,7 +6,11 @@ from pathlib import Path
 
 import h5py
 import pytest
+from planted import table_with_columns
 
+from ordrec_cli.data.splits import parse_split
+from ordrec_cli.data.splitting import split_table
+from ordrec_cli.store.data import load_data
 from ordrec_cli.models import MODELS
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -31,8 +35,16 @@ def test_a_stored_model_gives_its_stored_predictions(ordrec, path):
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-5)
 
 
-def test_every_model_has_a_fixture():
-    assert set(MODELS) <= {path.stem for path in MODEL_FILES}
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_every_model_has_a_fixture(folder):
+    assert set(MODELS) <= {path.stem for path in MODEL_FILES if path.parent.name == folder}
+
+
+def test_the_stored_columns_are_those_that_were_written():
+    written = split_table(table_with_columns(), parse_split("time:0.2,0.2"))
+    stored = load_data(FIXTURES / "format-2" / "data.h5")
+    assert stored.fingerprint == written.fingerprint
+    assert stored.columns_fingerprint == written.columns_fingerprint
 
 
 def test_the_stored_data_still_belongs_to_its_models(ordrec):
@@ -49,4 +61,4 @@ def test_the_manual_names_every_array_and_attribute():
             names = list(file.attrs)
             file.visit(names.append)
         for name in names:
-            assert name.rpartition("/")[2] in manual, (path.name, name)
+            assert name.rstrip("/0123456789").rpartition("/")[2] in manual, (path.name, name)
