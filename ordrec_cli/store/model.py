@@ -52,6 +52,7 @@ def load_model(path: Path) -> TrainedModel:
     with hdf5.reading(path, "model") as file:
         users, items, scale = hdf5.read_vocabulary(file)
         values = hdf5.read_json(file, "settings")
+        require(isinstance(values["model"], str), "its settings name no model")
         kind = model_class(values["model"])  # a missing outside package is no damage
         try:
             settings = resolve_settings(values, "its settings")

@@ -10,8 +10,8 @@ from planted import table_with_columns
 
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_table
-from ordrec_cli.store.data import load_data
 from ordrec_cli.models import MODELS
+from ordrec_cli.store.data import load_data
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODEL_FILES = [path for path in sorted(FIXTURES.glob("*/*.h5")) if path.stem != "data"]
