@@ -48,6 +48,8 @@ DIRECTIVES = {
     "auto_pickle": False,
     "embedsignature": True,  # for the test of the stubs
 }
+if CHECKED:  # or Cython would advise against every check
+    DIRECTIVES["show_performance_hints"] = False
 LIMITS = runpy.run_path("ordrec_cli/_kernels/limits.py")
 CYTHON_FLAGS = [
     "-Iext",
