@@ -69,15 +69,16 @@ def test_errors_worked_examples(name, scale, wanted):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_sums_over_buckets_of_users_give_the_same_value(name, monkeypatch):
-    monkeypatch.setattr(metrics, "BUCKETS", 7)
     truth, metric = planted_data(levels=4).test, METRICS[name]
     probabilities = np.random.default_rng(0).dirichlet(np.ones(4), len(truth))
     prediction = Prediction(
         probabilities @ SCALE.points, probabilities @ SCALE.points, probabilities
     )
+    with_a_bucket_for_each_user = metric(truth, prediction, SCALE)
+    monkeypatch.setattr(metrics, "BUCKETS", 7)
     sums = metric.sums(truth, prediction, SCALE)
     assert len(sums) == 7
-    assert metric.value(sums.sum(axis=0)) == pytest.approx(metric(truth, prediction, SCALE))
+    assert metric.value(sums.sum(axis=0)) == pytest.approx(with_a_bucket_for_each_user)
 
 
 def test_errors_on_a_named_scale_are_labelled():
@@ -91,6 +92,13 @@ def test_ndcg_worked_example():
     truth = ratings_of([(0, 0, 3), (0, 1, 0), (0, 2, 1), (1, 0, 2), (1, 1, 2)])
     scores = np.array([2.0, 3.0, 1.0, 0.0, 1.0])
     wanted = (0 + 3 / np.log2(3) + 1 / 2) / (3 + 1 / np.log2(3))
+    assert METRICS["ndcg"](truth, Prediction(scores, scores), SCALE) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(("rank", "wanted"), [(10, 1 / np.log2(11)), (11, 0)])
+def test_ndcg_looks_at_the_first_ten_items(rank, wanted):
+    truth = ratings_of([(0, item, item == rank) for item in range(1, 13)])
+    scores = -np.arange(12.0)
     assert METRICS["ndcg"](truth, Prediction(scores, scores), SCALE) == pytest.approx(wanted)
 
 

@@ -15,6 +15,7 @@ from ordrec_cli.training.epochs import started_model
 
 FACTOR_MODELS = list(oracles.LOSSES)
 ALL_MODELS = [*FACTOR_MODELS, "rbm"]
+OTHER_BUILDS = [name for name in _kernels.available() if _kernels.load(name) is not _kernels.active]
 # With its bias, a row of 15 factors fills one vector exactly, and a row of 16 spills over.
 # So do 16 and 17 levels.
 sizes = pytest.mark.parametrize(("factors", "levels"), [(0, 5), (15, 2), (16, 16), (40, 17)])
@@ -178,7 +179,7 @@ def test_oracle_gradients_match_finite_differences(name, values, levels):
 
 @sizes
 @pytest.mark.parametrize("name", ALL_MODELS)
-@pytest.mark.parametrize("build", _kernels.available())
+@pytest.mark.parametrize("build", OTHER_BUILDS)
 def test_every_build_gives_the_same_model(build, name, factors, levels, monkeypatch):
     data = uneven_data(levels)
     reference = trained(name, data, factors=factors)

@@ -276,8 +276,11 @@ def test_the_kernels_normal_draws_are_normal(random):
     assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.004
 
 
-def test_a_capped_model_of_folded_in_users_can_be_saved(tmp_path):
-    model = ordrec_cli.fit(DATA, "bayes-ordrec", epochs=22, max_megabytes=0.0225, threads=1)
-    folded = model.fold_in_user({"i1": 5})
+# The caps allow DATA's users 2 and 3 samples, and would allow the new users 3 and 2.
+@pytest.mark.parametrize(("megabytes", "users"), [(0.02, 1), (0.0225, 30)])
+def test_a_capped_model_of_folded_in_users_can_be_saved(megabytes, users, tmp_path):
+    model = ordrec_cli.fit(DATA, "bayes-ordrec", epochs=22, max_megabytes=megabytes, threads=1)
+    names = ["new", *(f"new{n}" for n in range(1, users))]
+    folded = model.fold_in({"user": names, "item": ["i1"] * users, "rating": [5] * users})
     folded.save(tmp_path / "new.h5")
     assert ordrec_cli.load(tmp_path / "new.h5").predict("new", "i2") == folded.predict("new", "i2")

@@ -53,7 +53,9 @@ def reproduce(*options):
 
 
 def assert_finite(result):
-    for row in csv.DictReader(io.StringIO(result.stdout)):
+    records = list(csv.DictReader(io.StringIO(result.stdout)))
+    assert records
+    for row in records:
         numbers = [row[name] for name in row if name not in ("user", "item", "known")]
         assert np.isfinite(np.array(numbers, float)).all(), row
 
@@ -97,7 +99,7 @@ def test_one_rating_trains_but_has_nothing_to_test_or_tune_on(ordrec, model):
     assert len(ordrec("recommend", "model.h5", "--all").stdout.splitlines()) == 1
     assert "test split is empty" in ordrec.error("eval")
     assert "validation" in ordrec.error("tune", "data.h5", *ONE_PROCESS)
-    assert "test" in ordrec.error(*reproduce())
+    assert "test split is empty" in ordrec.error(*reproduce())
 
 
 def test_fcp_cannot_choose_epochs_without_ordered_pairs(ordrec):
@@ -115,4 +117,4 @@ def test_one_user_with_more_ordered_pairs_than_32_bits_count(ordrec):
     ordrec("train", "data.h5", "--epochs", 1, *QUICK)
     # Every test item is new, so all 4.8 billion ordered pairs tie.
     assert ordrec.json("info", "data.h5")["ordered_test_pairs"] == 10 * 22_000**2
-    assert ordrec.json("eval", "--metric", "fcp", "--threads", 1)["fcp"] <= 0.5
+    assert ordrec.json("eval", "--metric", "fcp", "--threads", 1)["fcp"] == 0

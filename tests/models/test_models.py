@@ -76,9 +76,11 @@ def test_probabilities_sum_to_one(name, levels, numeric):
 
 @pytest.mark.parametrize("threads", [2, 4, 5])
 def test_threads_change_no_bit(name, threads):
-    parallel = {"stripes": 8, "batch_users": 30}
+    # A kernel gives a small job to one thread. This many users and factors make every job large.
+    data, parallel = planted_data(300, 60, 45), {"factors": 126, "stripes": 8, "batch_users": 30}
     values = {key: value for key, value in parallel.items() if has_setting(name, key)}
-    assert bits(train(name, threads=threads, **values)) == bits(train(name, threads=1, **values))
+    many, one = (train(name, data, epochs=2, threads=count, **values) for count in (threads, 1))
+    assert bits(many) == bits(one)
 
 
 def test_threads_change_no_prediction(name):
@@ -113,10 +115,15 @@ def test_unknown_ids_are_predicted_and_counted(name):
 def test_ids_without_training_ratings_count_as_unknown(name):
     rows = [(user, item, level) for user, item, level in rows_of(DATA.train) if user and item]
     data = replace(DATA, train=ratings_of(rows))
-    result = evaluate(train(name, data), data, threads=1)
+    trained = train(name, data)
+    result = evaluate(trained, data, threads=1)
     assert result.unknown_users == data.test.counts[0] > 0
     assert result.unknown_items == np.sum(data.test.items == 0) > 0
     assert np.isfinite(result.prediction.score).all()
+    if name != "bayes-ordrec":  # which draws each such row from the prior
+        scores = predict_all(trained).score.reshape(len(data.users) + 1, -1)  # UNKNOWN, 0, 1...
+        assert_allclose(scores[1], scores[0], atol=1e-6)
+        assert_allclose(scores[:, 1], scores[:, 0], atol=1e-6)
 
 
 @pytest.mark.parametrize("fit_on", ["train", "train+validation"])
