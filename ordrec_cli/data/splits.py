@@ -112,7 +112,7 @@ def _how_many(amount: float, totals: Array) -> Array:
     if amount >= 1:
         return np.full_like(totals, min(amount, totals.max(initial=0)))
     share = Fraction(amount).limit_denominator(10**9)  # in floats, 0.29 * 100 is below 29
-    return totals * share.numerator // share.denominator
+    return np.asarray(totals * share.numerator // share.denominator)
 
 
 def _newest(times: Array, count: int) -> Array:
