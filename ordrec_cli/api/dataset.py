@@ -55,6 +55,16 @@ class Dataset(dataset.Dataset):
         ----------
         path : str or path
             Where to write. A file already there is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> from tempfile import TemporaryDirectory
+        >>> from ordrec_cli import load_ratings
+        >>> data = load_ratings({"user": [7, 7], "item": [1, 2], "rating": [5, 3]}, split="none")
+        >>> with TemporaryDirectory() as folder:
+        ...     data.save(f"{folder}/data.h5")
+        ...     load_ratings(f"{folder}/data.h5").fingerprint == data.fingerprint
+        True
         """
         check_output(Path(path))
         save_data(self, Path(path))

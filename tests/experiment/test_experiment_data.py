@@ -153,7 +153,9 @@ def test_half_of_ymusic2_stands_in_for_ymusic1(ordrec, data_file, as_published):
 
 def test_a_data_file_to_halve_is_read_once(ordrec, data_file, as_published, monkeypatch):
     read, load = [], datasets.load_data
-    monkeypatch.setattr(datasets, "load_data", lambda path: read.append(path) or load(path))
+    monkeypatch.setattr(
+        datasets, "load_data", lambda path, **how: read.append(path) or load(path, **how)
+    )
     for _ in range(2):  # the second time, only the stored half is read
         ordrec("reproduce", "ymusic1", "--data", data_file, "--dry-run", *QUICK)
     assert read == [data_file, *Path("out").resolve().rglob("*.data.h5")]
