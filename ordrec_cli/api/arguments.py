@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from os import PathLike
 
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.sources import as_text
+from ordrec_cli.io.array_cells import as_text
 
 File = str | PathLike[str]
 Ids = Iterable[object]  # compared as text, so 196 finds "196"
@@ -14,10 +14,7 @@ def as_ids(values: Ids, name: str) -> list[str]:
     """Ids as a table's reader would give them. One id stands for a list of one."""
     if isinstance(values, str) or not isinstance(values, Iterable):
         values = [values]
-    return [
-        text.strip(" ")
-        for text in as_text(values if hasattr(values, "dtype") else list(values), name)
-    ]
+    return as_text(values, name)
 
 
 def as_pairs(users: Ids, items: Ids) -> tuple[list[str], list[str]]:

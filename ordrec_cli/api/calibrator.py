@@ -1,9 +1,8 @@
 """Distributions from another recommender's scores, in Python."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.levels import LevelRule
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.scores import read_scored_ratings
 from ordrec_cli.serving import calibration
@@ -30,40 +28,117 @@ log = logging.getLogger(__name__)
 def calibrate(
     scores: File | Any,
     *,
-    levels: str | None = None,
+    levels: str | Sequence[object] | None = None,
     step: float | None = None,
     seed: int = 0,
     **options: Any,
 ) -> "Calibrator":
     """Learn thresholds from a table of another recommender's held-out scores.
 
-    Its columns are user, item, score and rating. `options` are columns, delimiter and encoding.
+    Parameters
+    ----------
+    scores : path or table in memory
+        Columns user, item, score and rating, for ratings on which that recommender did not train.
+    levels : list or str, optional
+        The scale, worst first. The default is the numbers found.
+    step : float, optional
+        Round the ratings to multiples of this.
+    seed : int, default 0
+        Of the rows that choose the penalties.
+    **options
+        ``columns``, ``delimiter`` and ``encoding``, as in `load_ratings`.
+
+    Returns
+    -------
+    Calibrator
+
+    Examples
+    --------
+    >>> from ordrec_cli import calibrate
+    >>> rows = [(n % 4, n, n % 3 + n % 7 / 4, 1 + n % 3) for n in range(120)]
+    >>> calibrate(rows)
+    <Calibrator: 4 users, levels 1 < 2 < 3>
     """
-    source = Path(scores) if isinstance(scores, str | PathLike) else scores
-    rows = read_scored_ratings(source, ReadOptions.of(options), LevelRule.parse(levels, step))
+    allowed = ("columns", "delimiter", "encoding", "levels", "step", "seed")
+    chosen = ReadOptions.of({**options, "levels": levels, "step": step, "seed": seed}, allowed)
+    rows = read_scored_ratings(scores, chosen)
     log.info("\n".join(rows.summary))
     return Calibrator(calibration.calibrate(rows, seed))
 
 
 def load_calibrator(path: File) -> "Calibrator":
+    """Open a file that `Calibrator.save` or `ordrec calibrate` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Calibrator
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from ordrec_cli import calibrate, load_calibrator
+    >>> rows = [(n % 4, n, n % 3 + n % 7 / 4, 1 + n % 3) for n in range(120)]
+    >>> with TemporaryDirectory() as folder:
+    ...     calibrate(rows).save(f"{folder}/thresholds.h5")
+    ...     load_calibrator(f"{folder}/thresholds.h5").levels
+    ('1', '2', '3')
+    """
     return Calibrator(load_calibration(Path(path)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Calibrator:
-    """Turns another recommender's scores into distributions."""
+    """Turns another recommender's scores into distributions. `calibrate` makes one.
+
+    Attributes
+    ----------
+    levels : tuple of str
+        The levels, worst first: the columns of `predict_proba`.
+
+    Examples
+    --------
+    >>> from ordrec_cli import calibrate
+    >>> rows = [(n % 4, n, n % 3 + n % 7 / 4, 1 + n % 3) for n in range(120)]
+    >>> calibrate(rows).predict_proba([0, 0], [0.0, 3.5]).argmax(axis=1).tolist()
+    [0, 2]
+    """
 
     calibration: calibration.Calibration
+
+    def __repr__(self) -> str:
+        levels = self.levels if len(self.levels) <= 6 else (self.levels[0], "…", self.levels[-1])
+        return f"<Calibrator: {len(self.calibration.users):,} users, levels {' < '.join(levels)}>"
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if not name.startswith("_")]
 
     @property
     def levels(self) -> tuple[str, ...]:
         return self.calibration.scale.labels
 
     def save(self, path: File) -> None:
+        """Write a file for `load_calibrator` and `ordrec predict`."""
         save_calibration(self.calibration, Path(path))
 
     def predict_proba(self, users: Ids, scores: Iterable[float]) -> Array:
-        """[score, level]"""
+        """Each score's distribution over the levels.
+
+        Parameters
+        ----------
+        users : list of ids
+            A user who was not in the calibration gets the shared thresholds.
+        scores : list of float
+            One for each user.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each score and a column for each level.
+        """
         probabilities = self._predict(as_ids(users, "users"), scores)[0].probabilities
         assert probabilities is not None
         return probabilities

@@ -309,7 +309,7 @@ class Recommender:
             A model of these users alone.
         """
         if not (isinstance(ratings, str | PathLike) and hdf5.looks_like(Path(ratings))):
-            options = {"levels": ",".join(self.levels), "split": "none", **options}
+            options = {"levels": self.levels, "split": "none", **options}
         data = load_ratings(ratings, **options)
         everything = training_set(data, "all").ratings
         items = self.trained.items.numbers(data.items.ids)[everything.items]

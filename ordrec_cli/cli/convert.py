@@ -19,8 +19,9 @@ from ordrec_cli.cli.info import report_written
 )
 @click.option(
     "--split",
-    metavar="random:V,T|latest:V,T|none",
-    help="Validation and test: shares of all ratings, or counts of each user's latest.  "
+    metavar="random:V,T|time:V,T|latest:V,T|none",
+    help="Validation and test: random or newest shares of all ratings, or counts or shares of "
+    "each user's latest.  "
     "[default: random:0.1,0.1; for a dump, the paper's]",
 )
 @click.option("--validation", type=options.EXISTING_FILE, help="A ready-made validation table.")
@@ -29,6 +30,11 @@ from ordrec_cli.cli.info import report_written
     type=options.EXISTING_FILE,
     help="A ready-made test table. Without --validation, a random tenth of SOURCE validates.",
 )
+@click.option("--min-ratings", metavar="U,I", help="First drop users and items with fewer ratings.")
+@options.side_tables
+@click.option("--user-columns", metavar="C,...", help="Columns of SOURCE that describe the user.")
+@click.option("--item-columns", metavar="C,...", help="Columns of SOURCE that describe the item.")
+@click.option("--context", metavar="C,...", help="Columns of SOURCE that belong to one rating.")
 @options.table
 @options.levels
 @options.step

@@ -63,6 +63,10 @@ table = _together(
         "--encoding", default="utf-8", show_default=True, help="Such as cp1252 or utf-16."
     ),
 )
+side_tables = _together(
+    click.option("--users", type=EXISTING_FILE, help="A table of attributes, one row a user."),
+    click.option("--items", type=EXISTING_FILE, help="A table of attributes, one row an item."),
+)
 rows_output = click.option(
     "-o",
     "--output",

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
 @click.option("-o", "--output", type=options.OUTPUT, default="model.h5", show_default=True)
+@options.side_tables
 @options.model_settings
 @click.option(
     "--epochs",
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 def train(
     source: Path,
     output: Path,
+    users: Path | None,
+    items: Path | None,
     epochs: int | None,
     fit_on: "FitOn",
     threads: int | None,
@@ -44,14 +47,15 @@ def train(
     """Train a model on DATA: a data file, or a ratings table to convert with the defaults."""
     from ordrec_cli import api
     from ordrec_cli.evaluation.metrics import metric_title
+    from ordrec_cli.io.options import ReadOptions
     from ordrec_cli.models import resolve_settings
     from ordrec_cli.store.inputs import load_or_convert
     from ordrec_cli.system.files import check_output
 
     config = choices["config"]
     settings = resolve_settings(options.chosen_settings(**choices), str(config or "Settings"))
-    check_output(output, filter(None, (source, config)))
-    data, data_path = load_or_convert(source, output)
+    check_output(output, filter(None, (source, config, users, items)))
+    data, data_path = load_or_convert(source, output, ReadOptions(users=users, items=items))
     with progress() as update:
         model = api.fit(
             data,

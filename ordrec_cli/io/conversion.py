@@ -1,41 +1,25 @@
-"""From users' ratings to a Dataset: read, drop duplicates, split, and group by user."""
+"""From users' ratings to a Dataset: read, drop duplicates, add side tables, and split."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ordrec_cli.data.dataset import Dataset, Origin
 from ordrec_cli.data.duplicates import without_duplicates
-from ordrec_cli.data.splits import (
-    TEST,
-    TRAIN,
-    VALIDATION,
-    RandomSplit,
-    Split,
-    parse_split,
-)
+from ordrec_cli.data.splits import TEST, TRAIN, VALIDATION, RandomSplit, Split, parse_split
 from ordrec_cli.data.splitting import split_anew_caveat, split_table
 from ordrec_cli.data.table import Table
-from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.database import Database, open_database
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.dumps import READERS, Dump, looks_like_dump, marked_simulated
-from ordrec_cli.io.levels import LevelRule
 from ordrec_cli.io.options import DEFAULTS, ReadOptions
-from ordrec_cli.io.rating_tables import rating_roles, read_ratings
-from ordrec_cli.io.roles import Roles
-from ordrec_cli.io.sources import Source, open_columns, open_file
-from ordrec_cli.io.tables import load_table
+from ordrec_cli.io.rating_tables import read_ratings
+from ordrec_cli.io.side_tables import SIDES, Side, with_side_table
 
-_TABLE_OPTIONS = (
-    "validation",
-    "test",
-    "columns",
-    "levels",
-    "step",
-    "skip_bad_rows",
-    "delimiter",
-    "encoding",
+# A dump's side tables are tables, to which the others may apply.
+_NOT_FOR_DUMPS = (
+    *("validation", "test", "columns", "levels", "step", "delimiter"),
+    *("context", "user_columns", "item_columns"),
 )
 
 
@@ -46,85 +30,81 @@ def convert(sources: Sequence[Path], options: ReadOptions = DEFAULTS) -> Dataset
     sources = [Path(source) for source in sources]
     if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
         return _convert_dump(sources, options)
-    rows = _read_tables(
-        lambda database, roles: [_open(database, path, roles, options) for path in sources], options
-    )
     name = Path(sources[0].name.removesuffix(".gz")).stem
-    ready_made = [Path(path) for path in (options.validation, options.test) if path]
-    return to_dataset(rows, options, Origin(name, marked_simulated([*sources, *ready_made])))
+    origin = Origin(name, marked_simulated([*sources, *options.files]))
+    return _to_dataset(
+        _read_tables(sources, name, options), _chosen_split(options), options, origin
+    )
 
 
-def convert_columns(
-    columns: Mapping[str, Any] | Any, options: ReadOptions = DEFAULTS, name: str = "ratings"
-) -> Dataset:
-    """Convert a mapping from column names to arrays, or a pandas data frame."""
+def convert_columns(table: Any, options: ReadOptions = DEFAULTS, name: str = "ratings") -> Dataset:
+    """Convert a table in memory: anything that `frames.open_frame` takes."""
     if options.format not in (None, "table"):
         raise OrdrecError(f"Columns in memory are a table, so the format is not {options.format}.")
-    rows = _read_tables(
-        lambda database, roles: [open_columns(database, columns, roles, name)], options
+    origin = Origin(name, marked_simulated(options.files))
+    return _to_dataset(
+        _read_tables([table], name, options), _chosen_split(options), options, origin
     )
-    return to_dataset(rows, options, Origin(name))
 
 
-def to_dataset(rows: Table, options: ReadOptions, origin: Origin) -> Dataset:
+def _read_tables(sources: Sequence[Any], name: str, options: ReadOptions) -> Table:
+    tables = [(source, name, TRAIN) for source in sources]
+    for key, part in (("validation", VALIDATION), ("test", TEST)):
+        if options.given(key):
+            tables.append((getattr(options, key), key, part))
+    rows, id_names = read_ratings(tables, options, _chosen_split(options).needs_times)
+    return _with_side_tables(rows, options, id_names)
+
+
+def _convert_dump(sources: Sequence[Path], options: ReadOptions) -> Dataset:
+    unused = (
+        () if any(options.given(f"{side}s") for side in SIDES) else ("encoding", "skip_bad_rows")
+    )
+    for name in filter(options.given, (*_NOT_FOR_DUMPS, *unused)):
+        raise OrdrecError(
+            f"{option(name)} is for ratings tables, not for folders, archives or the Netflix and "
+            "Yahoo! Music files. Leave it out, or for a table name the file itself and add "
+            f"{option('format', 'table')}."
+        )
+    paper_split = options.split is None
+    split = RandomSplit(0, 0) if paper_split else _chosen_split(options)
+    dump = Dump(sources, options.format, with_titles=not options.given("items"))
+    origin = dump.origin
+    if not paper_split:
+        origin = replace(origin, caveats=(split_anew_caveat(options.split),))
+    # No name holds the rows here, so that dropping duplicates frees the first copy.
+    return _to_dataset(
+        _with_side_tables(dump.rows(paper_split, options.seed), options, {}), split, options, origin
+    )
+
+
+def _with_side_tables(rows: Table, options: ReadOptions, id_names: Mapping[Side, str]) -> Table:
+    for side in SIDES:
+        if options.given(key := f"{side}s"):
+            rows = with_side_table(rows, getattr(options, key), side, options, id_names.get(side))
+    return rows
+
+
+def _to_dataset(rows: Table, split: Split, options: ReadOptions, origin: Origin) -> Dataset:
     """The steps that follow reading, which are the same for every format."""
     rows = without_duplicates(rows, options.duplicates)
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
     scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."
     rows = replace(rows, summary=(*rows.summary, scale))
-    return split_table(rows, _chosen_split(options), seed=options.seed, origin=origin)
-
-
-def _convert_dump(sources: Sequence[Path], options: ReadOptions) -> Dataset:
-    for name in _TABLE_OPTIONS:
-        if getattr(options, name) != getattr(DEFAULTS, name):
-            raise OrdrecError(
-                f"--{name.replace('_', '-')} is for ratings tables, not for folders, archives or "
-                "the Netflix and Yahoo! Music files. Leave it out, or for a table name the file "
-                "itself and add --format table."
-            )
-    dump = Dump(sources, options.format, _chosen_split(options).needs_times)
-    origin, paper_split = dump.origin, options.split is None
-    if paper_split:
-        options = options.model_copy(update={"split": "none"})  # only the dump's own parts
-    else:
-        origin = replace(origin, caveats=(split_anew_caveat(options.split),))
-    # No name holds the rows here, so that dropping duplicates frees the first copy.
-    return to_dataset(dump.rows(paper_split, options.seed), options, origin)
-
-
-def _open(database: Database, path: Path, roles: Roles, options: ReadOptions) -> Source:
-    return open_file(database, Path(path), roles, options.delimiter, options.encoding)
-
-
-def _read_tables(
-    open_sources: Callable[[Database, Roles], list[Source]], options: ReadOptions
-) -> Table:
-    """Read the sources and any ready-made splits. Options are checked first, as that is quick."""
-    needs_times = _chosen_split(options).needs_times
-    rule = LevelRule.parse(options.levels, options.step)
-    roles = rating_roles(options.columns, needs_times)
-    with open_database() as database:
-        sources = [(source, TRAIN) for source in open_sources(database, roles)]
-        for path, part in ((options.validation, VALIDATION), (options.test, TEST)):
-            if path is not None:
-                sources.append((_open(database, path, roles, options), part))
-        tables = [(load_table(database, source, roles), part) for source, part in sources]
-        return read_ratings(
-            tables, rule, skip_bad_rows=options.skip_bad_rows, needs_times=needs_times
-        )
+    return split_table(
+        rows, split, seed=options.seed, min_ratings=options.min_ratings, origin=origin
+    )
 
 
 def _chosen_split(options: ReadOptions) -> Split:
     """How to split the source itself, given the parts that come ready-made."""
+    validation, test = options.given("validation"), options.given("test")
     if options.split is None:
-        if options.validation:
-            return RandomSplit(0, 0)
-        return RandomSplit(0.1, 0 if options.test else 0.1)
+        return RandomSplit(0, 0) if validation else RandomSplit(0.1, 0 if test else 0.1)
     split = parse_split(options.split)
-    if (options.validation and split.validation) or (options.test and split.test):
+    if (validation and split.validation) or (test and split.test):
         raise OrdrecError(
-            f"--split {options.split} holds out a part that --validation or --test already gives. "
-            "Leave out --split, or write 0 for that part."
+            f"{option('split', options.split)} holds out a part that {option('validation')} or "
+            f"{option('test')} already gives. Leave it out, or write 0 for that part."
         )
     return split

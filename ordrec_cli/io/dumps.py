@@ -6,15 +6,18 @@ from pathlib import Path
 
 from ordrec_cli.data.dataset import SIMULATED_MARKER, Origin
 from ordrec_cli.data.table import Table
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io import movie_titles
 from ordrec_cli.io.archives import Member, Walker, is_archive
 from ordrec_cli.io.netflix import NetflixReader
+from ordrec_cli.io.side_tables import with_side_table
 from ordrec_cli.io.ymusic import YMusicReader
 
 READERS: dict[str, type[NetflixReader | YMusicReader]] = {
     "netflix": NetflixReader,
     "ymusic": YMusicReader,
 }
+_MAX_TITLES_BYTES = 1 << 26  # a hundred times the real file
 _FILE_NAMES = (
     "Netflix files are named mv_0000001.txt, combined_data_1.txt, probe.txt, qualifying.txt and "
     "judging.txt; Yahoo! Music files trainIdx1.txt, validationIdx1.txt and testIdx1.txt. "
@@ -39,8 +42,9 @@ def _format_of(name: str) -> str | None:
 class Dump:
     """One pass over the sources, since a compressed archive is slow to list."""
 
-    def __init__(self, sources: Sequence[Path], chosen: str | None, needs_times: bool) -> None:
-        self._chosen, self._needs_times = chosen, needs_times
+    def __init__(self, sources: Sequence[Path], chosen: str | None, with_titles: bool) -> None:
+        self._chosen, self._with_titles = chosen, with_titles
+        self._titles: tuple[bytes, str] | None = None  # the content and the place
         self._reader: NetflixReader | YMusicReader | None = None
         self._seen: dict[str, tuple[str, int]] = {}
         self.origin = Origin(simulated=marked_simulated(sources))
@@ -59,23 +63,34 @@ class Dump:
         """Hands the ratings over, so it can be called only once."""
         reader, self._reader = self._reader, None
         assert reader is not None
-        return reader.rows(paper_split, seed)
+        rows = reader.rows(paper_split, seed)
+        if not (self._titles and self._with_titles and isinstance(reader, NetflixReader)):
+            return rows
+        try:
+            return with_side_table(rows, movie_titles.read_titles(*self._titles), "item")
+        except OrdrecError as error:  # nobody asked for them, so they do not stop the ratings
+            return replace(rows, summary=(*rows.summary, f"Left out the titles. {error}"))
 
     def _wanted(self, name: str) -> bool:
         found = _format_of(name)
-        return name == SIMULATED_MARKER or (found is not None and self._chosen in (None, found))
+        beside = name in (SIMULATED_MARKER, *movie_titles.FILE_NAMES)
+        return beside or (found is not None and self._chosen in (None, found))
 
     def _visit(self, member: Member) -> None:
+        if member.name in movie_titles.FILE_NAMES:
+            self._titles = member.stream.read(_MAX_TITLES_BYTES), member.place
+            return
         found = _format_of(member.name)
         if found is None:
             self.origin = replace(self.origin, simulated=True)
             return
         if self._reader is None:
-            self._reader = READERS[found](self._needs_times)
+            self._reader = READERS[found]()
             self.origin = replace(self.origin, name=found)
         if found != self.origin.name:
             raise OrdrecError(
-                "The sources hold both Netflix and Yahoo! Music files. Choose with --format."
+                "The sources hold both Netflix and Yahoo! Music files. "
+                f"Choose with {option('format')}."
             )
         if member.name not in self._seen:
             self._seen[member.name] = member.place, member.size

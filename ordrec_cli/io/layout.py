@@ -8,14 +8,27 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
-from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.roles import Roles
+from ordrec_cli.errors import OrdrecError, option
 
 SPACES = " "  # stands for any run of spaces and tabs
 _DELIMITERS = ("::", "\t", ";", ",", "|", SPACES)  # the earlier wins a tie
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES}
 _MAX_TITLE_ROWS = 30
+
+
+class Expected(Protocol):
+    """What a kind of table looks like."""
+
+    @property
+    def least_width(self) -> int: ...
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        """Whether a row holds the names that such a table usually has."""
+
+    def accepts_header(self, cells: Sequence[str], above_numbers: bool) -> bool:
+        """Whether a first row of other words is a header."""
 
 
 @dataclass(frozen=True)
@@ -54,14 +67,14 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
         previous = reader.line_num
 
 
-def find_layout(lines: Sequence[str], roles: Roles, delimiter: str | None) -> Layout:
+def find_layout(lines: Sequence[str], expected: Expected, delimiter: str | None) -> Layout:
     candidates = _DELIMITERS if delimiter is None else (_checked(delimiter),)
     readings = {
         one: [record for record in records(lines, one) if any(record.cells)] for one in candidates
     }
-    best = max(candidates, key=lambda one: _merit(readings[one], roles))
+    best = max(candidates, key=lambda one: _merit(readings[one], expected))
     rows = readings[best]
-    if header := _named_header(rows, roles) or _other_header(rows):
+    if header := _named_header(rows, expected) or _other_header(rows, expected):
         width = len(header.cells)
         while not header.cells[width - 1] and width > _usual_width(rows):
             width -= 1  # only the header ends with a delimiter
@@ -77,19 +90,19 @@ def _checked(delimiter: str) -> str:
     delimiter = _DELIMITER_NAMES.get(delimiter, delimiter)
     if not 1 <= len(delimiter.encode()) <= 4 or set(delimiter) & set('"\r\n\0'):
         raise OrdrecError(
-            f"Cannot use {delimiter!r} as --delimiter. Give 'tab', 'space', or one to four "
-            "characters other than quotes and line breaks."
+            f"Cannot use {delimiter!r} as {option('delimiter')}. Give 'tab', 'space', or one to "
+            "four characters other than quotes and line breaks."
         )
     return delimiter
 
 
-def _merit(rows: list[Record], roles: Roles) -> tuple[bool, int]:
+def _merit(rows: list[Record], expected: Expected) -> tuple[bool, int]:
     """A delimiter is good if it reveals a header, or else enough columns in most rows."""
     width = _usual_width(rows)
-    header = _named_header(rows, roles)
+    header = _named_header(rows, expected)
     # Spaces split a title such as "User and item ratings" into a would-be header, but not the rows.
     fits = header is not None and (width > 1 or len(rows) == 1)
-    return fits, min(width, len(roles.required))
+    return fits, min(width, expected.least_width)
 
 
 def _usual_width(rows: list[Record]) -> int:
@@ -99,12 +112,12 @@ def _usual_width(rows: list[Record]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=1)
 
 
-def _named_header(rows: list[Record], roles: Roles) -> Record | None:
-    return next((row for row in rows[:_MAX_TITLE_ROWS] if roles.is_header(row.cells)), None)
+def _named_header(rows: list[Record], expected: Expected) -> Record | None:
+    return next((row for row in rows[:_MAX_TITLE_ROWS] if expected.is_header(row.cells)), None)
 
 
-def _other_header(rows: list[Record]) -> Record | None:
-    """The first full row, if it is all words and stands above a column of numbers."""
+def _other_header(rows: list[Record], expected: Expected) -> Record | None:
+    """The first full row, if it is all words and such a table would take it for names."""
     width = _usual_width(rows)
     full = [row for row in rows if len(row.cells) == width and not _is_title(row)]
     if not full or not all(full[0].cells[1:]) or any(map(_is_number, full[0].cells)):
@@ -113,7 +126,7 @@ def _other_header(rows: list[Record]) -> Record | None:
         return None  # the data has already begun
     columns = zip(*(row.cells for row in full[1:]), strict=True)
     numeric = any(sum(map(_is_number, column)) > 0.9 * len(column) for column in columns)
-    return full[0] if numeric else None
+    return full[0] if expected.accepts_header(full[0].cells, numeric) else None
 
 
 def _is_title(row: Record) -> bool:

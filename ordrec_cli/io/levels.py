@@ -1,14 +1,21 @@
-"""From the text of a rating column to an ordered scale, under --levels and --step."""
+"""From a rating column to an ordered scale, under the options `levels` and `step`."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
+import numpy as np
+
 from ordrec_cli._kernels.limits import MAX_LEVELS
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.database import Database, literal
-from ordrec_cli.io.tables import SqlTable
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.cells import Cells
+from ordrec_cli.io.database import literal
+from ordrec_cli.io.options import ReadOptions, listed
+from ordrec_cli.io.tables import Problem, RawTable, unreadable
 
 
 @dataclass(frozen=True)
@@ -19,80 +26,94 @@ class LevelRule:
     step: float | None = None
 
     @classmethod
-    def parse(cls, levels: str | None, step: float | None) -> Self:
-        declared = None if levels is None else _declared_scale(levels)
+    def of(cls, options: ReadOptions) -> Self:
+        declared, step = None, options.step
+        if options.levels is not None:
+            if not all(labels := listed(options.levels)):
+                raise OrdrecError(
+                    f"{option('levels', options.levels)} has an empty level. "
+                    "Write them as in F,D,C,B,A."
+                )
+            numbers = _numbers(labels)
+            declared = Scale(tuple(labels)) if numbers is None else Scale.of_numbers(numbers)
         if step is not None and not 0 < step < math.inf:
-            raise OrdrecError(f"--step must be a number above zero, not {step:g}.")
+            raise OrdrecError(f"{option('step')} must be a number above zero, not {step:g}.")
         if step is not None and declared is not None and not declared.numeric:
-            raise OrdrecError("--step rounds numbers, but --levels lists names. Leave one out.")
+            raise OrdrecError(
+                f"{option('step')} rounds numbers, but {option('levels')} lists names. "
+                "Leave one out."
+            )
         return cls(declared, step)
 
-    @property
-    def unreadable(self) -> str:
-        if self.declared is None:
-            return "is not a number"
-        return f"is not one of --levels {','.join(self.declared.labels)}"
+    def following(self, cells: Cells) -> Self:
+        """An ordered categorical column brings its own levels, unless an option says otherwise."""
+        if cells.levels is None or self.declared is not None or self.step is not None:
+            return self
+        numbers = _numbers(cells.levels)
+        if numbers is not None and all(low < high for low, high in pairwise(numbers)):
+            return replace(self, declared=Scale.of_numbers(numbers))
+        return replace(self, declared=Scale(tuple(listed(cells.levels))))
 
-    def value(self, table: SqlTable) -> str:
-        """SQL for each row's value, NULL where its rating is not on the scale."""
-        if self.declared is not None and not self.declared.numeric:
-            labels, rating = self.declared.labels, "rating"
-            if len({label.lower() for label in labels}) == len(labels):
-                labels, rating = tuple(label.lower() for label in labels), "lower(rating)"
-            return f"list_position([{', '.join(map(literal, labels))}], {rating})::DOUBLE"
-        value = table.number("rating")
-        if self.step is not None:
-            # The nudge lifts halves that binary fractions leave just short, such as 0.35 / 0.1.
-            step = f"'{self.step}'::DOUBLE"
-            value = f"round(floor({value} / {step} + 0.5 + 1e-9) * {step}, 12)"
-        if self.declared is None:
-            return value
-        return f"(CASE WHEN list_contains({points_list(self.declared)}, {value}) THEN {value} END)"
-
-    def refuse_words(self, table: SqlTable) -> None:
-        """Refuse a column of mostly words, whose order only the user knows. Needs `value`."""
+    def values(
+        self, table: RawTable, cells: Cells, earlier: Sequence[Problem]
+    ) -> tuple[Array, Problem]:
+        """Each row's value or NaN, and the problem of the latter. `earlier` rows are bad anyway."""
+        distinct = cells.distinct
+        values = distinct.evaluate(self._sql(distinct.number_sql))[cells.coded.codes]
         if self.declared is not None:
-            return
-        rated = f"{table.view} WHERE problem IS NULL"
-        if table.database.value(f"SELECT 2 * count(value) < count(*) FROM {rated}"):
-            words = table.database.rows(
-                f"SELECT rating FROM {rated} GROUP BY rating ORDER BY min(position) LIMIT 21"
-            )
-            listed = ", ".join(repr(word[:40]) for (word,) in words[:20])
+            reason = f"is not one of {option('levels', ','.join(self.declared.labels))}"
+            return values, unreadable(cells, values, "rating", reason)
+        problem, rated = (
+            unreadable(cells, values, "rating", "is not a number"),
+            table.good_rows(earlier),
+        )
+        # The order of a column of mostly words is known only to the user.
+        if 2 * np.count_nonzero(problem.rows & rated) > np.count_nonzero(rated):
+            codes, first_rows = np.unique(cells.coded.codes[rated], return_index=True)
+            words = [cells.coded.texts[code] for code in codes[np.argsort(first_rows)[:20]]]
             raise OrdrecError(
-                f"The ratings in {table.source.name} are not numbers: {listed}"
-                f"{', …' if len(words) > 20 else ''}. List them from worst to best with --levels, "
-                "or choose another column with --columns."
+                f"The ratings in {table.name} are not numbers: "
+                f"{', '.join(repr(word[:40]) for word in words)}{', …' * (len(codes) > 20)}. "
+                f"List them from worst to best with {option('levels')}, or choose another column "
+                f"with {option('columns')}."
             )
+        return values, problem
 
-    def scale(self, database: Database, view: str) -> Scale:
-        """The declared scale, or else the values found in the view."""
-        if self.declared is not None:
-            return self.declared
-        found = database.execute(f"SELECT DISTINCT value FROM {view} ORDER BY value").fetchnumpy()
-        values = found["value"]
+    def levels(self, values: Array) -> tuple[Scale, Array]:
+        """The declared scale or else that of the values, and each value's position on it."""
+        scale = self.declared or self._scale_of(np.unique(values))
+        return scale, np.searchsorted(scale.points, values).astype(np.uint8)
+
+    def _scale_of(self, values: Array) -> Scale:
         if len(values) > MAX_LEVELS:
             some = ", ".join(f"{value:.12g}" for value in values[:5])
             raise OrdrecError(
                 f"There are {len(values):,} distinct ratings ({some}, … {values[-1]:.12g}), and a "
                 f"scale has at most {MAX_LEVELS} levels. Round them with "
-                f"{'a larger ' if self.step else ''}--step, or choose the right column with "
-                "--columns."
+                f"{'a larger ' if self.step else ''}{option('step')}, or choose the right column "
+                f"with {option('columns')}."
             )
         return Scale.of_numbers(values)
 
+    def _sql(self, number: str) -> str:
+        """SQL for the value of `text`, NULL where it is not on the scale."""
+        if self.declared is not None and not self.declared.numeric:
+            labels, rating = self.declared.labels, "text"
+            if len({label.lower() for label in labels}) == len(labels):
+                labels, rating = tuple(label.lower() for label in labels), "lower(text)"
+            return f"list_position([{', '.join(map(literal, labels))}], {rating})"
+        if self.step is not None:
+            # The nudge lifts halves that binary fractions leave just short, such as 0.35 / 0.1.
+            step = f"'{self.step}'::DOUBLE"
+            number = f"round(floor({number} / {step} + 0.5 + 1e-9) * {step}, 12)"
+        if self.declared is None:
+            return number
+        points = ", ".join(literal(repr(point)) for point in self.declared.points.tolist())
+        return f"CASE WHEN list_contains([{points}]::DOUBLE[], {number}) THEN {number} END"
 
-def points_list(scale: Scale) -> str:
-    """SQL for the list of the values that `LevelRule.value` gives the levels."""
-    return f"[{', '.join(literal(repr(point)) for point in scale.points.tolist())}]::DOUBLE[]"
 
-
-def _declared_scale(levels: str) -> Scale:
-    labels = tuple(label.strip() for label in levels.split(","))
-    if not all(labels):
-        raise OrdrecError(f"--levels {levels!r} has an empty level. Write them as in F,D,C,B,A.")
+def _numbers(labels: Sequence[str]) -> list[float] | None:
     try:
-        numbers = [float(label) for label in labels]
+        return [float(label) for label in labels]
     except ValueError:
-        return Scale(labels)
-    return Scale.of_numbers(numbers)
+        return None

@@ -8,7 +8,7 @@ from ordrec_cli.data.arrays import CHUNK, Array
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.data.splits import TEST, VALIDATION, halve_validation
 from ordrec_cli.data.table import Table
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.archives import Member
 from ordrec_cli.io.blocks import BlockLayout, Columns, Field, read_blocks
 from ordrec_cli.io.dump_rows import joined, rating_rows
@@ -16,6 +16,8 @@ from ordrec_cli.io.dump_rows import joined, rating_rows
 PROBE, QUALIFYING, JUDGING = "probe.txt", "qualifying.txt", "judging.txt"
 _USER, _STARS = Field("user"), Field("rating", 1, 5)
 _DATE = (Field("year"), Field("month", 1, 12), Field("day", 1, 31))
+# Days since 1970, for as many months as seconds fit 32 bits
+_MONTH_STARTS = np.arange("1970-01", "2106-01", dtype="M8[M]").astype("M8[D]").astype(np.uint32)
 _TRAINING = BlockLayout(b"#:", b"#,#,4-2-2", (_USER, _STARS, *_DATE), "MOVIE: or 5501,4,2004-03-19")
 _LAYOUTS = {
     PROBE: BlockLayout(b"#:", b"#", (_USER,), "MOVIE: or a user such as 5501"),
@@ -33,8 +35,7 @@ class NetflixReader:
 
     file_names = re.compile(r"(mv_\d+|combined_data_\d+|probe|qualifying|judging)\.txt")
 
-    def __init__(self, needs_times: bool) -> None:
-        self.needs_times = needs_times
+    def __init__(self) -> None:
         self.files: dict[str, Columns] = {}
         self.places: dict[str, str] = {}
 
@@ -51,8 +52,10 @@ class NetflixReader:
             kept["user"] = chunk["user"]
         if "rating" in chunk:
             kept["level"] = (chunk["rating"] - 1).astype(np.uint8)
-        if "year" in chunk and self.needs_times:
-            kept["time"] = chunk["year"] * 10_000 + chunk["month"] * 100 + chunk["day"]
+        if "year" in chunk:
+            month = (chunk["year"] - 1970) * 12 + chunk["month"] - 1
+            days = _MONTH_STARTS.take(month, mode="clip") + chunk["day"].astype(np.uint32) - 1
+            kept["time"] = days * np.uint32(86_400)
         if layout is not _TRAINING:
             kept["line"] = chunk["line"]
         return kept
@@ -62,7 +65,7 @@ class NetflixReader:
         if paper_split and PROBE not in self.files:
             raise OrdrecError(
                 "The validation set needs probe.txt, which nf_prize_dataset.tar.gz and Kaggle's "
-                "copy both hold. Name it as a source too, or choose another split with --split."
+                f"copy both hold. Name it as a source too, or give another {option('split')}."
             )
         judged = [self._judged()] if JUDGING in self.files else []
         training_count = sum(len(self.files[name]["user"]) for name in training)

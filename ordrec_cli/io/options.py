@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from ordrec_cli.data.core import parse_min_ratings
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.system.settings import Checked
 
@@ -24,14 +25,8 @@ def _as_texts(value: Any) -> Any:
     return str(value) if isinstance(value, int) else value
 
 
-def _as_pair(value: Any) -> Any:
-    """One count stands for both."""
-    if value is None:
-        return None
-    counts = listed(_as_texts(value if isinstance(value, Iterable) else str(value)))
-    if len(counts) not in (1, 2) or not all(count.isdecimal() for count in counts):
-        raise ValueError("it should be the fewest ratings of a user and of an item, such as 5,5")
-    return int(counts[0]), int(counts[-1])
+def _as_pair(value: Any) -> tuple[int, int] | None:
+    return None if value is None else parse_min_ratings(value)
 
 
 Names = Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_texts)]

@@ -1,103 +1,187 @@
 """Ratings from tables: checked row by row, then numbered."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ordrec_cli.data.columns import RatingColumns
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.columns import Column, RatingColumns, SideTable
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.table import Table
-from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.database import Database, literal
-from ordrec_cli.io.levels import LevelRule, points_list
-from ordrec_cli.io.roles import Roles
-from ordrec_cli.io.tables import SqlTable
-from ordrec_cli.io.times import time_in_seconds
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.attributes import described, is_label, read_column
+from ordrec_cli.io.cells import Cells, Coded
+from ordrec_cli.io.database import Database, open_database
+from ordrec_cli.io.levels import LevelRule
+from ordrec_cli.io.options import ReadOptions, listed
+from ordrec_cli.io.roles import Roles, position_of
+from ordrec_cli.io.side_tables import SIDES, Side, one_row_per_id
+from ordrec_cli.io.tables import Problem, RawTable, empty, load_table, open_table, unreadable
+
+_EXTRAS = ("context", "user_columns", "item_columns")  # the options that name further columns
 
 
-def rating_roles(columns: str | None, needs_times: bool) -> Roles:
-    if needs_times:
-        return Roles(("user", "item", "rating", "time"), (), columns)
-    return Roles(("user", "item", "rating"), ("time",), columns)
+@dataclass(frozen=True, eq=False)
+class _Loaded:
+    """One table, and where its columns are."""
+
+    table: RawTable
+    roles: dict[str, int]
+    extras: dict[str, list[int]]  # for each of _EXTRAS
+
+    def cells(self, role: str) -> Cells:
+        return self.table.cells[self.roles[role]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Checked(_Loaded):
+    """With its good rows, and their values and times."""
+
+    rows: Array | slice
+    values: Array
+    seconds: Array | None
+    time_problem: str
+    summary: list[str]
 
 
 def read_ratings(
-    tables: Sequence[tuple[SqlTable, int]],
-    rule: LevelRule,
-    *,
-    skip_bad_rows: bool,
-    needs_times: bool,
-) -> Table:
-    """Read tables of one database, each with the position in SPLITS that its rows go to."""
-    database = tables[0][0].database
-    timed = all("time" in table.columns for table, _ in tables)
-    summary, queries, time_problem = [], [], ""
-    for order, (table, part) in enumerate(tables):
-        seconds, bad_time = time_in_seconds(table) if timed else ("0", "NULL")
-        table = table.with_columns(value=rule.value(table), seconds=seconds)
-        rule.refuse_words(table)
-        time_check = f"CASE WHEN seconds IS NULL THEN {bad_time} END"
-        problem = (
-            f"coalesce(problem, CASE WHEN value IS NULL THEN 'the rating ''' || rating || ''' ' "
-            f"|| {literal(rule.unreadable)} END, {time_check if needs_times else 'NULL'})"
-        )
-        summary += table.summary + check_rows(table, problem, skip_bad_rows)
-        if timed and not needs_times:
-            time_problem = time_problem or table.first(time_check) or ""
-        queries.append(
-            f'SELECT {order} AS file, position, {part}::UTINYINT AS part, "user", item, '
-            "value, coalesce(seconds, 'nan'::DOUBLE) AS seconds "
-            f"FROM {table.view} WHERE {problem} IS NULL"
-        )
-    database.execute(f"CREATE VIEW ratings AS {' UNION ALL '.join(queries)}")
-    scale = rule.scale(database, "ratings")
-    user_ids, item_ids = number_ids(database, "user"), number_ids(database, "item")
-    summary += _float_spellings(database, "user") + _float_spellings(database, "item")
-    found = database.execute(
-        "SELECT user_ids.number AS users, item_ids.number AS items, part, "
-        f"(list_position({points_list(scale)}, value) - 1)::UTINYINT AS levels"
-        f"{', seconds' if timed else ''} FROM ratings "
-        'JOIN user_ids ON "user" = user_ids.id JOIN item_ids ON item = item_ids.id '
-        "ORDER BY file, position"
-    ).fetchnumpy()
-    arrays = {name: np.asarray(array) for name, array in found.items()}
-    return Table(
-        user_ids,
-        item_ids,
+    sources: Sequence[tuple[Any, str, int]], options: ReadOptions, needs_times: bool
+) -> tuple[Table, dict[Side, str]]:
+    """Read files or frames as one table. Each has a name, and the position in SPLITS of its rows.
+
+    Also returns the names of the user and item columns, where there is a header.
+    """
+    rule, basic = LevelRule.of(options), ("user", "item", "rating")
+    roles = Roles(basic, ("time",), options.columns)
+    if needs_times:
+        roles = Roles((*basic, "time"), (), options.columns)
+    with open_database() as database:
+        loaded = [_load(database, source, name, roles, options) for source, name, _ in sources]
+        rule = rule.following(loaded[0].cells("rating"))
+        untimed = [one.table.name for one in loaded if "time" not in one.roles]
+        tables = [_check(one, roles, rule, not untimed, options.skip_bad_rows) for one in loaded]
+        summary = [line for one in tables for line in one.summary]
+        if 0 < len(untimed) < len(tables):
+            summary.append(f"No times are kept, since {untimed[0]} has none.")
+
+        scale, levels = rule.levels(np.concatenate([one.values for one in tables]))
+        ids = {
+            side: Coded.concatenate([one.cells(side).coded.take(one.rows) for one in tables])
+            for side in SIDES
+        }
+        side_tables = {side: _side_table(tables, ids[side], side) for side in SIDES}
+        context = _extra_columns(tables, "context")
+
+    for side, side_table in side_tables.items():
+        summary += _float_spellings(ids[side].texts, side)
+        if side_table:
+            summary.append(f"{side.title()} attributes: {described(side_table.columns)}.")
+    if context:
+        summary.append(f"Context: {described(context)}.")
+    times = [one.seconds for one in tables if one.seconds is not None]
+    parts = np.array([part for *_, part in sources], np.uint8)
+    table = Table(
+        IdMap(ids["user"].texts),
+        IdMap(ids["item"].texts),
         scale,
-        arrays["users"],
-        arrays["items"],
-        arrays["levels"],
-        RatingColumns(arrays.get("seconds")),
-        parts=arrays["part"] if any(part for _, part in tables) else None,
-        time_problem=time_problem,
+        ids["user"].codes,
+        ids["item"].codes,
+        levels,
+        RatingColumns(np.concatenate(times) if times else None, context),
+        parts=np.repeat(parts, [len(one.values) for one in tables]) if parts.any() else None,
+        time_problem=next((one.time_problem for one in tables if one.time_problem), ""),
+        user_table=side_tables["user"],
+        item_table=side_tables["item"],
         summary=tuple(summary),
     )
+    names = tables[0].table.names
+    return table, {side: names[tables[0].roles[side]] for side in SIDES} if names else {}
 
 
-def check_rows(table: SqlTable, problem: str, skip: bool) -> list[str]:
-    """Refuse bad rows, or say how many are skipped. Refuse a table with no good row."""
-    name, remedy = table.source.name, "Correct it, or pass --skip-bad-rows to leave such rows out."
-    skipped = table.check(problem, skip=skip, remedy=remedy)
-    if not table.database.rows(f"SELECT 1 FROM {table.view} WHERE {problem} IS NULL LIMIT 1"):
-        table.check(problem, remedy="No row of the table is usable; check --columns.")
-        raise OrdrecError(f"{name} holds no ratings. Give a table with at least one row.")
-    return [f"Skipped {skipped:,} bad row(s) of {name}."] if skipped else []
+def _load(
+    database: Database, source: Any, name: str, roles: Roles, options: ReadOptions
+) -> _Loaded:
+    opened = open_table(database, source, name, roles, options)
+    shape = opened.name, opened.names, len(opened.columns)
+    found = roles.find(*shape)
+    extras = {
+        key: [position_of(column, *shape, key) for column in listed(getattr(options, key))]
+        for key in _EXTRAS
+    }
+    for key, positions in extras.items():
+        for role in [role for role, position in found.items() if position in positions]:
+            if role in roles.required or role in roles.chosen:
+                raise OrdrecError(
+                    f"{option(key)} names the column of {opened.name} that holds the {role}. "
+                    "Leave it out."
+                )
+            del found[role]  # only guessed, as when `date` is an item's release date
+    wanted = [*found.values(), *(position for key in _EXTRAS for position in extras[key])]
+    return _Loaded(load_table(database, opened, wanted), found, extras)
 
 
-def _float_spellings(database: Database, role: str) -> list[str]:
+def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bool) -> _Checked:
+    table = loaded.table
+    problems = [empty(loaded.cells(role), role) for role in roles.required]
+    values, bad_rating = rule.values(table, loaded.cells("rating"), problems)
+    problems.append(bad_rating)
+    seconds, reason = loaded.cells("time").seconds() if timed else (None, "")
+    bad_times = (
+        [] if seconds is None else [unreadable(loaded.cells("time"), seconds, "time", reason)]
+    )
+    if "time" in roles.required:
+        problems += bad_times
+    good, skipped = table.usable_rows(problems, skip)
+    if not good.any():
+        raise OrdrecError(f"{table.name} holds no ratings. Give a table with at least one row.")
+    rows = slice(None) if good.all() else good
+    return _Checked(
+        table,
+        loaded.roles,
+        loaded.extras,
+        rows,
+        values[rows],
+        None if seconds is None else seconds[rows],
+        table.first([Problem(one.rows & good, one.describe) for one in bad_times]),
+        [table.summary(loaded.roles), *skipped],
+    )
+
+
+def _extra_columns(tables: Sequence[_Checked], key: str) -> dict[str, Column]:
+    """The columns that one option names, under their names in the first table."""
+    columns = {}
+    for n, position in enumerate(tables[0].extras[key]):
+        name = tables[0].table.column_name(position)
+        parts = [(one.table.cells[one.extras[key][n]], one.rows) for one in tables]
+        columns[name] = read_column(parts, label=key != "context" and is_label(name))
+    return columns
+
+
+def _side_table(tables: Sequence[_Checked], ids: Coded, side: Side) -> SideTable | None:
+    """The attributes that stand in the ratings themselves."""
+
+    def place(row: int) -> str:
+        for one in tables:
+            if row < len(one.values):
+                break
+            row -= len(one.values)
+        row = row if isinstance(one.rows, slice) else np.flatnonzero(one.rows)[row]
+        return f"{one.table.name}, {one.table.place(int(row))}"
+
+    columns = _extra_columns(tables, f"{side}_columns")
+    remedy = (
+        f"A column of {option(f'{side}_columns')} has one value for each {side}. "
+        f"If it belongs to single ratings, name it in {option('context')}."
+    )
+    return one_row_per_id(ids, columns, side, place, remedy) if columns else None
+
+
+def _float_spellings(ids: Sequence[str], side: Side) -> list[str]:
     """Point out ids such as 196.0, which exports make of 196 in a column with gaps."""
-    example = database.value(rf"SELECT min(id) FROM {role}_ids WHERE id SIMILAR TO '\d+\.0+'")
+    example = min(filter(re.compile(r"\d+\.0+").fullmatch, ids), default=None)
     if example is None:
         return []
-    return [f"Ids are text: {role} {example!r} is not the same as {example.partition('.')[0]!r}."]
-
-
-def number_ids(database: Database, role: str) -> IdMap:
-    """Number ids shortest first, then by text: whole numbers rise, whatever the rows' order."""
-    database.execute(
-        f"CREATE TABLE {role}_ids AS "
-        "SELECT id, (row_number() OVER (ORDER BY length(id), id) - 1)::INTEGER AS number "
-        f'FROM (SELECT DISTINCT "{role}" AS id FROM ratings)'
-    )
-    return IdMap([text for (text,) in database.rows(f"SELECT id FROM {role}_ids ORDER BY number")])
+    return [f"Ids are text: {side} {example!r} is not the same as {example.partition('.')[0]!r}."]

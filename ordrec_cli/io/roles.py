@@ -1,10 +1,11 @@
 """Which column of a table holds the user, the item and so on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.options import listed
 
 # Column names as `simplified` leaves them. Where a table has several, the earliest here wins.
 _USUAL_NAMES = {
@@ -15,6 +16,10 @@ _USUAL_NAMES = {
     "rating": "rating ratings overall stars starrating bookrating grade score",
     "time": "timestamp unixreviewtime time datetime date ratedat createdat ts",
 }
+
+
+def usual_names(role: str) -> list[str]:
+    return _USUAL_NAMES[role].split()
 
 
 def simplified(name: str) -> str:
@@ -28,18 +33,28 @@ class Roles:
 
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
-    columns: str | None = None  # as typed after --columns
+    columns: str | Mapping[str, str] | Sequence[str] | None = None  # the option of that name
+
+    @property
+    def least_width(self) -> int:
+        return len(self.required)
 
     @property
     def chosen(self) -> dict[str, str]:
-        """The name or position that --columns gives each role."""
+        """The name or position that `columns` gives each role."""
         roles, chosen = self.required + self.optional, {}
-        for entry in self.columns.split(",") if self.columns else []:
+        if isinstance(self.columns, Mapping):
+            entries = [f"{role}={column}" for role, column in self.columns.items()]
+        else:
+            entries = listed(self.columns or None)
+        if not isinstance(self.columns, str) and not any("=" in entry for entry in entries):
+            entries = [f"{role}={column}" for role, column in zip(roles, entries, strict=False)]
+        for entry in entries:
             role, _, column = (part.strip() for part in entry.partition("="))
             if role not in roles or not column or role in chosen:
                 raise OrdrecError(
-                    f"Cannot use {entry!r} in --columns. Write ROLE=COLUMN once for each role "
-                    f"({', '.join(roles)}), where COLUMN is a name or a position from 1."
+                    f"Cannot use {entry!r} in {option('columns')}. Write ROLE=COLUMN once for each "
+                    f"role ({', '.join(roles)}), where COLUMN is a name or a position from 1."
                 )
             chosen[role] = column
         return chosen
@@ -50,17 +65,20 @@ class Roles:
         known |= {simplified(name) for name in self.chosen.values() if not name.isdecimal()}
         return len(known & {simplified(cell) for cell in cells}) >= 2
 
+    def accepts_header(self, cells: Sequence[str], above_numbers: bool) -> bool:
+        return above_numbers
+
     def find(self, table: str, names: Sequence[str] | None, width: int) -> dict[str, int]:
         """Each role's position from 0. `names` is None for a table without a header."""
         chosen, roles = self.chosen, self.required + self.optional
         ignored = [role for role in self.optional if chosen.get(role) == "none"]
         found = {
-            role: _position(column, table, names, width)
+            role: position_of(column, table, names, width, "columns")
             for role, column in chosen.items()
             if role not in ignored
         }
         if len(set(found.values())) < len(found):
-            raise OrdrecError(f"--columns {self.columns} gives one column two roles.")
+            raise OrdrecError(f"{option('columns', self.columns)} gives one column two roles.")
         for usual_position, role in enumerate(roles):
             if role in chosen:
                 continue
@@ -69,7 +87,7 @@ class Roles:
             else:
                 candidates = [
                     position
-                    for usual in _USUAL_NAMES[role].split()
+                    for usual in usual_names(role)
                     for position in _named(usual, table, names)
                 ]
             if free := [position for position in candidates if position not in found.values()]:
@@ -78,8 +96,9 @@ class Roles:
             example = ",".join(f"{role}={n}" for n, role in enumerate(self.required, 1))
             raise OrdrecError(
                 f"Cannot tell which column of {table} holds the {' or the '.join(missing)}. "
-                f"{_described(names, width)} Give names or positions, as in --columns {example}, "
-                "or use --delimiter if the columns were split wrongly."
+                f"{_described(names, width)} Give names or positions, as in "
+                f"{option('columns', example)}, or use {option('delimiter')} if the columns "
+                "were split wrongly."
             )
         return {role: found[role] for role in roles if role in found}
 
@@ -90,12 +109,13 @@ def _named(wanted: str, table: str, names: Sequence[str]) -> list[int]:
     if len(matches) > 1:
         raise OrdrecError(
             f"{table} has {len(matches)} columns named {names[matches[0]]!r}. "
-            "Choose one by its position with --columns."
+            f"Choose one by its position with {option('columns')}."
         )
     return matches
 
 
-def _position(column: str, table: str, names: Sequence[str] | None, width: int) -> int:
+def position_of(column: str, table: str, names: Sequence[str] | None, width: int, key: str) -> int:
+    """From 0, for a name or a position from 1 that the option `key` gives."""
     if column.isdecimal() and 1 <= int(column) <= width:
         return int(column) - 1
     if names and names.count(column) == 1:
@@ -103,7 +123,7 @@ def _position(column: str, table: str, names: Sequence[str] | None, width: int) 
     if matches := _named(column, table, names or []):
         return matches[0]
     raise OrdrecError(
-        f"{table} has no column {column!r}. {_described(names, width)} Correct --columns."
+        f"{table} has no column {column!r}. {_described(names, width)} Correct {option(key)}."
     )
 
 

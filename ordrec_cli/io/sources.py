@@ -1,24 +1,20 @@
-"""Each kind of table (delimited text, JSON Lines, Parquet, arrays) as an SQL query of text."""
+"""Each kind of table (delimited text, JSON Lines, Parquet) as an SQL query of text."""
 
-import csv
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import duckdb
-import numpy as np
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.database import Database, first_line, literal, path_literal
-from ordrec_cli.io.layout import SPACES, Layout, find_layout, has_quoting, records
-from ordrec_cli.io.roles import Roles
+from ordrec_cli.io.layout import SPACES, Expected, Layout, find_layout, has_quoting, records
 from ordrec_cli.io.text import MAX_LINE, copy_as_utf8, first_bytes, has_quotes
 
 _OPENING_LINES = 200
@@ -32,7 +28,7 @@ class Source:
     name: str
     names: list[str] | None  # None without a header
     relation: str  # what follows FROM
-    cells: list[str]  # each column as text
+    columns: list[str]  # each as text
     place: Callable[[int], str]  # "line 3", from a row's index in the relation
     defect: str = "NULL"  # what is wrong with a row as a whole
     blank: str = "false"  # whether a row holds nothing at all
@@ -45,7 +41,7 @@ class Source:
 def open_file(
     database: Database,
     path: Path,
-    roles: Roles,
+    expected: Expected,
     delimiter: str | None = None,
     encoding: str = "utf-8",
 ) -> Source:
@@ -69,7 +65,7 @@ def open_file(
     # The second line counts too, so that a stray first line is reported as a bad row.
     if any(re.match(r"""\s*\{\s*(["'}]|$)""", line) for line in opening.split("\n")[:2]):
         return _json_lines(str(path), copy, lines)
-    layout = find_layout(lines, roles, delimiter)
+    layout = find_layout(lines, expected, delimiter)
     return _delimited(database, str(path), copy, layout)
 
 
@@ -185,37 +181,3 @@ def _parquet(database: Database, path: Path) -> Source:
     ]
     names = [column[0] for column in columns]
     return Source(str(path), names, relation, cells, lambda index: f"row {index + 1}")
-
-
-def open_columns(database: Database, columns: Mapping[Any, Any], roles: Roles, name: str) -> Source:
-    """Open arrays or a data frame. They pass through text, so that files' rules hold for them."""
-    keys = list(columns)
-    names = [str(key) for key in keys]
-    positions = list(roles.find(name, names, len(names)).values())
-    texts = [as_text(columns[keys[position]], names[position]) for position in positions]
-    if len(set(map(len, texts))) > 1:
-        raise OrdrecError(f"The columns of {name} differ in length: {list(map(len, texts))}.")
-    copy = database.new_file()
-    with copy.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        writer.writerows(zip(*texts, strict=True))
-    relation = _read_csv(copy, len(texts), "delim = ',', quote = '\"', escape = '\"'")
-    cells = [f"c{positions.index(n)}" if n in positions else "NULL" for n in range(len(names))]
-    return Source(name, names, relation, cells, lambda index: f"row {index + 1}")
-
-
-def as_text(column: Any, name: str) -> list[str]:
-    # As objects, a list that mixes numbers and text keeps both, and long integers stay exact.
-    values = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
-    if values.ndim != 1:
-        raise OrdrecError(f"The column {name!r} must be one list of values.")
-    if values.dtype.kind in "iuU":
-        return list(map(str, values.tolist()))
-    return [_cell_text(value) for value in values]
-
-
-def _cell_text(value: object) -> str:
-    text = value.decode() if isinstance(value, bytes) else str(value)
-    if isinstance(value, str | bytes):
-        return text
-    return "" if text in ("None", "nan", "NaT", "<NA>") else text.removesuffix(".0")

@@ -1,116 +1,158 @@
-"""A user's table in the database, as trimmed text with one column for each role.
+"""A user's table, from a file or from memory, as columns of cells with their bad rows known.
 
-Nothing here is about ratings: pairs and scores are read the same way.
+Nothing here is about ratings: pairs, scores and side tables are read the same way.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import duckdb
+import numpy as np
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.array_cells import ArrayCells
+from ordrec_cli.io.cells import Cells, SqlCells
 from ordrec_cli.io.database import Database, first_line
-from ordrec_cli.io.roles import Roles
-from ordrec_cli.io.sources import Source
+from ordrec_cli.io.frames import Frame, open_frame
+from ordrec_cli.io.layout import Expected
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.sources import Source, open_file
+
+Opened = Source | Frame  # both have `name`, `names` and `columns`
 
 
-@dataclass(frozen=True)
-class SqlTable:
-    """`view` has a column for each role, `position` for the input order, and `problem`."""
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The rows that break one rule, and words for what is wrong with one of them."""
 
-    database: Database
-    source: Source
-    columns: dict[str, int]  # each role's position in the source, from 0
-    view: str
+    rows: Array  # bool
+    describe: Callable[[int], str]
 
-    @property
-    def summary(self) -> list[str]:
-        names, title_lines = self.source.names, self.source.title_lines
+
+def unreadable(cells: Cells, values: Array, role: str, reason: str) -> Problem:
+    """The cells that gave NaN."""
+    return Problem(np.isnan(values), lambda row: f"the {role} '{cells.text(row)}' {reason}")
+
+
+def empty(cells: Cells, role: str) -> Problem:
+    return Problem(cells.empty(), lambda _: f"the {role} is empty")
+
+
+@dataclass(frozen=True, eq=False)
+class RawTable:
+    name: str
+    names: list[str] | None  # None without a header
+    cells: dict[int, Cells]  # by position in the source, from 0
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    defects: tuple[Problem, ...] = ()  # what is wrong with rows as a whole
+    unsplit: Sequence[tuple[int, str]] = ()  # the lines that gave no row, with their text
+    title_lines: int = 0
+
+    def column_name(self, position: int) -> str:
+        return (self.names[position] if self.names else "") or f"column {position + 1}"
+
+    def summary(self, roles: Mapping[str, int]) -> str:
         found = ", ".join(
-            f"{role} = {repr(names[n]) if names else f'column {n + 1}'}"
-            for role, n in self.columns.items()
+            f"{role} = {repr(self.names[n]) if self.names else self.column_name(n)}"
+            for role, n in roles.items()
         )
-        skipped = f"; passed over {title_lines} line(s) above the table" if title_lines else ""
-        return [f"Columns of {self.source.name}: {found}{skipped}."]
+        above = f"; passed over {self.title_lines} line(s) above the table"
+        return f"Columns of {self.name}: {found}{above if self.title_lines else ''}."
 
-    def number(self, role: str) -> str:
-        """SQL for a column as finite numbers, NULL where it holds anything else."""
-        text = f'"{role}"'
-        spelled = f"try_cast(replace(replace({text}, ',', '.'), '−', '-') AS DOUBLE)"
-        if not self.source.decimal_commas:  # 1,234 might be over a thousand
-            thousands = rf"regexp_matches({text}, '^-?[1-9]\d*,\d\d\d$')"
-            spelled = f"CASE WHEN NOT {thousands} THEN {spelled} END"
-        value = f"coalesce(try_cast({text} AS DOUBLE), {spelled})"
-        return f"(CASE WHEN isfinite({value}) THEN {value} END)"
+    def good_rows(self, problems: Sequence[Problem]) -> Array:
+        bad: Array = np.logical_or.reduce([one.rows for one in (*self.defects, *problems)])
+        return ~bad
 
-    def with_columns(self, **columns: str) -> Self:
-        """The table with more columns, each computed once from its SQL."""
-        added = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())
-        view = self.database.new_name()
-        self.database.execute(f"CREATE TABLE {view} AS SELECT *, {added} FROM {self.view}")
-        return replace(self, view=view)
+    def first(self, problems: Sequence[Problem]) -> str:
+        """The table, line and words for the earliest row with a problem, or the empty text."""
+        found = [problem for problem in problems if problem.rows.any()]
+        if not found:
+            return ""
+        problem = min(found, key=lambda one: int(one.rows.argmax()))
+        row = int(problem.rows.argmax())
+        return self._located(self.place(row), problem.describe(row))
 
-    def first(self, problem: str) -> str | None:
-        """File, line and text for the first row on which the SQL `problem` is not NULL."""
-        position, text = self.database.rows(
-            f"SELECT min(position), arg_min(found, position) FROM "
-            f"(SELECT position, {problem} AS found FROM {self.view}) WHERE found IS NOT NULL"
-        )[0]
-        return None if text is None else self._located(self.source.place(position), text)
+    def refuse(self, problems: Sequence[Problem], remedy: str = "Correct the row.") -> None:
+        """Stop at the first bad row, if there is one."""
+        for line, text in self.unsplit[:1]:
+            words = f"too many fields or a stray quote in {text.strip()!r}"
+            raise OrdrecError(f"{self._located(f'line {line}', words)}. {remedy}")
+        if found := self.first([*self.defects, *problems]):
+            raise OrdrecError(f"{found}. {remedy}")
 
-    def check(self, problem: str = "problem", *, skip: bool = False, remedy: str = "") -> int:
-        """Refuse the table if a row is bad or, with `skip`, count such rows."""
-        unsplit = []
-        if self.source.rejects:
-            unsplit = self.database.rows(
-                f"SELECT line, any_value(csv_line) FROM {self.source.rejects} "
-                "GROUP BY line ORDER BY line"
-            )
-        if skip:
-            return len(unsplit) + int(
-                self.database.value(f"SELECT count({problem}) FROM {self.view}")
-            )
-        if unsplit:
-            line, text = unsplit[0]
-            found: str | None = self._located(
-                f"line {line}", f"too many fields or a stray quote in {text.strip()!r}"
-            )
-        else:
-            found = self.first(problem)
-        if found:
-            raise OrdrecError(f"{found}. {remedy or 'Correct the row.'}")
-        return 0
+    def usable_rows(self, problems: Sequence[Problem], skip: bool) -> tuple[Array, list[str]]:
+        """Refuse bad rows or, with `skip`, give the good ones and a line about the others."""
+        if not skip:
+            remedy = f"Correct it, or pass {option('skip_bad_rows', True)} to leave such rows out."
+            self.refuse(problems, remedy)
+        good = self.good_rows(problems)
+        if not good.any():
+            self.refuse(problems, f"No row of the table is usable; check {option('columns')}.")
+        skipped = len(self.unsplit) + np.count_nonzero(~good)
+        return good, [f"Skipped {skipped:,} bad row(s) of {self.name}."] if skipped else []
 
     def _located(self, place: str, text: str) -> str:
         shown = text if len(text) <= 160 else f"{text[:100]}…{text[-50:]}"
-        return f"{self.source.name}, {place}: {shown}"
+        return f"{self.name}, {place}: {shown}"
 
 
-def load_table(database: Database, source: Source, roles: Roles) -> SqlTable:
-    columns = roles.find(source.name, source.names, len(source.cells))
-    cells = ", ".join(f'{_trimmed(source.cells[n])} AS "{role}"' for role, n in columns.items())
-    empty = " ".join(f"WHEN \"{role}\" = '' THEN 'the {role} is empty'" for role in roles.required)
-    # The whole row is looked at only when its first needed cell is empty, which is rare.
-    first_cell = _trimmed(source.cells[columns[roles.required[0]]])
-    stored, view = database.new_name(), database.new_name()
+def open_table(
+    database: Database, table: Any, name: str, expected: Expected, options: ReadOptions
+) -> Opened:
+    """Find a table's columns. `name` is what messages call one that is not a file."""
+    if isinstance(table, str | PathLike):
+        return open_file(database, Path(table), expected, options.delimiter, options.encoding)
+    return table if isinstance(table, Frame) else open_frame(table, name)
+
+
+def load_table(database: Database, opened: Opened, positions: Collection[int]) -> RawTable:
+    """Read the columns at these positions, and no others."""
+    positions = list(dict.fromkeys(positions))
+    if isinstance(opened, Source):
+        return _load_file(database, opened, positions)
+    names = opened.names or [str(n + 1) for n in range(len(opened.columns))]
+    cells = {n: ArrayCells(database, opened.columns[n], names[n]) for n in positions}
+    if len(set(lengths := [len(column) for column in cells.values()])) > 1:
+        raise OrdrecError(f"The columns of {opened.name} differ in length: {lengths}.")
+    return RawTable(opened.name, opened.names, dict(cells))
+
+
+def _load_file(database: Database, source: Source, positions: list[int]) -> RawTable:
+    trimmed = {n: f"coalesce(trim({source.columns[n]}), '')" for n in positions}
+    stored = database.new_name()
     try:
+        # The whole row is looked at only when its first needed cell is empty, which is rare.
         database.execute(
-            f"CREATE TABLE {stored} AS SELECT {cells}, ({source.defect})::VARCHAR AS defect, "
-            f"CASE WHEN {first_cell} = '' THEN {source.blank} ELSE false END AS blank "
+            f"CREATE TABLE {stored} AS SELECT "
+            f"{', '.join(f'{sql} AS text{n}' for n, sql in trimmed.items())}, "
+            f"({source.defect})::VARCHAR AS defect, "
+            f"CASE WHEN {trimmed[positions[0]]} = '' THEN {source.blank} ELSE false END AS blank "
             f"FROM {source.relation}"
         )
     except duckdb.OutOfMemoryException:
         raise
     except duckdb.Error as error:
         raise OrdrecError(f"Cannot read {source.name}: {first_line(error)}.") from error
-    if database.value(f"SELECT count(defect) FROM {stored} WHERE NOT blank"):
+
+    def column(sql: str) -> SqlCells:
+        relation = f"(SELECT {sql} AS text FROM {stored} WHERE NOT blank)"
+        return SqlCells(database, relation, source.decimal_commas)
+
+    defect = column("coalesce(defect, '')")
+    defects = Problem(~defect.empty(), defect.text)
+    if defects.rows.any():
         source.check_quotes()
-    database.execute(
-        f"CREATE VIEW {view} AS SELECT rowid AS position, * EXCLUDE (defect, blank), "
-        f"coalesce(defect, CASE {empty} END) AS problem FROM {stored} WHERE NOT blank"
+    rejects = f"SELECT line, any_value(csv_line) FROM {source.rejects} GROUP BY line ORDER BY line"
+    return RawTable(
+        source.name,
+        source.names,
+        {n: column(f"text{n}") for n in positions},
+        lambda row: source.place(int(column("rowid").text(row))),
+        (defects,),
+        database.rows(rejects) if source.rejects else (),
+        source.title_lines,
     )
-    return SqlTable(database, source, columns, view)
-
-
-def _trimmed(cell: str) -> str:
-    return f"coalesce(trim({cell}), '')"

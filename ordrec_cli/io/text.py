@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 
 MAX_LINE = 1_000_000  # characters
 
@@ -29,7 +29,7 @@ def copy_as_utf8(path: Path, encoding: str, copy: Path) -> None:
             target.writelines(_blocks_of_lines(source, path))
     except LookupError as error:
         raise OrdrecError(
-            f"--encoding {encoding} is not a text encoding. Try utf-8, cp1252 or utf-16."
+            f"{option('encoding', encoding)} is not a text encoding. Try utf-8, cp1252 or utf-16."
         ) from error
     except UnicodeError as error:
         raise _not_text(path, encoding) from error
@@ -62,6 +62,6 @@ def _blocks_of_lines(source: IO[str], path: Path) -> Iterator[str]:
 
 def _not_text(path: Path, encoding: str) -> OrdrecError:
     return OrdrecError(
-        f"{path} is not {encoding} text. Name its encoding with --encoding, such as cp1252 "
-        "(Excel on Windows) or utf-16. If it is not text, export it as CSV or Parquet."
+        f"{path} is not {encoding} text. Name its encoding with {option('encoding')}, such as "
+        "cp1252 (Excel on Windows) or utf-16. If it is not text, export it as CSV or Parquet."
     )

@@ -46,8 +46,7 @@ class YMusicReader:
 
     file_names = re.compile("|".join(map(re.escape, _FILES)))
 
-    def __init__(self, needs_times: bool) -> None:
-        self.needs_times = needs_times
+    def __init__(self) -> None:
         self.files: dict[str, Columns] = {}
 
     def read(self, member: Member) -> None:
@@ -61,11 +60,9 @@ class YMusicReader:
 
     def _keep(self, chunk: Columns) -> Columns:
         levels = ((chunk["score"] + 5) // 10).astype(np.uint8)  # halves go up
-        kept = {"user": chunk["owner"], "item": chunk["item"], "level": levels}
-        if self.needs_times:
-            hours = chunk["day"].astype(np.int64) * 24 + chunk["hour"]
-            kept["time"] = (hours * 3600 + chunk["minute"] * 60 + chunk["second"]).astype(np.uint32)
-        return kept
+        hours = chunk["day"].astype(np.int64) * 24 + chunk["hour"]  # from the dump's own day 0
+        seconds = (hours * 3600 + chunk["minute"] * 60 + chunk["second"]).astype(np.uint32)
+        return {"user": chunk["owner"], "item": chunk["item"], "level": levels, "time": seconds}
 
     def rows(self, paper_split: bool, seed: int) -> Table:
         for name in (_TRAIN_FILE, _VALIDATION_FILE) if paper_split else (_TRAIN_FILE,):

@@ -4,8 +4,9 @@ import logging
 from pathlib import Path
 
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io import conversion
+from ordrec_cli.io.options import DEFAULTS, ReadOptions
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.system.files import check_output
@@ -13,17 +14,24 @@ from ordrec_cli.system.files import check_output
 log = logging.getLogger(__name__)
 
 
-def load_or_convert(source: Path, output: Path) -> tuple[Dataset, Path]:
+def load_or_convert(
+    source: Path, output: Path, options: ReadOptions = DEFAULTS
+) -> tuple[Dataset, Path]:
     """The data and its data file. A table's data file is kept in the folder of `output`."""
     if hdf5.looks_like(source):
+        for name in filter(options.given, ReadOptions.model_fields):
+            raise OrdrecError(
+                f"{source} is already converted, so it takes no {option(name)}. Give the ratings "
+                "table in its place, or convert that again with the option."
+            )
         return load_data(source, ratings_only=True), source
     # Not plain NAME.h5, which may be the user's own conversion with other options.
     kept = output.parent / f"{source.resolve().name.removesuffix('.gz')}.data.h5"
     if kept.resolve() == output.resolve():
         raise OrdrecError(f"{output} is where the converted data goes. Choose another output.")
-    check_output(kept, [source])
+    check_output(kept, [source, *options.files])
     try:
-        data = conversion.convert([source])
+        data = conversion.convert([source], options)
     except OrdrecError as error:
         raise OrdrecError(
             f"{error}\nOptions for reading a table belong to `ordrec convert`: run it first, "
@@ -31,5 +39,5 @@ def load_or_convert(source: Path, output: Path) -> tuple[Dataset, Path]:
         ) from error
     save_data(data, kept)
     log.info("\n".join([*data.origin.summary, f"Converted {source} to {kept}."]))
-    log.info("Validation and test ratings are held out; `train --fit-on all` uses everything.")
+    log.info(f"Validation and test ratings are held out; {option('fit_on', 'all')} uses them too.")
     return data, kept

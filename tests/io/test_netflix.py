@@ -115,7 +115,7 @@ def test_the_marker_of_simulated_data_is_found(tmp_path, files, sources):
         ({"judging.txt": "1:\n3,2\n"}, "flag is 2"),
         ({"copy/probe.txt": "1:\n"}, "differ in size"),
         (KAGGLE, "only one of the two copies"),
-        ({"trainIdx1.txt": "0|0\n"}, "Choose with --format"),
+        ({"trainIdx1.txt": "0|0\n"}, "Choose with `format`"),
         ({"cut.tar.gz": tar(JUDGING)[:-5]}, "Cannot read .*cut.tar.gz"),
         ({"cut.zip": "PK"}, "Cannot read .*cut.zip"),
         (dict.fromkeys(WHOLE), "Found no file of a dump"),

@@ -104,7 +104,7 @@ def test_columns_by_position_and_by_name(read):
 
 def test_other_encodings_are_named(read):
     content = "user,item,rating\nZoë,a,1\nAl,a,2\n".encode("cp1252")
-    with pytest.raises(OrdrecError, match="--encoding"):
+    with pytest.raises(OrdrecError, match="`encoding`"):
         read(content)
     assert read(content, encoding="cp1252").users.ids == ["Al", "Zoë"]
 
@@ -123,7 +123,7 @@ def test_other_encodings_are_named(read):
 )
 def test_a_bad_row_is_located_or_skipped(read, row, message):
     content = HEADER + "\n" + row + "\n" + joined(",")
-    with pytest.raises(OrdrecError, match=rf"r\.csv, line 3: {message}.*--skip-bad-rows"):
+    with pytest.raises(OrdrecError, match=rf"r\.csv, line 3: {message}.*`skip_bad_rows=True`"):
         read(content)
     data = read(content, skip_bad_rows=True)
     assert ratings_of(data) == EXPECTED
@@ -146,16 +146,16 @@ def test_a_bad_row_is_located_or_skipped(read, row, message):
         (SPELLINGS["gzip"][:-12], {}, "cut off"),
         ('[{"user": 1}]', {}, "JSON Lines"),
         (b"PK\x03\x04", {}, "Save it as CSV"),
-        ("s,d,y\n1,2,3\n", {}, "'s', 'd', 'y'.*--columns"),
+        ("s,d,y\n1,2,3\n", {}, "'s', 'd', 'y'.*`columns="),
         ("user,item,rating,rating\n1,2,3,4\n", {}, "2 columns named 'rating'"),
         (CLEAN, {"columns": "user=who"}, "no column 'who'"),
         (CLEAN, {"columns": "user=1,item=1"}, "two roles"),
         (CLEAN, {"columns": "usr=1"}, "ROLE=COLUMN"),
         (CLEAN, {"encoding": "nope"}, "not a text encoding"),
         (CLEAN, {"step": 0}, "above zero"),
-        (CLEAN, {"levels": "2,3"}, "line 2: the rating '4.5' is not one of --levels"),
-        ("1,1,good\n1,2,bad\n", {}, "'good', 'bad'.*--levels"),
-        ("".join(f"1,{n},{n / 8}\n" for n in range(300)), {}, "0.125.*--step.*--columns"),
+        (CLEAN, {"levels": "2,3"}, "line 2: the rating '4.5' is not one of `levels='2,3'`"),
+        ("1,1,good\n1,2,bad\n", {}, "'good', 'bad'.*`levels`"),
+        ("".join(f"1,{n},{n / 8}\n" for n in range(300)), {}, "0.125.*`step`.*`columns`"),
         (CLEAN + "x" * (MAX_LINE + 1), {}, "line 5 is longer than the limit"),
     ],
     ids=lambda value: str(value)[:20],

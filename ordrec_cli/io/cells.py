@@ -1,0 +1,156 @@
+"""One column of a table. Files and data frames meet here, and share every rule from here on."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array, count_values
+from ordrec_cli.io.database import Database
+from ordrec_cli.io.times import seconds_sql
+
+# What DuckDB's `trim` takes off a file's cells: Unicode's space separators
+_SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A factorised column: row n holds texts[codes[n]]. An empty cell holds the empty text."""
+
+    codes: Array  # int32
+    texts: list[str]
+
+    @classmethod
+    def of(cls, codes: Array, texts: Sequence[str]) -> Self:
+        """From texts that may be padded or repeated."""
+        places: dict[str, int] = {}
+        merged = [places.setdefault(trimmed(text), len(places)) for text in texts]
+        return cls(np.array(merged, np.int32)[codes], list(places))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Coded"]) -> "Coded":
+        """The parts' rows, numbered shortest text first and then by text, without unused texts.
+
+        So whole numbers rise, whatever the rows' order or source.
+        """
+        used = {
+            part.texts[code]
+            for part in parts
+            for code in np.flatnonzero(count_values(part.codes, len(part.texts))).tolist()
+        }
+        texts = sorted(sorted(used), key=len)
+        places = {text: place for place, text in enumerate(texts)}
+        codes = [
+            np.array([places.get(text, -1) for text in part.texts], np.int32)[part.codes]
+            for part in parts
+        ]
+        return Coded(np.concatenate(codes), texts)
+
+    def take(self, rows: Array | slice) -> Self:
+        return type(self)(self.codes[rows], self.texts)
+
+    def strings(self) -> list[str]:
+        return [self.texts[code] for code in self.codes.tolist()]
+
+
+def trimmed(text: str) -> str:
+    return text.strip(_SPACES)
+
+
+class Cells:
+    """A column in its coded form. Rules are applied to its distinct texts alone.
+
+    A kind of source overrides what it can do more directly.
+    """
+
+    decimal_commas = False  # whether 1,234 is surely a fraction
+    levels: tuple[str, ...] | None = None  # their order, where the source knows it
+    categorical = False  # whether the source says that these are not quantities
+    floats = False  # whether it says that they are
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    @cached_property
+    def coded(self) -> Coded:
+        raise NotImplementedError
+
+    @cached_property
+    def distinct(self) -> "SqlCells":
+        """A row for each of the coded texts."""
+        table = self.database.new_name()
+        self.database.execute(
+            f"""CREATE TABLE {table} AS SELECT unnest(from_json(?, '["VARCHAR"]')) AS text""",
+            [json.dumps(self.coded.texts)],  # far quicker to hand over than a list
+        )
+        return SqlCells(self.database, table, self.decimal_commas)
+
+    def text(self, row: int) -> str:
+        return self.coded.texts[int(self.coded.codes[row])]
+
+    def empty(self) -> Array:
+        texts = self.coded.texts
+        return np.asarray(self.coded.codes == (texts.index("") if "" in texts else -1))
+
+    def numbers(self) -> Array:
+        """Each cell as a finite float64, or NaN."""
+        return np.asarray(self.distinct.numbers()[self.coded.codes])
+
+    def seconds(self) -> tuple[Array, str]:
+        """Each cell as seconds since 1970 or NaN, and what is wrong with those that are NaN."""
+        seconds, reason = self.distinct.seconds()
+        return seconds[self.coded.codes], reason
+
+
+class SqlCells(Cells):
+    """Trimmed text in the database. `relation` has the column `text`, in the rows' order.
+
+    Times and scores seldom repeat, so they are parsed where they lie.
+    """
+
+    def __init__(self, database: Database, relation: str, decimal_commas: bool) -> None:
+        super().__init__(database)
+        self.relation, self.decimal_commas = relation, decimal_commas
+
+    @cached_property
+    def coded(self) -> Coded:
+        kind = self.database.new_name()
+        self.database.execute(
+            f"CREATE TYPE {kind} AS ENUM (SELECT text FROM {self.relation} UNION SELECT '')"
+        )
+        texts = self.database.value(f"SELECT enum_range(NULL::{kind})")
+        return Coded(self._select(f"enum_code(text::{kind})::INTEGER"), texts)
+
+    @property
+    def number_sql(self) -> str:
+        """SQL for `text` as a finite number, NULL where it is anything else."""
+        spelled = "try_cast(replace(replace(text, ',', '.'), '−', '-') AS DOUBLE)"
+        if not self.decimal_commas:  # 1,234 might be over a thousand
+            thousands = r"regexp_matches(text, '^-?[1-9]\d*,\d\d\d$')"
+            spelled = f"CASE WHEN NOT {thousands} THEN {spelled} END"
+        value = f"coalesce(try_cast(text AS DOUBLE), {spelled})"
+        return f"(CASE WHEN isfinite({value}) THEN {value} END)"
+
+    def evaluate(self, sql: str) -> Array:
+        """A number computed from each `text`, with NaN for NULL."""
+        return self._select(f"coalesce(({sql})::DOUBLE, 'nan'::DOUBLE)")
+
+    def text(self, row: int) -> str:
+        return str(self.database.value(f"SELECT text FROM {self.relation} LIMIT 1 OFFSET {row}"))
+
+    def empty(self) -> Array:
+        return self._select("text = ''")
+
+    def numbers(self) -> Array:
+        return self.evaluate(self.number_sql)
+
+    def seconds(self) -> tuple[Array, str]:
+        sql, reason = seconds_sql(self.database, self.relation, self.number_sql)
+        return self.evaluate(sql), reason
+
+    def _select(self, sql: str) -> Array:
+        query = f"SELECT {sql} AS found FROM {self.relation}"
+        return np.asarray(self.database.execute(query).fetchnumpy()["found"])
