@@ -31,14 +31,21 @@ def readers_files(ordrec, table):
     """The files that the manual supposes its reader to have."""
     rows = [line.split(",") for line in table.read_text().splitlines()[1:]]
     rows = [(user, item, int(rating)) for user, item, rating in rows]
+    numbered = list(enumerate(rows))
     actions = ["view", "view", "cart", "cart", "buy"]
     tables = {
         "test.csv": ("user,item,rating", rows[::10]),
         "grades.csv": ("student,course,grade", [(u, i, "FDCBA"[r - 1]) for u, i, r in rows]),
         "log.csv": ("user,item,action", [(u, i, actions[r - 1]) for u, i, r in rows]),
+        "views.csv": (
+            "user,item,rating,time,age,year,device",
+            [(u, i, r, n * 37 % 1000, len(u), 1990 + len(i), "tv") for n, (u, i, r) in numbered],
+        ),
+        "films.csv": ("item,title,year,genres", [("i2", "Alien (1979)", 1979, "Horror|Sci-Fi")]),
+        "people.csv": ("user,age", [("u1", 34)]),
         "scores.csv": (
             "user,item,score,rating",
-            [(u, i, r + n % 3 - 1, r) for n, (u, i, r) in enumerate(rows[::5])],
+            [(u, i, r + n % 3 - 1, r) for n, (u, i, r) in numbered[::5]],
         ),
         "new-scores.csv": ("user,item,score", [("u1", "i2", 3.5)]),
         "pairs.csv": ("user,item", [("u1", "i2")]),
