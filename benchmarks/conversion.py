@@ -1,10 +1,16 @@
 """Time and peak memory of `ordrec convert` on simulated files, beside pandas reading the same text.
 
     python benchmarks/conversion.py [SCRATCH_FOLDER]
+    python benchmarks/conversion.py --frame [OTHER_PYTHON]
 
 pandas only parses two columns, a chunk at a time, and keeps nothing. It needs 7 GB of disk.
+
+--frame times `load_ratings` on a data frame of integers, beside pandas numbering and sorting the
+same rows. OTHER_PYTHON is that of another installation of ordrec, which is timed too.
 """
 
+import json
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +24,18 @@ from ordrec_cli.simulation import write_simulation
 from ordrec_cli.store.data import load_data
 
 CSV_ROWS = 20_000_000
+FRAME_ROWS = 10_000_000
+# Run in a process of its own, so that another installation can run it too
+LOAD_FRAME = """
+import time, numpy as np, pandas as pd
+from ordrec_cli import load_ratings
+n = np.random.default_rng(0).permutation({rows})
+user = n // 150
+frame = pd.DataFrame(dict(user=user, item=user * 7919 % 9973 + n % 150 * 101, rating=1 + n % 7 % 5))
+wall, processor = time.perf_counter(), time.process_time()
+{work}
+print([time.perf_counter() - wall, time.process_time() - processor])
+"""
 
 
 def write_csv(path: Path, rows: int) -> None:
@@ -52,7 +70,24 @@ def measure(name: str, scale: float, scratch: str | None) -> tuple[int, float, i
         return ratings, seconds, peak, timed(lambda: read_with_pandas(folder))()
 
 
+def compare_frames(other_pythons: list[str]) -> None:
+    by_hand = "frame.apply(lambda c: pd.factorize(c, sort=True)[0]).sort_values(['user', 'item'])"
+    runs = [("ordrec", sys.executable, "load_ratings(frame)"), ("pandas", sys.executable, by_hand)]
+    runs += [("other ordrec", python, "load_ratings(frame)") for python in other_pythons]
+    rows = []
+    for name, python, work in runs:
+        script = LOAD_FRAME.format(rows=FRAME_ROWS, work=work)
+        # -P keeps the current folder off the path, so that each Python finds its own ordrec.
+        rows.append([name, *json.loads(subprocess.check_output([python, "-P", "-c", script]))])
+        rows[-1] += [rows[-1][1] / rows[0][1], rows[-1][2] / rows[0][2]]
+    headers = ["Loader", "Seconds", "CPU seconds", "Seconds ÷ ordrec", "CPU ÷ ordrec"]
+    print(tabulate(rows, headers, tablefmt="github", floatfmt=".2f"))
+
+
 def main() -> None:
+    if sys.argv[1:2] == ["--frame"]:
+        compare_frames(sys.argv[2:])
+        return
     rows = []
     for name in ("csv", "netflix", "ymusic2"):
         tenth = None
