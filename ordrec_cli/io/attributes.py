@@ -8,10 +8,13 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, Kind
 from ordrec_cli.io.cells import Cells, Coded
+from ordrec_cli.io.layout import is_number
 from ordrec_cli.io.roles import simplified
 
 _LABEL_NAMES = ("title", "name")
-_NO_NUMBER = frozenset(["", "na", "n/a", "nan", "null", "none", "\\n"])  # gaps among numbers
+_NO_NUMBER = frozenset(
+    ["", "na", "n/a", "nan", "null", "none", "\\n", "#n/a"]
+)  # gaps among numbers
 _CODE = re.compile(r"-?0\d|\+\d+$|.*_")  # zip codes, telephone numbers and 1_2 are not quantities
 _LARGEST_EXACT = 2**53
 
@@ -82,6 +85,9 @@ def _described(column: Column) -> str:
         details.append(f"{np.nanmin(column.values):.12g} to {np.nanmax(column.values):.12g}")
     elif column.kind == "category":
         details.append(f"{len(column.texts):,} values")
+        others = [text for text in column.texts if not is_number(text) or _CODE.match(text)]
+        if 0 < 2 * len(others) <= len(column.texts):  # the user may well expect a number
+            details.append(f"not numbers because of {others[0][:40]!r}")
     elif column.kind == "list":
         entries = {entry for text in column.texts for entry in text.split(LIST_SEPARATOR)}
         details.append(f"{len(entries):,} categories")

@@ -36,18 +36,17 @@ class Coded:
 
         So whole numbers rise, whatever the rows' order or source.
         """
-        used = {
-            part.texts[code]
-            for part in parts
-            for code in np.flatnonzero(count_values(part.codes, len(part.texts))).tolist()
-        }
-        texts = sorted(sorted(used), key=len)
-        places = {text: place for place, text in enumerate(texts)}
-        codes = [
-            np.array([places.get(text, -1) for text in part.texts], np.int32)[part.codes]
-            for part in parts
-        ]
-        return Coded(np.concatenate(codes), texts)
+        whole = parts[0]
+        for part in parts[1:]:
+            codes = np.concatenate([whole.codes, part.codes + len(whole.texts)])
+            whole = Coded.of(codes, whole.texts + part.texts)
+        texts = whole.texts
+        used = np.flatnonzero(count_values(whole.codes, len(texts))).tolist()
+        used.sort(key=texts.__getitem__)
+        used.sort(key=lambda code: len(texts[code]))
+        places = np.zeros(len(texts), np.int32)
+        places[used] = np.arange(len(used))
+        return Coded(places[whole.codes], [texts[code] for code in used])
 
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.codes[rows], self.texts)
@@ -117,12 +116,16 @@ class SqlCells(Cells):
 
     @cached_property
     def coded(self) -> Coded:
-        kind = self.database.new_name()
-        self.database.execute(
-            f"CREATE TYPE {kind} AS ENUM (SELECT text FROM {self.relation} UNION SELECT '')"
-        )
-        texts = self.database.value(f"SELECT enum_range(NULL::{kind})")
-        return Coded(self._select(f"enum_code(text::{kind})::INTEGER"), texts)
+        execute, distinct = self.database.execute, self.database.new_name()
+        # In order, since Python sorts a million ids far more slowly
+        execute(f"CREATE TABLE {distinct} AS SELECT DISTINCT text FROM {self.relation} ORDER BY 1")
+        found = execute(
+            f"SELECT row, {distinct}.rowid::INTEGER AS code FROM {distinct} JOIN "
+            f"(SELECT row_number() OVER () - 1 AS row, text FROM {self.relation}) USING (text)"
+        ).fetchnumpy()
+        codes = np.empty(len(found["row"]), np.int32)
+        codes[found["row"]] = found["code"]  # a join keeps no order
+        return Coded(codes, execute(f"FROM {distinct}").fetchnumpy()["text"].tolist())
 
     @property
     def number_sql(self) -> str:

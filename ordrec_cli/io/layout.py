@@ -120,12 +120,12 @@ def _other_header(rows: list[Record], expected: Expected) -> Record | None:
     """The first full row, if it is all words and such a table would take it for names."""
     width = _usual_width(rows)
     full = [row for row in rows if len(row.cells) == width and not _is_title(row)]
-    if not full or not all(full[0].cells[1:]) or any(map(_is_number, full[0].cells)):
+    if not full or not all(full[0].cells[1:]) or any(map(is_number, full[0].cells)):
         return None
-    if any(any(map(_is_number, row.cells)) for row in rows[: rows.index(full[0])] if row.cells[1:]):
+    if any(any(map(is_number, row.cells)) for row in rows[: rows.index(full[0])] if row.cells[1:]):
         return None  # the data has already begun
     columns = zip(*(row.cells for row in full[1:]), strict=True)
-    numeric = any(sum(map(_is_number, column)) > 0.9 * len(column) for column in columns)
+    numeric = any(sum(map(is_number, column)) > 0.9 * len(column) for column in columns)
     return full[0] if expected.accepts_header(full[0].cells, numeric) else None
 
 
@@ -135,5 +135,5 @@ def _is_title(row: Record) -> bool:
     return len(filled) == 1 and (filled[0].startswith("#") or not filled[0][0].isdigit())
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell) is not None

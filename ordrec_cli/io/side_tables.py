@@ -209,9 +209,10 @@ def _matching(table: SideTable, rated: IdMap, side: Side) -> str:
             f"{unrated[0]!r}, and they have {lacking[0]!r}.{hint} Put the id column first or name "
             "it as in the ratings, and spell the ids alike."
         )
+    example = f", such as {unrated[-1][:40]!r}" if unrated else ""
     return (
         f"The {side}s' table has {matched:,} of the {len(rated):,} rated {side}s, "
-        f"and {len(unrated):,} without ratings.{hint}"
+        f"and {len(unrated):,} without ratings{example}.{hint}"
     )
 
 

@@ -8,6 +8,9 @@ from test_netflix import WHOLE, write
 
 from ordrec_cli import OrdrecError, load_ratings
 from ordrec_cli.cli import main
+from ordrec_cli.experiment.cache import RunCache
+from ordrec_cli.experiment.config import load_experiment
+from ordrec_cli.experiment.datasets import obtain
 from ordrec_cli.io.side_tables import read_side_table
 
 RATINGS = {"userId": ["a", "a", "b"], "movieId": [1, 2, 1], "rating": [5, 3, 4]}
@@ -47,9 +50,7 @@ def test_every_spelling_gives_the_same_table(with_items, spelling):
     data = with_items(SPELLINGS[spelling])
     assert plain(data.item_columns()) == FILMS
     assert [column.kind for column in data.item_table.columns.values()] == ["label", "list"]
-    assert (
-        "The items' table has 2 of the 2 rated items, and 1 without ratings." in data.origin.summary
-    )
+    assert "has 2 of the 2 rated items, and 1 without ratings" in "".join(data.origin.summary)
 
 
 def test_a_first_row_of_words_is_data_if_it_holds_a_rated_id(tmp_path):
@@ -80,6 +81,11 @@ def test_kinds(cells, kind, expected):
     column = read_side_table({"id": [1, 2, 3], "x": cells}, "user")[0].columns["x"]
     assert column.kind == kind
     np.testing.assert_equal(column.cells().tolist(), expected)
+
+
+def test_the_cell_that_spoils_a_column_of_numbers_is_named():
+    _, summary = read_side_table({"id": [1, 2, 3], "cost": ["7", "1,260.25", "9"]}, "item")
+    assert "'cost' is a category (3 values, not numbers because of '1,260.25')" in summary[-1]
 
 
 def test_columns_of_the_ratings_join_the_side_table_and_change_no_rating(with_items):
@@ -152,3 +158,13 @@ def test_train_takes_side_tables_only_with_a_table(tmp_path, monkeypatch):
     assert (
         "takes no --items" in CliRunner().invoke(main, ["train", "r.csv.data.h5", *options]).stderr
     )
+
+
+def test_a_config_names_a_side_table_beside_it_and_sees_it_change(tmp_path):
+    pd.DataFrame(RATINGS).to_csv(tmp_path / "r.csv", index=False)
+    write(tmp_path, {"films.csv": CLEAN, "e.yaml": "data: {items: films.csv, split: none}"})
+    experiment, cache = load_experiment(tmp_path / "e.yaml"), RunCache.inside(tmp_path / "out")
+    for content, count in ((CLEAN, 3), (CLEAN + "4,Alien,Horror\n", 4)):
+        write(tmp_path, {"films.csv": content})
+        converted = obtain(experiment, tmp_path / "r.csv", cache)
+        assert len(load_ratings(converted.path).item_table.ids) == count
