@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs
+from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
@@ -16,10 +17,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.scores import read_scored_ratings
 from ordrec_cli.serving import calibration
-from ordrec_cli.serving.columns import (
-    Columns,
-    prediction_columns,
-)
+from ordrec_cli.serving.columns import Columns, prediction_columns
 from ordrec_cli.store.calibration import load_calibration, save_calibration
 
 log = logging.getLogger(__name__)
@@ -91,7 +89,7 @@ def load_calibrator(path: File) -> "Calibrator":
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibrator:
+class Calibrator(TidyDir):
     """Turns another recommender's scores into distributions. `calibrate` makes one.
 
     Attributes
@@ -112,9 +110,6 @@ class Calibrator:
     def __repr__(self) -> str:
         levels = self.levels if len(self.levels) <= 6 else (self.levels[0], "…", self.levels[-1])
         return f"<Calibrator: {len(self.calibration.users):,} users, levels {' < '.join(levels)}>"
-
-    def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if not name.startswith("_")]
 
     @property
     def levels(self) -> tuple[str, ...]:

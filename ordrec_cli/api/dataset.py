@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ordrec_cli.api.arguments import File
+from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data import dataset
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import Column, SideTable
@@ -20,7 +21,7 @@ from ordrec_cli.store.data import save_data
 from ordrec_cli.system.files import check_output
 
 
-class Dataset(dataset.Dataset):
+class Dataset(dataset.Dataset, TidyDir):
     """Ratings in train, validation and test parts, with whatever is known beside them.
 
     `load_ratings` makes one. It never changes: `split` and `sample` return new ones.
@@ -169,9 +170,6 @@ class Dataset(dataset.Dataset):
         ['ash', 'oak']
         """
         return _side_columns("item", self.item_table, self.items)
-
-    def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if not name.startswith("_")]
 
 
 def public(data: dataset.Dataset) -> Dataset:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs
 from ordrec_cli.api.reading import load_ratings
+from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import IdMap
@@ -111,7 +112,7 @@ def load(path: File, threads: int | None = None) -> "Recommender":
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Recommender:
+class Recommender(TidyDir):
     """A trained model that speaks in your own ids and levels. `fit` and `load` make one.
 
     Ids are compared as text, so 196 finds "196". An id that the model has not seen is predicted as

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -24,17 +25,20 @@ def info(path: Path, as_json: bool) -> None:
 
     with hdf5.reading(path, "data", "model", "calibration") as file:
         kind, version = file.kind, file.version
-    facts = {"kind": kind, "format_version": version}
+    facts: dict[str, Any] = {"kind": kind, "format_version": version}
     facts |= {"data": _of_data, "model": _of_model, "calibration": _of_calibration}[kind](path)
     if as_json:
         print_json(facts)
-    else:
-        text = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True, default_flow_style=None)
-        click.echo(text, nl=False)
+        return
+    summary = "\n".join(facts.get("origin", {}).pop("summary", ()))
+    text = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    if summary:  # as a literal block, in which sentences need no quotes
+        text += f"summary: |\n{indent(summary, '  ')}\n"
+    click.echo(text, nl=False)
 
 
-def report_written(data: "Dataset", output: Path, as_json: bool) -> None:
-    """What `convert` and `split` say of the data file that they wrote."""
+def report_written(data: "Dataset", output: Path, as_json: bool, first_line: int = 0) -> None:
+    """What `convert` and `split` say of the file they wrote: its summary from `first_line` on."""
     if data.origin.simulated:
         click.echo("These ratings are SIMULATED.", err=True)
     for caveat in data.origin.caveats:
@@ -42,7 +46,7 @@ def report_written(data: "Dataset", output: Path, as_json: bool) -> None:
     if as_json:
         print_json({"output": str(output), **_facts(data), "summary": data.origin.summary})
     else:
-        click.echo("\n".join([*data.origin.summary, f"Wrote {output}."]))
+        click.echo("\n".join([*data.origin.summary[first_line:], f"Wrote {output}."]))
 
 
 def _facts(data: "Dataset") -> dict[str, Any]:

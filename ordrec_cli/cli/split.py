@@ -32,13 +32,21 @@ def split(
     """Pool a data file's ratings and split them anew, without reading their source again."""
     from ordrec_cli.data.core import parse_min_ratings
     from ordrec_cli.data.splits import parse_split
-    from ordrec_cli.data.splitting import split_again
+    from ordrec_cli.data.splitting import SPLIT_LINES, split_again
+    from ordrec_cli.errors import OrdrecError
+    from ordrec_cli.store import hdf5
     from ordrec_cli.store.data import load_data, save_data
     from ordrec_cli.system.files import check_output
 
+    if not hdf5.looks_like(source):
+        raise OrdrecError(
+            f"{source} is not a data file. For a ratings table, run `ordrec convert` with the "
+            "same options."
+        )
     chosen = parse_split(rule)
     least = None if min_ratings is None else parse_min_ratings(min_ratings)
     check_output(output, [source])
     data = split_again(load_data(source), chosen, seed=seed, min_ratings=least)
     save_data(data, output)
-    report_written(data, output, as_json)
+    new_lines = SPLIT_LINES + (least is not None)  # the k-core adds one
+    report_written(data, output, as_json, first_line=-new_lines)

@@ -17,6 +17,7 @@ from ordrec_cli.data.scale import Scale
 
 SIMULATED_MARKER = "SIMULATED.json"  # the file that marks a folder of made-up ratings
 SPLITS = ("train", "validation", "test")
+STAND_IN = "STAND-IN: a seeded half of another data set's users, not the paper's own data."
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,6 @@ from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
-POLICIES = ("latest", "highest", "error")
-
 
 def without_duplicates(rows: Table, policy: str) -> Table:
     """Drop all but one row of each pair. A held-out row wins, so ready-made tests stay whole."""

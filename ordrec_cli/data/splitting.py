@@ -7,14 +7,14 @@ import numpy as np
 from ordrec_cli.data.arrays import Array, chunks, row_numbers
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.core import MinRatings, k_core
-from ordrec_cli.data.dataset import SPLITS, Dataset, Origin
+from ordrec_cli.data.dataset import SPLITS, STAND_IN, Dataset, Origin
 from ordrec_cli.data.ratings import Ratings, sort_pairs
 from ordrec_cli.data.splits import TRAIN, Split
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
 _PAPER_DATA = ("netflix", "ymusic")  # the names in the origins of the paper's dumps
-_KEPT, _SPLIT = "Kept ", "Split ("  # how the summary's lines about the split begin
+SPLIT_LINES = 2  # a summary ends with what was kept and how it was split, in format 1 too
 
 
 def split_table(
@@ -41,10 +41,9 @@ def split_table(
         )
     summary = (
         *table.summary,
-        f"{_KEPT}{len(table):,} ratings of {len(table.item_ids):,} items "
+        f"Kept {len(table):,} ratings of {len(table.item_ids):,} items "
         f"by {len(table.user_ids):,} users.",
-        f"{_SPLIT}{how}): {len(train):,} train, {len(validation):,} validation, "
-        f"{len(test):,} test.",
+        f"Split ({how}): {len(train):,} train, {len(validation):,} validation, {len(test):,} test.",
     )
     return Dataset(
         table.user_ids,
@@ -67,10 +66,9 @@ def split_again(
     origin = data.origin
     if origin.name in _PAPER_DATA:
         # A dump's other caveats are about the parts that are pooled here.
-        lasting = [caveat for caveat in origin.caveats if caveat.startswith("STAND-IN")]
+        lasting = [caveat for caveat in origin.caveats if caveat == STAND_IN]
         origin = replace(origin, caveats=(*lasting, split_anew_caveat(split)))
-    summary = tuple(line for line in origin.summary if not line.startswith((_KEPT, _SPLIT)))
-    table = replace(to_table(data), parts=None, summary=summary)
+    table = replace(to_table(data), parts=None, summary=origin.summary[:-SPLIT_LINES])
     del data  # frees its ratings, unless the caller still holds it
     return split_table(table, split, seed=seed, min_ratings=min_ratings, origin=origin)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.dataset import STAND_IN, Dataset
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.experiment import published
 from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of
@@ -19,8 +19,6 @@ from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
 
 log = logging.getLogger(__name__)
-
-STAND_IN = "STAND-IN: a seeded half of another data set's users, not the paper's own data."
 
 
 class NoDataError(OrdrecError):
