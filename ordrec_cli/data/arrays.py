@@ -19,9 +19,19 @@ def row_numbers(length: int) -> Array:
     return np.arange(length, dtype=np.uint32 if length < 2**32 else np.uint64)
 
 
+def offsets_of(counts: Array) -> Array:
+    """Where each group starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def pair_keys(first: Array, second: Array) -> Array:
+    """One number for each pair, which sorts by `first` and then by `second`."""
+    return np.asarray(first.astype(np.int64) << 32 | second)
+
+
 def count_values(values: Array, size: int) -> Array:
     """`np.bincount` in chunks: on a whole array it first copies every value to 64 bits."""
     counts = np.zeros(size, dtype=np.int64)
-    for start in range(0, len(values), CHUNK):
-        counts += np.bincount(values[start : start + CHUNK], minlength=size)
+    for chunk in chunks(len(values)):
+        counts += np.bincount(values[chunk], minlength=size)
     return counts

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, chunks
+from ordrec_cli.data.arrays import Array, chunks, pair_keys
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
@@ -47,8 +47,7 @@ def without_duplicates(rows: Table, policy: str) -> Table:
 
 
 def _pair_keys(rows: Table, which: slice | Array) -> Array:
-    keys: Array = rows.users[which].astype(np.int64) << 32 | rows.items[which]
-    return keys
+    return pair_keys(rows.users[which], rows.items[which])
 
 
 def _rows_of_repeated_pairs(rows: Table) -> Array:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array, count_values, row_numbers
+from ordrec_cli.data.arrays import CHUNK, Array, count_values, offsets_of, row_numbers
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.ids import MAX_IDS
 
@@ -101,7 +101,7 @@ class Ratings:
     def of_users(self, users: Array) -> Self:
         """The ratings of the given users, who are renumbered from 0 in that order."""
         counts = self.offsets[users + 1] - self.offsets[users]
-        offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+        offsets = offsets_of(counts)
         rows = np.repeat(self.offsets[users] - offsets[:-1], counts) + np.arange(offsets[-1])
         return type(self)(offsets, self.items[rows], self.levels[rows], self.columns.take(rows))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.prediction import entropy, spread
 from ordrec_cli.data.ratings import Ratings
 
@@ -41,8 +41,7 @@ def features(
     by_user, by_item = np.zeros((3, test.user_count)), np.zeros((3, item_count))
     for ratings in fitted:
         users = ratings.users
-        for start in range(0, len(ratings), CHUNK):
-            part = slice(start, start + CHUNK)
+        for part in chunks(len(ratings)):
             for power in range(3):
                 weights = ratings.levels[part].astype(np.float64) ** power
                 by_user[power] += np.bincount(users[part], weights, test.user_count)

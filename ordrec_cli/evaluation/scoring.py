@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.arrays import Array, chunks, pair_keys
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
@@ -117,10 +117,10 @@ def _translate(
 
 def _count_among(pairs: Ratings, users: Array, items: Array) -> int:
     known = (users != UNKNOWN) & (items != UNKNOWN)
-    wanted = np.sort(users[known].astype(np.int64) << 32 | items[known])
+    wanted = np.sort(pair_keys(users[known], items[known]))
     count = 0
-    for start in range(0, len(pairs) if len(wanted) else 0, CHUNK):
-        rows = np.arange(start, min(start + CHUNK, len(pairs)))
-        keys = (np.searchsorted(pairs.offsets, rows, side="right") - 1) << 32 | pairs.items[rows]
+    for chunk in chunks(len(pairs) if len(wanted) else 0):
+        rows = np.arange(chunk.start, chunk.stop)
+        keys = pair_keys(np.searchsorted(pairs.offsets, rows, side="right") - 1, pairs.items[chunk])
         count += int(np.sum(wanted[np.searchsorted(wanted, keys) % len(wanted)] == keys))
     return count

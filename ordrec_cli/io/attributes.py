@@ -12,9 +12,7 @@ from ordrec_cli.io.layout import is_number
 from ordrec_cli.io.roles import simplified
 
 _LABEL_NAMES = ("title", "name")
-_NO_NUMBER = frozenset(
-    ["", "na", "n/a", "nan", "null", "none", "\\n", "#n/a"]
-)  # gaps among numbers
+_NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "\\n", "#n/a"}  # gaps among numbers
 _CODE = re.compile(r"-?0\d|\+\d+$|.*_")  # zip codes, telephone numbers and 1_2 are not quantities
 _LARGEST_EXACT = 2**53
 

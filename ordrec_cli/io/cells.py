@@ -142,7 +142,7 @@ class SqlCells(Cells):
         return self._select(f"coalesce(({sql})::DOUBLE, 'nan'::DOUBLE)")
 
     def text(self, row: int) -> str:
-        return str(self.database.value(f"SELECT text FROM {self.relation} LIMIT 1 OFFSET {row}"))
+        return str(self.database.rows(f"FROM {self.relation} LIMIT 1 OFFSET {row}")[0][0])
 
     def empty(self) -> Array:
         return self._select("text = ''")

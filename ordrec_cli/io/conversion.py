@@ -31,20 +31,21 @@ def convert(sources: Sequence[Path], options: ReadOptions = DEFAULTS) -> Dataset
     if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
         return _convert_dump(sources, options)
     name = Path(sources[0].name.removesuffix(".gz")).stem
-    origin = Origin(name, marked_simulated([*sources, *options.files]))
-    return _to_dataset(
-        _read_tables(sources, name, options), _chosen_split(options), options, origin
-    )
+    return _convert_tables(sources, name, options, [*sources, *options.files])
 
 
 def convert_columns(table: Any, options: ReadOptions = DEFAULTS, name: str = "ratings") -> Dataset:
     """Convert a table in memory: anything that `frames.open_frame` takes."""
     if options.format not in (None, "table"):
         raise OrdrecError(f"Columns in memory are a table, so the format is not {options.format}.")
-    origin = Origin(name, marked_simulated(options.files))
-    return _to_dataset(
-        _read_tables([table], name, options), _chosen_split(options), options, origin
-    )
+    return _convert_tables([table], name, options, options.files)
+
+
+def _convert_tables(
+    sources: Sequence[Any], name: str, options: ReadOptions, files: Sequence[Path]
+) -> Dataset:
+    origin, split = Origin(name, marked_simulated(files)), _chosen_split(options)
+    return _to_dataset(_read_tables(sources, name, options), split, options, origin)
 
 
 def _read_tables(sources: Sequence[Any], name: str, options: ReadOptions) -> Table:

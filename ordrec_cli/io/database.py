@@ -28,9 +28,6 @@ class Database:
     def rows(self, query: str) -> list[Any]:
         return self.execute(query).fetchall()
 
-    def value(self, query: str) -> Any:
-        return self.rows(query)[0][0]
-
 
 @contextmanager
 def open_database() -> Iterator[Database]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
@@ -37,17 +37,17 @@ def rating_rows(
 
 def _renumber(ids: Array) -> IdMap:
     """Replace each id, in place, by its rank among the distinct ids."""
-    chunks = [ids[start : start + CHUNK] for start in range(0, len(ids), CHUNK)]
+    pieces = [ids[chunk] for chunk in chunks(len(ids))]
     largest = int(ids.max(initial=0))
     if largest < _MAX_TABLE:
         present = np.zeros(largest + 1, bool)
-        for chunk in chunks:
-            present[chunk] = True
+        for piece in pieces:
+            present[piece] = True
         distinct, ranks = np.flatnonzero(present), np.cumsum(present, dtype=np.int32) - 1
-        for chunk in chunks:
-            chunk[:] = ranks[chunk]
+        for piece in pieces:
+            piece[:] = ranks[piece]
     else:
-        distinct = np.unique(np.concatenate([np.unique(chunk) for chunk in chunks]))
-        for chunk in chunks:
-            chunk[:] = np.searchsorted(distinct, chunk)
+        distinct = np.unique(np.concatenate([np.unique(piece) for piece in pieces]))
+        for piece in pieces:
+            piece[:] = np.searchsorted(distinct, piece)
     return IdMap([str(one) for one in distinct.tolist()])

@@ -63,10 +63,8 @@ class LevelRule:
         if self.declared is not None:
             reason = f"is not one of {option('levels', ','.join(self.declared.labels))}"
             return values, unreadable(cells, values, "rating", reason)
-        problem, rated = (
-            unreadable(cells, values, "rating", "is not a number"),
-            table.good_rows(earlier),
-        )
+        problem = unreadable(cells, values, "rating", "is not a number")
+        rated = table.good_rows(earlier)
         # The order of a column of mostly words is known only to the user.
         if 2 * np.count_nonzero(problem.rows & rated) > np.count_nonzero(rated):
             codes, first_rows = np.unique(cells.coded.codes[rated], return_index=True)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.arrays import Array, chunks, pair_keys
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.data.splits import TEST, VALIDATION, halve_validation
 from ordrec_cli.data.table import Table
@@ -126,14 +126,15 @@ class NetflixReader:
         probe = self.files[PROBE]
         if not len(probe["user"]):
             raise OrdrecError(f"{self.places[PROBE]} names no ratings. Download it again.")
-        wanted, first_rows = np.unique(_pair_keys(probe, slice(None)), return_index=True)
+        # Movie first, as in the files, so that successive searches stay close together
+        wanted, first_rows = np.unique(pair_keys(probe["item"], probe["user"]), return_index=True)
         seen, found = np.zeros(len(wanted), bool), []
-        for start in range(0, training_count, CHUNK):
-            keys = _pair_keys(columns, slice(start, min(start + CHUNK, training_count)))
+        for chunk in chunks(training_count):
+            keys = pair_keys(columns["item"][chunk], columns["user"][chunk])
             nearest = np.searchsorted(wanted, keys)
             hits = np.flatnonzero(wanted.take(nearest, mode="clip") == keys)
             seen[nearest[hits]] = True
-            found.append(start + hits)
+            found.append(chunk.start + hits)
         if not seen.all():
             row = first_rows[~seen].min()
             raise OrdrecError(
@@ -143,9 +144,3 @@ class NetflixReader:
                 "off: all of training_set, or all four combined_data files, are needed."
             )
         return np.concatenate(found)
-
-
-def _pair_keys(columns: Columns, rows: slice) -> Array:
-    """Movie first, as in the files, so that successive searches stay close together."""
-    keys: Array = columns["item"][rows].astype(np.int64) << 32 | columns["user"][rows]
-    return keys

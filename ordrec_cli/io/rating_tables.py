@@ -128,10 +128,10 @@ def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bo
     problems = [empty(loaded.cells(role), role) for role in roles.required]
     values, bad_rating = rule.values(table, loaded.cells("rating"), problems)
     problems.append(bad_rating)
-    seconds, reason = loaded.cells("time").seconds() if timed else (None, "")
-    bad_times = (
-        [] if seconds is None else [unreadable(loaded.cells("time"), seconds, "time", reason)]
-    )
+    seconds, bad_times = None, []
+    if timed:
+        seconds, reason = loaded.cells("time").seconds()
+        bad_times = [unreadable(loaded.cells("time"), seconds, "time", reason)]
     if "time" in roles.required:
         problems += bad_times
     good, skipped = table.usable_rows(problems, skip)

@@ -50,10 +50,8 @@ def read_pairs(source: Any, options: ReadOptions, scored: bool) -> Iterator[list
 
 def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
     """From a file or a table in memory: user, item, score and rating."""
-    rule, roles = (
-        LevelRule.of(options),
-        Roles(("user", "item", "score", "rating"), (), options.columns),
-    )
+    rule = LevelRule.of(options)
+    roles = Roles(("user", "item", "score", "rating"), (), options.columns)
     with open_database() as database:
         table, cells, summary = _load(database, source, "scores", roles, options)
         rule, scores = rule.following(cells["rating"]), cells["score"].numbers()

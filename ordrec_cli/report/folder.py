@@ -42,14 +42,10 @@ def write_report(results: list[Results], folder: Path, command: str) -> list[Pat
     if any(one.searches for one in results):
         texts["trials.csv"] = records.experiment_trials_csv(results)
     else:
-        _remove_stale(folder / "trials.csv")
+        try:
+            (stale := folder / "trials.csv").unlink(missing_ok=True)
+        except OSError as error:
+            raise OrdrecError(f"Cannot remove the old {stale}: {error.strerror}.") from error
     for name, text in texts.items():
         files.write_text(folder / name, text)
     return [folder / name for name in FILE_NAMES if name in texts]
-
-
-def _remove_stale(path: Path) -> None:
-    try:
-        path.unlink(missing_ok=True)
-    except OSError as error:
-        raise OrdrecError(f"Cannot remove the old {path}: {error.strerror}.") from error

@@ -15,22 +15,13 @@ def as_markdown(tables: list[Table], title: str, command: str) -> str:
 
 
 def _section(table: Table) -> str:
-    lines = [
-        [_escape(header) for header in table.headers],
-        [":--"] + ["--:"] * (len(table.headers) - 1),
-        *(
-            [MARKS.get(type(cell), "{}").format(_escape(cell)) for cell in row]
-            for row in table.rows
-        ),
-    ]
-    return "\n\n".join(
-        [
-            f"## {_escape(table.title)}",
-            *map(_paragraph, table.notes),
-            "\n".join(f"| {' | '.join(line)} |" for line in lines),
-            *map(_paragraph, table.legend_with_marks("Bold", "Italic")),
-        ]
-    )
+    rows = [[MARKS.get(type(cell), "{}").format(_escape(cell)) for cell in r] for r in table.rows]
+    alignment = [":--"] + ["--:"] * (len(table.headers) - 1)
+    lines = [[_escape(header) for header in table.headers], alignment, *rows]
+    body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    notes = map(_paragraph, table.notes)
+    legend = map(_paragraph, table.legend_with_marks("Bold", "Italic"))
+    return "\n\n".join([f"## {_escape(table.title)}", *notes, body, *legend])
 
 
 def _escape(text: str) -> str:

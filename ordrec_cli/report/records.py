@@ -36,9 +36,8 @@ def results_csv(results: list[Results]) -> str:
 
 
 def trials_csv(searches: dict[str, Search], origin: Origin) -> str:
-    return _csv(
-        TRIAL_COLUMNS, _trials(searches, data=origin.labelled(), simulated=origin.simulated)
-    )
+    trials = _trials(searches, data=origin.labelled(), simulated=origin.simulated)
+    return _csv(TRIAL_COLUMNS, trials)
 
 
 def experiment_trials_csv(results: list[Results]) -> str:

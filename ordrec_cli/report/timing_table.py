@@ -12,10 +12,8 @@ def timing_table(results: Results) -> Table:
     lines, legend = [], notes.row_legend(results)
     for row in rows_of(results):
         texts = [row.text(cell, column) for column in (_epochs, _time) for cell in row.cells]
-        lines += [
-            [row.label, *texts],
-            *published_lines(results, row, DIFFERENCE_FORMATS, _compared),
-        ]
+        lines.append([row.label, *texts])
+        lines += published_lines(results, row, DIFFERENCE_FORMATS, _compared)
     if any(isinstance(line[0], Aside) for line in lines):
         legend.append(
             f'"paper" rows are not our results: they were published by {notes.PAPER}, whose '

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from ordrec_cli.data.arrays import offsets_of
 from ordrec_cli.data.dataset import Dataset, Origin
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.simulation.planted import PlantedModel, offsets_of
+from ordrec_cli.simulation.planted import PlantedModel
 from ordrec_cli.simulation.profiles import scaled_profile
 from ordrec_cli.system.machine import free_memory, gigabytes
 

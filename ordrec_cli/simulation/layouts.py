@@ -85,9 +85,8 @@ def _cut_at(records: Array, movies: Array) -> list[Array]:
 
 def _write_movies(folder: Path, movies: Array, records: Array, dates: list[str]) -> None:
     calendar = np.frombuffer("".join(dates).encode(), np.uint8)
-    probe: list[str] = []
-    qualifying: list[str] = []
-    judging: list[str] = []
+    lines: dict[str, list[str]] = {name: [] for name in NETFLIX_FILES[1:]}
+    probe, qualifying, judging = lines.values()
     for movie, rated in zip(movies, _cut_at(records, movies), strict=True):
         heading = f"{movie}:\n"
         splits = _field(rated, "split")
@@ -106,9 +105,9 @@ def _write_movies(folder: Path, movies: Array, records: Array, dates: list[str])
             for user, stars, day in zip(*columns, strict=True):
                 qualifying.append(f"{user},{dates[day]}\n")
                 judging.append(f"{stars},{day % 2}\n")  # the flag marks an arbitrary half
-    for name, lines in zip(NETFLIX_FILES[1:], (probe, qualifying, judging), strict=True):
+    for name, added in lines.items():
         with (folder / name).open("ab") as file:
-            file.write("".join(lines).encode())
+            file.write("".join(added).encode())
 
 
 def _columns(records: Array) -> tuple[Array, Array, Array]:

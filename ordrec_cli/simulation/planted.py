@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from ordrec_cli._kernels import simulator
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, offsets_of
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.simulation.profiles import Profile
 from ordrec_cli.simulation.tails import item_weights, user_counts
@@ -136,10 +136,6 @@ def _thresholds(shared: Array, biases: Array, gap_factors: Array) -> Array:
     cuts = np.cumsum(np.diff(shared) * gap_factors, axis=1)
     cuts = np.pad(cuts, ((0, 0), (1, 0)))
     return np.ascontiguousarray(cuts - cuts.mean(axis=1, keepdims=True) + shared.mean() + biases)
-
-
-def offsets_of(counts: Array) -> Array:
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
 def planted_losses(part: Part, thresholds: Array) -> Array:
