@@ -135,8 +135,7 @@ def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bo
     if "time" in roles.required:
         problems += bad_times
     good, skipped = table.usable_rows(problems, skip)
-    if not good.any():
-        raise OrdrecError(f"{table.name} holds no ratings. Give a table with at least one row.")
+    table.require_rows(int(good.sum()), "ratings")
     rows = slice(None) if good.all() else good
     return _Checked(
         table,

@@ -7,7 +7,6 @@ from typing import Any
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import Database, open_database
 from ordrec_cli.io.levels import LevelRule
@@ -59,8 +58,7 @@ def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
         values, bad_rating = rule.values(table, cells["rating"], problems)
         bad_score = unreadable(cells["score"], scores, "score", "is not a number")
         table.refuse([*problems, bad_score, bad_rating])
-        if not len(scores):
-            raise OrdrecError(f"{table.name} holds no ratings. Give a table with at least one row.")
+        table.require_rows(len(scores), "ratings")
         users = Coded.concatenate([cells["user"].coded])
     scale, levels = rule.levels(values)
     return ScoredRatings(

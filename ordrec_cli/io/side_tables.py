@@ -102,8 +102,7 @@ def read_side_table(
         names = _attribute_names(opened, side, key)
         table = load_table(database, opened, [key, *names])
         rows, skipped = table.usable_rows([empty(table.cells[key], side)], options.skip_bad_rows)
-        if not rows.any():
-            raise OrdrecError(f"{table.name} holds no {side}s. Give a table with at least one row.")
+        table.require_rows(int(rows.sum()), f"{side}s")
         cells = table.cells[key].coded.take(rows).strings()
         ids = Coded.of(np.arange(len(cells)), cells)  # numbered in the table's own order
         columns = {

@@ -84,6 +84,10 @@ class RawTable:
         if found := self.first([*self.defects, *problems]):
             raise OrdrecError(f"{found}. {remedy}")
 
+    def require_rows(self, count: int, what: str) -> None:
+        if not count:
+            raise OrdrecError(f"{self.name} holds no {what}. Give a table with at least one row.")
+
     def usable_rows(self, problems: Sequence[Problem], skip: bool) -> tuple[Array, list[str]]:
         """Refuse bad rows or, with `skip`, give the good ones and a line about the others."""
         if not skip:
