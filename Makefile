@@ -8,10 +8,13 @@ BUILD_INPUTS := pyproject.toml setup.py ordrec_cli/_kernels/limits.py $(EXT)
 SIMULATED := $(addprefix simulated-,netflix ymusic1 ymusic2)
 SCALE ?= 0.001
 
+ALL_CORES := --numprocesses auto --maxprocesses 8
+# Idle OpenMP threads would spin on the cores that the other test processes need.
+test test-lowest test-newest: export OMP_WAIT_POLICY = passive
 KERNEL_TESTS := tests/kernels tests/models/test_models.py tests/models/test_bayes.py
 COPY_PYTHON = $(BIN)/python setup.py --quiet build_py --build-lib build/$@/lib
 
-.PHONY: demo test lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
+.PHONY: demo test test-lowest test-newest lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
 # Or make would delete a stamp that only a pattern rule asked for
 .PRECIOUS: $(VENV)/.%
 
@@ -19,7 +22,17 @@ demo: $(VENV)/.demo
 	$(BIN)/ordrec reproduce movielens-small
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(ALL_CORES)
+
+# The tests in a new environment, with the lowest or the newest versions that pyproject.toml allows.
+# make test-newest PYTHON=python3.15 also tries another Python.
+test-lowest: RESOLUTION = lowest-direct
+test-newest: RESOLUTION = highest
+test-lowest test-newest:
+	$(PYTHON) -m venv --clear build/$@
+	build/$@/bin/pip install --quiet uv
+	build/$@/bin/uv pip install --quiet --python build/$@ --resolution $(RESOLUTION) --editable '.[test]'
+	build/$@/bin/pytest $(ALL_CORES)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
