@@ -8,8 +8,6 @@ data:
 tuned: true
 models:
   biases:
-    item_bias: {rate: 0.015, penalty: 0.012}
-    user_bias: {rate: 0.005, penalty: 0.02}
   svdpp:
     user_factors: {rate: 0.01, penalty: 0.1}
     item_factors: {rate: 0.05, penalty: 0.03}

@@ -13,8 +13,6 @@ search:
 tuned: true
 models:
   biases:
-    item_bias: {rate: 0.006, penalty: 0.003}
-    user_bias: {rate: 0.005, penalty: 0.02}
   svdpp:
     user_factors: {rate: 0.004, penalty: 0.4}
     item_factors: {rate: 0.125, penalty: 0.03}

@@ -11,8 +11,6 @@ search:
 tuned: true
 models:
   biases:
-    item_bias: {rate: 0.015, penalty: 0.012}
-    user_bias: {rate: 0.0125, penalty: 0.005}
   svdpp:
     user_factors: {rate: 0.025, penalty: 1.6}
     item_factors: {rate: 0.02, penalty: 0.03}

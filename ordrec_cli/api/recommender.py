@@ -62,8 +62,8 @@ def fit(
     data : Dataset
         Ratings from `load_ratings`.
     model : str, optional
-        "ordrec" (the default), "bayes-ordrec", "svdpp", "multimf", "rbm", or a model that another
-        package registers.
+        "ordrec" (the default), "bayes-ordrec", "svdpp", "multimf", "rbm", "biases", or a model
+        that another package registers.
     settings : mapping, optional
         The model's settings, as a config file holds them.
     epochs : int, optional

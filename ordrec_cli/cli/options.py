@@ -88,7 +88,9 @@ resources = _together(
 
 # The options that `chosen_settings` takes
 model_settings = _together(
-    click.option("--model", help="ordrec, svdpp, multimf, rbm or bayes-ordrec.  [default: ordrec]"),
+    click.option(
+        "--model", help="ordrec, svdpp, multimf, rbm, bayes-ordrec or biases.  [default: ordrec]"
+    ),
     click.option("--factors", type=int, help="Latent factors.  [default: 50; 14 for bayes-ordrec]"),
     click.option("--config", type=EXISTING_FILE, help="A YAML file of settings."),
     assignments("One setting, such as item_factors.rate=0.03."),

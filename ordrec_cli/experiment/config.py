@@ -17,7 +17,8 @@ from ordrec_cli.system.settings import Checked, check, merged, read_yaml
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]
 MAX_GRID_VALUES = 20  # on each of a grid's two axes
 BASELINE = "biases"
-BASELINE_ROW = {"model": "svdpp", "factors": 0, "use_positions": True, "title": "Biases only"}
+# What the baseline's row is when a config gives it settings or grids that only SVD++ has
+SGD_BASELINE = {"model": "svdpp", "factors": 0, "use_positions": True, "title": "Biases only"}
 
 Axis = Annotated[
     tuple[Annotated[float, Field(ge=0, le=1000)], ...], Field(max_length=MAX_GRID_VALUES)
@@ -97,9 +98,18 @@ class Experiment(Checked):
         return list(dict.fromkeys([BASELINE] * self.baseline + list(self.models)))
 
     def _row(self, row: str) -> dict[str, Any]:
-        return merged(
-            BASELINE_ROW if row == BASELINE else {"model": row}, self.models.get(row) or {}
+        values = self.models.get(row) or {}
+        by_sgd = (
+            row == BASELINE
+            and values.get("model") != BASELINE
+            and (
+                values.keys() - {"title", *Settings.model_fields}
+                or values.get("model")
+                or values.get("factors")
+                or self.search.grids.keys() & {"user_bias", "item_bias"}
+            )
         )
+        return merged(SGD_BASELINE if by_sgd else {"model": row}, values)
 
     def title_of(self, row: str) -> str:
         values = self._row(row)

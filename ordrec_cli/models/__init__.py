@@ -14,6 +14,7 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.base import Model, RateAndPenalty, Settings, Shape, TrainingSet
 from ordrec_cli.models.bayes import BayesOrdRec
+from ordrec_cli.models.biases import Biases
 from ordrec_cli.models.multimf import MultiMF
 from ordrec_cli.models.ordrec import OrdRec
 from ordrec_cli.models.rbm import RBM
@@ -41,6 +42,7 @@ MODELS: dict[str, type[Model[Any]]] = {
     "multimf": MultiMF,
     "ordrec": OrdRec,
     "bayes-ordrec": BayesOrdRec,
+    "biases": Biases,
 }
 PAPER_MODELS = ("svdpp", "rbm", "multimf", "ordrec")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from ordrec_cli.experiment.config import BASELINE
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.models import PAPER_MODELS
 from ordrec_cli.report.table import NOT_APPLICABLE, Aside
@@ -49,7 +50,8 @@ def rows_of(results: Results) -> list[Row]:
 
 
 def beyond_paper(cell: Cell) -> bool:
-    return cell.settings["model"] not in PAPER_MODELS
+    """Biases alone are a part of the paper's SVD++, and no rival to its models."""
+    return cell.settings["model"] not in (*PAPER_MODELS, BASELINE)
 
 
 def published_for(results: Results, cell: Cell, what: str) -> Any:

@@ -93,6 +93,8 @@ def test_threads_change_no_prediction(name):
 
 
 def test_the_seed_decides_the_result(name):
+    if name == "biases":
+        pytest.skip("draws no random numbers")
     assert bits(train(name, seed=1)) == bits(train(name, seed=1)) != bits(train(name, seed=2))
 
 

@@ -85,7 +85,7 @@ def test_recommendations_equal_a_brute_force_ranking(ordrec, data, data_file, ki
     model, items = ordrec_cli.load("model.h5"), data.items.ids
     support = data.train.item_counts(len(items))
     measures = {"expected": lambda found: found["score"]}
-    if kind[1] != "svdpp":
+    if kind[1] not in ("svdpp", "biases"):
         weights = model.trained.model.level_weights
         measures["learned"] = lambda found: sum(
             w * found[f"p_{n}"] for n, w in enumerate(weights, 1)

@@ -19,7 +19,10 @@ from ordrec_cli.store.data import load_data
 from ordrec_cli.store.model import load_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
-LOADERS = {"data": load_data, "calibration": load_calibration} | dict.fromkeys(MODELS, load_model)
+FORMAT_1_MODELS = [name for name in MODELS if (FIXTURES / f"{name}.h5").exists()]
+LOADERS = {"data": load_data, "calibration": load_calibration} | dict.fromkeys(
+    FORMAT_1_MODELS, load_model
+)
 
 pytestmark = pytest.mark.usefixtures("ordrec")  # for its empty folder
 
@@ -96,7 +99,7 @@ def test_cut_newer_and_foreign_files(ordrec, name):
 @pytest.mark.parametrize(
     ("name", "attribute", "change"),
     [
-        *((name, "settings", {"factors": 3}) for name in MODELS),
+        *((name, "settings", {"factors": 3}) for name in FORMAT_1_MODELS),
         ("ordrec", "settings", {"thresholds": "global"}),
         ("ordrec", "settings", {"thresholds": "sum"}),
         ("ordrec", "settings", {"model": "svdpp"}),

@@ -35,9 +35,9 @@ def test_a_stored_model_gives_its_stored_predictions(ordrec, path):
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-5)
 
 
-@pytest.mark.parametrize("folder", ["format-1", "format-2"])
-def test_every_model_has_a_fixture(folder):
-    assert set(MODELS) <= {path.stem for path in MODEL_FILES if path.parent.name == folder}
+@pytest.mark.parametrize(("folder", "newer"), [("format-1", {"biases"}), ("format-2", set())])
+def test_every_model_has_a_fixture(folder, newer):
+    assert set(MODELS) - newer <= {path.stem for path in MODEL_FILES if path.parent.name == folder}
 
 
 def test_the_stored_columns_are_those_that_were_written():
