@@ -45,6 +45,8 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
             Ready-made parts.
         seed : int, default 0
             For a random split.
+        wide : bool, default False
+            The table has one row for each user and one column for each item.
         skip_bad_rows : bool, default False
             Leave out and count unreadable rows.
         format, delimiter, encoding : str

@@ -10,7 +10,7 @@ from ordrec_cli.cli.console import print_json
 
 
 @click.command()
-@click.argument("scores", metavar="SCORES", type=options.EXISTING_FILE)
+@click.argument("scores", metavar="SCORES", type=options.EXISTING_PATH)
 @click.option("-o", "--output", type=options.OUTPUT, default="model.h5", show_default=True)
 @options.table
 @options.levels

@@ -24,10 +24,10 @@ from ordrec_cli.cli.info import report_written
     "each user's latest.  "
     "[default: random:0.1,0.1; for a dump, the paper's]",
 )
-@click.option("--validation", type=options.EXISTING_FILE, help="A ready-made validation table.")
+@click.option("--validation", type=options.EXISTING_PATH, help="A ready-made validation table.")
 @click.option(
     "--test",
-    type=options.EXISTING_FILE,
+    type=options.EXISTING_PATH,
     help="A ready-made test table. Without --validation, a random tenth of SOURCE validates.",
 )
 @click.option("--min-ratings", metavar="U,I", help="First drop users and items with fewer ratings.")
@@ -36,6 +36,7 @@ from ordrec_cli.cli.info import report_written
 @click.option("--item-columns", metavar="C,...", help="Columns of SOURCE that describe the item.")
 @click.option("--context", metavar="C,...", help="Columns of SOURCE that belong to one rating.")
 @options.table
+@options.wide
 @options.levels
 @options.step
 @options.duplicates
@@ -45,8 +46,9 @@ from ordrec_cli.cli.info import report_written
 def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: Any) -> None:
     """Turn ratings into a data file with train, validation and test splits.
 
-    A SOURCE is delimited text or JSON Lines, plain or gzip, or Parquet. It can also be a
-    folder, archive or file of the Netflix Prize or Yahoo! Music (KDD Cup 2011) data.
+    A SOURCE is delimited text, JSON Lines or MatrixMarket, plain or compressed; a workbook; or a
+    Parquet file or folder. It can also be a folder, archive or file of the Netflix Prize or
+    Yahoo! Music (KDD Cup 2011) data.
     """
     from ordrec_cli.io import conversion
     from ordrec_cli.io.options import ReadOptions

@@ -54,6 +54,7 @@ duplicates = click.option(
     show_default=True,
     help="Which rating counts when a user rated an item twice.",
 )
+wide = click.option("--wide", is_flag=True, help="The table has a row a user and a column an item.")
 table = _together(
     click.option(
         "--columns", metavar="user=U,item=I,...", help="Column names, or positions from 1."
@@ -64,8 +65,8 @@ table = _together(
     ),
 )
 side_tables = _together(
-    click.option("--users", type=EXISTING_FILE, help="A table of attributes, one row a user."),
-    click.option("--items", type=EXISTING_FILE, help="A table of attributes, one row an item."),
+    click.option("--users", type=EXISTING_PATH, help="A table of attributes, one row a user."),
+    click.option("--items", type=EXISTING_PATH, help="A table of attributes, one row an item."),
 )
 rows_output = click.option(
     "-o",

@@ -14,9 +14,10 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=options.EXISTING_FILE)
-@click.argument("pairs", metavar="PAIRS", type=options.EXISTING_FILE)
+@click.argument("pairs", metavar="PAIRS", type=options.EXISTING_PATH)
 @options.rows_output
 @options.table
+@options.wide
 @options.threads
 def predict(
     model_path: Path, pairs: Path, output: Path | None, threads: int | None, **table: Any
@@ -39,9 +40,13 @@ def predict(
         scored = file.kind == "calibration"
     model = api.load_calibrator(model_path) if scored else api.load(model_path, threads)
 
+    def is_known(user: str, item: str) -> bool:
+        row: list[Any] = [[user], [item], [0.0]] if scored else [[user], [item]]
+        return bool(model.predict_columns(*row)["known"][0])
+
     def blocks() -> Iterator[Columns]:
         count = known = 0
-        for batch in read_pairs(pairs, ReadOptions.of(table), scored):
+        for batch in read_pairs(pairs, ReadOptions.of(table), scored, is_known):
             yield (block := model.predict_columns(*batch))
             count, known = count + len(block["known"]), known + int(block["known"].sum())
         summary = f"{count - known:,} of {count:,} pairs have a user or an item new to the model."

@@ -13,7 +13,7 @@ from ordrec_cli.cli import options
 @click.argument("more_users", metavar="", nargs=-1)
 @click.option("--user", "users", multiple=True, metavar="ID...", help="One user, or several.")
 @click.option("--all", "everyone", is_flag=True, help="Every user of the model.")
-@click.option("--ratings", type=options.EXISTING_FILE, help="A table of new users' ratings.")
+@click.option("--ratings", type=options.EXISTING_PATH, help="A table of new users' ratings.")
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option(
     "--rank",
@@ -36,6 +36,7 @@ from ordrec_cli.cli import options
 )
 @options.rows_output
 @options.table
+@options.wide
 @options.step
 @options.duplicates
 @options.threads

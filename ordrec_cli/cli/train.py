@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
 @click.option("-o", "--output", type=options.OUTPUT, default="model.h5", show_default=True)
+@options.wide
 @options.side_tables
 @options.model_settings
 @click.option(
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 def train(
     source: Path,
     output: Path,
+    wide: bool,
     users: Path | None,
     items: Path | None,
     epochs: int | None,
@@ -55,7 +57,9 @@ def train(
     config = choices["config"]
     settings = resolve_settings(options.chosen_settings(**choices), str(config or "Settings"))
     check_output(output, filter(None, (source, config, users, items)))
-    data, data_path = load_or_convert(source, output, ReadOptions(users=users, items=items))
+    data, data_path = load_or_convert(
+        source, output, ReadOptions(wide=wide, users=users, items=items)
+    )
     with progress() as update:
         model = api.fit(
             data,

@@ -13,6 +13,7 @@ from ordrec_cli.cli.progress import progress
 @click.command()
 @click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
 @click.option("-o", "--output", type=options.OUTPUT, default="tuned.yaml", show_default=True)
+@options.wide
 @options.model_settings
 @click.option(
     "--metric",
@@ -27,6 +28,7 @@ from ordrec_cli.cli.progress import progress
 def tune(
     source: Path,
     output: Path,
+    wide: bool,
     grid: Path | None,
     max_trials: int | None,
     sample_users: int | None,
@@ -52,6 +54,7 @@ def tune(
     from ordrec_cli.experiment.forecast import run_memory, search_forecast
     from ordrec_cli.experiment.resources import Resources
     from ordrec_cli.experiment.tasks import DataFile
+    from ordrec_cli.io.options import ReadOptions
     from ordrec_cli.models import model_class, resolve_settings
     from ordrec_cli.report.forecast_table import forecast_table
     from ordrec_cli.report.records import trials_csv
@@ -68,7 +71,7 @@ def tune(
     for path in (output, trials_path):
         check_output(path, filter(None, (source, start, grid)))
     cache = RunCache.inside(output.parent)
-    data, data_path = load_or_convert(source, output)
+    data, data_path = load_or_convert(source, output, ReadOptions(wide=wide))
     data_file = DataFile.of(data, data_path)
     title = f"{model_class(settings.model).title} on {data.origin.labelled()}"
 

@@ -1,24 +1,25 @@
 """Visiting the files in folders and archives. Archives are streamed, never unpacked to disk."""
 
-import gzip
-import lzma
+import io
+import re
 import shutil
 import tarfile
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
+from xopen import xopen
+
 from ordrec_cli.errors import OrdrecError
 
 CHUNK_BYTES = 1 << 20  # small enough for the cache, and for Ctrl-C to be seen at once
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz")
+_BESIDE_TABLES = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)
 _MAX_NESTING = 3  # a zip of the Netflix download holds a tar that holds a tar
-_DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,19 @@ class Member:
     def chunks(self) -> Iterator[bytes]:
         while chunk := self.stream.read(CHUNK_BYTES):
             yield chunk
+
+
+class _Nameless(io.RawIOBase):
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.readinto = stream.readinto  # type: ignore[attr-defined, method-assign]
+
+    def readable(self) -> bool:
+        return True
+
+
+def decompressed(stream: IO[bytes]) -> IO[bytes]:
+    """Given no name, xopen goes by the content. Browsers unpack a .gz file and keep its name."""
+    return xopen(io.BufferedReader(_Nameless(stream), CHUNK_BYTES), "rb", threads=0)
 
 
 def is_archive(name: str) -> bool:
@@ -73,10 +87,8 @@ class Walker:
                 self._enter_tar(member, depth)
 
     def _enter_tar(self, outer: Member, depth: int) -> None:
-        stream = outer.stream
         # tarfile's own decompression of a stream checks neither the checksum nor the length.
-        if stream.peek(2).startswith(b"\x1f\x8b"):  # type: ignore[attr-defined]
-            stream = cast(IO[bytes], gzip.GzipFile(fileobj=stream, mode="rb"))
+        stream = decompressed(outer.stream)
         with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
             for entry in archive:
                 name, place = PurePosixPath(entry.name).name, f"{outer.place}/{entry.name}"
@@ -98,6 +110,42 @@ def extracted(archive: Path, name: str) -> Iterator[Path]:
                 with copies[-1].open("wb") as copy:
                     shutil.copyfileobj(member.stream, copy)
         yield only_one(copies, archive, name)
+
+
+def copy_only_file(archive: Path, copy: Path) -> str:
+    """Unpack the one table of an archive, and return what messages call it."""
+    places: list[str] = []
+
+    def visit(member: Member) -> None:
+        places.append(member.place)
+        if len(places) == 1:
+            with copy.open("wb") as target:
+                shutil.copyfileobj(member.stream, target)
+
+    Walker(lambda name: not _BESIDE_TABLES.match(name), visit).walk(archive)
+    if len(places) != 1:
+        names = "".join(f", {PurePosixPath(place).name}" for place in places[:8])
+        raise OrdrecError(
+            f"{archive} holds {len(places)} files{names}. Unpack it, and name the one table."
+        )
+    return places[0]
+
+
+def zipped_names(archive: Path) -> list[str]:
+    with _reading(str(archive)), zipfile.ZipFile(archive) as packed:
+        return [PurePosixPath(name).name for name in packed.namelist()]
+
+
+def parquet_parts(folder: Path) -> list[Path]:
+    """Without what Spark keeps beside them, under names that begin with _ or a dot."""
+    if (folder / "_delta_log").exists():  # only its log tells which parts still count
+        return []
+    return sorted(
+        path
+        for path in folder.rglob("*.parquet")
+        if path.is_file()
+        and not any(re.match(r"\.|_[^=]*$", name) for name in path.relative_to(folder).parts)
+    )
 
 
 def only_one(found: list[Path], source: Path, name: str) -> Path:
@@ -126,7 +174,9 @@ def _reading(place: str) -> Iterator[None]:
         yield
     except (FileNotFoundError, PermissionError) as error:
         raise OrdrecError(f"Cannot read {place}: {error.strerror}.") from error
-    except (*_DAMAGE, UnicodeError, NotImplementedError) as error:
+    except (OrdrecError, MemoryError):
+        raise
+    except Exception as error:  # each decompressor has errors of its own
         raise OrdrecError(
             f"Cannot read {place}: {error}. If it is cut off or damaged, download it again."
         ) from error

@@ -8,7 +8,7 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, Kind
 from ordrec_cli.io.cells import Cells, Coded
-from ordrec_cli.io.layout import is_number
+from ordrec_cli.io.records import is_number
 from ordrec_cli.io.roles import simplified
 
 _LABEL_NAMES = ("title", "name")

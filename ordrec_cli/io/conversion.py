@@ -1,5 +1,6 @@
 """From users' ratings to a Dataset: read, drop duplicates, add side tables, and split."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from ordrec_cli.io.side_tables import SIDES, Side, with_side_table
 
 # A dump's side tables are tables, to which the others may apply.
 _NOT_FOR_DUMPS = (
-    *("validation", "test", "columns", "levels", "step", "delimiter"),
+    *("validation", "test", "columns", "levels", "step", "delimiter", "wide"),
     *("context", "user_columns", "item_columns"),
 )
 
@@ -30,7 +31,7 @@ def convert(sources: Sequence[Path], options: ReadOptions = DEFAULTS) -> Dataset
     sources = [Path(source) for source in sources]
     if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
         return _convert_dump(sources, options)
-    name = Path(sources[0].name.removesuffix(".gz")).stem
+    name = Path(re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", sources[0].absolute().name)).stem
     return _convert_tables(sources, name, options, [*sources, *options.files])
 
 

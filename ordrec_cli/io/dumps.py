@@ -8,7 +8,7 @@ from ordrec_cli.data.dataset import SIMULATED_MARKER, Origin
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io import movie_titles
-from ordrec_cli.io.archives import Member, Walker, is_archive
+from ordrec_cli.io.archives import Member, Walker, is_archive, parquet_parts, zipped_names
 from ordrec_cli.io.netflix import NetflixReader
 from ordrec_cli.io.side_tables import with_side_table
 from ordrec_cli.io.ymusic import YMusicReader
@@ -26,7 +26,14 @@ _FILE_NAMES = (
 
 
 def looks_like_dump(source: Path) -> bool:
-    return source.is_dir() or is_archive(source.name) or _format_of(source.name) is not None
+    """A zip file or a folder of Parquet parts is a table, unless it holds files of a dump."""
+    if source.is_dir():
+        if not parquet_parts(source):
+            return True
+        names = [path.name for path in source.rglob("*")]
+    else:
+        names = zipped_names(source) if source.suffix.lower() == ".zip" else [source.name]
+    return any(is_archive(name) or _format_of(name) for name in names)
 
 
 def marked_simulated(sources: Sequence[Path]) -> bool:

@@ -1,6 +1,6 @@
 """Tables in memory: data frames, mappings of columns, arrays, rows and sparse matrices."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,8 @@ from narwhals.dependencies import is_pandas_dataframe
 
 from ordrec_cli.errors import OrdrecError
 
+LONG_NAMES = ["user", "item", "rating"]  # of a matrix's entries
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -18,6 +20,7 @@ class Frame:
     name: str
     names: list[str] | None  # None where the columns have only positions
     columns: list[Any]
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
 
 
 def open_frame(table: Any, name: str, *, with_index: bool = False) -> Frame:
@@ -29,7 +32,7 @@ def open_frame(table: Any, name: str, *, with_index: bool = False) -> Frame:
         return Frame(name, None if keys == list(range(len(keys))) else [*map(str, keys)], columns)
     if hasattr(table, "tocoo") and table.ndim == 2:  # SciPy: each stored entry is a rating
         entries = table.tocoo()
-        return Frame(name, ["user", "item", "rating"], [entries.row, entries.col, entries.data])
+        return Frame(name, LONG_NAMES, [entries.row, entries.col, entries.data])
     if isinstance(table, Mapping):
         return Frame(name, [*map(str, table)], list(table.values()))
     if isinstance(table, np.ndarray) and table.dtype.names:

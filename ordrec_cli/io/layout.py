@@ -3,19 +3,19 @@
 DuckDB's sniffer is not used: one short row makes it read a whole file as one column.
 """
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.records import SPACES, Dialect, Record, is_number
 
-SPACES = " "  # stands for any run of spaces and tabs
+UNRATED = ("", "na", "n/a", "#n/a", "nan", "null")  # cells of a wide table, in lower case
 _DELIMITERS = ("::", "\t", ";", ",", "|", SPACES)  # the earlier wins a tie
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES}
-_MAX_TITLE_ROWS = 30
+MAX_TITLE_ROWS = 30
 
 
 class Expected(Protocol):
@@ -38,52 +38,100 @@ class Layout:
     names: list[str] | None
     title_lines: int  # lines above the header, or above the first row
     lines_before_data: int
+    looks_wide: bool = False  # whether the cells look like users by items
+    doubt: str = ""  # a warning, to follow the file's name
 
 
-@dataclass(frozen=True)
-class Record:
-    first_line: int  # from 1
-    last_line: int  # later than the first when a quoted field has line breaks
-    cells: list[str]
-
-
-def has_quoting(delimiter: str) -> bool:
-    return len(delimiter) == 1 and delimiter != SPACES
-
-
-def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
-    """Every record that is not an empty line."""
-    if not has_quoting(delimiter):
-        for number, line in enumerate(lines, 1):
-            if line != "\n":
-                cells = line.split(None if delimiter == SPACES else delimiter)
-                yield Record(number, number, [cell.strip() for cell in cells])
-        return
-    csv.field_size_limit(2**31 - 1)
-    reader, previous = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
-    for cells in reader:
-        if cells:
-            yield Record(previous + 1, reader.line_num, [cell.strip() for cell in cells])
-        previous = reader.line_num
-
-
-def find_layout(lines: Sequence[str], expected: Expected, delimiter: str | None) -> Layout:
+def find_layout(
+    lines: Sequence[str], expected: Expected, delimiter: str | None, wide: bool = False
+) -> Layout:
     candidates = _DELIMITERS if delimiter is None else (_checked(delimiter),)
-    readings = {
-        one: [record for record in records(lines, one) if any(record.cells)] for one in candidates
-    }
+    readings = {one: _filled_rows(lines, one, expected) for one in candidates}
     best = max(candidates, key=lambda one: _merit(readings[one], expected))
     rows = readings[best]
-    if header := _named_header(rows, expected) or _other_header(rows, expected):
-        width = len(header.cells)
-        while not header.cells[width - 1] and width > _usual_width(rows):
-            width -= 1  # only the header ends with a delimiter
-        return Layout(best, width, header.cells[:width], header.first_line - 1, header.last_line)
-    above = next((row.first_line - 1 for row in rows if not _is_title(row)), 0)
-    width = _usual_width(rows)
+    named, width = _named_header(rows, expected), _usual_width(rows)
+    looks_wide = not named and _looks_wide(rows, expected)
+    if header := named or (_fullest(rows) if wide else _other_header(rows, expected)):
+        names = header.cells
+        while not names[-1] and len(names) > width:
+            names = names[:-1]  # only the header ends with a delimiter
+        return Layout(best, len(names), names, header.first_line - 1, header.last_line, looks_wide)
+    body = [row for row in rows if not _is_title(row)]
+    above, doubt = body[0].first_line - 1 if body else 0, ""
     if width > 1 and not any(any(row.cells[width - 1 :]) for row in rows):
         width -= 1  # every row ends with a delimiter
-    return Layout(best, width, None, above, above)
+    if width > 1 and body[0].cells[:width] == [*map(str, range(width))]:
+        if _unlike_positions(body[1:]):
+            above += 1
+        else:
+            doubt = (
+                f"line {above + 1} is read as a row, but it may be the header that pandas writes "
+                f"({', '.join(body[0].cells[:4])}). If so, delete it or name the columns there."
+            )
+    return Layout(best, width, None, above, above, looks_wide, doubt)
+
+
+def first_numbered(names: Sequence[str]) -> int | None:
+    """Where names that say nothing begin, as in V1, V2, V3. Row names may come before them."""
+    start = int(bool(names) and names[0] in ("", "Unnamed: 0"))
+    pattern = r"(?i)(?:v|x|_c|col|column|field|var)?[ _.]?(\d{1,6})"
+    numbers = [int(found[1]) if (found := re.fullmatch(pattern, one)) else -1 for one in names]
+    counted = (list(range(first, first + len(names) - start)) for first in (0, 1))
+    return start if len(names) - start > 1 and numbers[start:] in counted else None
+
+
+def _filled_rows(lines: Sequence[str], delimiter: str, expected: Expected) -> list[Record]:
+    """Trimmed. A header that R left one field short gets an empty name for the row names."""
+    found = Dialect.of(delimiter, lines).records(lines)
+    trimmed = (replace(row, cells=[cell.strip() for cell in row.cells]) for row in found)
+    rows = [row for row in trimmed if any(row.cells)]
+    header = _named_header(rows, expected) or next((r for r in rows if not _is_title(r)), None)
+    if header is None:
+        return rows
+    at = rows.index(header)
+    longer = [row for row in rows[at + 1 :] if len(row.cells) == len(header.cells) + 1]
+    if len(longer) <= 0.9 * len(rows[at + 1 :]) or not any(row.cells[-1] for row in longer):
+        return rows
+    # Decimal commas also give a field too many, so row names must be quoted or be row numbers.
+    names = [row.cells[0] for row in longer]
+    quoted = all(lines[row.first_line - 1].startswith('"') for row in (header, *longer))
+    numbered = len(names) > 2 and not any(map(is_number, header.cells))
+    numbered &= delimiter != "," or names == [str(n + 1) for n in range(len(names))]
+    if len(set(names)) == len(names) and (quoted or numbered):
+        rows[at] = replace(header, cells=["", *header.cells])
+    return rows
+
+
+def _unlike_positions(rows: list[Record]) -> bool:
+    """Whether some column never holds a small whole number, as 0, 1, 2 above it would be."""
+    columns = zip(*(row.cells for row in rows), strict=False)
+    small = re.compile(r"-?\d{0,8}").fullmatch
+    return len(rows) >= 3 and any(not any(map(small, column)) for column in columns)
+
+
+def _fullest(rows: list[Record]) -> Record | None:
+    """The first row that names most columns, since a title fills only a few."""
+    counts = [sum(map(bool, row.cells[1:])) for row in rows[:MAX_TITLE_ROWS]]
+    most = max(counts, default=0)
+    return next((row for row, n in zip(rows, counts, strict=False) if 2 * n > most), None)
+
+
+def _looks_wide(rows: list[Record], expected: Expected) -> bool:
+    """Whether each row has an id of its own, and then numbers from one short scale, or gaps."""
+    if (header := _fullest(rows)) is None or len(header.cells) < 3:
+        return False
+    corner, *items = header.cells
+    body = [row.cells for row in rows[rows.index(header) + 1 :]]
+    cells = [cell for row in body for cell in row[1:]]
+    values = [cell for cell in cells if cell.lower() not in UNRATED]
+    if is_number(corner) or not len({row[0] for row in body}) == len(body) > 1:
+        return False
+    if not all(map(is_number, values)) or (len(set(values)) > 11 and len(items) < 10):
+        return False
+    # A few columns could also be users with one rating each, unless the first row is a header.
+    headed = corner.lower() in ("", "id") or expected.is_header([corner, "rating"])
+    headed &= first_numbered(header.cells) is None
+    return headed or len(items) > 4 or len(cells) - len(values) > max(2, len(cells) / 10)
 
 
 def _checked(delimiter: str) -> str:
@@ -107,19 +155,21 @@ def _merit(rows: list[Record], expected: Expected) -> tuple[bool, int]:
 
 def _usual_width(rows: list[Record]) -> int:
     counts = Counter(len(row.cells) for row in rows if not _is_title(row))
-    if 2 * counts.total() < len(rows) - _MAX_TITLE_ROWS:
+    if 2 * counts.total() < len(rows) - MAX_TITLE_ROWS:
         return 1
     return max(counts, key=lambda width: (counts[width], width), default=1)
 
 
 def _named_header(rows: list[Record], expected: Expected) -> Record | None:
-    return next((row for row in rows[:_MAX_TITLE_ROWS] if expected.is_header(row.cells)), None)
+    return next((row for row in rows[:MAX_TITLE_ROWS] if expected.is_header(row.cells)), None)
 
 
 def _other_header(rows: list[Record], expected: Expected) -> Record | None:
     """The first full row, if it is all words and such a table would take it for names."""
     width = _usual_width(rows)
     full = [row for row in rows if len(row.cells) == width and not _is_title(row)]
+    if full and first_numbered(full[0].cells) is not None and not is_number(full[0].cells[0]):
+        return full[0]
     if not full or not all(full[0].cells[1:]) or any(map(is_number, full[0].cells)):
         return None
     if any(any(map(is_number, row.cells)) for row in rows[: rows.index(full[0])] if row.cells[1:]):
@@ -133,7 +183,3 @@ def _is_title(row: Record) -> bool:
     """One phrase by itself. A lone id is a short row instead."""
     filled = [cell for cell in row.cells if cell]
     return len(filled) == 1 and (filled[0].startswith("#") or not filled[0][0].isdigit())
-
-
-def is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell) is not None

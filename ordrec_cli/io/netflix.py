@@ -1,6 +1,7 @@
 """The Netflix Prize files, as released and as Kaggle holds them. See docs/data.md."""
 
 import re
+from itertools import chain
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _LAYOUTS = {
     QUALIFYING: BlockLayout(b"#:", b"#,4-2-2", (_USER, *_DATE), "MOVIE: or 5501,2005-11-02"),
     JUDGING: BlockLayout(b"#:", b"#,#", (_STARS, Field("flag", 0, 1)), "MOVIE: or 4,0"),
 }
+_UNFLAGGED = BlockLayout(b"#:", b"#", (_STARS,), "MOVIE: or a rating such as 4")
 _NO_JUDGING = (
     "The test set is not the paper's: without judging.txt, the probe set is split at random "
     "into a validation half and a test half."
@@ -41,8 +43,12 @@ class NetflixReader:
 
     def read(self, member: Member) -> None:
         layout = _LAYOUTS.get(member.name, _TRAINING)
+        rest = member.chunks()
+        start = next(rest, b"")
+        if member.name == JUDGING and b"," not in start:  # the flag is never used
+            layout = _UNFLAGGED
         columns = read_blocks(
-            member.chunks(), member.place, layout, lambda chunk: self._keep(chunk, layout)
+            chain([start], rest), member.place, layout, lambda chunk: self._keep(chunk, layout)
         )
         self.files[member.name], self.places[member.name] = columns, member.place
 

@@ -47,6 +47,7 @@ class ReadOptions(Checked):
     ] = None
     delimiter: str | None = None
     encoding: str = "utf-8"
+    wide: bool = False
     skip_bad_rows: bool = False
     levels: Names = None
     step: float | None = None

@@ -104,9 +104,8 @@ def read_ratings(
 def _load(
     database: Database, source: Any, name: str, roles: Roles, options: ReadOptions
 ) -> _Loaded:
-    opened = open_table(database, source, name, roles, options)
+    opened, found = open_table(database, source, name, roles, options)
     shape = opened.name, opened.names, len(opened.columns)
-    found = roles.find(*shape)
     extras = {
         key: [position_of(column, *shape, key) for column in listed(getattr(options, key))]
         for key in _EXTRAS

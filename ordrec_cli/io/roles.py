@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.layout import first_numbered
 from ordrec_cli.io.options import listed
 
 # Column names as `simplified` leaves them. Where a table has several, the earliest here wins.
@@ -79,16 +80,18 @@ class Roles:
         }
         if len(set(found.values())) < len(found):
             raise OrdrecError(f"{option('columns', self.columns)} gives one column two roles.")
-        for usual_position, role in enumerate(roles):
+        start = 0 if names is None else first_numbered(names)
+        for usual_position, role in enumerate(roles, start or 0):
             if role in chosen:
                 continue
-            if names is None:
-                candidates = [usual_position] if usual_position < width <= len(roles) else []
+            if start is not None:
+                fits = usual_position < width <= start + len(roles)
+                candidates = [usual_position] if fits else []
             else:
                 candidates = [
                     position
                     for usual in usual_names(role)
-                    for position in _named(usual, table, names)
+                    for position in _named(usual, table, names or ())
                 ]
             if free := [position for position in candidates if position not in found.values()]:
                 found[role] = free[0]

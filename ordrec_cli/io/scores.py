@@ -1,18 +1,23 @@
 """Tables of pairs to predict, and of another recommender's scores."""
 
-from collections.abc import Iterator
+import logging
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.errors import option
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import Database, open_database
 from ordrec_cli.io.levels import LevelRule
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.roles import Roles
 from ordrec_cli.io.tables import RawTable, empty, load_table, open_table, unreadable
+
+log = logging.getLogger(__name__)
 
 BATCH = 50_000
 
@@ -27,7 +32,12 @@ class ScoredRatings:
     summary: list[str]
 
 
-def read_pairs(source: Any, options: ReadOptions, scored: bool) -> Iterator[list[list[Any]]]:
+def read_pairs(
+    source: Any,
+    options: ReadOptions,
+    scored: bool,
+    is_known: Callable[[str, str], bool] = lambda user, item: True,
+) -> Iterator[list[list[Any]]]:
     """Batches of users, items and, if `scored`, scores. All rows are checked before the first.
 
     A ratings table will do, since its further columns are not read.
@@ -42,6 +52,14 @@ def read_pairs(source: Any, options: ReadOptions, scored: bool) -> Iterator[list
         problems += [unreadable(cells["score"], one, "score", "is not a number") for one in scores]
         table.refuse(problems)
         ids = cells["user"].coded, cells["item"].coded
+    if table.names is None and len(ids[0].codes) > 1:
+        user, item = (one.take(slice(1)).strings()[0] for one in ids)
+        if not re.search(r"\d", user + item) and not is_known(user, item):
+            log.warning(
+                f"The first row of {table.name} ({user!r}, {item!r}) is read as a pair that is new "
+                "to the model. If it is a header, name the columns user and item, or give their "
+                f"names with {option('columns')}."
+            )
     for start in range(0, max(len(ids[0].codes), 1), BATCH):  # no rows still give a header
         rows = slice(start, start + BATCH)
         yield [*(one.take(rows).strings() for one in ids), *(one[rows].tolist() for one in scores)]
@@ -70,7 +88,6 @@ def _load(
     database: Database, source: Any, name: str, roles: Roles, options: ReadOptions
 ) -> tuple[RawTable, dict[str, Cells], str]:
     """The table, the columns of its required roles, and a line that says which those are."""
-    opened = open_table(database, source, name, roles, options)
-    found = roles.find(opened.name, opened.names, len(opened.columns))
+    opened, found = open_table(database, source, name, roles, options)
     table = load_table(database, opened, [found[role] for role in roles.required])
     return table, {role: table.cells[found[role]] for role in roles.required}, table.summary(found)

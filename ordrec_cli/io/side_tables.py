@@ -19,6 +19,7 @@ from ordrec_cli.io.attributes import described, is_label, is_present, read_colum
 from ordrec_cli.io.cells import Coded
 from ordrec_cli.io.database import Database, open_database
 from ordrec_cli.io.frames import Frame, open_frame
+from ordrec_cli.io.layout import first_numbered
 from ordrec_cli.io.options import DEFAULTS, ReadOptions
 from ordrec_cli.io.roles import simplified, usual_names
 from ordrec_cli.io.sources import open_file
@@ -53,6 +54,8 @@ class _Expected:
         plain = [simplified(name) for name in names or ()]
         if self.id_name and simplified(self.id_name) in plain:
             return plain.index(simplified(self.id_name))
+        if start := first_numbered(names or ()):
+            return start
         # The ratings' own name is not always known, and a title or a row number is seldom the id.
         if plain and (not self.id_name or not plain[0] or is_label(plain[0])):
             usual = [name for name in usual_names(self.side) if name.endswith(("id", self.side))]
@@ -131,7 +134,7 @@ def _open(database: Database, source: Any, expected: _Expected, encoding: str) -
         return open_frame(source, f"{expected.side}s", with_index=True)
     if movie_titles.is_titles_file(path := Path(source)):
         return movie_titles.read_titles(path.read_bytes(), str(path))
-    return open_file(database, path, expected, None, encoding)
+    return open_file(database, path, f"{expected.side}s", expected, ReadOptions(encoding=encoding))
 
 
 def _attribute_names(opened: Opened, side: Side, key: int) -> dict[int, str]:

@@ -1,24 +1,33 @@
-"""Each kind of table (delimited text, JSON Lines, Parquet) as an SQL query of text."""
+"""Each kind of table in a file or a folder as an SQL query of text."""
 
+import csv
 import json
+import logging
 import re
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
+from urllib.parse import unquote
 
 import duckdb
 
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.io.archives import copy_only_file, is_archive, parquet_parts
 from ordrec_cli.io.database import Database, first_line, literal, path_literal
-from ordrec_cli.io.layout import SPACES, Expected, Layout, find_layout, has_quoting, records
-from ordrec_cli.io.text import MAX_LINE, copy_as_utf8, first_bytes, has_quotes
+from ordrec_cli.io.frames import LONG_NAMES
+from ordrec_cli.io.layout import Expected, Layout, find_layout
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.records import SPACES, Dialect
+from ordrec_cli.io.text import MAX_LINE, copy_as_utf8, has_quotes
+from ordrec_cli.io.workbooks import copy_sheet
+
+log = logging.getLogger(__name__)
 
 _OPENING_LINES = 200
-_UNUSED = "chr(1)"  # a character that tables do not hold
+_UNUSED = "\x01"  # a character that tables do not hold
 
 
 @dataclass(frozen=True)
@@ -35,38 +44,51 @@ class Source:
     rejects: str | None = None  # the table in which DuckDB lists rows that it could not split
     decimal_commas: bool = False  # whether 1,234 is surely a fraction
     title_lines: int = 0
-    check_quotes: Callable[[], None] = lambda: None  # reads the file again, so call it rarely
+    looks_wide: bool = False
 
 
 def open_file(
-    database: Database,
-    path: Path,
-    expected: Expected,
-    delimiter: str | None = None,
-    encoding: str = "utf-8",
+    database: Database, path: Path, purpose: str, expected: Expected, options: ReadOptions
 ) -> Source:
-    """Open a table. Its content, not its name, tells its kind."""
-    magic = first_bytes(path)
+    """Open a table. `purpose`, such as "items", picks among a workbook's sheets."""
+    name, copy = str(path), database.new_file()
+    if path.is_dir():
+        return _parquet(database, name, parquet_parts(path), path)
+    if not path.is_file():
+        raise OrdrecError(f"{path} is not a file. Name the file that holds the table.")
+    if is_archive(path.name):
+        name = copy_only_file(path, unpacked := database.new_file())
+        path = unpacked
+    with path.open("rb") as file:
+        magic = file.read(4)
     if magic == b"PAR1":
-        return _parquet(database, path)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise OrdrecError(f"{path} is a workbook or a zip archive. Save it as CSV, or unpack it.")
+        return _parquet(database, name, [path], path.parent)
     if magic == b"\x89HDF":
-        raise OrdrecError(f"{path} is an HDF5 file. Give a CSV, JSON Lines or Parquet table.")
-    copy = database.new_file()
-    copy_as_utf8(path, encoding, copy)
-    with copy.open(encoding="utf-8") as text:
-        lines = list(islice(text, _OPENING_LINES))
+        raise OrdrecError(f"{name} is an HDF5 file. Give a CSV, JSON Lines or Parquet table.")
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        name += f" (sheet {copy_sheet(path, name, purpose, expected, copy)!r})"
+        layout = find_layout(_opening_lines(copy), expected, ",", options.wide)
+        sheet = _delimited(database, name, copy, layout)
+        return replace(sheet, place=lambda index: f"row {layout.lines_before_data + index + 1}")
+    copy_as_utf8(path, name, options.encoding, copy)
+    lines = _opening_lines(copy)
     opening = "".join(lines).lstrip()
     if not opening:
-        raise OrdrecError(f"{path} is empty, or its first {_OPENING_LINES} lines are.")
+        raise OrdrecError(f"{name} is empty, or its first {_OPENING_LINES} lines are.")
     if opening.startswith("[") and opening[1:].lstrip().startswith("{"):
-        raise OrdrecError(f"{path} is a JSON array. Save it as JSON Lines: one object a line.")
+        raise OrdrecError(f"{name} is a JSON array. Save it as JSON Lines: one object a line.")
     # The second line counts too, so that a stray first line is reported as a bad row.
     if any(re.match(r"""\s*\{\s*(["'}]|$)""", line) for line in opening.split("\n")[:2]):
-        return _json_lines(str(path), copy, lines)
-    layout = find_layout(lines, expected, delimiter)
-    return _delimited(database, str(path), copy, layout)
+        return _json_lines(name, copy, lines)
+    if opening.lower().startswith("%%matrixmarket"):
+        return _matrix_market(database, name, copy, expected)
+    layout = find_layout(lines, expected, options.delimiter, options.wide)
+    return _delimited(database, name, copy, layout)
+
+
+def _opening_lines(copy: Path) -> list[str]:
+    with copy.open(encoding="utf-8") as text:
+        return list(islice(text, _OPENING_LINES))
 
 
 def _read_csv(path: Path, width: int, options: str) -> str:
@@ -80,40 +102,65 @@ def _read_csv(path: Path, width: int, options: str) -> str:
 
 def _read_lines(path: Path, skip: int) -> str:
     """Every line that is not empty, as the column c0."""
-    options = f"delim = {_UNUSED}, quote = '', escape = '', strict_mode = false, skip = {skip}"
+    options = (
+        f"delim = {literal(_UNUSED)}, quote = '', escape = '', strict_mode = false, skip = {skip}"
+    )
     return _read_csv(path, 1, options)
 
 
-def _line_of(copy: Path, skip: int, delimiter: str, index: int) -> str:
+def _line_of(copy: Path, skip: int, dialect: Dialect, index: int) -> str:
     """DuckDB counts rows, not lines, so a bad row's line is found by reading up to it again."""
     with copy.open(encoding="utf-8") as text:
-        row = next(islice(records(islice(text, skip, None), delimiter), index, None), None)
+        row = next(islice(dialect.records(islice(text, skip, None)), index, None), None)
     return f"line {skip + row.first_line}" if row else f"row {index + 1}"
 
 
-def _check_quotes(name: str, copy: Path, skip: int, delimiter: str) -> None:
-    """Refuse a quote that never closes: DuckDB takes all the lines below it for one short row."""
-    with copy.open(encoding="utf-8") as text:
-        lines = chain(islice(text, skip, None), ["end"])  # a record by itself, unless swallowed
-        (last,) = deque(records(lines, delimiter), maxlen=1)
-    if last.last_line - last.first_line > 1:
-        raise OrdrecError(
-            f"{name}, line {skip + last.first_line}: a quote opens and never closes. Correct it."
+def _has_odd_quotes(database: Database, copy: Path, delimiter: str) -> bool:
+    """Whether any quote does more than enclose a whole field on one line."""
+    stop = f"\\x{{{ord(delimiter):x}}}"
+    field = f'(?:"(?:[^"]|"")*"|[^"{stop}]*)'
+    odd = f"""contains(c0, '"') AND NOT regexp_full_match(c0, '{field}(?:{stop}{field})*')"""
+    query = f"SELECT 1 FROM {_read_lines(copy, 0)} WHERE {odd} LIMIT 1"
+    return delimiter == SPACES or bool(database.rows(query))
+
+
+def _rewrite(name: str, copy: Path, layout: Layout, dialect: Dialect, target: Path) -> None:
+    """Write the rows with regular quotes. One with a stray quote gets a mark in a spare column."""
+    skip, width, doubts = layout.lines_before_data, layout.width, []
+    with copy.open(encoding="utf-8") as text, target.open("w", encoding="utf-8", newline="") as out:
+        writer = csv.writer(out, delimiter=layout.delimiter, lineterminator="\n")
+        for row in dialect.records(islice(text, skip, None)):
+            cells = [*(["?"] * width), _UNUSED] if row.stray else row.cells
+            writer.writerow([*cells[:width], "".join(cells[width:])] if cells[width:] else cells)
+            if row.doubtful:
+                doubts.append(row)
+    for row in doubts[:1]:
+        log.warning(
+            f"{name}, lines {skip + row.first_line} to {skip + row.last_line} are read as one row, "
+            "since quotes enclose them. If each is a row, correct the stray quotes."
         )
 
 
 def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Source:
     width, skip, rejects = layout.width, layout.lines_before_data, None
-    if has_quoting(layout.delimiter):
+    if layout.doubt:
+        log.warning(f"{name}, {layout.doubt}")
+    dialect, regular = Dialect(layout.delimiter), copy
+    if dialect.quoting and has_quotes(copy) and _has_odd_quotes(database, copy, layout.delimiter):
+        escaped = f"""FROM {_read_lines(copy, 0)} WHERE contains(c0, '\\"') LIMIT 1000"""
+        dialect = Dialect.of(layout.delimiter, (line for (line,) in database.rows(escaped)))
+        _rewrite(name, copy, layout, dialect, regular := database.new_file())
+    if regular != copy or (dialect.quoting and layout.delimiter != SPACES):
         rejects = database.new_name()
         # Padding and spare columns let short and long rows through, to be judged below.
         # DuckDB can only pad in one thread when quoted fields may hold line breaks.
         fields = [f"c{n}" for n in range(width + 2)]
         relation = _read_csv(
-            copy,
+            regular,
             len(fields),
-            f"delim = {literal(layout.delimiter)}, quote = '\"', escape = '\"', skip = {skip}, "
-            f"null_padding = true, parallel = {not has_quotes(copy)}, store_rejects = true, "
+            f"delim = {literal(layout.delimiter)}, quote = '\"', escape = '\"', "
+            f"skip = {skip if regular == copy else 0}, null_padding = true, "
+            f"parallel = {regular == copy}, store_rejects = true, "
             f"rejects_table = '{rejects}', rejects_scan = '{rejects}_scan'",
         )
         whole, surplus = f"concat_ws({literal(layout.delimiter)}, {', '.join(fields)})", fields[-2:]
@@ -126,6 +173,7 @@ def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Sou
         whole, surplus = "c0", fields[-2:]
 
     defect = f"""CASE
+        WHEN {surplus[0]} = {literal(_UNUSED)} THEN 'a quote opens and does not close in its row'
         WHEN {fields[width - 1]} IS NULL THEN 'the row ''' || {whole} || ''' has too few fields'
         WHEN concat({", ".join(surplus)}) <> '' AND trim(concat({", ".join(surplus)})) <> ''
             THEN 'the row ''' || {whole} || ''' has too many fields' END"""
@@ -134,14 +182,42 @@ def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Sou
         layout.names,
         relation,
         fields[:width],
-        partial(_line_of, copy, skip, layout.delimiter),
+        partial(_line_of, copy, skip, dialect),
         defect,
         blank=f"trim(concat({', '.join(fields)}), ' ' || chr(9)) = ''",
         rejects=rejects,
         decimal_commas=layout.delimiter == ";",
         title_lines=layout.title_lines,
-        check_quotes=partial(_check_quotes, name, copy, skip, layout.delimiter),
+        looks_wide=layout.looks_wide,
     )
+
+
+def _matrix_market(database: Database, name: str, copy: Path, expected: Expected) -> Source:
+    """Rows are users and columns are items, with the file's own numbers as their ids."""
+    with copy.open(encoding="utf-8") as text:
+        lines = ((n, line.lower().split()) for n, line in enumerate(text, 1) if line.strip())
+        kind = " ".join(next(lines)[1][1:])
+        skip, size = next(((n, words) for n, words in lines if words[0][0] != "%"), (0, []))
+    width = 2 if "pattern" in kind else 3
+    readable = re.fullmatch(
+        r"matrix coordinate (real|double|(unsigned-)?integer|pattern) general", kind
+    )
+    if not readable or width < expected.least_width:
+        raise OrdrecError(
+            f"{name} is a MatrixMarket file of the kind {kind!r}. Ratings need 'matrix coordinate "
+            "real general' or 'integer general', which list each one with its row and column. "
+            "SciPy's mmwrite gives that for a sparse matrix with symmetry='general'."
+        )
+    if len(size) != 3 or not all(map(str.isdecimal, size)):
+        raise OrdrecError(f"{name} lacks the line that counts its rows, columns and entries.")
+    source = _delimited(database, name, copy, Layout(SPACES, width, LONG_NAMES[:width], 0, skip))
+    ((count,),) = database.rows(f"SELECT count(*) FROM {source.relation} WHERE NOT {source.blank}")
+    if count != int(size[2]):
+        raise OrdrecError(
+            f"{name}, line {skip} announces {int(size[2]):,} entries, but {count:,} follow. "
+            "Correct the line or, if the file is cut off, get it again."
+        )
+    return source
 
 
 def _json_lines(name: str, copy: Path, lines: list[str]) -> Source:
@@ -160,24 +236,41 @@ def _json_lines(name: str, copy: Path, lines: list[str]) -> Source:
         f"(SELECT c0, CASE WHEN json_valid(c0) THEN {found} END AS cells "
         f"FROM {_read_lines(copy, 0)})",
         [f"cells[{n + 1}]" for n in range(len(keys))],
-        partial(_line_of, copy, 0, SPACES),
+        partial(_line_of, copy, 0, Dialect(2 * _UNUSED)),
         defect="CASE WHEN cells IS NULL THEN '''' || c0 || ''' is not whole JSON' END",
         blank="trim(coalesce(c0, ''), ' ' || chr(9)) = ''",
     )
 
 
-def _parquet(database: Database, path: Path) -> Source:
-    relation = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
+def _parquet(database: Database, name: str, parts: list[Path], root: Path) -> Source:
+    """Folders named KEY=VALUE below `root` are partitions, and give a column each."""
+    if not parts:
+        raise OrdrecError(
+            f"{name} is a folder, but not one of plain Parquet parts. Name the table's own file."
+        )
+    # DuckDB's own partitioning would also take columns from the folders above the root.
+    files = f"[{', '.join(map(path_literal, parts))}]"
+    relation = f"read_parquet({files}, hive_partitioning = false, union_by_name = true)"
     try:
         columns = database.rows(f"DESCRIBE SELECT * FROM {relation}")
     except duckdb.Error as error:
-        raise OrdrecError(f"{path} is cut off or damaged ({first_line(error)}).") from error
-    cells = [
-        # Ids turn into floats in a column with gaps, so 196.0 must come back as 196.
-        f"regexp_replace(#{n}::VARCHAR, '\\.0$', '')"
-        if kind in ("FLOAT", "DOUBLE")
-        else f"#{n}::VARCHAR"
-        for n, (_, kind, *_) in enumerate(columns, 1)
+        raise OrdrecError(f"{name} is cut off or damaged ({first_line(error)}).") from error
+    cells = {column: _as_text(f"#{n}", kind) for n, (column, kind, *_) in enumerate(columns, 1)}
+    partitions = [
+        dict(re.findall(r"([^/=]+)=([^/]*)/", part.relative_to(root).as_posix())) for part in parts
     ]
-    names = [column[0] for column in columns]
-    return Source(str(path), names, relation, cells, lambda index: f"row {index + 1}")
+    for key in dict.fromkeys(key for found in partitions for key in found):
+        values = (one.get(key, "").replace("__HIVE_DEFAULT_PARTITION__", "") for one in partitions)
+        listed = ", ".join(literal(unquote(value)) for value in values)
+        cells.setdefault(unquote(key), f"[{listed}][file_index::BIGINT + 1]")
+    return Source(name, list(cells), relation, [*cells.values()], lambda index: f"row {index + 1}")
+
+
+def _as_text(column: str, kind: str) -> str:
+    """Ids turn into floats in a column with gaps, so 196.0 must come back as 196, and NaN empty."""
+    if not re.fullmatch(r"FLOAT|DOUBLE|DECIMAL\(.*\)", kind):
+        return f"{column}::VARCHAR"
+    return (
+        f"CASE WHEN {column} = trunc({column}) AND abs({column}) < 1e30 "
+        f"THEN {column}::HUGEINT::VARCHAR WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
+    )

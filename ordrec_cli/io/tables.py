@@ -3,8 +3,9 @@
 Nothing here is about ratings: pairs, scores and side tables are read the same way.
 """
 
+import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,13 @@ from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.array_cells import ArrayCells
 from ordrec_cli.io.cells import Cells, SqlCells
 from ordrec_cli.io.database import Database, first_line
-from ordrec_cli.io.frames import Frame, open_frame
-from ordrec_cli.io.layout import Expected
+from ordrec_cli.io.frames import LONG_NAMES, Frame, open_frame
 from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.roles import Roles
 from ordrec_cli.io.sources import Source, open_file
+from ordrec_cli.io.wide import is_long, melt_file, melt_frame
+
+log = logging.getLogger(__name__)
 
 Opened = Source | Frame  # both have `name`, `names` and `columns`
 
@@ -79,7 +83,7 @@ class RawTable:
     def refuse(self, problems: Sequence[Problem], remedy: str = "Correct the row.") -> None:
         """Stop at the first bad row, if there is one."""
         for line, text in self.unsplit[:1]:
-            words = f"too many fields or a stray quote in {text.strip()!r}"
+            words = f"too many fields in {text.strip()!r}"
             raise OrdrecError(f"{self._located(f'line {line}', words)}. {remedy}")
         if found := self.first([*self.defects, *problems]):
             raise OrdrecError(f"{found}. {remedy}")
@@ -105,12 +109,34 @@ class RawTable:
 
 
 def open_table(
-    database: Database, table: Any, name: str, expected: Expected, options: ReadOptions
-) -> Opened:
-    """Find a table's columns. `name` is what messages call one that is not a file."""
+    database: Database, table: Any, name: str, roles: Roles, options: ReadOptions
+) -> tuple[Opened, dict[str, int]]:
+    """Open a table and find each role's position. `name` is for one that is not a file."""
+    opened: Opened
     if isinstance(table, str | PathLike):
-        return open_file(database, Path(table), expected, options.delimiter, options.encoding)
-    return table if isinstance(table, Frame) else open_frame(table, name)
+        purpose = name if name in ("validation", "test", "pairs", "scores") else "ratings"
+        opened = open_file(database, Path(table), purpose, roles, options)
+    else:
+        opened = table if isinstance(table, Frame) else open_frame(table, name)
+    if options.wide and not is_long(opened.names or [], roles):
+        if isinstance(opened, Source):
+            opened = melt_file(database, opened, roles)
+        else:
+            opened = melt_frame(database, table, name, roles)
+        return opened, replace(roles, columns=None).find(opened.name, LONG_NAMES, 3)
+    advice = f"one row for each user and one column for each item, pass {option('wide', True)}"
+    may_be_wide = len(opened.columns) > 2 and "score" not in roles.required
+    if may_be_wide and isinstance(opened, Source) and opened.looks_wide:
+        doubt = f"{opened.name} looks like a sheet of users by items. If it has {advice}."
+        if not roles.chosen and "rating" in roles.required:
+            raise OrdrecError(f"{doubt} If not, name its columns with {option('columns')}.")
+        log.warning(doubt)
+    try:
+        return opened, roles.find(opened.name, opened.names, len(opened.columns))
+    except OrdrecError as error:
+        if roles.chosen or not may_be_wide:
+            raise
+        raise OrdrecError(f"{error} But if it has {advice} instead.") from error
 
 
 def load_table(database: Database, opened: Opened, positions: Collection[int]) -> RawTable:
@@ -122,7 +148,7 @@ def load_table(database: Database, opened: Opened, positions: Collection[int]) -
     cells = {n: ArrayCells(database, opened.columns[n], names[n]) for n in positions}
     if len(set(lengths := [len(column) for column in cells.values()])) > 1:
         raise OrdrecError(f"The columns of {opened.name} differ in length: {lengths}.")
-    return RawTable(opened.name, opened.names, dict(cells))
+    return RawTable(opened.name, opened.names, dict(cells), opened.place)
 
 
 def _load_file(database: Database, source: Source, positions: list[int]) -> RawTable:
@@ -148,8 +174,6 @@ def _load_file(database: Database, source: Source, positions: list[int]) -> RawT
 
     defect = column("coalesce(defect, '')")
     defects = Problem(~defect.empty(), defect.text)
-    if defects.rows.any():
-        source.check_quotes()
     rejects = f"SELECT line, any_value(csv_line) FROM {source.rejects} GROUP BY line ORDER BY line"
     return RawTable(
         source.name,

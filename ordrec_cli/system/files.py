@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ordrec_cli.errors import OrdrecError
 
-DUMP_SUFFIXES = (".txt", ".dat", ".tar", ".gz", ".tgz", ".zip")  # what is read from a folder
+DUMP_SUFFIXES = (".txt", ".dat", ".tar", ".gz", ".tgz", ".zip", ".parquet")  # read from a folder
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:

@@ -60,7 +60,15 @@ ARCHIVES = {"nf_prize_dataset.tar.gz": tar(INNER | LISTS), "grand_prize.tar.gz":
 
 @pytest.mark.parametrize("one_by_one", [False, True])
 @pytest.mark.parametrize(
-    "files", [WHOLE, ARCHIVES, INNER | LISTS | JUDGING, WHOLE | ARCHIVES, KAGGLE | JUDGING]
+    "files",
+    [
+        WHOLE,
+        ARCHIVES,
+        INNER | LISTS | JUDGING,
+        WHOLE | ARCHIVES,
+        KAGGLE | JUDGING,
+        WHOLE | {"judging.txt": "1:\n3\n"},
+    ],
 )
 def test_every_layout_gives_the_papers_splits(tmp_path, files, one_by_one):
     write(tmp_path, files)
