@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ordrec_cli._kernels import cpu
+from ordrec_cli._kernels import cpu, openmp
 from ordrec_cli.errors import OrdrecError
 
 
@@ -23,7 +23,8 @@ def load(name: str) -> ModuleType:
         raise OrdrecError(
             f"ORDREC_KERNELS is {name}, but only {' or '.join(available())} runs here."
         )
-    return import_module(f"{__name__}.{name}")
+    with openmp.keeping_cores():
+        return import_module(f"{__name__}.{name}")
 
 
 def describe() -> str:
@@ -37,3 +38,4 @@ if TYPE_CHECKING:  # the builds share one source, so one stub describes them all
     active = baseline
 else:
     active = load(os.environ.get("ORDREC_KERNELS") or available()[-1])
+    openmp.end_threads_before_fork(active)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ordrec_cli._kernels.openmp import keeping_cores
 from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.prediction import entropy, spread
 from ordrec_cli.data.ratings import Ratings
@@ -92,10 +93,11 @@ def assess_confidence(
 
 def _classify(columns: list[Array], large: Array, learning: Array) -> ClassifierScore:
     # scikit-learn takes a second to import, and only this function needs it.
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import auc, log_loss, roc_curve
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
+    with keeping_cores():
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.metrics import auc, log_loss, roc_curve
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
 
     truth = large[~learning]
     if columns:

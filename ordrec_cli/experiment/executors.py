@@ -1,10 +1,8 @@
 """Where tasks run: in this process, in local processes, or on Dask. Results are the same."""
 
 import multiprocessing
-import os
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
@@ -17,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from ordrec_cli.errors import OrdrecError, Spelling, option, spelling
 from ordrec_cli.experiment.tasks import Result, Task
+from ordrec_cli.system.worker import start_worker
 
 Progress = Callable[[str, int, int], None]  # what is happening, tasks done, tasks in all
 
@@ -60,9 +59,9 @@ def run_task(task: Task[Any], threads: int, caller_spelling: Spelling) -> tuple[
 class LocalProcesses(Executor):
     def __init__(self, progress: Progress, workers: int, threads: int) -> None:
         super().__init__(progress, threads)
-        # Not fork, after which OpenMP may hang.
+        # Not fork, which is unsafe beside other threads.
         context = multiprocessing.get_context("spawn")
-        self.pool = loky.ProcessPoolExecutor(workers, context=context, initializer=_follow_parent)
+        self.pool = loky.ProcessPoolExecutor(workers, context=context, initializer=start_worker)
         # loky replaces a worker whose memory has grown. That loses nothing, and needs no remedy.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
 
@@ -95,16 +94,3 @@ def _interrupts_held() -> Iterator[None]:
             yield
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed outright."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

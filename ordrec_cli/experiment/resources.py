@@ -28,7 +28,7 @@ class Resources:
 
     @property
     def threads_alone(self) -> int:
-        return min(self.threads or machine.cores(), machine.cores())
+        return min(self.threads or machine.threads(None), machine.cores())
 
     def local_share(self, bytes_per_run: int) -> tuple[int, int]:
         """Workers, and threads for each, that fit the cores and the memory."""

@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.system import machine
 
 
 class Database:
@@ -35,6 +36,7 @@ def open_database() -> Iterator[Database]:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
+            "threads": machine.threads(None),
             "temp_directory": str(Path(folder, "spill")),
             # This one would run the slow, rarely taken branches of a CASE on every row.
             "disabled_optimizers": "common_subexpressions",

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,15 +26,30 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
 def _is_read_from(path: Path, source: Path) -> bool:
     if not source.is_dir():
         return source.exists() and path.samefile(source)
-    inside = (file for file in source.rglob("*") if file.suffix.lower() in DUMP_SUFFIXES)
-    return any(file.exists() and path.samefile(file) for file in inside)
+    inside = (file for file in files_under(source) if file.suffix.lower() in DUMP_SUFFIXES)
+    return any(path.samefile(file) for file in inside)
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Through links to folders too, each of which is entered once. Not through links upwards."""
+    seen = {folder.resolve(), *folder.resolve().parents}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        for name in sorted(folders):
+            folders.remove(name)
+            if (target := Path(parent, name).resolve()) not in seen:
+                seen.add(target)
+                folders.append(name)
+        yield from filter(Path.is_file, (Path(parent, name) for name in names))
 
 
 def check_folder(folder: Path) -> None:
     """Create the folder if need be, and refuse one that takes no new files."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # Not with tempfile, which on Windows answers a refusal by trying other names for ever.
+        probe = folder / f".{secrets.token_hex(8)}.partial"
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise OrdrecError(
             f"Cannot write in {folder}: {error.strerror}. Choose another output."

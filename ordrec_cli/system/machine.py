@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.system.cgroups import memory_quotas
 
 MAX_THREADS = 256
 
@@ -20,14 +21,22 @@ def core_numbers() -> set[int]:
 
 
 def cores() -> int:
-    return len(core_numbers())
+    """Within a container's CPU quota too. On Windows, no more than one process can wait for."""
+    import joblib  # slow to import
+
+    return int(joblib.cpu_count())
 
 
 def threads(wanted: int | None) -> int:
-    """Every core unless a number is wanted. The limit keeps a slip from exhausting the system."""
+    """By default every core, or OMP_NUM_THREADS if that is fewer.
+
+    The limit keeps a slip from exhausting the system.
+    """
     if wanted is not None and not 1 <= wanted <= MAX_THREADS:
         raise OrdrecError(f"The threads must number from 1 to {MAX_THREADS}, not {wanted}.")
-    return wanted or min(cores(), MAX_THREADS)
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    allowed = int(outermost) if outermost.isdecimal() else 0
+    return wanted or min(cores(), allowed or MAX_THREADS, MAX_THREADS)
 
 
 def describe() -> dict[str, object]:
@@ -44,11 +53,11 @@ def describe() -> dict[str, object]:
 
 
 def total_memory() -> int:
-    return int(psutil.virtual_memory().total)
+    return min([int(psutil.virtual_memory().total), *(one.limit for one in memory_quotas())])
 
 
 def free_memory() -> int:
-    return int(psutil.virtual_memory().available)
+    return min([int(psutil.virtual_memory().available), *(one.free for one in memory_quotas())])
 
 
 def gigabytes(size: float) -> str:

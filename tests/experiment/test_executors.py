@@ -148,3 +148,35 @@ def test_a_silent_scheduler_is_named(ordrec, data_file, monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         assert f"answers at {address}" in ordrec.error("tune", data_file, "--scheduler", address)
+
+
+def test_a_scheduler_that_cannot_read_a_run_is_named(monkeypatch):
+    from distributed import LocalCluster
+
+    def without_ordrec(*_, **__):
+        raise ModuleNotFoundError("No module named 'ordrec_cli'")
+
+    monkeypatch.setattr("distributed.scheduler.deserialize", without_ordrec)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster,
+        closing(DaskCluster(print, cluster.scheduler_address, 1, 0)) as executor,
+        pytest.raises(OrdrecError, match="ordrec"),
+    ):
+        run_one(executor, lambda threads: 1)
+
+
+def test_a_paused_dask_worker_is_named(monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr("ordrec_cli.experiment.cluster.LOOK_SECONDS", 0.2)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=1, threads_per_worker=1, processes=False, memory_limit="10MB", **local
+        ) as cluster,
+        closing(DaskCluster(print, cluster.scheduler_address, 1, 0)) as executor,
+    ):
+        wait_until(lambda: cluster.workers[0].status.name == "paused")
+        with pytest.raises(OrdrecError, match=r"paused.*memory limit"):
+            run_one(executor, lambda threads: 1)
