@@ -77,20 +77,21 @@ def reproduce(
         if models:
             experiment = config.with_rows(experiment, models)
         try:
-            chosen.append((path, experiment, datasets.locate(experiment, path.parent, given)))
+            source = datasets.locate(experiment, path.parent, given)
         except datasets.NoDataError as error:
             if paper := experiment.paper:
                 raise OrdrecError(f"{error}{_simulating(paper, f'{paper} --data ')}") from error
             raise
+        chosen.append((path, experiment, source, datasets.asked_keys(path, overrides, given)))
     out = out or Path("out", Path(name).stem)
     cache = RunCache.inside(out)
-    inputs = [file for path, _, source in chosen for file in (path, source) if file]
+    inputs = [file for path, _, source, _ in chosen for file in (path, source) if file]
     for file_name in FILE_NAMES:
         check_output(out / file_name, inputs)
 
     results = []
-    for path, experiment, source in chosen:
-        data_file = datasets.obtain(experiment, source, cache)
+    for path, experiment, source, asked in chosen:
+        data_file = datasets.obtain(experiment, source, cache, asked)
         run = Reproduction(path.stem, experiment, data_file, cache, resources, tune, seeds)
         if dry_run:
             title = data_file.load().origin.labelled(experiment.title)

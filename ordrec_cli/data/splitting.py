@@ -64,7 +64,8 @@ def split_again(
 ) -> Dataset:
     """Pool the three parts and split them as if they had just been read."""
     origin = data.origin
-    if origin.name in _PAPER_DATA:
+    # A user's own netflix.csv has such a name too, but a table's summary starts with its columns.
+    if origin.name in _PAPER_DATA and not "".join(origin.summary[:1]).startswith("Columns of "):
         # A dump's other caveats are about the parts that are pooled here.
         lasting = [caveat for caveat in origin.caveats if caveat == STAND_IN]
         origin = replace(origin, caveats=(*lasting, split_anew_caveat(split)))

@@ -2,23 +2,30 @@
 
 import logging
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ordrec_cli.data.dataset import STAND_IN, Dataset
+from ordrec_cli.data.splits import parse_split
+from ordrec_cli.data.splitting import split_again
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.experiment import published
 from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of
-from ordrec_cli.experiment.config import DataConfig, Download, Experiment
+from ordrec_cli.experiment.config import DataConfig, Download, Experiment, shipped
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.io import conversion
 from ordrec_cli.io.archives import extracted, only_one
+from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
+from ordrec_cli.system.files import files_under
 
 log = logging.getLogger(__name__)
+
+SPLIT_KEYS = ("split", "min_ratings", "seed")
 
 
 class NoDataError(OrdrecError):
@@ -41,20 +48,44 @@ def locate(experiment: Experiment, config_folder: Path, given: Path | None) -> P
     raise NoDataError(f"{experiment.title} needs {option('data', 'PATH')}: {config.needs}")
 
 
-def obtain(experiment: Experiment, source: Path | None, cache: RunCache) -> DataFile:
+def asked_keys(config_path: Path, overrides: Mapping[str, Any], given: Path | None) -> set[str]:
+    """The data keys that the user meant for this very source.
+
+    A config's keys for reading describe its own source, which `given` replaces. So does a shipped
+    config's split.
+    """
+    keys = set(overrides.get("data") or ())
+    if any(map(config_path.samefile, shipped().values())):
+        return keys
+    return keys.union(SPLIT_KEYS if given else DataConfig.model_fields)
+
+
+def obtain(
+    experiment: Experiment, source: Path | None, cache: RunCache, asked: Collection[str] = ()
+) -> DataFile:
     """The data file, converted from the source unless the cache holds that conversion."""
     DataFile.forget()  # an earlier experiment's gigabytes
     config = experiment.data
+    stored = source if source and hdf5.looks_like(source) else None
+    anew = stored is not None and _splits_anew(config, stored, asked)
     recipe = config.model_dump(exclude={"credit", "needs"})
     stats = [_file_stats(one) for one in (source, *config.files)]
-    path = cache.path(key_of(recipe, stats, conversion_version()), ".data.h5")
+    path = cache.path(key_of(recipe, anew, stats, conversion_version()), ".data.h5")
     if path.exists():
-        log.info(f"Reusing the conversion of {experiment.title} in {path}.")
-        return DataFile.of(load_data(path, ratings_only=True), path)
-    if source and hdf5.looks_like(source):
-        data = load_data(source, ratings_only=True)
+        try:
+            data = load_data(path, ratings_only=True)
+        except OrdrecError:
+            log.warning(f"The conversion in {path} is damaged, so it is made again.")
+        else:
+            log.info(f"Reusing the conversion of {experiment.title} in {path}.")
+            return DataFile.of(data, path)
+    if stored and anew:
+        split, least = parse_split(str(config.split)), config.min_ratings
+        data = split_again(load_data(stored), split, seed=config.seed, min_ratings=least)
+    elif stored:
+        data = load_data(stored, ratings_only=True)
         if not _needs_halving(config, data):
-            return DataFile.of(data, source)
+            return DataFile.of(data, stored)
     else:
         log.info(f"Converting {source or experiment.title}.")
         data = _convert(experiment, source)
@@ -66,19 +97,40 @@ def obtain(experiment: Experiment, source: Path | None, cache: RunCache) -> Data
     return DataFile.of(data, path)
 
 
+def _splits_anew(config: DataConfig, source: Path, asked: Collection[str]) -> bool:
+    """Whether to split a data file again. Keys that are asked for and cannot apply are refused."""
+    unused = [key for key in (*ReadOptions.model_fields, "member") if config.given(key)]
+    anew = config.split is not None and any(key in asked for key in SPLIT_KEYS)
+    used = SPLIT_KEYS if anew else ("seed",) if config.halve or config.halve_when else ()
+    unused = [key for key in unused if key not in used]
+    for key in unused:
+        if key in asked:
+            remedy = "Set data.split too" if key in SPLIT_KEYS else "Give the ratings table"
+            raise OrdrecError(
+                f"{source} is already converted, so data.{key} would change nothing. {remedy}, "
+                "or leave the key out."
+            )
+    if unused:
+        keys = ", ".join(f"data.{key}" for key in unused)
+        log.info(f"{source} is already converted, so these keys are not applied: {keys}.")
+    return anew
+
+
 def _needs_halving(config: DataConfig, data: Dataset) -> bool:
     if config.halve_when and not config.halve:
         return bool(len(data.users) == published.figures()[config.halve_when]["size"]["users"])
     return config.halve
 
 
-def _file_stats(source: Path | None) -> list[tuple[str, int, int]]:
+def _file_stats(source: Path | None) -> list[tuple[str, int, int, int]]:
     """What changes when the source does, without reading gigabytes."""
     if source is None:
         return []
-    inside = [path for path in source.rglob("*") if not RunCache.holds(path)]
-    paths = sorted(path.resolve() for path in inside or [source] if path.is_file())
-    return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+    root = source.resolve()
+    inside = (path for path in files_under(root) if not RunCache.holds(path.relative_to(root)))
+    stats = {str(path): path.stat() for path in (inside if root.is_dir() else [root])}
+    # Copying and unpacking can preserve the time of modification, but not that of change.
+    return sorted((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items())
 
 
 def _convert(experiment: Experiment, source: Path | None) -> Dataset:

@@ -15,6 +15,7 @@ from typing import IO, cast
 from xopen import xopen
 
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.system.files import files_under
 
 CHUNK_BYTES = 1 << 20  # small enough for the cache, and for Ctrl-C to be seen at once
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz")
@@ -65,7 +66,7 @@ class Walker:
         with _reading(str(source)):
             paths = [source]
             if source.is_dir():
-                paths = sorted(path for path in source.rglob("*") if path.is_file())
+                paths = sorted(files_under(source))
         for path in paths:
             if self._matters(path.name):
                 with _reading(str(path)), path.open("rb") as stream:

@@ -58,3 +58,9 @@ def test_a_table_is_sent_to_convert(ordrec, table):
 def test_info_prints_the_summary_as_sentences(ordrec, converted):
     summary = ordrec.json("info", converted)["origin"]["summary"]
     assert yaml.safe_load(ordrec("info", converted).stdout)["summary"].splitlines() == summary
+
+
+def test_a_table_named_like_a_dump_gets_no_caveat(ordrec, table):
+    ordrec("convert", table.rename("netflix.csv"), "-o", "mine.h5")
+    assert "paper" not in ordrec("split", "mine.h5", "--split", "none", "-o", "other.h5").output
+    assert "paper" not in ordrec("info", "other.h5").output

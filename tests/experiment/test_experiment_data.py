@@ -167,3 +167,49 @@ def test_held_out_pairs_change_the_result_and_are_reported(ordrec, data_file):
     before = reported("out/netflix")["cells"][0]["metrics"]["rmse"]["value"]
     assert "R(u)" in ordrec(*command, "--set", "held_out_pairs=true").stdout
     assert reported("out/netflix")["cells"][0]["metrics"]["rmse"]["value"] != before
+
+
+def test_a_split_that_is_asked_of_a_data_file_takes_effect(ordrec, data, data_file):
+    def tested(name, *words):
+        ordrec("reproduce", name, *words, "--out", "out", *QUICK)
+        return reported("out")["statistics"]["ratings"]["test"]
+
+    wanted = ordrec.json("split", data_file, "--split", "random:0.1,0.2", "-o", "again.h5")
+    wanted = wanted["ratings"]["test"]
+    assert tested("jester", "--data", data_file) == len(data.test) != wanted
+    assert tested("jester", "--data", data_file, "--set", "data.split=random:0.1,0.2") == wanted
+    Path("own.yaml").write_text("data: {path: data.h5, split: 'random:0.1,0.2'}")
+    assert tested("own.yaml") == wanted
+    assert tested("own.yaml", "--set", "data.min_ratings=[1,62]") < wanted
+
+
+@pytest.mark.parametrize("key", ["step=2", "columns=user=1", "min_ratings=[2,2]", "seed=3"])
+def test_other_data_keys_are_refused_for_a_data_file(ordrec, data_file, key):
+    message = ordrec.error(
+        "reproduce", "netflix", "--data", data_file, "--set", f"data.{key}", *QUICK
+    )
+    assert "already converted" in message
+    assert f"data.{key.partition('=')[0]}" in message
+
+
+def test_a_change_behind_links_is_seen(ordrec):
+    Path("outer").mkdir()
+    Path("outer/inner").symlink_to("../raw")
+    Path("outer/loop").symlink_to(".")
+    Path("link").symlink_to("outer")
+    command = ("reproduce", "netflix", "--data", "link", "--dry-run", *QUICK)
+    Path("outer/notes.md").write_text("Ratings are in the linked folder.")
+    for seed in (0, 1):
+        ordrec("simulate", "netflix", "-o", "raw", "--scale", 0.0001, "--seed", seed)
+        assert "Converting" in ordrec(*command).stderr
+    assert "Reusing" in ordrec(*command).stderr
+
+
+def test_a_damaged_conversion_is_made_again(ordrec, table):
+    command = ("reproduce", "jester", "--data", table, "--dry-run", *QUICK)
+    ordrec(*command)
+    (kept,) = Path("out").rglob("*.data.h5")
+    for damaged in (kept.read_bytes()[:3000], b""):
+        kept.write_bytes(damaged)
+        assert "Converting" in ordrec(*command).stderr
+    assert "Reusing" in ordrec(*command).stderr
