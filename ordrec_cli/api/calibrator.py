@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs
+from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs, is_single
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.ids import UNKNOWN, abridged
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.options import ReadOptions
@@ -108,8 +108,8 @@ class Calibrator(TidyDir):
     calibration: calibration.Calibration
 
     def __repr__(self) -> str:
-        levels = self.levels if len(self.levels) <= 6 else (self.levels[0], "…", self.levels[-1])
-        return f"<Calibrator: {len(self.calibration.users):,} users, levels {' < '.join(levels)}>"
+        levels = abridged(self.levels, " < ")
+        return f"<Calibrator: {len(self.calibration.users):,} users, levels {levels}>"
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -124,28 +124,34 @@ class Calibrator(TidyDir):
 
         Parameters
         ----------
-        users : list of ids
+        users : id or list of ids
             A user who was not in the calibration gets the shared thresholds.
         scores : list of float
-            One for each user.
+            One for each user, or any number for a single id.
 
         Returns
         -------
         numpy.ndarray
             A row for each score and a column for each level.
         """
-        probabilities = self._predict(as_ids(users, "users"), scores)[0].probabilities
+        values = _as_scores(scores)
+        names = as_ids(users, "users") * (len(values) if is_single(users) else 1)
+        probabilities = self._predict(names, values)[0].probabilities
         assert probabilities is not None
         return probabilities
 
     def predict_columns(self, users: Ids, items: Ids, scores: Iterable[float]) -> Columns:
         """The columns of `ordrec predict`. `known` is about the user alone."""
         users, items = as_pairs(users, items)
-        prediction, known = self._predict(users, scores)
+        prediction, known = self._predict(users, _as_scores(scores))
         return prediction_columns(users, items, prediction, self.calibration.scale, known)
 
-    def _predict(self, users: list[str], scores: Iterable[float]) -> tuple[Prediction, Array]:
-        values, who = np.fromiter(scores, float), self.calibration.users.numbers(users)
+    def _predict(self, users: list[str], values: Array) -> tuple[Prediction, Array]:
+        who = self.calibration.users.numbers(users)
         if len(values) != len(who) or not np.isfinite(values).all():
             raise OrdrecError("Give one finite score for each user.")
         return self.calibration.predict(who, values), who != UNKNOWN
+
+
+def _as_scores(scores: Any) -> Array:
+    return np.fromiter([scores] if is_single(scores) else scores, float)

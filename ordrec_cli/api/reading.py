@@ -1,16 +1,24 @@
 """Reading ratings in Python."""
 
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ordrec_cli.api.arguments import File
 from ordrec_cli.api.dataset import Dataset, public
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.data import dataset
+from ordrec_cli.data.ids import abridged
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.errors import OrdrecError, option, spelling
 from ordrec_cli.io import conversion
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data
+
+log = logging.getLogger(__name__)
 
 
 def load_ratings(source: File | Any, **options: Any) -> Dataset:
@@ -76,6 +84,57 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
             raise OrdrecError(f"{path} does not exist.")
     if len(paths) != 1 or not hdf5.looks_like(paths[0]):
         return public(conversion.convert(paths, chosen))
-    if options:
-        raise OrdrecError(f"{paths[0]} is already converted and split, so it takes no options.")
+    _refuse(options, str(paths[0]))
     return public(load_data(paths[0]))
+
+
+def is_converted(source: Any) -> bool:
+    """Whether a source is a data set or a data file, and so already split."""
+    is_file = isinstance(source, str | PathLike) and hdf5.looks_like(Path(source))
+    return is_file or isinstance(source, dataset.Dataset)
+
+
+def read_for_model(source: Any, scale: Scale, options: Mapping[str, Any]) -> dataset.Dataset:
+    """Converted data as it is, but a table on a model's scale and with every rating in train."""
+    if isinstance(source, dataset.Dataset):
+        _refuse(options, "The data set")
+        return source
+    if is_converted(source):
+        _refuse(options, str(source))
+        return load_data(Path(source), ratings_only=True)
+    usual = spelling.get()
+
+    def spelled(name: str, value: object) -> str:
+        """The levels are not the caller's to choose here, so no message may advise that."""
+        if name != "levels" or "levels" in options:
+            return usual(name, value)
+        return f"the model's levels ({abridged(scale.labels)})"
+
+    earlier = spelling.set(spelled)
+    try:
+        data = load_ratings(source, **{"levels": scale.labels, "split": "none", **options})
+    finally:
+        spelling.reset(earlier)
+    for line in data.origin.summary:
+        if line.startswith(("Dropped", "Skipped")):
+            log.warning(line)
+    return data
+
+
+def read_for_scoring(
+    source: Any, scale: Scale, split: str, options: Mapping[str, Any]
+) -> dataset.Dataset:
+    """As `read_for_model`, but all of a table is the test."""
+    if is_converted(source):
+        return read_for_model(source, scale, options)
+    if split != "test":
+        raise OrdrecError(f"A table is scored whole, so leave out {option('split', split)}.")
+    data = read_for_model(source, scale, options)
+    return replace(data, train=data.test, test=data.train)
+
+
+def _refuse(options: Mapping[str, Any], converted: str) -> None:
+    for name in options:
+        raise OrdrecError(
+            f"{converted} is already converted and split, so it takes no {option(name)}."
+        )

@@ -4,22 +4,22 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs
-from ordrec_cli.api.reading import load_ratings
+from ordrec_cli.api.reading import load_ratings, read_for_model, read_for_scoring
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.ids import IdMap, abridged
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
-from ordrec_cli.errors import OrdrecError, setting
+from ordrec_cli.errors import OrdrecError, option, setting
 from ordrec_cli.evaluation import scoring
+from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.trained import FitOn, TrainedModel
 from ordrec_cli.serving.columns import (
@@ -31,7 +31,6 @@ from ordrec_cli.serving.columns import (
 )
 from ordrec_cli.serving.fold_in import fold_in
 from ordrec_cli.serving.ranking import Rank, Ranker
-from ordrec_cli.store import hdf5
 from ordrec_cli.store.model import load_model, save_model
 from ordrec_cli.system import machine
 from ordrec_cli.system.settings import merged
@@ -42,10 +41,11 @@ from ordrec_cli.training.fitting import fit_and_score
 log = logging.getLogger(__name__)
 
 LeaveOut = Literal["rated", "trained"]
+_READ_FIRST = "Options for reading belong to `load_ratings`: give `fit` what that returns."
 
 
 def fit(
-    data: Dataset,
+    data: Dataset | File | Any,
     model: str | None = None,
     *,
     settings: Mapping[str, Any] | None = None,
@@ -59,8 +59,8 @@ def fit(
 
     Parameters
     ----------
-    data : Dataset
-        Ratings from `load_ratings`.
+    data : Dataset, path or table in memory
+        Ratings from `load_ratings`, or any source that it reads with its default options.
     model : str, optional
         "ordrec" (the default), "bayes-ordrec", "svdpp", "multimf", "rbm", "biases", or a model
         that another package registers.
@@ -87,7 +87,20 @@ def fit(
     >>> ordrec_cli.fit(data, "svdpp", factors=8)
     <Recommender: SVD++, 8 factors, 120 users, 60 items, 5 levels>
     """
-    chosen = resolve_settings(merged(settings or {}, overrides, {"model": model} if model else {}))
+    try:
+        chosen = resolve_settings(
+            merged(settings or {}, overrides, {"model": model} if model else {})
+        )
+    except OrdrecError as error:
+        for name in overrides.keys() & ReadOptions.model_fields.keys() - {"seed"}:
+            raise OrdrecError(f"{option(name)} is not a setting. {_READ_FIRST}") from error
+        raise
+    if not isinstance(data, Dataset):
+        try:
+            data = load_ratings(data)
+        except OrdrecError as error:
+            raise OrdrecError(f"{error}\n{_READ_FIRST}") from error
+        log.info("\n".join(data.origin.summary))
     trained = fit_and_score(
         data, chosen, epochs=epochs, fit_on=fit_on, threads=threads, observe=observe
     ).trained
@@ -149,19 +162,26 @@ class Recommender(TidyDir):
         """
         save_model(self.trained, Path(path), Path(data_path) if data_path else None)
 
-    def evaluate(self, data: Dataset, split: str = "test") -> dict[str, float | None]:
+    def evaluate(
+        self, data: Dataset | File | Any, split: str = "test", **options: Any
+    ) -> dict[str, float | None]:
         """Measure the model on held-out ratings.
 
         Parameters
         ----------
-        data : Dataset
+        data : Dataset, path or table in memory
+            A table is scored whole, on the model's scale.
         split : {"test", "validation", "train"}
+            The part of a `Dataset` or a data file to score.
+        **options
+            Those of `load_ratings`, for a table.
 
         Returns
         -------
         dict
             Each metric that the model has, by name. It is None where there is nothing to measure.
         """
+        data = read_for_scoring(data, self.trained.scale, split, options)
         return scoring.evaluate(self.trained, data, (), split, self.threads).metrics
 
     def predict(self, users: Ids, items: Ids) -> Array:
@@ -170,7 +190,7 @@ class Recommender(TidyDir):
         Parameters
         ----------
         users, items : id or sequence of ids
-            The pairs to predict.
+            The pairs to predict. A single id is paired with each of the others.
 
         Returns
         -------
@@ -185,7 +205,7 @@ class Recommender(TidyDir):
         Parameters
         ----------
         users, items : id or sequence of ids
-            The pairs to predict.
+            The pairs to predict. A single id is paired with each of the others.
 
         Returns
         -------
@@ -203,7 +223,7 @@ class Recommender(TidyDir):
         Parameters
         ----------
         users, items : id or sequence of ids
-            The pairs to predict.
+            The pairs to predict. A single id is paired with each of the others.
 
         Returns
         -------
@@ -283,7 +303,9 @@ class Recommender(TidyDir):
                 f"The model has no ratings of {len(strangers):,} user(s), such as "
                 f"{strangers[0]!r}, so they get an average user's list."
             )
+        served = np.zeros(len(names), bool)
         for block in ranker.blocks(numbers):
+            served[block.places] = True
             yield {
                 "user": names[block.places],
                 "rank": block.ranks,
@@ -293,6 +315,12 @@ class Recommender(TidyDir):
                 **distribution_columns(block.prediction, scale),
                 "support": trained.item_support[block.items],
             }
+        if allowed.any() and not served.all():
+            enough = f" that {option('min_support', min_support)} allows" if min_support else ""
+            log.warning(
+                f"{np.sum(~served):,} user(s), such as {names[~served][0]!r}, get no list, since "
+                f"they have already rated every item{enough}."
+            )
 
     def fold_in(self, ratings: File | Any, **options: Any) -> "Recommender":
         """Learn new users from their ratings, and leave the items as they are.
@@ -309,11 +337,14 @@ class Recommender(TidyDir):
         Recommender
             A model of these users alone.
         """
-        if not (isinstance(ratings, str | PathLike) and hdf5.looks_like(Path(ratings))):
-            options = {"levels": self.levels, "split": "none", **options}
-        data = load_ratings(ratings, **options)
+        data = read_for_model(ratings, self.trained.scale, options)
         everything = training_set(data, "all").ratings
         items = self.trained.items.numbers(data.items.ids)[everything.items]
+        if not self.trained.item_support[items].any():
+            raise OrdrecError(
+                f"The model knows none of these items. They are such as {data.items.ids[0]!r}, "
+                f"and its own such as {self.trained.items.ids[0]!r}. Is it the right model?"
+            )
         levels = self.trained.scale.positions(data.scale.labels)[everything.levels]
         return replace(
             self,
@@ -322,13 +353,13 @@ class Recommender(TidyDir):
             ),
         )
 
-    def fold_in_user(self, ratings: Mapping[Any, Any], user: str = "new") -> "Recommender":
+    def fold_in_user(self, ratings: Mapping[Any, Any], user: str | int = "new") -> "Recommender":
         """Learn one new user, in milliseconds.
 
         Parameters
         ----------
         ratings : mapping
-            From item ids to ratings.
+            From item ids to ratings. With no item that the model knows, this is an average user.
         user : str
             The id to give the user.
 
@@ -343,14 +374,15 @@ class Recommender(TidyDir):
         >>> model.fold_in_user({"i1": 5, "i2": 1}).recommend(top=2)["user"].tolist()
         ['new', 'new']
         """
-        rated = dict(zip(as_ids(ratings, "items"), ratings.values(), strict=True))
-        items, levels = (
-            self.trained.items.numbers(rated),
-            self.trained.scale.positions(rated.values()),
-        )
-        users = np.zeros(len(items), int)
+        given = dict(ratings)  # a pandas Series or a list of pairs will do
+        rated = dict(zip(as_ids(list(given), "items"), given.values(), strict=True))
+        items = self.trained.items.numbers(rated)
+        levels = self.trained.scale.positions(rated.values())
+        if rated and not self.trained.item_support[items].any():
+            log.warning(f"The model knows none of the items {abridged([*map(repr, rated)])}.")
+        ids, users = IdMap(as_ids(user, "user")), np.zeros(len(items), int)
         return replace(
-            self, trained=fold_in(self.trained, IdMap([user]), users, items, levels, self._threads)
+            self, trained=fold_in(self.trained, ids, users, items, levels, self._threads)
         )
 
     @cached_property

@@ -3,6 +3,8 @@
 import json
 import logging
 import shlex
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import click
@@ -26,14 +28,41 @@ def as_flag(name: str, value: object) -> str:
         while isinstance(value, dict):
             ((key, value),) = value.items()
             keys.append(key)
-        text = value if isinstance(value, str) else json.dumps(value)
+        text = value if isinstance(value, str) else json.dumps(value, default=str)
         return f"--set {'.'.join(keys)}={text}" if keys else "--set"
     flag = f"--{name.replace('_', '-')}"
     return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
 
 
+def _as_flag_in(command: str, owners: Mapping[str, str], name: str, value: object) -> str:
+    """As `as_flag`, saying where to find a flag that the running command lacks."""
+    words = as_flag(name, value)
+    owner = owners.get(words.split()[0])
+    if (command, owner) == ("reproduce", "convert"):  # an experiment has these as keys
+        return (
+            f"--set data.{name}" if value is None else as_flag("settings", {"data": {name: value}})
+        )
+    return f"{words} (an option of `ordrec {owner}`)" if owner else words
+
+
 class ReportingGroup(click.Group):
     """The one place where the library's log and its errors become messages."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        running, command, rest = super().resolve_command(ctx, args)
+        if running and command and not ctx.resilient_parsing:
+            own = {flag for one in command.params for flag in one.opts}
+            owners = {
+                flag: name
+                for name, other in [*self.commands.items()][::-1]  # so that the first one wins
+                for one in other.params
+                for flag in one.opts
+                if flag not in own
+            }
+            spelling.set(partial(_as_flag_in, running, owners))  # plain values, for workers
+        return running, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         log, handler = logging.getLogger("ordrec_cli"), _StandardError()

@@ -40,7 +40,7 @@ from ordrec_cli.cli.info import report_written
 @options.levels
 @options.step
 @options.duplicates
-@click.option("--skip-bad-rows", is_flag=True, help="Leave out and count unreadable rows.")
+@options.skip_bad_rows
 @click.option("--seed", type=options.SEED, default=0, show_default=True, help="For the split.")
 @options.as_json
 def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: Any) -> None:

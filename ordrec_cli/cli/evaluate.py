@@ -1,6 +1,7 @@
 """`ordrec eval`: a model's accuracy on held-out ratings."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,7 +13,7 @@ from ordrec_cli.cli.console import print_json
 @click.argument(
     "model_path", metavar="[MODEL]", default="model.h5", type=click.Path(path_type=Path)
 )
-@click.argument("data_path", metavar="[DATA]", required=False, type=options.EXISTING_FILE)
+@click.argument("data_path", metavar="[DATA]", required=False, type=options.EXISTING_PATH)
 @click.option(
     "--metric",
     "metrics",
@@ -24,6 +25,7 @@ from ordrec_cli.cli.console import print_json
 @click.option(
     "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True
 )
+@options.ratings_for_model
 @options.threads
 @options.as_json
 def evaluate(
@@ -33,22 +35,28 @@ def evaluate(
     split: str,
     threads: int | None,
     as_json: bool,
+    **reading: Any,
 ) -> None:
-    """Score MODEL (default: model.h5) on DATA (default: the data file it was trained on)."""
+    """Score MODEL (default: model.h5) on DATA (default: the data file it was trained on).
+
+    DATA may also be a ratings table, all of which is then scored.
+    """
+    from ordrec_cli.api.reading import is_converted, read_for_scoring
     from ordrec_cli.evaluation import scoring
     from ordrec_cli.evaluation.metrics import metric_title
     from ordrec_cli.report.table import Table, as_text, figure
-    from ordrec_cli.store.data import load_data
     from ordrec_cli.store.model import find_training_data, load_model
 
     trained = load_model(model_path)
-    data = load_data(data_path or find_training_data(model_path), ratings_only=True)
+    source = data_path or find_training_data(model_path)
+    data = read_for_scoring(source, trained.scale, split, options.given(reading))
+    whole = not is_converted(source)
     result = scoring.evaluate(trained, data, metrics, split, threads)
     if as_json:
         print_json(
             {
                 **result.metrics,
-                "split": split,
+                "split": "all" if whole else split,
                 "ratings": len(result.truth),
                 "unknown_users": result.unknown_users,
                 "unknown_items": result.unknown_items,
@@ -61,8 +69,9 @@ def evaluate(
         f"{len(result.truth):,} ratings; the model never saw the user of {result.unknown_users:,} "
         f"and the item of {result.unknown_items:,}."
     )
+    part = "all" if whole else f"the {split} split"
     table = Table(
-        f"{trained.model.title} on the {split} split of {data.origin.labelled()}",
+        f"{trained.model.title} on {part} of {data.origin.labelled()}",
         ["Metric", "Value"],
         [
             [metric_title(name, trained.scale.numeric), figure(name, value)]

@@ -55,6 +55,9 @@ duplicates = click.option(
     help="Which rating counts when a user rated an item twice.",
 )
 wide = click.option("--wide", is_flag=True, help="The table has a row a user and a column an item.")
+skip_bad_rows = click.option(
+    "--skip-bad-rows", is_flag=True, help="Leave out and count unreadable rows."
+)
 table = _together(
     click.option(
         "--columns", metavar="user=U,item=I,...", help="Column names, or positions from 1."
@@ -64,6 +67,7 @@ table = _together(
         "--encoding", default="utf-8", show_default=True, help="Such as cp1252 or utf-16."
     ),
 )
+ratings_for_model = _together(table, wide, step, duplicates, skip_bad_rows)
 side_tables = _together(
     click.option("--users", type=EXISTING_PATH, help="A table of attributes, one row a user."),
     click.option("--items", type=EXISTING_PATH, help="A table of attributes, one row an item."),
@@ -97,6 +101,14 @@ model_settings = _together(
     assignments("One setting, such as item_factors.rate=0.03."),
     click.option("--seed", type=SEED, help="Of the start and the order.  [default: 0]"),
 )
+
+
+def given(choices: dict[str, Any]) -> dict[str, Any]:
+    """The options for reading that depart from their defaults."""
+    from ordrec_cli.io.options import ReadOptions
+
+    chosen = ReadOptions.of(choices)
+    return {name: value for name, value in choices.items() if chosen.given(name)}
 
 
 def parse_assignments(assignments: tuple[str, ...]) -> dict[str, Any]:

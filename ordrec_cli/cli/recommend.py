@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ordrec_cli.cli import options
+from ordrec_cli.errors import option
 
 
 @click.command()
@@ -35,10 +36,7 @@ from ordrec_cli.cli import options
     help="What the user rated in any split, or only what the model trained on.",
 )
 @options.rows_output
-@options.table
-@options.wide
-@options.step
-@options.duplicates
+@options.ratings_for_model
 @options.threads
 def recommend(
     model_path: Path,
@@ -60,7 +58,12 @@ def recommend(
     if output:
         check_output(output, filter(None, (model_path, ratings)))
     ranking = {name: choices.pop(name) for name in ("top", "rank", "min_support", "leave_out")}
+    reading = options.given(choices)
+    if reading and not ratings:
+        raise click.UsageError(
+            f"{option(min(reading))} is for the table of --ratings. Leave it out."
+        )
     model = api.load(model_path, threads)
     if ratings:
-        model = model.fold_in(ratings, **choices)
+        model = model.fold_in(ratings, **reading)
     write_blocks(model.recommend_blocks([*users, *more_users] or None, **ranking), output)

@@ -26,6 +26,9 @@ class Column:
     values: Array
     texts: tuple[str, ...] = ()
 
+    def __repr__(self) -> str:
+        return f"<Column of {len(self.values):,} cells ({self.kind})>"
+
     def take(self, rows: Array | slice) -> Self:
         return replace(self, values=self.values[rows])
 

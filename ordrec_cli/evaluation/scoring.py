@@ -71,6 +71,13 @@ def evaluate(
         trained_on = len(truth) if split in FITTED_SPLITS[trained.history.fit_on] else 0
     else:
         truth, users, items = _translate(trained, data, truth)
+        total = sum(map(len, data.splits.values()))
+        if total > len(truth):
+            log.warning(
+                "This is not the data that the model was trained on. Ids are matched by their "
+                f"text. Only its {split} split is scored, so {total - len(truth):,} of its "
+                f"{total:,} ratings are left out. To score them all, give the table itself."
+            )
         trained_on = sum(_count_among(pairs, users, items) for pairs in trained.fitted_pairs)
     if trained_on:
         log.warning(
@@ -105,9 +112,6 @@ def _translate(
         raise OrdrecError(
             "The model knows none of these items. Is this the data that it was made for?"
         )
-    log.warning(
-        "This is not the data that the model was trained on. Ids are matched by their text."
-    )
     return (
         replace(truth, levels=np.array(levels, np.uint8)[truth.levels]),
         users,

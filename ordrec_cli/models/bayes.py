@@ -71,8 +71,8 @@ def _sample_bytes(settings: BayesSettings, shape: Shape) -> int:
 
 
 def _sample_count(settings: BayesSettings, shape: Shape) -> int:
-    affordable = int(settings.max_megabytes * 1e6 / _sample_bytes(settings, shape))
-    return max(1, min(settings.samples, settings.epochs - settings.burn_in_sweeps, affordable))
+    affordable = settings.max_megabytes * 1e6 / _sample_bytes(settings, shape)  # may be infinite
+    return max(1, int(min(settings.samples, settings.epochs - settings.burn_in_sweeps, affordable)))
 
 
 class BayesOrdRec(Model[BayesSettings]):

@@ -1,6 +1,6 @@
 """A trained model together with what it knows of its data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -29,7 +29,8 @@ class History:
     seconds_per_epoch: float  # the median, with shuffling and without validation
     fit_on: FitOn
     metric: str
-    validation: tuple[float, ...]  # after each epoch of the run on the train split; may be empty
+    # After each epoch of the run on the train split; may be empty
+    validation: tuple[float, ...] = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -34,6 +34,9 @@ class Calibration:
     user_terms: Array  # offsets from those; the last row, of zeros, is an unknown user's
     penalties: Array  # λ of the offsets of t_1, and of β
 
+    def __repr__(self) -> str:
+        return f"<Calibration: {len(self.users):,} users, {len(self.scale)} levels>"
+
     def predict(self, users: Array, scores: Array) -> Prediction:
         slope, centre = self.score_map
         probabilities = _kernels.active.ordinal_probabilities(

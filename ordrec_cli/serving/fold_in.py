@@ -9,7 +9,6 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import SPLITS
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.trained import TrainedModel
 
 log = logging.getLogger(__name__)
@@ -20,8 +19,6 @@ def fold_in(
 ) -> TrainedModel:
     """A model of the users in `ids` alone, from ratings in the model's items and levels."""
     usable = trained.item_support[items] > 0
-    if len(items) and not usable.any():
-        raise OrdrecError("The model knows none of these items. Is it the right model?")
     if not usable.all():
         log.warning(f"Passed over {np.sum(~usable):,} rating(s) of items new to the model.")
     # An item that had no training ratings teaches nothing, but must not be recommended back.

@@ -198,4 +198,4 @@ def test_a_shop_log_goes_from_end_to_end(ordrec, data):
     assert {row["prediction"] for row in records(result)} <= set(actions)
     assert "Passed over 1 rating" in result.stderr
     write_rows("new.csv", [("ann", "i1", "return")])
-    assert "view,cart,buy" in ordrec.error("recommend", "model.h5", "--ratings", "new.csv")
+    assert "view, cart, buy" in ordrec.error("recommend", "model.h5", "--ratings", "new.csv")
