@@ -74,10 +74,15 @@ def find_layout(
 def first_numbered(names: Sequence[str]) -> int | None:
     """Where names that say nothing begin, as in V1, V2, V3. Row names may come before them."""
     start = int(bool(names) and names[0] in ("", "Unnamed: 0"))
-    pattern = r"(?i)(?:v|x|_c|col|column|field|var)?[ _.]?(\d{1,6})"
-    numbers = [int(found[1]) if (found := re.fullmatch(pattern, one)) else -1 for one in names]
-    counted = (list(range(first, first + len(names) - start)) for first in (0, 1))
-    return start if len(names) - start > 1 and numbers[start:] in counted else None
+    stem = names[start].rstrip("01") if names[start:] else ""
+    if len(names) - start < 2 or not re.fullmatch(
+        r"(?i)((v|x|_c|col|column|field|var)[ _.]?)?", stem
+    ):
+        return None
+    counted = (
+        [f"{stem}{first + n}" for n in range(len(names) - start)] for first in (0, 1 if stem else 0)
+    )
+    return start if list(names[start:]) in counted else None
 
 
 def _filled_rows(lines: Sequence[str], delimiter: str, expected: Expected) -> list[Record]:
@@ -90,13 +95,15 @@ def _filled_rows(lines: Sequence[str], delimiter: str, expected: Expected) -> li
         return rows
     at = rows.index(header)
     longer = [row for row in rows[at + 1 :] if len(row.cells) == len(header.cells) + 1]
-    if len(longer) <= 0.9 * len(rows[at + 1 :]) or not any(row.cells[-1] for row in longer):
+    if len(longer) <= 0.9 * len(rows[at + 1 :]):
         return rows
     # Decimal commas also give a field too many, so row names must be quoted or be row numbers.
     names = [row.cells[0] for row in longer]
     quoted = all(lines[row.first_line - 1].startswith('"') for row in (header, *longer))
     numbered = len(names) > 2 and not any(map(is_number, header.cells))
+    numbered &= any(row.cells[-1] for row in longer)
     numbered &= delimiter != "," or names == [str(n + 1) for n in range(len(names))]
+    quoted &= not all(lines[row.last_line - 1].rstrip("\n").endswith(delimiter) for row in longer)
     if len(set(names)) == len(names) and (quoted or numbered):
         rows[at] = replace(header, cells=["", *header.cells])
     return rows
@@ -168,8 +175,11 @@ def _other_header(rows: list[Record], expected: Expected) -> Record | None:
     """The first full row, if it is all words and such a table would take it for names."""
     width = _usual_width(rows)
     full = [row for row in rows if len(row.cells) == width and not _is_title(row)]
-    if full and first_numbered(full[0].cells) is not None and not is_number(full[0].cells[0]):
-        return full[0]
+    if full and (start := first_numbered(full[0].cells)) is not None:
+        stem = full[0].cells[start][:-1]
+        like_it = re.compile(rf"{re.escape(stem)}\d+").fullmatch  # ids can be v1, v2 as well
+        if start or (stem and not any(like_it(row.cells[0]) for row in full[1:])):
+            return full[0]
     if not full or not all(full[0].cells[1:]) or any(map(is_number, full[0].cells)):
         return None
     if any(any(map(is_number, row.cells)) for row in rows[: rows.index(full[0])] if row.cells[1:]):

@@ -54,8 +54,8 @@ class Dialect:
                 votes += bool(escaped._whole(line) or re.search(r'\\" ?\w', line))
         return escaped if votes > 0 else doubled
 
-    def records(self, lines: Iterable[str]) -> Iterator[Record]:
-        """Every record that is not an empty line."""
+    def records(self, lines: Iterable[str], width: int = 0) -> Iterator[Record]:
+        """Every record that is not an empty line. One of several lines must fit any `width`."""
         rest = (line if line.endswith("\n") else line + "\n" for line in lines)
         again: deque[str] = deque()  # the lines that a stray quote had taken
         number = 1
@@ -75,6 +75,8 @@ class Dialect:
                 size += len(more)
                 if not self._still_open(more):
                     cells = self._cut("".join(taken))
+            if cells and width and len(taken) > 1 and (len(cells) < width or any(cells[width:])):
+                cells = None
             swallows = cells and len(taken) > 1 and self._are_rows(taken, cells)
             # Without a number to go by, a few lines of prose can look like rows.
             if cells and not (swallows and (len(taken) > 3 or any(map(is_number, cells)))):
@@ -97,6 +99,8 @@ class Dialect:
         position = len(text) - len(text.lstrip(" \t")) if self.delimiter == SPACES else 0
         while field := self._field.match(text, position):
             quoted, plain, end = field.groups()
+            if quoted is None and plain.count('"') > 2 and plain[0] == plain[-1] == '"':
+                plain = plain[1:-1]  # quoted by a program that escapes nothing
             if self.backslashes:
                 cells.append(_unescaped(plain if quoted is None else quoted))
             else:
@@ -109,11 +113,14 @@ class Dialect:
     def _are_rows(self, lines: list[str], cells: list[str]) -> bool:
         """Whether a record's first line and most others have its width and its numbers' places."""
         numeric = [n for n, cell in enumerate(cells) if is_number(cell)]
-        rows = [self._split(line) for line in lines if line.strip()]
-        first, *others = (
-            len(row) == len(cells) and all(is_number(row[n]) for n in numeric) for row in rows
-        )
-        return first and sum(others) > (0.5 if numeric else 0.9) * len(others)
+        first, *others = (self._split(line) for line in lines if line.strip())
+        padded = any(cell.startswith(" ") for cell in cells)
+
+        def fits(row: list[str]) -> bool:
+            prose = not (numeric or padded) and any(cell.startswith(" ") for cell in row)
+            return len(row) == len(cells) and not prose and all(is_number(row[n]) for n in numeric)
+
+        return fits(first[: len(cells)]) and 2 * sum(map(fits, others)) > len(others)
 
 
 def _unescaped(text: str) -> str:

@@ -108,10 +108,10 @@ def _read_lines(path: Path, skip: int) -> str:
     return _read_csv(path, 1, options)
 
 
-def _line_of(copy: Path, skip: int, dialect: Dialect, index: int) -> str:
+def _line_of(copy: Path, skip: int, dialect: Dialect, width: int, index: int) -> str:
     """DuckDB counts rows, not lines, so a bad row's line is found by reading up to it again."""
     with copy.open(encoding="utf-8") as text:
-        row = next(islice(dialect.records(islice(text, skip, None)), index, None), None)
+        row = next(islice(dialect.records(islice(text, skip, None), width), index, None), None)
     return f"line {skip + row.first_line}" if row else f"row {index + 1}"
 
 
@@ -129,9 +129,10 @@ def _rewrite(name: str, copy: Path, layout: Layout, dialect: Dialect, target: Pa
     skip, width, doubts = layout.lines_before_data, layout.width, []
     with copy.open(encoding="utf-8") as text, target.open("w", encoding="utf-8", newline="") as out:
         writer = csv.writer(out, delimiter=layout.delimiter, lineterminator="\n")
-        for row in dialect.records(islice(text, skip, None)):
+        for row in dialect.records(islice(text, skip, None), width):
             cells = [*(["?"] * width), _UNUSED] if row.stray else row.cells
-            writer.writerow([*cells[:width], "".join(cells[width:])] if cells[width:] else cells)
+            surplus = layout.delimiter.join(filter(str.strip, cells[width:]))
+            writer.writerow([*cells[:width], surplus] if surplus else cells[:width])
             if row.doubtful:
                 doubts.append(row)
     for row in doubts[:1]:
@@ -182,7 +183,7 @@ def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Sou
         layout.names,
         relation,
         fields[:width],
-        partial(_line_of, copy, skip, dialect),
+        partial(_line_of, copy, skip, dialect, width),
         defect,
         blank=f"trim(concat({', '.join(fields)}), ' ' || chr(9)) = ''",
         rejects=rejects,
@@ -236,7 +237,7 @@ def _json_lines(name: str, copy: Path, lines: list[str]) -> Source:
         f"(SELECT c0, CASE WHEN json_valid(c0) THEN {found} END AS cells "
         f"FROM {_read_lines(copy, 0)})",
         [f"cells[{n + 1}]" for n in range(len(keys))],
-        partial(_line_of, copy, 0, Dialect(2 * _UNUSED)),
+        partial(_line_of, copy, 0, Dialect(2 * _UNUSED), 1),
         defect="CASE WHEN cells IS NULL THEN '''' || c0 || ''' is not whole JSON' END",
         blank="trim(coalesce(c0, ''), ' ' || chr(9)) = ''",
     )

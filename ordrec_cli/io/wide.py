@@ -1,5 +1,6 @@
 """A table with one row for each user and one column for each item, as one row for each rating."""
 
+import logging
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,10 @@ from ordrec_cli.io.frames import LONG_NAMES, Frame, open_frame
 from ordrec_cli.io.layout import UNRATED
 from ordrec_cli.io.roles import Roles, position_of, simplified, usual_names
 from ordrec_cli.io.sources import Source
+
+log = logging.getLogger(__name__)
+
+_TOTALS = ("total", "totals", "grand total", "sum", "all", "mean", "average")
 
 
 def is_long(names: list[str], roles: Roles) -> bool:
@@ -33,14 +38,15 @@ def melt_file(database: Database, source: Source, roles: Roles) -> Source:
         f"[{', '.join(source.columns[n] for n in items)}] AS cells, "
         f"({source.defect})::VARCHAR AS defect, {source.blank} AS blank FROM {source.relation}"
     )
-    if key is not None and not _names_users(names[key], roles):
-        ids = database.rows(f"SELECT coalesce(id, '') FROM {rows} WHERE NOT blank")
-        _check_users(source.name, names[key], [one for (one,) in ids])
+    if key is not None:
+        found = database.rows(f"SELECT coalesce(trim(id), '') FROM {rows} WHERE NOT blank")
+        _check_users(source.name, names[key], [one for (one,) in found], roles)
     # A row with a defect stays as one row, to be refused or skipped as in any table.
     database.execute(
         f"""CREATE TABLE {ratings} AS FROM (
             SELECT rowid AS row, {"(rowid + 1)::VARCHAR" if key is None else "id"} AS id, defect,
-                unnest(cells) AS rating, unnest(range(1, {len(items) + 1})) AS n FROM {rows}
+                unnest(cells) AS rating, unnest(range(1, {len(items) + 1})) AS n
+            FROM {rows} WHERE NOT blank
         ) WHERE CASE WHEN defect IS NOT NULL THEN n = 1
             ELSE lower(trim(rating)) NOT IN ({", ".join(map(literal, UNRATED))}) END"""
     )
@@ -76,8 +82,7 @@ def melt_frame(database: Database, table: Any, name: str, roles: Roles) -> Frame
     names = names or [*map(str, range(len(columns)))]
     if (key := _user_position(name, names, roles, default)) is not None:
         users = columns[key].strings()
-        if not _names_users(names[key], roles):
-            _check_users(name, names[key], users)
+        _check_users(name, names[key], users, roles)
     parts = []
     for n in _items(name, names, key):
         codes, texts = columns[n].codes, columns[n].texts
@@ -120,12 +125,23 @@ def _items(table: str, names: list[str], key: int | None) -> list[int]:
             )
     if not items:
         raise OrdrecError(f"{table} has no column of items. Check {option('delimiter')}.")
+    _warn_of_totals(table, names, "column")
     return items
 
 
-def _check_users(table: str, name: str, ids: list[str]) -> None:
+def _warn_of_totals(table: str, labels: list[str], what: str) -> None:
+    for label in labels[-3:]:
+        if label.casefold() in _TOTALS:
+            log.warning(
+                f"The {what} {label!r} of {table} is read as ratings. Delete it if it sums up."
+            )
+
+
+def _check_users(table: str, name: str, ids: list[str], roles: Roles) -> None:
     """Refuse a first column that is more likely an item's ratings."""
-    if 2 * len(set(ids)) <= len(ids) or 10 * ids.count("") > len(ids):
+    _warn_of_totals(table, ids, "row")
+    odd = 0 < 2 * len(set(ids)) <= len(ids) or 10 * ids.count("") > len(ids)
+    if odd and not _names_users(name, roles):
         raise OrdrecError(
             f"The first column of {table}, {name!r}, has repeats or gaps, so it may not hold the "
             f"users. Name their column as in {option('columns', 'user=1')}, or number the rows "

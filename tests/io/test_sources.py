@@ -64,16 +64,25 @@ def test_quotes_lose_no_row(save, notes):
     assert len(read(save(reviews(*notes)))) == 304
 
 
-@pytest.mark.parametrize("notes", [('"a', 'b"'), ('"', '"'), ('"a', '7" b'), ('"a', '"b"')])
+@pytest.mark.parametrize(
+    "notes",
+    [('"a', 'b"'), ('"a, b', 'c"'), ('"a', 'b",c'), ('"', '"'), ('"a', '7" b'), ('"a', '"b"')],
+)
 def test_a_quote_that_would_swallow_rows_is_located(save, notes):
     with pytest.raises(OrdrecError, match="line 3: a quote opens"):
         read(save(reviews(*notes)))
     assert len(read(save(reviews(*notes)), skip_bad_rows=True)) >= 302
 
 
-@pytest.mark.parametrize("cell", ['12" lp', '"12"" lp"', r'"12\" lp"', r"12\" lp"])
+@pytest.mark.parametrize("cell", ['12" lp', '"12" lp"', '"12"" lp"', r'"12\" lp"', r"12\" lp"])
 def test_quotes_in_ids(save, cell):
     assert read(save(f"1,{cell},4\n2,{cell},5\n")) == [("1", '12" lp', 4), ("2", '12" lp', 5)]
+
+
+def test_verse_is_not_taken_for_rows(save, caplog):
+    items = save('item,text\na,"' + "up, down\n" * 5 + '"\nb,x\n', "items.csv")
+    assert load_ratings(FRAME, items=items, split="none").item_table.ids.ids == ["a", "b"]
+    assert "quotes" not in caplog.text
 
 
 def r_table(header, delimiter=" "):
@@ -105,6 +114,12 @@ def test_a_first_row_that_may_be_a_header_stays_with_a_warning(save, caplog):
         read_pairs(save("who,what\nann,up\n"), ReadOptions(), False, lambda user, _: user != "who")
     )
     assert "If it is a header" in caplog.text
+
+
+@pytest.mark.parametrize("first", ["v1,v2", "x1,2", "1,2"])
+def test_ids_that_count_are_no_header(save, first):
+    ((users, _),) = read_pairs(save(f"{first}\nv3,v1\n"), ReadOptions(), False)
+    assert len(users) == 2
 
 
 def test_decimal_commas_are_not_row_names(save):
@@ -191,7 +206,7 @@ def test_float_ids_in_parquet_stay_exact(tmp_path):
 @pytest.mark.parametrize(
     "content",
     [
-        SHEET.to_csv(),
+        SHEET.to_csv().replace("\n", "\n  \n,,,\n"),
         "Our survey,,,\n\n" + SHEET.to_csv(na_rep="NA", index_label=""),
         SHEET.to_csv(sep=";", decimal=","),
         '"a" "b" "c"\n"u1" 4 2 NA\n"u2" 5 NA NA\n"u3" NA NA 1\n',
@@ -212,7 +227,10 @@ def test_wide_tables_in_memory_and_in_parquet(tmp_path):
         read(SHEET)
 
 
-def test_mistakes_in_wide_files(save):
+def test_mistakes_in_wide_files(save, caplog):
+    read(save("id,a,Mean\n1,4,4\n2,2,2\nTotal,6,6\n"), wide=True)
+    assert "row 'Total'" in caplog.text
+    assert "column 'Mean'" in caplog.text
     with pytest.raises(OrdrecError, match="line 3, column '20': the rating 'x'"):
         read(save("id,10,20\n1,4,\n2,5,x\n"), wide=True)
     with pytest.raises(OrdrecError, match="name each item once"):
