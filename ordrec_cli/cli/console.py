@@ -1,8 +1,10 @@
 """What reaches the terminal: results on standard output; errors, warnings and notes on error."""
 
+import io
 import json
 import logging
 import shlex
+import sys
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -63,6 +65,10 @@ class ReportingGroup(click.Group):
             }
             spelling.set(partial(_as_flag_in, running, owners))  # plain values, for workers
         return running, command, rest
+    def main(self, *args: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a character
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         log, handler = logging.getLogger("ordrec_cli"), _StandardError()

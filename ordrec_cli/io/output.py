@@ -1,11 +1,21 @@
-"""Writing blocks of columns as CSV, Parquet or a workbook, without holding them all."""
+"""Writing blocks of columns as text, Parquet or a workbook, without holding them all."""
 
+import bz2
 import csv
+import gzip
+import io
+import json
+import lzma
+import secrets
 import sys
-from collections.abc import Iterable, Iterator
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 import numpy as np
@@ -17,24 +27,61 @@ from ordrec_cli.system.files import replacing
 
 Block = dict[str, Array]
 SQL_TYPES = {"O": "VARCHAR", "b": "BOOLEAN", "i": "BIGINT", "f": "DOUBLE"}
+WORKBOOK_ROWS = 1_048_575  # below the header
+
+_COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_BINARY = (".parquet", ".pq", ".xlsx")
+_NOT_WRITTEN = (
+    ".xls .xlsm .xlsb .ods .h5 .hdf5 .feather .arrow .orc .avro .pkl .pickle .npy .npz .mat .mtx "
+    ".rds .sav .dta .db .sqlite .duckdb .xml .html .htm .yaml .yml .toml .md .tex .pdf .docx "
+    ".zip .zst .zstd .lz4 .7z .tar .tgz"
+)
+
+
+def check_format(path: Path | None, rows: int = 0) -> None:
+    """Refuse, before the work, a format that is not written or that cannot hold so many rows."""
+    if path is None:
+        return
+    suffix, compression = _suffixes(path)
+    if suffix in _NOT_WRITTEN.split() or (compression and suffix in _BINARY):
+        raise OrdrecError(
+            f"Cannot write {suffix}{compression} files. End the name in .parquet or .xlsx, or in "
+            ".csv, .tsv, .json or .jsonl, to which .gz, .bz2 or .xz may be added."
+        )
+    if suffix == ".xlsx" and rows > WORKBOOK_ROWS:
+        raise OrdrecError(
+            f"A workbook holds {WORKBOOK_ROWS + 1:,} rows with its header, and the result has at "
+            f"least {rows:,}. Write .csv or .parquet instead."
+        )
 
 
 def write_blocks(blocks: Iterable[Block], path: Path | None) -> None:
     """The path's suffix chooses the format. With no path, CSV goes to standard output."""
+    check_format(path)
     rest = iter(blocks)
     first = next(rest)  # bad input fails here, before anything is written
     blocks = chain([first], rest)
     if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # as in a file, so that no id changes
+            sys.stdout.reconfigure(encoding="utf-8", newline="\n")
         _write_csv(blocks, sys.stdout)
         return
+    suffix, compression = _suffixes(path)
     with replacing(path) as temporary:
-        if path.suffix.lower() == ".parquet":
-            _write_parquet(first, blocks, temporary)
-        elif path.suffix.lower() == ".xlsx":
+        if suffix == ".xlsx":
             _write_workbook(blocks, temporary)
+        elif suffix in _BINARY:
+            _write_parquet(first, blocks, temporary)
         else:
-            with temporary.open("w", encoding="utf-8", newline="") as file:
-                _write_csv(blocks, file)
+            opener = _COMPRESSORS.get(compression, open)
+            with opener(temporary, "wt", encoding="utf-8", newline="") as file:
+                _TEXT_WRITERS.get(suffix, _write_csv)(blocks, file)
+
+
+def _suffixes(path: Path) -> tuple[str, str]:
+    """Those of the format and of the compression. Either may be empty."""
+    last = path.suffix.lower()
+    return (Path(path.stem).suffix.lower(), last) if last in _COMPRESSORS else (last, "")
 
 
 def _rows(blocks: Iterable[Block]) -> Iterator[Iterable[Any]]:
@@ -44,42 +91,116 @@ def _rows(blocks: Iterable[Block]) -> Iterator[Iterable[Any]]:
         yield from zip(*(column.tolist() for column in block.values()), strict=True)
 
 
-def _write_csv(blocks: Iterable[Block], file: TextIO) -> None:
+def _write_csv(blocks: Iterable[Block], file: TextIO, delimiter: str = ",") -> None:
     spelled = (
         {name: np.where(c, "true", "false") if c.dtype == bool else c for name, c in block.items()}
         for block in blocks
     )
-    csv.writer(file, lineterminator="\n").writerows(_rows(spelled))
+    # Before Python 3.13, a cell with a CR is quoted only if the writer's own line end has one.
+    lines = SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n"))
+    csv.writer(lines, delimiter=delimiter, lineterminator="\r\n").writerows(_rows(spelled))
+
+
+def _objects(blocks: Iterable[Block]) -> Iterator[str]:
+    names = next(rows := _rows(blocks))
+    return (json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False) for row in rows)
+
+
+def _write_json_lines(blocks: Iterable[Block], file: TextIO) -> None:
+    file.writelines(f"{one}\n" for one in _objects(blocks))
+
+
+def _write_json(blocks: Iterable[Block], file: TextIO) -> None:
+    file.write("[")
+    file.writelines(f"{',' if n else ''}\n{one}" for n, one in enumerate(_objects(blocks)))
+    file.write("\n]\n")
+
+
+_TEXT_WRITERS: dict[str, Callable[[Iterable[Block], TextIO], None]] = {
+    ".tsv": partial(_write_csv, delimiter="\t"),
+    ".json": _write_json,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+}
 
 
 def _write_parquet(first: Block, blocks: Iterable[Block], path: Path) -> None:
     """By way of CSV, which DuckDB streams, and in which Python's floats are exact."""
-    types = ", ".join(f"{literal(name)}: '{SQL_TYPES[c.dtype.kind]}'" for name, c in first.items())
+    # DuckDB takes p_b and p_B for one name, so it is given stand-ins.
+    folded = [name.lower() for name in first]
+    stand_ins = {name: secrets.token_hex(16) for name in first if folded.count(name.lower()) > 1}
+    types = ", ".join(
+        f"{literal(stand_ins.get(name, name))}: '{SQL_TYPES[column.dtype.kind]}'"
+        for name, column in first.items()
+    )
     with open_database() as database:
         with (text := database.new_file()).open("w", encoding="utf-8", newline="") as file:
             _write_csv(blocks, file)
         database.execute(
             f"COPY (FROM read_csv({path_literal(text)}, columns = {{{types}}}, header = true, "
-            "auto_detect = false, delim = ',', quote = '\"', escape = '\"')) "
+            "auto_detect = false, delim = ',', quote = '\"', escape = '\"', new_line = '\\n')) "
             f"TO {literal(str(path.absolute()))} (FORMAT parquet, USE_TMP_FILE false)"
         )
+    if stand_ins:
+        _restore_names(path, stand_ins)
+
+
+def _restore_names(path: Path, stand_ins: dict[str, str]) -> None:
+    """A Parquet file names its columns only in the footer, which ends with its length and PAR1."""
+    with path.open("rb+") as file:
+        file.seek(-8, io.SEEK_END)
+        length = int.from_bytes(file.read(4), "little")
+        start = file.seek(-8 - length, io.SEEK_END)
+        footer = file.read(length)
+        for name, stand_in in stand_ins.items():
+            footer = footer.replace(_thrift_string(stand_in), _thrift_string(name))
+        file.seek(start)
+        file.write(footer + len(footer).to_bytes(4, "little") + b"PAR1")
+        file.truncate()
+
+
+def _thrift_string(text: str) -> bytes:
+    """Its length, seven bits to a byte, and then its UTF-8."""
+    prefix, length = bytearray(), len(text.encode())
+    while length > 127:
+        prefix.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*prefix, length]) + text.encode()
 
 
 def _write_workbook(blocks: Iterable[Block], path: Path) -> None:
     """Text cells are typed as text, so a spreadsheet neither runs =1+1 nor shortens 007."""
     from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
-    with (
-        TemporaryDirectory() as scratch,
-        path.open("wb") as file,
-        Workbook(file, {"constant_memory": True, "tmpdir": scratch}) as book,
-    ):
+    # The scratch files lie beside the output, so a full disk is the one that the message names.
+    with TemporaryDirectory(prefix=path.name, dir=path.parent) as scratch:
+        book = Workbook(path, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = book.add_worksheet()
-        for number, row in enumerate(_rows(blocks)):
-            for place, cell in enumerate(row):
-                write = sheet.write_string if isinstance(cell, str) else sheet.write
-                if write(number, place, cell):
-                    raise OrdrecError(
-                        "A workbook holds 1,048,576 rows, and 32,767 characters in a cell. "
-                        "Write .csv or .parquet instead."
-                    )
+        try:
+            for number, row in enumerate(_rows(blocks)):
+                for place, cell in enumerate(row):
+                    if _write_cell(sheet, number, place, cell):
+                        raise OrdrecError(
+                            "A workbook holds 1,048,576 rows, and 32,767 characters in a cell. "
+                            "Write .csv or .parquet instead."
+                        )
+            book.close()
+        except FileCreateError as error:
+            # XlsxWriter leaves its zip file open, to fail again with a traceback when it is freed.
+            hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+            traceback.clear_frames(error.args[0].__traceback__)
+            sys.unraisablehook = hook
+            raise error.args[0] from None
+        finally:
+            with suppress(OSError):
+                sheet.row_data_fh.close()
+
+
+def _write_cell(sheet: Any, row: int, place: int, cell: object) -> Any:
+    """Gives something other than 0 if the cell does not fit."""
+    if not isinstance(cell, str):
+        return sheet.write(row, place, cell)
+    if cell.startswith("<r>") and cell.endswith("</r>"):  # XlsxWriter would take it for markup
+        return sheet.write_rich_string(row, place, cell[0], cell[1], cell[2:])
+    return sheet.write_string(row, place, cell)
