@@ -44,7 +44,7 @@ def calibrate(
     seed : int, default 0
         Of the rows that choose the penalties.
     **options
-        ``columns``, ``delimiter`` and ``encoding``, as in `load_ratings`.
+        ``columns``, ``missing``, ``delimiter`` and ``encoding``, as in `load_ratings`.
 
     Returns
     -------
@@ -57,7 +57,7 @@ def calibrate(
     >>> calibrate(rows)
     <Calibrator: 4 users, levels 1 < 2 < 3>
     """
-    allowed = ("columns", "delimiter", "encoding", "levels", "step", "seed")
+    allowed = ("columns", "delimiter", "encoding", "levels", "step", "missing", "seed")
     chosen = ReadOptions.of({**options, "levels": levels, "step": step, "seed": seed}, allowed)
     rows = read_scored_ratings(scores, chosen)
     log.info("\n".join(rows.summary))

@@ -39,6 +39,8 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
             The scale, worst first. An ordered categorical column brings its own.
         step : float
             Round the ratings to multiples of this.
+        missing : value or list
+            Ratings that mean "not rated", whose rows are left out. ``""`` is an empty cell.
         duplicates : {"latest", "highest", "error"}
             Which rating counts when a user rated an item twice.
         users, items : path or table in memory

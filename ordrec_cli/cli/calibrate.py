@@ -15,6 +15,7 @@ from ordrec_cli.cli.console import print_json
 @options.table
 @options.levels
 @options.step
+@options.missing
 @click.option("--seed", type=options.SEED, default=0, help="Of the rows that choose the penalties.")
 @options.as_json
 def calibrate(scores: Path, output: Path, as_json: bool, **choices: Any) -> None:

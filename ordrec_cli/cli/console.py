@@ -65,6 +65,7 @@ class ReportingGroup(click.Group):
             }
             spelling.set(partial(_as_flag_in, running, owners))  # plain values, for workers
         return running, command, rest
+
     def main(self, *args: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a character
             sys.stdout.reconfigure(errors="backslashreplace")

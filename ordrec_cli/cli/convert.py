@@ -39,6 +39,7 @@ from ordrec_cli.cli.info import report_written
 @options.wide
 @options.levels
 @options.step
+@options.missing
 @options.duplicates
 @options.skip_bad_rows
 @click.option("--seed", type=options.SEED, default=0, show_default=True, help="For the split.")

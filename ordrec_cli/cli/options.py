@@ -47,6 +47,9 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
 
 levels = click.option("--levels", metavar="F,D,C,B,A", help="The ordered scale, worst first.")
 step = click.option("--step", type=float, help="Round ratings to multiples of this, halves up.")
+missing = click.option(
+    "--missing", metavar="V,...", help="Ratings that mean 'not rated'. '' is an empty cell."
+)
 duplicates = click.option(
     "--duplicates",
     type=click.Choice(["latest", "highest", "error"]),
@@ -67,7 +70,7 @@ table = _together(
         "--encoding", default="utf-8", show_default=True, help="Such as cp1252 or utf-16."
     ),
 )
-ratings_for_model = _together(table, wide, step, duplicates, skip_bad_rows)
+ratings_for_model = _together(table, wide, step, missing, duplicates, skip_bad_rows)
 side_tables = _together(
     click.option("--users", type=EXISTING_PATH, help="A table of attributes, one row a user."),
     click.option("--items", type=EXISTING_PATH, help="A table of attributes, one row an item."),
@@ -77,7 +80,7 @@ rows_output = click.option(
     "--output",
     type=OUTPUT,
     metavar="FILE",
-    help="A .csv, .parquet or .xlsx file.  [default: CSV on standard output]",
+    help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.  [default: CSV on standard output]",
 )
 
 resources = _together(

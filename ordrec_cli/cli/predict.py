@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def predict(
     """
     from ordrec_cli import api
     from ordrec_cli.io.options import ReadOptions
-    from ordrec_cli.io.output import write_blocks
+    from ordrec_cli.io.output import check_format, write_blocks
     from ordrec_cli.io.scores import read_pairs
     from ordrec_cli.serving.columns import Columns
     from ordrec_cli.store import hdf5
@@ -36,6 +37,7 @@ def predict(
 
     if output:
         check_output(output, [model_path, pairs])
+        check_format(output)
     with hdf5.reading(model_path, "model", "calibration") as file:
         scored = file.kind == "calibration"
     model = api.load_calibrator(model_path) if scored else api.load(model_path, threads)
@@ -46,7 +48,8 @@ def predict(
 
     def blocks() -> Iterator[Columns]:
         count = known = 0
-        for batch in read_pairs(pairs, ReadOptions.of(table), scored, is_known):
+        fits = partial(check_format, output)
+        for batch in read_pairs(pairs, ReadOptions.of(table), scored, is_known, fits):
             yield (block := model.predict_columns(*batch))
             count, known = count + len(block["known"]), known + int(block["known"].sum())
         summary = f"{count - known:,} of {count:,} pairs have a user or an item new to the model."

@@ -50,13 +50,15 @@ def recommend(
 ) -> None:
     """List the top items for --user, for --all, or for the new users of --ratings."""
     from ordrec_cli import api
-    from ordrec_cli.io.output import write_blocks
+    from ordrec_cli.io.output import check_format, write_blocks
+    from ordrec_cli.serving.ranking import fewest_rows
     from ordrec_cli.system.files import check_output
 
     if bool(users) + everyone + bool(ratings) != 1 or (more_users and not users):
         raise click.UsageError("Give one of --user ID, --all and --ratings FILE.")
     if output:
         check_output(output, filter(None, (model_path, ratings)))
+        check_format(output)
     ranking = {name: choices.pop(name) for name in ("top", "rank", "min_support", "leave_out")}
     reading = options.given(choices)
     if reading and not ratings:
@@ -66,4 +68,6 @@ def recommend(
     model = api.load(model_path, threads)
     if ratings:
         model = model.fold_in(ratings, **reading)
-    write_blocks(model.recommend_blocks([*users, *more_users] or None, **ranking), output)
+    named = [*users, *more_users] or None
+    check_format(output, fewest_rows(model.trained, named, ranking["top"], ranking["min_support"]))
+    write_blocks(model.recommend_blocks(named, **ranking), output)

@@ -1,6 +1,7 @@
 """The ordered levels of a rating scale."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -13,6 +14,15 @@ from ordrec_cli.data.ids import abridged
 from ordrec_cli.errors import OrdrecError, option
 
 MAX_RATING = 1e18  # in size, so that sums of squared errors stay finite
+
+
+def same_rating(a: Array, b: Array, size: float) -> Array:
+    """Whether numbers differ only by rounding, as 0.3 does from 0.1 + 0.2 or from its float32.
+
+    `size` is that of the largest rating, which sets how near to zero counts as zero.
+    """
+    near = np.abs(a - b) <= np.maximum(1e-7 * np.abs(a), 1e-14 * size)
+    return np.asarray((a == b) | (near & ((a != np.rint(a)) | (b != np.rint(b)))))
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,13 @@ class Scale:
         """What each level counts for in an expected rating: its value, else its position from 1."""
         return np.array(self.values or range(1, len(self) + 1), dtype=np.float64)
 
+    def nearest(self, numbers: Array) -> Array:
+        """The value of the level that each number stands for, or NaN."""
+        points = self.points
+        above = np.searchsorted(points, numbers).clip(1, len(points) - 1)
+        found = points[above - (numbers - points[above - 1] < points[above] - numbers)]
+        return np.where(same_rating(found, numbers, np.abs(points).max()), found, np.nan)
+
     def positions(self, ratings: Iterable[Any]) -> Array:
         """Each rating's level. Numbers match by value; names in any case that is unambiguous."""
         places = {label.lower(): level for level, label in enumerate(self.labels)}
@@ -75,6 +92,9 @@ class Scale:
         for rating in ratings:
             text = str(rating).strip()
             level = places.get(text, places.get(text.lower().removesuffix(".0")))
+            if level is None and self.values is not None:
+                with suppress(ValueError):
+                    level = self.values.index(self.nearest(np.array([float(text)]))[0])
             if level is None:
                 raise OrdrecError(f"The rating {text} is not one of {', '.join(self.labels)}.")
             found.append(level)

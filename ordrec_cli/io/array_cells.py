@@ -13,7 +13,6 @@ from ordrec_cli.data.columns import LIST_SEPARATOR
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.cells import Cells, Coded, trimmed
 from ordrec_cli.io.database import Database
-from ordrec_cli.io.times import NOT_A_TIME, units_per_second
 
 
 class ArrayCells(Cells):
@@ -23,6 +22,7 @@ class ArrayCells(Cells):
         super().__init__(database)
         self._values, self._present = _values_of(column, name)
         self.floats = self._values.dtype == np.float64
+        self.numeric = self._values.dtype.kind in "iuf"
         if (series := _as_series(column)) is not None:
             self.categorical = series.dtype in (nw.Categorical, nw.Enum)
             if nw.is_ordered_categorical(series):
@@ -40,19 +40,15 @@ class ArrayCells(Cells):
         return super().empty() if self._values.dtype.kind not in "iufM" else ~self._present
 
     def numbers(self) -> Array:
-        if self._values.dtype.kind not in "iuf":
+        if not self.numeric:
             return super().numbers()
         numbers = self._values.astype(np.float64)
         return self._spread(np.where(np.isfinite(numbers), numbers, np.nan), np.nan)
 
-    def seconds(self) -> tuple[Array, str]:
-        if self._values.dtype.kind == "M":
-            microseconds = self._values.astype("datetime64[us]").astype(np.int64)
-            return self._spread(microseconds / 1e6, np.nan), NOT_A_TIME
-        if self._values.dtype.kind not in "iuf":
-            return super().seconds()
-        numbers = self.numbers()
-        return numbers / units_per_second(np.nanmax(np.abs(numbers), initial=0)), NOT_A_TIME
+    def instants(self) -> Array | None:
+        if self._values.dtype.kind != "M":
+            return None
+        return self._spread(self._values.astype("datetime64[us]").astype(np.int64) / 1e6, np.nan)
 
     def _spread(self, values: Array, gap: float) -> Array:
         """The values of the present cells at their rows, with `gap` at the others."""

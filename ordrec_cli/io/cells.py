@@ -10,7 +10,6 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array, count_values
 from ordrec_cli.io.database import Database
-from ordrec_cli.io.times import seconds_sql
 
 # What DuckDB's `trim` takes off a file's cells: Unicode's space separators
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -69,6 +68,7 @@ class Cells:
     levels: tuple[str, ...] | None = None  # their order, where the source knows it
     categorical = False  # whether the source says that these are not quantities
     floats = False  # whether it says that they are
+    numeric = False  # whether it holds them as numbers, whole or not
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -98,10 +98,9 @@ class Cells:
         """Each cell as a finite float64, or NaN."""
         return np.asarray(self.distinct.numbers()[self.coded.codes])
 
-    def seconds(self) -> tuple[Array, str]:
-        """Each cell as seconds since 1970 or NaN, and what is wrong with those that are NaN."""
-        seconds, reason = self.distinct.seconds()
-        return seconds[self.coded.codes], reason
+    def instants(self) -> Array | None:
+        """Each cell as seconds since 1970 or NaN, if the source holds them as times."""
+        return None
 
 
 class SqlCells(Cells):
@@ -149,10 +148,6 @@ class SqlCells(Cells):
 
     def numbers(self) -> Array:
         return self.evaluate(self.number_sql)
-
-    def seconds(self) -> tuple[Array, str]:
-        sql, reason = seconds_sql(self.database, self.relation, self.number_sql)
-        return self.evaluate(sql), reason
 
     def _select(self, sql: str) -> Array:
         query = f"SELECT {sql} AS found FROM {self.relation}"

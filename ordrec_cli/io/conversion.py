@@ -19,7 +19,7 @@ from ordrec_cli.io.side_tables import SIDES, Side, with_side_table
 
 # A dump's side tables are tables, to which the others may apply.
 _NOT_FOR_DUMPS = (
-    *("validation", "test", "columns", "levels", "step", "delimiter", "wide"),
+    *("validation", "test", "columns", "levels", "step", "missing", "delimiter", "wide"),
     *("context", "user_columns", "item_columns"),
 )
 

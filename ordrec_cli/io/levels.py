@@ -1,7 +1,8 @@
-"""From a rating column to an ordered scale, under the options `levels` and `step`."""
+"""From a rating column to an ordered scale, under the options `levels`, `step` and `missing`."""
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -10,7 +11,7 @@ import numpy as np
 
 from ordrec_cli._kernels.limits import MAX_LEVELS
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.scale import Scale
+from ordrec_cli.data.scale import Scale, same_rating
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.cells import Cells
 from ordrec_cli.io.database import literal
@@ -24,6 +25,7 @@ class LevelRule:
 
     declared: Scale | None = None
     step: float | None = None
+    missing: tuple[str, ...] = ()  # the cells that mean "not rated"
 
     @classmethod
     def of(cls, options: ReadOptions) -> Self:
@@ -43,28 +45,50 @@ class LevelRule:
                 f"{option('step')} rounds numbers, but {option('levels')} lists names. "
                 "Leave one out."
             )
-        return cls(declared, step)
+        return cls(declared, step, tuple(listed(options.missing)))
 
     def following(self, cells: Cells) -> Self:
         """An ordered categorical column brings its own levels, unless an option says otherwise."""
         if cells.levels is None or self.declared is not None or self.step is not None:
             return self
-        numbers = _numbers(cells.levels)
+        codes = {code.casefold() for code in self.missing}
+        labels = [label for label in listed(cells.levels) if label.casefold() not in codes]
+        numbers = _numbers(labels)
         if numbers is not None and all(low < high for low, high in pairwise(numbers)):
             return replace(self, declared=Scale.of_numbers(numbers))
-        return replace(self, declared=Scale(tuple(listed(cells.levels))))
+        return replace(self, declared=Scale(tuple(labels)))
+
+    def unrated(self, table: RawTable, cells: Cells) -> tuple[Array, list[str]]:
+        """The rows whose rating is one of `missing`, and a line that counts them."""
+        if not self.missing:
+            return np.zeros(len(cells.coded.codes), bool), []
+        # As with levels, letter case is ignored unless it tells a code from a level.
+        labels = set(self.declared.labels if self.declared else ()) - set(self.missing)
+        words, numbers = {code.casefold() for code in self.missing}, cells.distinct.numbers()
+        texts = cells.coded.texts
+        found = np.array([one.casefold() in words and one not in labels for one in texts], bool)
+        for code in self.missing:
+            with suppress(ValueError):
+                if math.isfinite(number := float(code)):
+                    found |= same_rating(numbers, np.array(number), 0)
+        rows, codes = found[cells.coded.codes], " or ".join(map(repr, self.missing))
+        count = np.count_nonzero(rows)
+        return rows, [f"Left out {count:,} row(s) of {table.name} whose rating is {codes}."]
 
     def values(
-        self, table: RawTable, cells: Cells, earlier: Sequence[Problem]
+        self, table: RawTable, cells: Cells, earlier: Sequence[Problem], unrated: Array
     ) -> tuple[Array, Problem]:
         """Each row's value or NaN, and the problem of the latter. `earlier` rows are bad anyway."""
         distinct = cells.distinct
-        values = distinct.evaluate(self._sql(distinct.number_sql))[cells.coded.codes]
+        values = distinct.evaluate(self._sql(distinct.number_sql))
+        if self.declared is not None:
+            values = self.declared.nearest(values)
+        values = values[cells.coded.codes]
         if self.declared is not None:
             reason = f"is not one of {option('levels', ','.join(self.declared.labels))}"
             return values, unreadable(cells, values, "rating", reason)
         problem = unreadable(cells, values, "rating", "is not a number")
-        rated = table.good_rows(earlier)
+        rated = table.good_rows(earlier) & ~unrated
         # The order of a column of mostly words is known only to the user.
         if 2 * np.count_nonzero(problem.rows & rated) > np.count_nonzero(rated):
             codes, first_rows = np.unique(cells.coded.codes[rated], return_index=True)
@@ -73,16 +97,24 @@ class LevelRule:
                 f"The ratings in {table.name} are not numbers: "
                 f"{', '.join(repr(word[:40]) for word in words)}{', …' * (len(codes) > 20)}. "
                 f"List them from worst to best with {option('levels')}, or choose another column "
-                f"with {option('columns')}."
+                f'with {option("columns")}. Words for "not rated" go in {option("missing")}.'
             )
         return values, problem
 
     def levels(self, values: Array) -> tuple[Scale, Array]:
         """The declared scale or else that of the values, and each value's position on it."""
-        scale = self.declared or self._scale_of(np.unique(values))
-        return scale, np.searchsorted(scale.points, values).astype(np.uint8)
+        if self.declared is not None:
+            return self.declared, np.searchsorted(self.declared.points, values).astype(np.uint8)
+        distinct = np.unique(values)
+        same = same_rating(distinct[1:], distinct[:-1], np.abs(distinct).max())
+        starts = np.flatnonzero(np.append(True, ~same))
+        self._check_count(distinct[starts])
+        # Of numbers that differ only by rounding, the shortest to write is the one that was meant.
+        groups = np.split(distinct, starts[1:])
+        scale = Scale.of_numbers(min(one.tolist(), key=lambda n: len(repr(n))) for one in groups)
+        return scale, np.searchsorted(distinct[starts[1:]], values, "right").astype(np.uint8)
 
-    def _scale_of(self, values: Array) -> Scale:
+    def _check_count(self, values: Array) -> None:
         if len(values) > MAX_LEVELS:
             some = ", ".join(f"{value:.12g}" for value in values[:5])
             raise OrdrecError(
@@ -91,10 +123,9 @@ class LevelRule:
                 f"{'a larger ' if self.step else ''}{option('step')}, or choose the right column "
                 f"with {option('columns')}."
             )
-        return Scale.of_numbers(values)
 
     def _sql(self, number: str) -> str:
-        """SQL for the value of `text`, NULL where it is not on the scale."""
+        """SQL for the value of `text`, NULL where it has none."""
         if self.declared is not None and not self.declared.numeric:
             labels, rating = self.declared.labels, "text"
             if len({label.lower() for label in labels}) == len(labels):
@@ -104,10 +135,14 @@ class LevelRule:
             # The nudge lifts halves that binary fractions leave just short, such as 0.35 / 0.1.
             step = f"'{self.step}'::DOUBLE"
             number = f"round(floor({number} / {step} + 0.5 + 1e-9) * {step}, 12)"
-        if self.declared is None:
-            return number
-        points = ", ".join(literal(repr(point)) for point in self.declared.points.tolist())
-        return f"CASE WHEN list_contains([{points}]::DOUBLE[], {number}) THEN {number} END"
+        return number
+
+
+def excused(problems: Sequence[Problem], unrated: Array) -> list[Problem]:
+    """A row that holds no rating is left out, whatever its other cells are."""
+    if not unrated.any():
+        return list(problems)
+    return [Problem(one.rows & ~unrated, one.describe) for one in problems]
 
 
 def _numbers(labels: Sequence[str]) -> list[float] | None:

@@ -25,6 +25,14 @@ def _as_texts(value: Any) -> Any:
     return str(value) if isinstance(value, int) else value
 
 
+def _as_codes(value: Any) -> Any:
+    """One value or several, in any order. None and NaN in a list stand for an empty cell."""
+    if value is None or isinstance(value, str):
+        return value
+    values = value if isinstance(value, Iterable) else [value]
+    return tuple("" if one is None or str(one) in ("nan", "<NA>") else str(one) for one in values)
+
+
 def _as_pair(value: Any) -> tuple[int, int] | None:
     return None if value is None else parse_min_ratings(value)
 
@@ -51,6 +59,7 @@ class ReadOptions(Checked):
     skip_bad_rows: bool = False
     levels: Names = None
     step: float | None = None
+    missing: Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_codes)] = None
     duplicates: Literal["latest", "highest", "error"] = "latest"
 
     users: Any = None

@@ -1,8 +1,9 @@
 """Ratings from tables: checked row by row, then numbered."""
 
+import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,15 @@ from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.attributes import described, is_label, read_column
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import Database, open_database
-from ordrec_cli.io.levels import LevelRule
+from ordrec_cli.io.doubts import warn_of_odd_levels, warn_of_single_ratings, warn_of_spoiled_ids
+from ordrec_cli.io.levels import LevelRule, excused
 from ordrec_cli.io.options import ReadOptions, listed
 from ordrec_cli.io.roles import Roles, position_of
 from ordrec_cli.io.side_tables import SIDES, Side, one_row_per_id
-from ordrec_cli.io.tables import Problem, RawTable, empty, load_table, open_table, unreadable
+from ordrec_cli.io.tables import Problem, RawTable, empty, load_table, open_table
+from ordrec_cli.io.times import Times, read_times, time_span
+
+log = logging.getLogger(__name__)
 
 _EXTRAS = ("context", "user_columns", "item_columns")  # the options that name further columns
 
@@ -42,7 +47,7 @@ class _Checked(_Loaded):
 
     rows: Array | slice
     values: Array
-    seconds: Array | None
+    times: Times | None
     time_problem: str
     summary: list[str]
 
@@ -75,13 +80,20 @@ def read_ratings(
         side_tables = {side: _side_table(tables, ids[side], side) for side in SIDES}
         context = _extra_columns(tables, "context")
 
+    if rule.declared is None:
+        warn_of_odd_levels(scale, levels)
+    # Held-out ratings and new users come with a known scale, and may well have one rating each.
+    if rule.declared is None or tables[0].table.names is None:
+        warn_of_single_ratings(ids["user"], "user")
+    if rule.declared is None and tables[0].table.names is None and len(ids["user"].texts) > 1:
+        warn_of_single_ratings(ids["item"], "item")
     for side, side_table in side_tables.items():
+        warn_of_spoiled_ids(ids[side].texts, side)
         summary += _float_spellings(ids[side].texts, side)
         if side_table:
             summary.append(f"{side.title()} attributes: {described(side_table.columns)}.")
     if context:
         summary.append(f"Context: {described(context)}.")
-    times = [one.seconds for one in tables if one.seconds is not None]
     parts = np.array([part for *_, part in sources], np.uint8)
     table = Table(
         IdMap(ids["user"].texts),
@@ -90,7 +102,7 @@ def read_ratings(
         ids["user"].codes,
         ids["item"].codes,
         levels,
-        RatingColumns(np.concatenate(times) if times else None, context),
+        RatingColumns(_joined_times(tables), context),
         parts=np.repeat(parts, [len(one.values) for one in tables]) if parts.any() else None,
         time_problem=next((one.time_problem for one in tables if one.time_problem), ""),
         user_table=side_tables["user"],
@@ -124,28 +136,66 @@ def _load(
 
 def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bool) -> _Checked:
     table = loaded.table
+    unrated, left_out = rule.unrated(table, loaded.cells("rating"))
     problems = [empty(loaded.cells(role), role) for role in roles.required]
-    values, bad_rating = rule.values(table, loaded.cells("rating"), problems)
+    values, bad_rating = rule.values(table, loaded.cells("rating"), problems, unrated)
     problems.append(bad_rating)
-    seconds, bad_times = None, []
-    if timed:
-        seconds, reason = loaded.cells("time").seconds()
-        bad_times = [unreadable(loaded.cells("time"), seconds, "time", reason)]
+    times = read_times(loaded.cells("time")) if timed else None
+    bad_times = [] if times is None else [_unreadable_times(loaded.cells("time"), times)]
     if "time" in roles.required:
         problems += bad_times
-    good, skipped = table.usable_rows(problems, skip)
+    good, skipped = table.usable_rows(excused(problems, unrated), skip)
+    good &= ~unrated
     table.require_rows(int(good.sum()), "ratings")
     rows = slice(None) if good.all() else good
+    found = table.summary(loaded.roles) + _sample_ids(loaded)
+    if times is not None:
+        times = replace(times, seconds=times.seconds[rows])
+        found += f" {time_span(times.seconds, times.dated)}"
     return _Checked(
         table,
         loaded.roles,
         loaded.extras,
         rows,
         values[rows],
-        None if seconds is None else seconds[rows],
+        times,
         table.first([Problem(one.rows & good, one.describe) for one in bad_times]),
-        [table.summary(loaded.roles), *skipped],
+        [found, *skipped, *left_out],
     )
+
+
+def _unreadable_times(cells: Cells, times: Times) -> Problem:
+    return Problem(
+        np.isnan(times.seconds), lambda row: f"the time '{cells.text(row)}' {times.reason(row)}"
+    )
+
+
+def _joined_times(tables: Sequence[_Checked]) -> Array | None:
+    """Every table's times, if they are kept."""
+    timed = [(one.table.name, one.times) for one in tables if one.times is not None]
+    if not timed:
+        return None
+    for name, times in timed:
+        for doubt in times.doubts:
+            log.warning(f"The times in {name} {doubt}.")
+    kinds = {times.dated: name for name, times in timed if not np.isnan(times.seconds).all()}
+    if len(kinds) > 1:
+        log.warning(
+            f"The times in {kinds[True]} are dates and those in {kinds[False]} are plain numbers, "
+            "so they cannot be compared. Write them alike."
+        )
+    return np.concatenate([times.seconds for _, times in timed])
+
+
+def _sample_ids(loaded: _Loaded) -> str:
+    """Without a header, only the ids show whether the columns are the right way round."""
+    if loaded.table.names is not None:
+        return ""
+    samples = []
+    for side in SIDES:
+        first = dict.fromkeys(loaded.cells(side).coded.take(slice(1000)).strings())
+        samples.append(f"{side}s such as {', '.join(repr(one[:40]) for one in list(first)[:3])}")
+    return f" It has no header; this gives {' and '.join(samples)}."
 
 
 def _extra_columns(tables: Sequence[_Checked], key: str) -> dict[str, Column]:

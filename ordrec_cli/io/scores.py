@@ -12,7 +12,8 @@ from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import option
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import Database, open_database
-from ordrec_cli.io.levels import LevelRule
+from ordrec_cli.io.doubts import warn_of_odd_levels, warn_of_single_ratings, warn_of_spoiled_ids
+from ordrec_cli.io.levels import LevelRule, excused
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.roles import Roles
 from ordrec_cli.io.tables import RawTable, empty, load_table, open_table, unreadable
@@ -37,6 +38,7 @@ def read_pairs(
     options: ReadOptions,
     scored: bool,
     is_known: Callable[[str, str], bool] = lambda user, item: True,
+    check_count: Callable[[int], None] = lambda _: None,
 ) -> Iterator[list[list[Any]]]:
     """Batches of users, items and, if `scored`, scores. All rows are checked before the first.
 
@@ -52,6 +54,9 @@ def read_pairs(
         problems += [unreadable(cells["score"], one, "score", "is not a number") for one in scores]
         table.refuse(problems)
         ids = cells["user"].coded, cells["item"].coded
+    check_count(len(ids[0].codes))
+    for side, coded in zip(("user", "item"), ids, strict=True):
+        warn_of_spoiled_ids(coded.texts, side)
     if table.names is None and len(ids[0].codes) > 1:
         user, item = (one.take(slice(1)).strings()[0] for one in ids)
         if not re.search(r"\d", user + item) and not is_known(user, item):
@@ -73,14 +78,21 @@ def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
         table, cells, summary = _load(database, source, "scores", roles, options)
         rule, scores = rule.following(cells["rating"]), cells["score"].numbers()
         problems = [empty(column, role) for role, column in cells.items()]
-        values, bad_rating = rule.values(table, cells["rating"], problems)
+        unrated, left_out = rule.unrated(table, cells["rating"])
+        values, bad_rating = rule.values(table, cells["rating"], problems, unrated)
         bad_score = unreadable(cells["score"], scores, "score", "is not a number")
-        table.refuse([*problems, bad_score, bad_rating])
+        table.refuse(excused([*problems, bad_score, bad_rating], unrated))
+        scores, values = scores[~unrated], values[~unrated]
         table.require_rows(len(scores), "ratings")
-        users = Coded.concatenate([cells["user"].coded])
+        users = Coded.concatenate([cells["user"].coded.take(~unrated)])
     scale, levels = rule.levels(values)
+    if rule.declared is None:
+        warn_of_odd_levels(scale, levels)
+    if table.names is None:
+        warn_of_single_ratings(users, "user")
+    warn_of_spoiled_ids(users.texts, "user")
     return ScoredRatings(
-        IdMap(users.texts), scale, users.codes, scores, levels.astype(int), [summary]
+        IdMap(users.texts), scale, users.codes, scores, levels.astype(int), [summary, *left_out]
     )
 
 

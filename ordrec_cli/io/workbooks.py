@@ -23,7 +23,8 @@ def copy_sheet(path: Path, name: str, purpose: str, expected: Expected, copy: Pa
         ) from error
     sheet = _chosen([one for one in sheets if one.start], name, purpose, expected)
     with copy.open("w", encoding="utf-8", newline="") as target:
-        csv.writer(target, lineterminator="\n").writerows(_rows(sheet))
+        # Before Python 3.13, a cell with a CR would otherwise go unquoted.
+        csv.writer(target, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(_rows(sheet))
     return sheet.name
 
 

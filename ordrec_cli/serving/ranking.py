@@ -13,10 +13,19 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.base import Model
+from ordrec_cli.models.trained import TrainedModel
 
 Rank = Literal["expected", "learned", "safe", "daring"]
 BLOCK_FLOATS = 1 << 22
 ROUNDING = 1e-4  # items this near the cut are judged by the exact prediction
+
+
+def fewest_rows(trained: TrainedModel, users: list[str] | None, top: int, min_support: int) -> int:
+    """How long these users' lists are together, at the least, found without ranking anything."""
+    rated = np.append(np.sum([pairs.counts for pairs in trained.pairs.values()], axis=0), 0)
+    rated = rated[:-1] if users is None else rated[trained.users.numbers(users)]
+    allowed = int(np.count_nonzero(trained.item_support[:-1] >= min_support))
+    return int(np.clip(allowed - rated, 0, min(top, allowed)).sum())
 
 
 @dataclass(frozen=True)

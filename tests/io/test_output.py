@@ -67,10 +67,10 @@ def test_awkward_ids_survive_every_output(tmp_path, name):
     assert [row["user"] for row in read_back(tmp_path / name)] == ids.tolist()
 
 
-@pytest.mark.parametrize("name", ["i.csv", "i.tsv", "i.csv.gz", "i.jsonl", "i.parquet"])
+@pytest.mark.parametrize("name", ["i.csv", "i.tsv", "i.csv.gz", "i.jsonl", "i.parquet", "i.xlsx"])
 def test_awkward_ids_survive_every_input(tmp_path, name):
-    # In delimited text, NUL means a wrong encoding, and all line ends are alike.
-    ids = np.array(awkward_ids("\0\r" if "sv" in name else ""), object)
+    # In delimited text NUL means a wrong encoding. There and in workbooks, line ends are alike.
+    ids = np.array(awkward_ids("\0\r" if "sv" in name else "\r" if "xlsx" in name else ""), object)
     ratings = np.arange(len(ids)) % 2
     write_blocks([{"user": ids, "item": ids[::-1], "rating": ratings}], tmp_path / name)
     for source in (tmp_path / name, pa.table({"user": ids, "item": ids, "rating": ratings})):
