@@ -161,7 +161,7 @@ def test_a_scheduler_that_cannot_read_a_run_is_named(monkeypatch):
     with (
         LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster,
         closing(DaskCluster(print, cluster.scheduler_address, 1, 0)) as executor,
-        pytest.raises(OrdrecError, match="ordrec"),
+        pytest.raises(OrdrecError, match="scheduler cannot read"),
     ):
         run_one(executor, lambda threads: 1)
 
