@@ -17,7 +17,9 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
+from ordrec_cli.models.bias_start import start_biases
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
+from ordrec_cli.models.heavy_users import HeavyUsers, matching_thresholds
 
 
 class OrdRecSettings(FactorSettings):
@@ -30,6 +32,7 @@ class OrdRecSettings(FactorSettings):
     # The global thresholds are the logits of the cumulative level frequencies, times this:
     # once scores explain part of the spread, the same frequencies need wider thresholds.
     widening: float = Field(default=1.1, gt=0, le=10)
+    shrunk_biases: bool = True  # start from them, on data too sparse to learn them in time
     ratings_per_gap_step: int = Field(default=32, ge=1, le=1000)
     # Who owns the gaps. `product` is eq. 14, exp(β_u + β_i); `sum` is eq. 15, exp(β_u) + exp(β_i).
     thresholds: Literal["global", "user", "item", "product", "sum"] = "user"
@@ -84,6 +87,13 @@ class OrdRec(FactorModel[OrdRecSettings]):
         thresholds = self.settings.widening * np.log(below / (1 - below))
         self.first_threshold[:] = thresholds[0]
         self.log_gaps[:] = np.log(np.diff(thresholds))
+        self.heavy_users = HeavyUsers(data)
+        if self.settings.shrunk_biases:
+            slope = np.sum(np.diff(self.shape.scale.points) * below * (1 - below))
+            slopes = {"first_threshold": -slope, "item_bias": slope}
+            curvature = (1 - np.sum(data.level_shares**3)) / 3  # the Fisher information in y
+            shift = start_biases(self, data, slopes, curvature, always=bool(self.heavy_users.users))
+            self.first_threshold -= shift / slope
 
     def kernel(self, decay: float, users_only: bool = False) -> "_kernels.active.FactorEpoch":
         settings, kernels = self.settings, _kernels.active
@@ -103,6 +113,21 @@ class OrdRec(FactorModel[OrdRecSettings]):
         super().train_epoch(epoch, threads)
         if self.settings.thresholds == "global":
             self._step_global_gaps()
+        self.heavy_users.clear_rare_items(self)
+        for user, scores, shares in self.heavy_users.summaries(self, threads):
+            self._set_thresholds(user, matching_thresholds(scores, shares), shares)
+
+    def _set_thresholds(self, user: int, thresholds: Array, shares: Array) -> None:
+        """Come as near as the scheme allows, for an item with no gaps of its own."""
+        terms, gaps = self.factors.user_terms[user], np.exp(self.log_gaps)
+        if self.settings.user_gaps:
+            ratios = np.diff(thresholds) / gaps
+            additive = self.settings.thresholds == "sum"
+            offsets = np.maximum(2 * ratios - 1 if additive else ratios, 1e-4)
+            terms[1:] = np.log(offsets)
+            gaps = gaps * ((offsets + 1) / 2 if additive else offsets)
+        misses = thresholds - self.first_threshold - np.append(0, np.cumsum(gaps))
+        terms[0] = np.average(misses, weights=shares[:-1] + shares[1:])
 
     def _step_global_gaps(self) -> None:
         """Newton's step, with a bound on the curvature that lets all gaps move at once."""

@@ -14,7 +14,9 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, setting
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
+from ordrec_cli.models.bias_start import start_biases
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
+from ordrec_cli.models.heavy_users import HeavyUsers
 
 
 class SVDppSettings(FactorSettings):
@@ -23,6 +25,7 @@ class SVDppSettings(FactorSettings):
     implicit_factors: RateAndPenalty = RateAndPenalty(rate=0.004, penalty=0.02)
     item_bias: RateAndPenalty = RateAndPenalty(rate=0.006, penalty=0.003)
     user_bias: RateAndPenalty = RateAndPenalty(rate=0.005, penalty=0.02)
+    shrunk_biases: bool = True  # start from them, on data too sparse to learn them in time
     use_positions: bool = False  # on a scale without numbers, count the levels as 1, 2, 3...
 
 
@@ -60,6 +63,19 @@ class SVDpp(FactorModel[SVDppSettings]):
         points = self.shape.scale.points
         mean = data.level_shares @ points
         self.moments[:] = mean, np.sqrt(data.level_shares @ (points - mean) ** 2)
+        self.heavy_users = HeavyUsers(data)
+        if self.settings.shrunk_biases:
+            slopes = dict.fromkeys(["user_bias", "item_bias"], self.moments[1])
+            heavy = bool(self.heavy_users.users)
+            self.moments[0] += start_biases(self, data, slopes, curvature=1, always=heavy)
+
+    def train_epoch(self, epoch: int, threads: int) -> None:
+        super().train_epoch(epoch, threads)
+        self.heavy_users.clear_rare_items(self)
+        mean, stdev = self.moments
+        for user, scores, shares in self.heavy_users.summaries(self, threads):
+            target = (np.sum(shares * self.shape.scale.points) - mean) / stdev
+            self.factors.user_terms[user] = target - scores.mean()
 
     def kernel(self, decay: float, users_only: bool = False) -> "_kernels.active.FactorEpoch":
         mean, stdev = self.moments
