@@ -12,6 +12,7 @@ from ordrec_cli.store.arrays import read_arrays, write_arrays
 from ordrec_cli.training.epochs import Run
 
 SECONDS_BETWEEN_SAVES = 60.0
+PROGRESS = "seconds", "scores", "interactions"  # a run's lists, with an entry for each epoch
 
 
 class Checkpoint:
@@ -34,7 +35,7 @@ class Checkpoint:
 
     def _save(self, run: Run) -> None:
         with hdf5.writing(self.path, "checkpoint") as file:
-            hdf5.write_json(file, "progress", {"seconds": run.seconds, "scores": run.scores})
+            hdf5.write_json(file, "progress", {name: getattr(run, name) for name in PROGRESS})
             for name, arrays in _arrays(run).items():
                 write_arrays(file.create_group(name), arrays)
 
@@ -48,7 +49,8 @@ class Checkpoint:
                 for name, arrays in _arrays(run).items():
                     read_arrays(file[name], arrays)
                 progress = hdf5.read_json(file, "progress")
-                run.seconds, run.scores = progress["seconds"], progress["scores"]
+                for name in PROGRESS:
+                    setattr(run, name, progress[name])
         except OrdrecError as error:
             self.discard()
             if not opened:  # as when another command has just finished this run and removed it

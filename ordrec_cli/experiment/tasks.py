@@ -26,6 +26,7 @@ from ordrec_cli.training.fitting import fit_and_score
 Result = TypeVar("Result")
 MIN_EPOCHS_TO_JUDGE = 6
 SLOWNESS_ALLOWED = 3
+PLATEAU_MARGIN = 0.02
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ class TrialTask(Task[Curve]):
 
     `baseline` holds the best losses from before this grid began, so that stopping a trial never
     depends on which trials finish first. A trial is hopeless once it has not reached the loss that
-    the baseline reached in a third as many epochs.
+    the baseline reached in a third as many epochs. While its factors are still taking off it need
+    only come near, since the height of an early plateau says little about the end.
     """
 
     result_class = Curve
@@ -141,8 +143,10 @@ class TrialTask(Task[Curve]):
             checkpoint(run)
             scores[:] = run.scores
             judged = self.baseline and run.epoch >= MIN_EPOCHS_TO_JUDGE and not run.finished
-            if judged and min(run.losses) > min(self.baseline[: run.epoch // SLOWNESS_ALLOWED]):
-                raise _HopelessError
+            if judged:
+                target = min(self.baseline[: run.epoch // SLOWNESS_ALLOWED])
+                if min(run.losses) > target + run.taking_off * PLATEAU_MARGIN * abs(target):
+                    raise _HopelessError
 
         try:
             fit_and_score(self.data.load(), self.settings, threads=threads, observe=observe)

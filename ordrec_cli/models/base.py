@@ -41,7 +41,8 @@ class Settings(Checked):
     # Used when no validation split can choose the number.
     epochs: int = Field(default=30, ge=1, le=MAX_EPOCHS)
     max_epochs: int = Field(default=200, ge=1, le=MAX_EPOCHS)
-    patience: int = Field(default=6, ge=1)  # epochs with no gain on validation before stopping
+    # Epochs with no gain on validation before stopping. None also waits out an early plateau.
+    patience: int | None = Field(default=None, ge=1)
     # What chooses epochs and rates. None is RMSE, or NLL on a scale without numbers.
     metric: Literal["rmse", "mae", "fcp", "nll", "ndcg"] | None = None
 
@@ -163,6 +164,13 @@ class Model(ABC, Generic[SettingsT]):
     def predict_validation(self, query: Query, threads: int) -> Prediction:
         """Predict TrainingSet.validation. It is called once after each epoch and its `refresh`."""
         return self.predict(query, threads)
+
+    def factor_rows(self, users: Array, items: Array) -> tuple[Array, Array] | None:
+        """The users' [pair, factor] and the items' [pair, ..., factor], if the model has factors.
+
+        Training watches them grow, to tell an early plateau from the end.
+        """
+        return None
 
     def diagnostics(self) -> dict[str, float]:
         """Figures that `train` and `info` show about the trained model."""

@@ -215,6 +215,10 @@ class FactorModel(Model[FactorSettingsT]):
             self.factors.vectors, self.factors.items, user_rows, item_rows, threads
         )
 
+    def factor_rows(self, users: Array, items: Array) -> tuple[Array, Array]:
+        count = self.factors.count
+        return self.factors.vectors[users, :count], self.factors.items[items, :, :count]
+
     def all_scores(self, users: Array) -> Array:
         """[user, item] of b_i + q_i·v_u, for a model with one score per item."""
         lanes = slice(self.factors.count + 1)

@@ -137,6 +137,10 @@ class RBM(Model[RBMSettings]):
                 ratings, self.weights, self.hidden_bias, units, out, threads
             )
 
+    def factor_rows(self, users: Array, items: Array) -> tuple[Array, Array]:
+        units = self.settings.factors
+        return self.hidden[users, :units], self.weights[items, :, :units]
+
     def predict(self, query: Query, threads: int) -> Prediction:
         users, items = self.rows_of(query)
         scores = _kernels.active.pair_scores(self.hidden, self.weights, users, items, threads)

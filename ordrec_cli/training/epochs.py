@@ -21,6 +21,9 @@ from ordrec_cli.training.advice import likely_cause
 from ordrec_cli.training.checks import shape_of
 
 MIN_GAIN = 1e-4  # a smaller relative gain on validation does not renew the patience
+USUAL_PATIENCE = 6
+MIN_GROWTH = 1.03  # of `interaction` in one epoch, while the factors are still taking off
+SAMPLED_PAIRS = 4096
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Run:
     exact: bool  # take all of them, and keep the last
     seconds: list[float] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
+    interactions: list[float] = field(default_factory=list)
     best: dict[str, Array] = field(default_factory=dict, repr=False)
 
     @property
@@ -48,12 +52,41 @@ class Run:
         return self.epoch if self.exact else METRICS[self.metric].best_place(self.scores) + 1
 
     @property
+    def taking_off(self) -> bool:
+        """Factors start near zero, a saddle point, and leave it by growing exponentially.
+
+        Until they are large, validation shows only the biases, and is flat or a little worse.
+        """
+        sizes = self.interactions
+        return len(sizes) > 1 and sizes[-1] > MIN_GROWTH * sizes[-2]
+
+    @property
     def finished(self) -> bool:
-        patience, losses = self.model.settings.patience, self.losses
+        given, losses = self.model.settings.patience, self.losses
+        patience = given or USUAL_PATIENCE
         if self.exact or self.epoch <= patience or self.epoch >= self.limit:
             return self.epoch >= self.limit
-        before = min(losses[:-patience])
-        return min(losses[-patience:]) > before - MIN_GAIN * abs(before)
+        if not given and (self.taking_off or _gains(losses[-1], losses[-1 - patience])):
+            return False
+        return not _gains(min(losses[-patience:]), min(losses[:-patience]))
+
+
+def _gains(loss: float, before: float) -> bool:
+    return loss <= before - MIN_GAIN * abs(before)
+
+
+def interaction(model: Model[Any], query: Query) -> float:
+    """The mean of ((q_i − q̄)·(v_u − v̄))² over a fixed sample of the query's pairs.
+
+    Centring leaves out what the factors learn first, which is more user and item biases.
+    """
+    sample = slice(None, None, 1 + len(query) // SAMPLED_PAIRS)
+    factors = model.factor_rows(query.users[sample], query.items[sample])
+    if factors is None:
+        return 0.0
+    users, items = (rows - rows.mean(axis=0) for rows in factors)
+    # einsum does not call BLAS, whose rounding depends on its threads.
+    return float(np.square(np.einsum("nf,n...f->n...", users, items)).mean())
 
 
 Observer = Callable[[Run], None]  # called before a run's first epoch and after each
@@ -96,6 +129,8 @@ def run_epochs(run: Run, query: Query, truth: Ratings, threads: int, observe: Ob
             score = METRICS[run.metric](truth, prediction, model.shape.scale)
             assert score is not None  # check_trainable and is_sound rule out the causes
             run.scores.append(score)
+        if not run.exact:
+            run.interactions.append(interaction(model, query))
         if not run.exact and run.best_epoch == run.epoch:
             for name, array in model.parameters.items():
                 run.best.setdefault(name, np.empty(array.shape, array.dtype))[...] = array
