@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
 @click.option("-o", "--output", type=options.OUTPUT, default="model.h5", show_default=True)
 @options.wide
+@options.missing
 @options.side_tables
 @options.model_settings
 @click.option(
@@ -38,6 +39,7 @@ def train(
     source: Path,
     output: Path,
     wide: bool,
+    missing: str | None,
     users: Path | None,
     items: Path | None,
     epochs: int | None,
@@ -58,7 +60,7 @@ def train(
     settings = resolve_settings(options.chosen_settings(**choices), str(config or "Settings"))
     check_output(output, filter(None, (source, config, users, items)))
     data, data_path = load_or_convert(
-        source, output, ReadOptions(wide=wide, users=users, items=items)
+        source, output, ReadOptions(wide=wide, missing=missing, users=users, items=items)
     )
     with progress() as update:
         model = api.fit(

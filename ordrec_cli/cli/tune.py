@@ -14,6 +14,7 @@ from ordrec_cli.cli.progress import progress
 @click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
 @click.option("-o", "--output", type=options.OUTPUT, default="tuned.yaml", show_default=True)
 @options.wide
+@options.missing
 @options.model_settings
 @click.option(
     "--metric",
@@ -29,6 +30,7 @@ def tune(
     source: Path,
     output: Path,
     wide: bool,
+    missing: str | None,
     grid: Path | None,
     max_trials: int | None,
     sample_users: int | None,
@@ -71,7 +73,7 @@ def tune(
     for path in (output, trials_path):
         check_output(path, filter(None, (source, start, grid)))
     cache = RunCache.inside(output.parent)
-    data, data_path = load_or_convert(source, output, ReadOptions(wide=wide))
+    data, data_path = load_or_convert(source, output, ReadOptions(wide=wide, missing=missing))
     data_file = DataFile.of(data, data_path)
     title = f"{model_class(settings.model).title} on {data.origin.labelled()}"
 

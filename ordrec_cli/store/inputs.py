@@ -34,7 +34,7 @@ def load_or_convert(
         data = conversion.convert([source], options)
     except OrdrecError as error:
         raise OrdrecError(
-            f"{error}\nOptions for reading a table belong to `ordrec convert`: run it first, "
+            f"{error}\nMost options for reading a table belong to `ordrec convert`: run it first, "
             "and give its data file here."
         ) from error
     save_data(data, kept)

@@ -227,6 +227,14 @@ def test_wide_tables_in_memory_and_in_parquet(tmp_path):
         read(SHEET)
 
 
+def test_wide_goes_with_missing_and_with_an_ordinary_test_table(save):
+    coded = SHEET.fillna(99)
+    for table in (coded, save(coded.to_csv())):
+        assert read(table, wide=True, missing=[99]) == ROWS
+    test = save("user,item,rating\nu3,a,2\n", "test.csv")
+    assert len(load_ratings(SHEET, wide=True, test=test, split="none").splits["test"]) == 1
+
+
 def test_mistakes_in_wide_files(save, caplog):
     read(save("id,a,Mean\n1,4,4\n2,2,2\nTotal,6,6\n"), wide=True)
     assert "row 'Total'" in caplog.text
