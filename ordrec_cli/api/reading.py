@@ -118,7 +118,7 @@ def read_for_model(source: Any, scale: Scale, options: Mapping[str, Any]) -> dat
     finally:
         spelling.reset(earlier)
     for line in data.origin.summary:
-        if line.startswith(("Dropped", "Skipped")):
+        if line.startswith(("Dropped", "Skipped", "Left out")):
             log.warning(line)
     return data
 

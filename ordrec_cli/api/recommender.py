@@ -338,8 +338,6 @@ class Recommender(TidyDir):
             A model of these users alone.
         """
         data = read_for_model(ratings, self.trained.scale, options)
-        if options.get("missing") is not None:
-            log.info("\n".join(data.origin.summary))
         everything = training_set(data, "all").ratings
         items = self.trained.items.numbers(data.items.ids)[everything.items]
         if not self.trained.item_support[items].any():

@@ -37,7 +37,7 @@ _MONTHS = {"sept": 9} | {
 
 _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? )?"
 _DAY, _MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", rf"(?P<month>{'|'.join(_MONTHS)})\.?"
-_YEAR, _ZONE = r"(?P<year>\d{4}|\d\d)", r"(?P<zone>[a-z+-].*?)"
+_YEAR, _ZONE = r"(?P<year>\d{4}|\d\d)", r"(?P<zone>[a-z+(-].*?)"
 _DATES = (
     r"(?P<year>\d{4})(?P<mark>[-/. ]|\. )(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)\.?",
     r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
@@ -48,12 +48,14 @@ _DATES = (
 )
 _SPELLINGS = [
     *(rf"{one}(?:(?:[t:_]|,? | at | - )@)?(?: ?{_ZONE})??" for one in _DATES),
+    *(rf"@(?: ?{_ZONE})??,? {one}" for one in _DATES),
     rf"{_MONTH} {_DAY} @ (?:{_ZONE} )?(?P<year>\d{{4}})",  # as `date` and C's ctime print it
 ]
 _PATTERNS = [re.compile(_WEEKDAY + one, re.ASCII) for one in _SPELLINGS]
 # After an offset, a zone's name says nothing more.
 _OFFSET = re.compile(
-    r"(?:gmt|utc)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?(?: [a-z]{3,5}| \([a-z ]+\)|\[[\w/]+\])?"
+    r"(?:gmt|utc)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d)(?::00)?)?"
+    r"(?: [a-z]{3,5}| \([a-z ]+\)|\[[\w/]+\])?"
 )
 _CLOCK = (
     r"^(|.*?\D)(\d\d?):([0-5]?\d)(?::((?:[0-5]?\d|60)(?:[.,]\d+)?))?"
@@ -110,8 +112,10 @@ def _without_clocks(cells: SqlCells, rows: Array) -> tuple[Coded, Array]:
     """The texts with @ for the clock, and the clocks in seconds: 0 if absent, NaN if impossible."""
     database, text = cells.database, "replace(lower(text), '@', '?')"
     for pattern, replacement in (
-        (r"\pZ{2,}|[^\PZ ]", " "),
+        (r"[\s\pZ]+", " "),
         (r"^(\d{8})[t _](\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
+        (r"^(\d{8})[t _](\d\d)(\d\d)", r"\1 \2:\3"),
+        (r"(\dt\d\d)($|[-+z])", r"\1:00\2"),
         (r"( \d\d?) ?([ap]\.?m\b)", r"\1:00\2"),
     ):
         text = f"regexp_replace({text}, '{pattern}', '{replacement}', 'g')"
@@ -160,6 +164,8 @@ def _start(year: int, month: int, day: int) -> float:
 
 def _read_zone(text: str) -> float | ZoneInfo | None:
     """NaN for a name that does not settle the offset, and None for text that is no zone."""
+    if text.startswith("(") and text.endswith(")"):
+        text = text[1:-1]
     if match := _OFFSET.fullmatch(text):
         return int(f"{match[1]}1") * (3600 * int(match[2]) + 60 * int(match[3] or 0))
     if "/" in text and text in _places():

@@ -132,7 +132,7 @@ def _of_unix_times(numbers: Array, first: float, last: float) -> Times:
             found.append(name)
     if odd.any():
         example = numbers[odd.argmax()]
-        doubt = f"were read as Unix times, which makes {example:.15g} {_spelled(example / unit)}"
+        doubt = f"were read as Unix times, so that {example:.15g} is {_spelled(example / unit)}"
         mixed = f", and they may mix {' and '.join(found)}" if found[1:] else ""
         return Times(numbers / unit, doubts=[f"{doubt}{mixed}; if that is wrong, write 2020-04-03"])
     doubt = f"mix Unix {' and '.join(found)}, so each was read in the unit that its size shows"
