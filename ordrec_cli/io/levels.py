@@ -87,7 +87,8 @@ class LevelRule:
         if self.declared is not None:
             reason = f"is not one of {option('levels', ','.join(self.declared.labels))}"
             return values, unreadable(cells, values, "rating", reason)
-        problem = unreadable(cells, values, "rating", "is not a number")
+        reason = f'is not a number (a code for "not rated" goes in {option("missing")})'
+        problem = unreadable(cells, values, "rating", reason)
         rated = table.good_rows(earlier) & ~unrated
         # The order of a column of mostly words is known only to the user.
         if 2 * np.count_nonzero(problem.rows & rated) > np.count_nonzero(rated):
