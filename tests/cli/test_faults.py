@@ -133,10 +133,11 @@ def test_a_kill_while_saving_keeps_the_earlier_file():
 )
 def test_a_full_disk_keeps_the_earlier_file(command, room):
     first = f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
-    status, messages = ending(start(f"{command} -o earlier.h5", first))
+    earlier = Path("earlier.h5").rename("earlier")  # with no suffix, which suits every command
+    status, messages = ending(start(f"{command} -o earlier", first))
     assert status == 1
-    assert messages.endswith("Cannot write earlier.h5: File too large."), messages
-    assert Path("earlier.h5").read_text() == "earlier"
+    assert messages.endswith("Cannot write earlier: File too large."), messages
+    assert earlier.read_text() == "earlier"
     assert not list(Path().glob(".*.partial"))
 
 

@@ -33,7 +33,7 @@ def test_missing_ratings_are_left_out_and_counted(codes, missing):
 
 
 def test_missing_excuses_nothing_else():
-    with pytest.raises(OrdrecError, match="'x' is not a number.*`missing`"):
+    with pytest.raises(OrdrecError, match=r"'x' is not a number.*`missing`"):
         load_ratings(rows_with([1, 2, 3, 99, "x"]), missing=99)
     with pytest.raises(OrdrecError, match="holds no ratings"):
         load_ratings(rows_with([99, 99]), missing=99)
