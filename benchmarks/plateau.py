@@ -14,9 +14,9 @@ from tabulate import tabulate
 
 import ordrec_cli
 
-RANKS = 1, 2, 5, 10
-SIGNALS = 0.15, 0.4, 1.0
-SHAPES = (4000, 1500, 0.01), (1500, 1000, 0.04), (1000, 300, 0.1), (500, 400, 0.3)  # with density
+RANKS = 1, 4, 10
+SIGNALS = 0.25, 0.8
+SHAPES = (2500, 1000, 0.01), (1000, 700, 0.04), (800, 300, 0.1), (400, 250, 0.3)  # with density
 RULES = {"default": {}, "patience=6": {"patience": 6}}
 
 
