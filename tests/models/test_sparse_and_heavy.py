@@ -1,5 +1,7 @@
 """SVD++ and OrdRec where users have too few ratings for small steps, or too many."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,10 @@ def test_biases_start_from_zero_unless_they_need_and_may_have_a_start(model):
     assert not starts(sparse, shrunk_biases=False)
     assert not starts(sparse, item_bias={"rate": 0})
     assert not starts(biased([100] * 200, 150))
+
+
+@pytest.mark.parametrize("model", ["ordrec", "svdpp"])
+def test_the_settings_of_a_format_1_file_keep_their_meaning(model):
+    path = Path(__file__).parents[1] / "fixtures" / "format-1" / f"{model}.h5"
+    settings = ordrec_cli.load(path).trained.model.settings
+    assert (settings.shrunk_biases, settings.patience) == (False, 6)
