@@ -116,7 +116,7 @@ def test_a_console_in_cp1252():
 @pytest.mark.usefixtures("model")
 def test_a_workbook_on_a_full_disk():
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
-    error = run("recommend", "m.h5", "--all", "-o", "o.xlsx", before=limit).stderr.decode()
+    error = run("recommend", "m.h5", "--user", "0", "-o", "o.xlsx", before=limit).stderr.decode()
     assert error == "Error: Cannot write o.xlsx: File too large.\n"
     assert sorted(path.name for path in Path().iterdir()) == ["m.h5", "r.csv"]
 
