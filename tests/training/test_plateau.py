@@ -59,7 +59,7 @@ def test_a_better_trial_is_not_discarded_for_a_higher_plateau(plateau, tmp_path)
     file, cache = DataFile.of(plateau, tmp_path / "data.h5"), RunCache.inside(tmp_path)
     usual = TrialTask(data=file, settings=resolve_settings({}), cache=cache)
     baseline = usual.run(1).scores
-    settings = resolve_settings({"item_bias": {"rate": 0.008}, "decay": 0.98})
+    settings = resolve_settings({"first_threshold": {"rate": 0.05}, "decay": 0.98})
     trial = replace(usual, settings=settings, baseline=tuple(baseline)).run(1)
     assert trial.status == "finished"
     assert min(trial.scores) < min(baseline)
