@@ -11,7 +11,7 @@ data:
     users stands in.
 fit_on: train
 models:
-  # Koren and Bell's published Netflix settings. The other models use our defaults.
+  # Koren and Bell's published Netflix settings. MultiMF and OrdRec use our defaults.
   svdpp:
     scale_to_data: false
     decay: 0.9
@@ -20,7 +20,11 @@ models:
     user_factors: {rate: 0.007, penalty: 0.015}
     item_factors: {rate: 0.007, penalty: 0.015}
     implicit_factors: {rate: 0.007, penalty: 0.015}
+  # The RBM as the paper has it, with no user biases, and the rates that suit it.
   rbm:
+    shrunk_biases: false
+    initial_stdev: 0.01
+    weights: {rate: 0.003, penalty: 0.003}
   multimf:
   ordrec:
   # bayes-ordrec:  # beyond the paper, and slow at this size

@@ -284,18 +284,25 @@ def hidden_probabilities(theta, items, levels):
     return sigmoid(theta["hidden_bias"] + theta["weights"][items, levels].sum(axis=0))
 
 
-def level_probabilities(theta, items, hidden):
-    return softmax(theta["visible_bias"][items] + theta["weights"][items] @ hidden)
+def centre_of(theta):
+    return 0.5 if "user_tilts" in theta else 0
 
 
-def gibbs_chain(theta, items, levels, steps, stream):
+def level_probabilities(theta, user, items, hidden):
+    scores = theta["visible_bias"][items] + theta["weights"][items] @ (hidden - centre_of(theta))
+    if "user_tilts" in theta:  # the levels are evenly spaced here
+        scores = scores + theta["user_tilts"][user] * np.linspace(-0.5, 0.5, scores.shape[-1])
+    return softmax(scores)
+
+
+def gibbs_chain(theta, user, items, levels, steps, stream):
     """The levels at the end of a chain that starts from the data."""
     for _ in range(steps):
         probabilities = hidden_probabilities(theta, items, levels)
         hidden = (
             stream.uniform(len(probabilities) + 1)[:-1] < probabilities
         )  # the bias's lane takes a draw
-        below = np.cumsum(level_probabilities(theta, items, hidden), axis=1)[:, :-1]
+        below = np.cumsum(level_probabilities(theta, user, items, hidden), axis=1)[:, :-1]
         levels = np.sum(stream.uniform(len(items))[:, None] > below, axis=1)
     return levels
 
@@ -309,11 +316,11 @@ def rbm_epoch(model, theta, velocity, train, epoch, gibbs_steps):
         raters = np.zeros(len(theta["weights"]))
         for user in users:
             items, observed = ratings_by(train, user)
-            sampled = gibbs_chain(theta, items, observed, gibbs_steps, Stream(plan.key, user))
+            sampled = gibbs_chain(theta, user, items, observed, gibbs_steps, Stream(plan.key, user))
             raters[items] += 1
             for sign, levels in [(1, observed), (-1, sampled)]:
                 hidden = hidden_probabilities(theta, items, levels)
-                sums["weights"][items, levels] += sign * hidden
+                sums["weights"][items, levels] += sign * (hidden - centre_of(theta))
                 sums["visible_bias"][items, levels] += sign
                 sums["hidden_bias"] += sign * hidden
         rated = np.flatnonzero(raters)
@@ -332,7 +339,7 @@ def predict(model, theta, splits, user, item):
     """The levels' probabilities, or SVD++'s unclipped rating."""
     if model.settings.model not in LOSSES:
         return level_probabilities(
-            theta, item, hidden_probabilities(theta, *ratings_by(splits[0], user))
+            theta, user, item, hidden_probabilities(theta, *ratings_by(splits[0], user))
         )
     vector = user_vector(theta, user, implicit_items(splits, user))
     return loss_of(model, theta).predict(user, item, item_score(theta, item, vector))

@@ -1,18 +1,21 @@
 # The RBM: contrastive divergence on batches of users.
 #
 # An item has one row of weights per level. Lane f of a row holds its visible bias, and lane f of
-# a hidden vector holds a fixed 1.
+# a hidden vector holds a fixed 1. Its other lanes hold h − centre.
 
 cdef struct Rbm:
     float* weights  # [item, level, lane]
     const float* hidden_bias
     Py_ssize_t units, levels, width
+    float centre
 
 
 cdef Rbm rbm_of(
-    float[:, :, ::1] weights, const float[::1] hidden_bias, Py_ssize_t units
+    float[:, :, ::1] weights, const float[::1] hidden_bias, Py_ssize_t units, float centre
 ) except *:
-    return Rbm(&weights[0, 0, 0], &hidden_bias[0], units, weights.shape[1], weights.shape[2])
+    return Rbm(
+        &weights[0, 0, 0], &hidden_bias[0], units, weights.shape[1], weights.shape[2], centre
+    )
 
 
 cdef inline void pad_hidden(const Rbm* rbm, float* hidden) noexcept nogil:
@@ -30,6 +33,7 @@ cdef void infer_hidden(
     cdef Py_ssize_t first, n, c, size, ahead, width = rbm.width
     cdef int32_t[256 + AHEAD] rows
     cdef float[MAX_WIDTH] part
+    cdef vec chance
     clear_row(hidden, width)
     for first in range(0, count, 256):
         size = min(256, count - first)
@@ -42,15 +46,16 @@ cdef void infer_hidden(
         sum_rows(part, rbm.weights, rows, size, ahead, width)
         add_row(hidden, part, width)
     for c in range(0, width, LANES):
-        v_store(hidden + c, v_sigmoid(v_add(v_load(hidden + c), v_load(rbm.hidden_bias + c))))
+        chance = v_sigmoid(v_add(v_load(hidden + c), v_load(rbm.hidden_bias + c)))
+        v_store(hidden + c, v_sub(chance, v_fill(rbm.centre)))
     pad_hidden(rbm, hidden)
 
 
 cdef void sample_levels(
     const Rbm* rbm, const int32_t* items, Py_ssize_t count, const float* hidden,
-    uint64_t* stream, uint8_t* levels,
+    const float* user_bias, uint64_t* stream, uint8_t* levels,
 ) noexcept nogil:
-    """Draw each item's level from softmax_r(b[i, r] + W[i, r]·h)."""
+    """Draw each item's level from softmax_r(d[u, r] + b[i, r] + W[i, r]·h)."""
     cdef Py_ssize_t first, k, level, width = rbm.width, size = rbm.levels * width
     cdef float[MAX_LEVELS * LANES] scores
     cdef vec draw, drawn
@@ -62,6 +67,10 @@ cdef void sample_levels(
             dot_rows(
                 scores + level * LANES, rbm.weights + level * width, items + first,
                 min(LANES, count - first), size, hidden, width,
+            )
+            v_store(
+                scores + level * LANES,
+                v_add(v_load(scores + level * LANES), v_fill(user_bias[level])),
             )
         v_softmax(scores, rbm.levels)
         draw, drawn = v_uniform(stream), v_fill(0.0)
@@ -91,6 +100,7 @@ cdef class RbmEpoch(Batches):
     cdef float[::1] hidden_bias, hidden_velocity
     cdef float[:, :, ::1] velocity
     cdef const float[::1] rate, shrink  # per lane: η and η·λ
+    cdef const float[:, ::1] user_bias  # d[user, level], which is not learned here
     cdef Rate hidden_rate
     cdef float momentum
     cdef int gibbs_steps
@@ -101,13 +111,16 @@ cdef class RbmEpoch(Batches):
     cdef int32_t[:, ::1] entries
     cdef int32_t[::1] last_entry, touched, item_edges
 
-    def __init__(self, rate, shrink, Rate hidden_rate, float momentum, int gibbs_steps):
+    def __init__(self, rate, shrink, Rate hidden_rate, float momentum, int gibbs_steps, user_bias):
         self.rate, self.shrink, self.hidden_rate = rate, shrink, hidden_rate
-        self.momentum, self.gibbs_steps = momentum, gibbs_steps
+        self.momentum, self.gibbs_steps, self.user_bias = momentum, gibbs_steps, user_bias
 
-    def run(self, plan, weights, velocity, hidden_bias, hidden_velocity, int units, int threads):
+    def run(
+        self, plan, weights, velocity, hidden_bias, hidden_velocity, int units, float centre,
+        int threads,
+    ):
         self.set_plan(plan)
-        self.rbm = rbm_of(weights, hidden_bias, units)
+        self.rbm = rbm_of(weights, hidden_bias, units, centre)
         self.velocity, self.hidden_velocity = velocity, hidden_velocity
         self.hidden_bias, self.item_edges = hidden_bias, plan.schedule.item_edges
         self.hidden = aligned_zeros(plan.schedule.batch_users, 2, self.rbm.width)
@@ -142,11 +155,14 @@ cdef class RbmEpoch(Batches):
         cdef float* probabilities = &self.hidden[place - self.groups[0], 0, 0]
         cdef float* chain = probabilities + self.rbm.width
         cdef uint64_t stream = start_stream(self.key, user)
+        cdef vec drawn, centre = v_fill(self.rbm.centre)
         infer_hidden(&self.rbm, items, self.rated.levels + first, count, probabilities)
         for _ in range(self.gibbs_steps):
             for c in range(0, self.rbm.width, LANES):
-                v_store(chain + c, v_less(v_uniform(&stream), v_load(probabilities + c)))
-            sample_levels(&self.rbm, items, count, chain, &stream, sampled)
+                drawn = v_less(v_uniform(&stream), v_add(v_load(probabilities + c), centre))
+                v_store(chain + c, v_sub(drawn, centre))
+            pad_hidden(&self.rbm, chain)
+            sample_levels(&self.rbm, items, count, chain, &self.user_bias[user, 0], &stream, sampled)
             infer_hidden(&self.rbm, items, sampled, count, chain)
             probabilities = chain
 
@@ -246,9 +262,9 @@ cdef class _HiddenVectors(RowLoop):
             )
 
 
-def hidden_vectors(rated, weights, hidden_bias, int units, out, int threads):
-    """The mean-field pass: out[u] = P(h = 1 | user u's ratings)."""
+def hidden_vectors(rated, weights, hidden_bias, int units, float centre, out, int threads):
+    """The mean-field pass: out[u] = P(h = 1 | user u's ratings) − centre."""
     cdef _HiddenVectors loop = _HiddenVectors()
-    loop.rbm = rbm_of(weights, hidden_bias, units)
+    loop.rbm = rbm_of(weights, hidden_bias, units, centre)
     loop.out = out
     loop.run_rows(rated, 8, (1 << 28) // loop.rbm.width, threads)

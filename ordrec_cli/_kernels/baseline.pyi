@@ -96,7 +96,13 @@ def ordinal_probabilities(
 
 class RbmEpoch:
     def __init__(
-        self, rate: _Array, shrink: _Array, hidden_rate: _Rate, momentum: float, gibbs_steps: int
+        self,
+        rate: _Array,
+        shrink: _Array,
+        hidden_rate: _Rate,
+        momentum: float,
+        gibbs_steps: int,
+        user_bias: _Array,
     ) -> None: ...
     def run(
         self,
@@ -106,11 +112,18 @@ class RbmEpoch:
         hidden_bias: _Array,
         hidden_velocity: _Array,
         units: int,
+        centre: float,
         threads: int,
     ) -> None: ...
 
 def hidden_vectors(
-    rated: Ratings, weights: _Array, hidden_bias: _Array, units: int, out: _Array, threads: int
+    rated: Ratings,
+    weights: _Array,
+    hidden_bias: _Array,
+    units: int,
+    centre: float,
+    out: _Array,
+    threads: int,
 ) -> None: ...
 def draw_latents(
     ratings: Ratings,

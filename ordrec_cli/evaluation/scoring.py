@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,16 +15,19 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.models.base import Model
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
 from ordrec_cli.system import machine
 
 log = logging.getLogger(__name__)
 
+BLOCK_FLOATS = 1 << 21
+
 
 @dataclass(frozen=True)
 class Evaluation:
     truth: Ratings  # with levels on the model's scale
-    prediction: Prediction
+    prediction: Prediction  # without the probabilities
     sums: dict[str, Array]  # by metric: [bucket of users, term], from which intervals are made
     # Counts of ratings: whose user, or item, the model never trained on; that it did train on.
     unknown_users: int
@@ -84,15 +88,39 @@ def evaluate(
             f"The model TRAINED ON {trained_on:,} of these {len(truth):,} ratings. "
             "The figures flatter it, and say little about new ratings."
         )
-    prediction = trained.model.predict(Query(users, items, truth.columns), machine.threads(threads))
+    query = Query(users, items, truth.columns)
+    prediction, sums = measure(trained.model, query, truth, metrics, machine.threads(threads))
     return Evaluation(
         truth,
         prediction,
-        {name: METRICS[name].sums(truth, prediction, trained.scale) for name in metrics},
+        sums,
         unknown_users=int(np.sum(trained.user_support[users] == 0)),
         unknown_items=int(np.sum(trained.item_support[items] == 0)),
         trained_on=trained_on,
     )
+
+
+def measure(
+    model: Model[Any], query: Query, truth: Ratings, metrics: Sequence[str], threads: int
+) -> tuple[Prediction, dict[str, Array]]:
+    """The prediction and each metric's sums. Only a block of probabilities is ever held."""
+    scale = model.shape.scale
+    sums: dict[str, Any] = dict.fromkeys(metrics, 0)
+    whole, size = Prediction(np.empty(len(query)), np.empty(len(query))), BLOCK_FLOATS // len(scale)
+    for first in range(0, len(query), size):
+        rows = slice(first, first + size)
+        part = model.predict(query.take(rows), threads)
+        whole.expected[rows], whole.score[rows] = part.expected, part.score
+        known = Ratings(
+            (truth.offsets - first).clip(0, size), truth.items[rows], truth.levels[rows]
+        )
+        for name in sums:
+            if METRICS[name].needs_distribution:  # these add up rating by rating
+                sums[name] += METRICS[name].sums(known, part, scale)
+    for name in sums:
+        if not METRICS[name].needs_distribution:
+            sums[name] = METRICS[name].sums(truth, whole, scale)
+    return whole, sums
 
 
 def _translate(

@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.query import Query
 from ordrec_cli.errors import DivergedError, OrdrecError
 from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
 from ordrec_cli.experiment.cache import RunCache, key_of, run_version
@@ -199,13 +200,15 @@ class CellTask(Task[Tested]):
             return Tested(str(error))
         assert fit.evaluation
         warn_if_poor(fit.trained, data)
-        prediction, history = fit.evaluation.prediction, fit.trained.history
+        model, history = fit.trained.model, fit.trained.history
         sums = {name: sums.tolist() for name, sums in fit.evaluation.sums.items()}
         confidence = None
-        if self.confidence_margin and prediction.probabilities is not None:
+        if self.confidence_margin and model.has_distribution:
+            probabilities = model.predict(Query.of(data.test), threads).probabilities
+            assert probabilities is not None
             fitted = [data.splits[name] for name in FITTED_SPLITS[self.fit_on]]
             confidence = assess_confidence(
-                fitted, data.test, prediction.probabilities, len(data.items), self.confidence_margin
+                fitted, data.test, probabilities, len(data.items), self.confidence_margin
             )
         return Tested(None, history.epochs, list(history.validation), sums, confidence)
 

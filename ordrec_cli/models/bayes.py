@@ -30,7 +30,7 @@ from ordrec_cli.models.base import (
     is_bounded,
     row_bytes,
 )
-from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals
+from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals, prior_rate
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 ADAPTATION = 0.2  # how fast a proposal's step size follows its acceptance, during burn-in
@@ -115,6 +115,7 @@ class BayesOrdRec(Model[BayesSettings]):
         for side in (self.users, self.items):
             side.rows[:, :factors] = 0.1 * normals(random, len(side.rows), factors)
             side.rows += side.mean
+            side.prior_rate = prior_rate(self.users.links, self.items.links)
             side.precision[:] = side.implicit_precision[:] = START_PRECISION
         self.validation_totals = np.zeros((len(data.validation), len(shape.scale) - 1))
         self.validation_sweeps = np.zeros(1, np.int64)
@@ -140,7 +141,8 @@ class BayesOrdRec(Model[BayesSettings]):
         items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
         for side, other in [(users, items), (items, users)]:
             row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
-            side.draw_implicit(other.links, row_noise, own_noise, threads)
+            if side.has_implicit:
+                side.draw_implicit(other.links, row_noise, own_noise, threads)
             side.draw_prior(other.links, random)
         if epoch >= settings.burn_in_sweeps // 4:  # all users start alike, so let them part first
             self.gaps.draw_prior(users.links.norms > 0, random)

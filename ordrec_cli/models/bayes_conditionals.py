@@ -13,8 +13,10 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ratings import Ratings
 
 PRIOR_RATE = 0.5  # precisions have the prior Gamma(1, this rate)
+SCANT_PRIOR_RATE, SCANT_RATINGS, SCANT_PER_ROW = 0.05, 40_000, 15
 MEAN_PRECISION = 0.01  # of the prior on a side's mean: vague
 WISHART_SCALE = 0.25  # Ψ = this·I, in the inverse-Wishart prior on the log gaps' covariance
+MIN_MEAN_RATINGS = 4  # per row of a side, for it to have implicit factors
 RIDGE_TOLERANCE, RIDGE_STEPS = 0.05, 60
 
 
@@ -53,16 +55,30 @@ class Links:
         return cls(pairs, indices, norms.astype(np.float32), diagonal.astype(np.float32))
 
 
+def prior_rate(*sides: Links) -> float:
+    """The prior keeps each factor's variance from falling far below its rate.
+
+    Scant ratings cannot overrule that, and the factors would fit noise, so they get a lower rate.
+    They are scant if few in all, or if the average rating's user or item has few.
+    """
+    total = len(sides[0].pairs)
+    per_row = min(np.sum(side.pairs.counts**2) / total for side in sides)
+    return SCANT_PRIOR_RATE if total < SCANT_RATINGS or per_row < SCANT_PER_ROW else PRIOR_RATE
+
+
 class Side:
     """The users, or the items: row ~ N(mean + n^(-1/2)·Σ x_j, 1/precision), lane by lane."""
 
     def __init__(self, links: Links, factors: int) -> None:
         zeros = _kernels.active.aligned_zeros
-        self.links, self.size = links, factors + 1
+        self.links, self.size, self.prior_rate = links, factors + 1, PRIOR_RATE
         self.rows = zeros(links.pairs.user_count, factors + 2)
         self.implicit = zeros(len(links.diagonal), factors + 2)  # x_j for each j of the other side
         self.sums = zeros(*self.rows.shape)  # n^(-1/2)·Σ x_j
         self.mean = zeros(factors + 2)
+        # In a row with one rating, x_j is a second bias of j. It would take over a part of the
+        # first, which every other row then lacks. So x stays 0 where rows have so few.
+        self.has_implicit = len(links.pairs) >= MIN_MEAN_RATINGS * np.count_nonzero(links.norms)
         self.precision, self.implicit_precision = np.ones((2, len(self.mean)), np.float32)
 
     def add_up_implicit(self, threads: int) -> None:
@@ -124,7 +140,8 @@ class Side:
             (self.implicit_precision, self.implicit[transposed.norms > 0]),
         ]:
             squares = np.einsum("nk,nk->k", values, values)[lanes]
-            precision[lanes] = random.gamma(1 + len(values) / 2, 1 / (PRIOR_RATE + squares / 2))
+            rates = self.prior_rate + squares / 2
+            precision[lanes] = random.gamma(1 + len(values) / 2, 1 / rates)
 
 
 class Gaps:

@@ -172,6 +172,7 @@ class FactorModel(Model[FactorSettingsT]):
         """
         folded = self.for_users(ratings.user_count)
         folded.factors = self.factors.for_users(ratings.user_count)
+        folded.start_users(ratings)
         passes = round(2 * sum(self.settings.decay**epoch for epoch in range(epochs)))
         kernel, rates = self.kernel(0.5, users_only=True), self._lane_rates(0.5)
         rates[0], rates[1] = 0, 1
@@ -188,6 +189,9 @@ class FactorModel(Model[FactorSettingsT]):
                 kernel.run(plan, part, rates, self.settings.ratings_per_step, 1)
             _kernels.active.user_vectors(rated, nothing, part, threads)
         return folded
+
+    def start_users(self, ratings: Ratings) -> None:
+        """Give the users who are being folded in their starting values, if those are not zero."""
 
     def _lane_rates(self, decay: float) -> Array:
         """Rows: η and 1 − η·λ for items, η and η·λ for p, η and η·λ for x."""

@@ -1,8 +1,10 @@
 """The restricted Boltzmann machine of Salakhutdinov, Mnih and Hinton (ICML 2007).
 
     P(h_j = 1 | ratings) = σ(c_j + Σ_{i in R(u)} W[i, r_ui, j])
-    P(item i at level r | h) = softmax_r(b[i, r] + W[i, r]·h)
+    P(item i at level r | h) = softmax_r(d[u, r] + b[i, r] + W[i, r]·h)
 
+d is ours: the user's tilt, from `tilts.py`, which is fitted first and then held still. With it,
+h − ½ takes the place of h.
 It learns by contrastive divergence on batches of users, and predicts by one mean-field pass.
 """
 
@@ -28,21 +30,28 @@ from ordrec_cli.models.base import (
     row_bytes,
 )
 from ordrec_cli.models.level_prior import item_tilts, standard_positions
+from ordrec_cli.models.tilts import Tilts
 
 
 class RBMSettings(Settings):
-    weights: RateAndPenalty = RateAndPenalty(rate=0.003, penalty=0.003)
+    weights: RateAndPenalty = RateAndPenalty(rate=0.01, penalty=0.01)
     visible_bias: RateAndPenalty = RateAndPenalty(rate=0.0002, penalty=0)
     hidden_bias: RateAndPenalty = RateAndPenalty(rate=0.02, penalty=0)
     momentum: float = Field(default=0.8, ge=0, lt=1)
     decay: float = Field(default=0.95, gt=0, le=1)
-    initial_stdev: float = Field(default=0.01, ge=0, le=100)
-    # How strongly the start leans on the order of the levels. 0 starts from noise alone.
+    initial_stdev: float = Field(default=0.03, ge=0, le=100)
+    shrunk_biases: bool = True  # add d, start b from the items' tilts, and centre h
+    # Without shrunk biases, how strongly W's start leans on the order of the levels
     initial_tilt: float = Field(default=1.0, ge=0, le=10)
     epochs_per_gibbs_step: int = Field(default=30, ge=1)  # the chain grows by one step this often
     max_gibbs_steps: int = Field(default=3, ge=1, le=100)
     batch_users: int = Field(default=100, ge=1, le=schedule.MAX_BATCH_USERS)
     stripes: int = Field(default=16, ge=1, le=MAX_STRIPES)
+
+    @property
+    def centre(self) -> float:
+        """Subtracted from h. Else the units' common half would learn unshrunk item biases in W."""
+        return 0.5 * self.shrunk_biases
 
 
 class RBM(Model[RBMSettings]):
@@ -55,6 +64,7 @@ class RBM(Model[RBMSettings]):
         # Lane `units` of a row of weights is the visible bias, and of a hidden vector a fixed 1.
         self.weights = zeros(shape.items + 1, len(shape.scale), units + 1)
         self.hidden_bias = zeros(units + 1)
+        self.tilts = Tilts(shape)
         self._new_users()
 
     def _new_users(self) -> None:
@@ -70,17 +80,20 @@ class RBM(Model[RBMSettings]):
             "visible_bias": self.weights[..., units],
             "hidden_bias": self.hidden_bias[:units],
             "user_vectors": self.hidden[:, :units],
-        }
+        } | (self.tilts.parameters if self.settings.shrunk_biases else {})
 
     @classmethod
     def memory(cls, settings: RBMSettings, shape: Shape, ratings: int) -> int:
         rows = 3 * shape.items * len(shape.scale) + 2 * shape.users
-        return rows * row_bytes(settings.factors) + schedule.memory(
-            shape.users, settings.stripes, 1, 0
+        user_bias = 4 * shape.users * len(shape.scale)
+        return (
+            rows * row_bytes(settings.factors)
+            + user_bias
+            + schedule.memory(shape.users, settings.stripes, 1, 0)
         )
 
     def initialise(self, data: TrainingSet) -> None:
-        settings, ratings, units = self.settings, data.ratings, self.settings.factors
+        settings, ratings = self.settings, data.ratings
         nothing = Ratings.empty(ratings.user_count)
         self.schedule = schedule.Schedule(
             ratings, nothing, data.item_counts, settings.batch_users, settings.stripes
@@ -89,9 +102,22 @@ class RBM(Model[RBMSettings]):
             "velocity": _kernels.active.aligned_zeros(*self.weights.shape),
             "hidden_velocity": np.zeros_like(self.hidden_bias),
         }
-        weights, positions = self.parameters["weights"], standard_positions(data)
+        weights = self.parameters["weights"]
         fill_normal(weights[:-1], settings.initial_stdev, self.random())
         weights[:-1][data.item_counts == 0] = 0
+        if settings.shrunk_biases:
+            tilts = self.tilts
+            tilts.fit(data)
+            self.parameters["visible_bias"][:] = tilts.level_bias + np.outer(tilts.items, tilts.z)
+        else:
+            self._start_ordered(data)
+        self.user_bias = np.empty((self.shape.users + 1, len(self.shape.scale)), np.float32)
+        np.outer(self.tilts.users, self.tilts.z, out=self.user_bias)
+
+    def _start_ordered(self, data: TrainingSet) -> None:
+        """With no user biases, the hidden units must do their job."""
+        settings, units = self.settings, self.settings.factors
+        weights, positions = self.parameters["weights"], standard_positions(data)
         tilts = np.append(item_tilts(data), 0)
         self.parameters["visible_bias"][:] = np.log(data.level_shares) + np.outer(tilts, positions)
         if units > 1:
@@ -111,13 +137,16 @@ class RBM(Model[RBMSettings]):
             rate[lanes], shrink[lanes] = decay * step.rate, decay * step.rate * step.penalty
         gibbs_steps = min(1 + epoch // settings.epochs_per_gibbs_step, settings.max_gibbs_steps)
         hidden_rate = settings.hidden_bias.decayed(decay)
-        _kernels.active.RbmEpoch(rate, shrink, hidden_rate, settings.momentum, gibbs_steps).run(
+        _kernels.active.RbmEpoch(
+            rate, shrink, hidden_rate, settings.momentum, gibbs_steps, self.user_bias
+        ).run(
             self.schedule.plan(self.random(1, epoch)),
             self.weights,
             self.training_state["velocity"],
             self.hidden_bias,
             self.training_state["hidden_velocity"],
             units,
+            settings.centre,
             threads,
         )
 
@@ -128,13 +157,15 @@ class RBM(Model[RBMSettings]):
         folded = self.for_users(ratings.user_count)
         folded._new_users()
         folded._infer_hidden(ratings, threads)
+        if self.settings.shrunk_biases:
+            folded.tilts = self.tilts.fold_in(ratings)
         return folded
 
     def _infer_hidden(self, rated: Ratings, threads: int) -> None:
         units = self.settings.factors
         for ratings, out in [(rated, self.hidden), (Ratings.empty(1), self.hidden[-1:])]:
             _kernels.active.hidden_vectors(
-                ratings, self.weights, self.hidden_bias, units, out, threads
+                ratings, self.weights, self.hidden_bias, units, self.settings.centre, out, threads
             )
 
     def factor_rows(self, users: Array, items: Array) -> tuple[Array, Array]:
@@ -144,4 +175,6 @@ class RBM(Model[RBMSettings]):
     def predict(self, query: Query, threads: int) -> Prediction:
         users, items = self.rows_of(query)
         scores = _kernels.active.pair_scores(self.hidden, self.weights, users, items, threads)
+        if self.settings.shrunk_biases:
+            scores += np.outer(self.tilts.users[users], self.tilts.z)
         return self.from_distribution(_kernels.active.softmax(scores, threads))

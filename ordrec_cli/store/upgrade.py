@@ -18,7 +18,7 @@ def metadata_of_format_1(file: h5py.File) -> dict[str, str | bytes]:
             metadata[name] = json.dumps(str(attributes[name]))
     if "settings" in metadata:
         settings = json.loads(metadata["settings"])
-        if settings["model"] in ("ordrec", "svdpp"):
+        if settings["model"] in ("svdpp", "rbm", "multimf", "ordrec"):  # which had no such start
             metadata["settings"] = json.dumps({**settings, "shrunk_biases": False})
     metadata["time_problem"] = json.dumps(
         "This data was stored in format 1, which has no times. Convert its source again"

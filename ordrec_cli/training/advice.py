@@ -1,17 +1,25 @@
 """What to tell the user when training went badly."""
 
 import logging
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.errors import setting
-from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.data.query import Query
+from ordrec_cli.errors import option, setting
+from ordrec_cli.evaluation.metrics import METRICS, Metric, metric_title
+from ordrec_cli.evaluation.scoring import measure
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.models.base import Settings
+from ordrec_cli.models.base import Model, Settings, TrainingSet
+from ordrec_cli.models.biases import Biases
 from ordrec_cli.models.trained import TrainedModel
 
 log = logging.getLogger(__name__)
+
+LEAST_GAP = 0.002  # a smaller relative loss to the biases is not worth a warning
 
 
 def warn_if_poor(trained: TrainedModel, data: Dataset, exact: bool = False) -> None:
@@ -26,6 +34,46 @@ def warn_if_poor(trained: TrainedModel, data: Dataset, exact: bool = False) -> N
             f"{trained.model.title} does worse on validation than a guess from the level "
             f"frequencies, so it may have diverged. {likely_cause(settings)}"
         )
+    elif not isinstance(trained.model, Biases):
+        _warn_if_behind_biases(trained, data, exact)
+
+
+def _warn_if_behind_biases(trained: TrainedModel, data: Dataset, exact: bool) -> None:
+    history, model, query = trained.history, trained.model, Query.of(data.validation)
+    name = "rmse" if METRICS[history.metric].needs_distribution else history.metric
+    metric = METRICS[name]
+
+    def sums_of(one: Model[Any]) -> Array:
+        return measure(one, query, data.validation, [name], threads=1)[1][name]
+
+    their_sums = sums_of(Biases.fitted(TrainingSet(model.shape, data.train, (), query)))
+    our_sums = cache(lambda: sums_of(model))
+    theirs = metric.value(their_sums.sum(axis=0)) or 0.0
+    # The history comes first, since a refitted model has seen the validation ratings.
+    recorded = history.validation[history.epochs - 1]
+    ours = recorded if name == history.metric else metric.value(our_sums().sum(axis=0)) or 0.0
+    gap = metric.loss(ours - theirs)
+    if gap <= LEAST_GAP * theirs or gap <= 2 * _noise(metric, our_sums(), their_sums):
+        return
+    if exact:
+        remedy = f"Leave out {option('epochs')}"
+    elif model.settings.rates:
+        remedy = "Search for better rates and penalties with `ordrec tune`"
+    else:
+        remedy = "Try fewer factors"
+    log.warning(
+        f"{model.title} does worse on validation than user and item biases alone: "
+        f"{metric_title(name, data.scale.numeric)} {ours:.4f} against {theirs:.4f}. "
+        f"{remedy}, or use {option('model', 'biases')}."
+    )
+
+
+def _noise(metric: Metric, first: Array, second: Array) -> float:
+    """The standard error of the difference between two models, by a jackknife over users."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        one, other = (metric.finish(sums.sum(axis=0) - sums) for sums in (first, second))
+    differences = (one - other)[np.isfinite(one - other)]
+    return float(np.sqrt(len(differences) * differences.var())) if len(differences) else 0.0
 
 
 def _lost_to_frequencies(trained: TrainedModel, data: Dataset) -> bool:

@@ -9,9 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from planted import planted_data, ratings_of
 
+import ordrec_cli
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.evaluation import metrics
+from ordrec_cli.evaluation import metrics, scoring
 from ordrec_cli.evaluation.metrics import METRICS, metric_title, ordered_pairs
 
 SCALE = Scale.of_numbers([1, 2, 4, 8])
@@ -108,3 +109,12 @@ def test_calibration_error_worked_example():
     probabilities = np.array([[0.25, 0.75]] * 2 + [[0.85, 0.15]] * 2)
     prediction = Prediction(np.zeros(4), np.zeros(4), probabilities)
     assert METRICS["ece"](truth, prediction, Scale.of_numbers([1, 2])) == pytest.approx(0.2)
+
+
+def test_scoring_in_blocks_changes_no_metric(data, monkeypatch):
+    trained = ordrec_cli.fit(data, "bayes-ordrec", epochs=4).trained
+    whole, predict, sizes = scoring.evaluate(trained, data).metrics, trained.model.predict, []
+    monkeypatch.setattr(scoring, "BLOCK_FLOATS", 5 * 37)
+    trained.model.predict = lambda query, threads: sizes.append(len(query)) or predict(query, 1)
+    assert scoring.evaluate(trained, data).metrics == pytest.approx(whole, rel=1e-12)
+    assert max(sizes) == 37

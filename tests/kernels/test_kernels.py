@@ -134,9 +134,11 @@ def test_a_plan_visits_every_rating_once(batch_users, stripes):
 
 @sizes
 @pytest.mark.parametrize("chains", [(1, 1, 1, 1), (1, 2, 3, 3)])
-def test_rbm_follows_contrastive_divergence(factors, levels, chains):
+@pytest.mark.parametrize("shrunk_biases", [True, False])
+def test_rbm_follows_contrastive_divergence(factors, levels, chains, shrunk_biases):
     data = uneven_data(levels)
     values = {"epochs_per_gibbs_step": 1, "max_gibbs_steps": chains[-1], "momentum": 0.6}
+    values["shrunk_biases"] = shrunk_biases
     model = started("rbm", data, factors=factors, batch_users=4, stripes=3, **values)
     theta = oracles.parameters_of(model)
     velocity = {name: np.zeros_like(array) for name, array in theta.items()}
@@ -204,7 +206,7 @@ def test_the_two_vector_builds_agree_bit_for_bit(name, monkeypatch):
 @sizes
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("rbm", {})]
+    [("rbm", {}), ("rbm", {"shrunk_biases": False})]
     + [
         (name, {"held_out_pairs": held_out}) for name in FACTOR_MODELS for held_out in (False, True)
     ],

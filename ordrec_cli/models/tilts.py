@@ -1,0 +1,107 @@
+"""User and item biases for the models that treat levels as unordered classes.
+
+    P(r | u, i) = softmax_r(m_r + (a_u + a_i)·z_r)
+
+z is the scale, stretched to run from −½ to ½. So a user or an item has one number, its tilt a, in
+place of a bias for each level. Tilts maximise the likelihood by Newton steps, under penalties that
+shrink them as much as the model `biases` shrinks its own.
+"""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import weighted
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.models.base import Shape, TrainingSet
+from ordrec_cli.models.biases import Biases
+
+SWEEPS = 6
+MAX_STEP = 3.0  # on a lopsided scale, a whole Newton step overshoots far
+GRID = np.linspace(-40, 40, 4001)  # of a_u + a_i, on which the distribution is tabulated
+BLOCK = 1 << 20  # ratings
+
+
+class Tilts:
+    def __init__(self, shape: Shape) -> None:
+        points = shape.scale.points
+        self.z = (points - points[0]) / np.ptp(points) - 0.5
+        self.level_bias = np.zeros(len(points))  # m
+        self.users, self.items = np.zeros(shape.users + 1), np.zeros(shape.items + 1)
+        self.penalties = np.zeros(2)  # on users' and on items' tilts
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        return {
+            "tilt_level_bias": self.level_bias,
+            "user_tilts": self.users[:-1],
+            "item_tilts": self.items[:-1],
+            "tilt_penalties": self.penalties,
+        }
+
+    def fit(self, data: TrainingSet) -> None:
+        ratings, shares = data.ratings, data.level_shares
+        shrinkage = Biases.fitted(data).penalties
+        self.level_bias[:] = np.log(shares)
+        cells = np.bincount([len(GRID) // 2], minlength=len(GRID)) * len(ratings)
+        for sweep in range(SWEEPS):
+            table = self._table()
+            if sweep < SWEEPS - 1:  # by iterative scaling; the last sweep lets the tilts catch up
+                expected = np.einsum("g,gs->s", cells, table)
+                self.level_bias += np.log(shares * len(ratings) / expected)
+            # A small tilt moves the mean of z by the variance. On a lopsided scale the move soon
+            # grows exponentially, at the rate third/variance, and a second term holds it back.
+            variance, third = (np.average(self._moment(table, k), weights=cells) for k in (2, 3))
+            self.penalties[:] = shrinkage * variance + (third / variance) ** 2 / 2
+            self._step(ratings, by_user=False)
+            cells = self._step(ratings, by_user=True)
+
+    def fold_in(self, ratings: Ratings) -> Self:
+        """The tilts of other users, with the same items."""
+        folded = copy(self)
+        folded.users = np.zeros(ratings.user_count + 1)
+        for _ in range(SWEEPS):
+            folded._step(ratings, by_user=True)
+        return folded
+
+    def _table(self) -> Array:
+        return np.asarray(softmax(self.level_bias + np.outer(GRID, self.z), axis=1))
+
+    def _moment(self, table: Array, order: int) -> Array:
+        """A central moment of z under each row of the table."""
+        centred = self.z - weighted(table, self.z)[:, None]
+        return np.asarray(np.sum(table * centred**order, axis=1))
+
+    def _cells(self, ratings: Ratings) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """For each block of ratings: their users, items, levels and places in GRID."""
+        for span in ratings.spans(BLOCK):
+            offsets = ratings.offsets[span.start : span.stop + 1]
+            rows = slice(offsets[0], offsets[-1])
+            users = np.repeat(np.arange(span.start, span.stop), np.diff(offsets))
+            items = ratings.items[rows].astype(np.intp)
+            places = (self.users[users] + self.items[items] - GRID[0]) / (GRID[1] - GRID[0])
+            yield (
+                users,
+                items,
+                ratings.levels[rows],
+                places.round().clip(0, len(GRID) - 1).astype(int),
+            )
+
+    def _step(self, ratings: Ratings, by_user: bool) -> Array:
+        """a += (Σ (z − E z) − λ·a)/(Σ Var z + λ). Returns the ratings' histogram over GRID."""
+        tilts = self.users if by_user else self.items
+        penalty, table = self.penalties[0 if by_user else 1], self._table()
+        means, variances = weighted(table, self.z), self._moment(table, 2)
+        gradient, curvature = -penalty * tilts, np.full(len(tilts), max(penalty, 1e-12))
+        histogram = np.zeros(len(GRID), np.int64)
+        for users, items, levels, cells in self._cells(ratings):
+            owners = users if by_user else items
+            gradient += np.bincount(owners, self.z[levels] - means[cells], len(tilts))
+            curvature += np.bincount(owners, variances[cells], len(tilts))
+            histogram += np.bincount(cells, minlength=len(GRID))
+        tilts += (gradient / curvature).clip(-MAX_STEP, MAX_STEP)
+        return histogram
