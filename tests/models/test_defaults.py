@@ -41,9 +41,9 @@ def test_bayes_with_one_rating_for_each_user():
 
 
 def test_bayes_with_a_hundred_sparse_levels():
-    data = odd_shapes.round_values(300, 150, 6)
+    data = odd_shapes.round_values(600, 300, 6)
     data = replace(data, test=data.test.joined(data.validation), validation=data.test)
-    assert over_biases(data, "bayes-ordrec", epochs=150) < 1.01
+    assert over_biases(data, "bayes-ordrec") < 1.007
 
 
 @pytest.mark.parametrize("model", ["rbm", "multimf", "biases"])
