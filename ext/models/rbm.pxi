@@ -162,7 +162,9 @@ cdef class RbmEpoch(Batches):
                 drawn = v_less(v_uniform(&stream), v_add(v_load(probabilities + c), centre))
                 v_store(chain + c, v_sub(drawn, centre))
             pad_hidden(&self.rbm, chain)
-            sample_levels(&self.rbm, items, count, chain, &self.user_bias[user, 0], &stream, sampled)
+            sample_levels(
+                &self.rbm, items, count, chain, &self.user_bias[user, 0], &stream, sampled
+            )
             infer_hidden(&self.rbm, items, sampled, count, chain)
             probabilities = chain
 
