@@ -20,6 +20,8 @@ from ordrec_cli.system.files import files_under
 CHUNK_BYTES = 1 << 20  # small enough for the cache, and for Ctrl-C to be seen at once
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz")
 _BESIDE_TABLES = re.compile(r"\.|readme|licen[cs]e", re.IGNORECASE)
+# xopen checks only three letters of bzip2's signature, and an id can begin with those.
+_NOT_BZIP2 = re.compile(rb"BZh(?![1-9](1AY&SY|\x17rE8P\x90))")
 _MAX_NESTING = 3  # a zip of the Netflix download holds a tar that holds a tar
 
 
@@ -47,7 +49,8 @@ class _Nameless(io.RawIOBase):
 
 def decompressed(stream: IO[bytes]) -> IO[bytes]:
     """Given no name, xopen goes by the content. Browsers unpack a .gz file and keep its name."""
-    return xopen(io.BufferedReader(_Nameless(stream), CHUNK_BYTES), "rb", threads=0)
+    buffered = io.BufferedReader(_Nameless(stream), CHUNK_BYTES)
+    return buffered if _NOT_BZIP2.match(buffered.peek()) else xopen(buffered, "rb", threads=0)
 
 
 def is_archive(name: str) -> bool:

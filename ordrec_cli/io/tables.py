@@ -119,6 +119,11 @@ def open_table(
     else:
         opened = table if isinstance(table, Frame) else open_frame(table, name)
     if options.wide and not is_long(opened.names or [], roles):
+        if "score" in roles.required:
+            raise OrdrecError(
+                f"A wide table cannot hold the scores. Leave out {option('wide', True)}, and give "
+                "a row for each user, item and score."
+            )
         if isinstance(opened, Source):
             opened = melt_file(database, opened, roles)
         else:

@@ -113,6 +113,10 @@ def _of_numbers(numbers: Array) -> Times:
         return Times(seconds, lambda row: DAY_OR_MONTH if unclear[row] else NOT_A_TIME)
     if max(-first, last) >= _EARLIEST:
         return _of_unix_times(numbers, first, last)
+    years = np.round(sample % 1 * 10_000, 6)
+    if first >= 1 and last < 13 and np.isin(years, range(1900, 2101)).all():
+        doubt = f"were put in order as numbers, but {last:.4f} could be a month and a year"
+        return Times(numbers, dated=False, doubts=[f"{doubt}; if so, write 2020-04-01"])
     with_century = sample // 100 * 10_000 + 2000 + sample % 100
     if _like_spreadsheet_days(first, last) or np.isnan(_year_last(with_century, 0)).all(0).any():
         return Times(numbers, dated=False)

@@ -143,3 +143,19 @@ def test_no_attribute_has_a_long_repr(frame):
         parts += [one for part in parts if isinstance(part, dict) for one in part.values()]
         waiting += [part for part in parts if type(part).__module__.startswith("ordrec_cli")]
     assert {name: length for name, length in lengths.items() if length > 1000} == {}
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "words"),
+    [
+        (("ann", "a", 2), {}, "1 duplicate"),
+        (("ann", "c", None), {"skip_bad_rows": True}, "1 bad row"),
+        (("ann", "c", 99), {"missing": 99}, "whose rating is '99'"),
+        (("bob", "a", 2), {"min_ratings": (2, 1)}, "1 user(s)"),
+    ],
+)
+def test_evaluate_warns_of_each_kind_of_row_that_it_does_not_score(caplog, row, options, words):
+    rows = [("ann", "a", 1), ("ann", "b", 2)]
+    model = ordrec_cli.fit(ordrec_cli.load_ratings(rows, split="none"), "biases")
+    model.evaluate([*rows, row], **options)
+    assert any(words in one.message and one.levelname == "WARNING" for one in caplog.records)

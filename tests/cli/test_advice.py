@@ -67,3 +67,10 @@ def test_a_model_that_is_open_elsewhere_is_read(ordrec):
         found = ordrec.json("eval"), ordrec.json("eval", "model.h5", "data.h5")
         writer.communicate(b"\n")
     assert found == (wanted, wanted)
+
+
+def test_predict_takes_the_filled_cells_of_a_wide_table(ordrec):
+    Path("wide.csv").write_text("user,a,b,c\nann,1,2,\nbob,,1,2\n")
+    ordrec("train", "wide.csv", "--wide", "--model", "biases", "-o", "wide.h5")
+    lines = ordrec("predict", "wide.h5", "wide.csv", "--wide").stdout.splitlines()
+    assert [line[:5] for line in lines[1:]] == ["ann,a", "ann,b", "bob,b", "bob,c"]

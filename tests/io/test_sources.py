@@ -138,6 +138,11 @@ def test_compression_goes_by_content(save, tmp_path, ending):
             read(save(damaged))
 
 
+@pytest.mark.parametrize("user", ["BZh", "BZh91AYx"])
+def test_an_id_may_begin_as_bzip2_does(save, user):
+    assert load_ratings(save(f"{user},a,1\n{user},b,2\n"), split="none").users.ids[0] == user
+
+
 def test_a_zip_of_one_table(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "r.zip", "w") as archive:
         for name in ("x/r.csv", "__MACOSX/x/._r.csv", "README.txt"):
@@ -246,3 +251,8 @@ def test_mistakes_in_wide_files(save, caplog):
     with pytest.raises(OrdrecError, match="user=none"):
         read(path := save("a,b\n4,\n4,2\n"), wide=True)
     assert read(path, wide=True, columns="user=none")[-1] == ("2", "b", 2)
+
+
+def test_a_wide_table_cannot_hold_scores(save):
+    with pytest.raises(OrdrecError, match="cannot hold the scores"):
+        next(read_pairs(save("user,a,b\nann,1,2\n"), ReadOptions(wide=True), scored=True))

@@ -138,3 +138,11 @@ def test_tables_whose_times_cannot_be_compared(caplog):
         table([43831, 43832, 43833]), test=table(["2019-01-01", "2019-01-02"]), split="none"
     )
     assert "cannot be compared" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("times", "warned"), [(["12.2019", "01.2020"], True), (["12.2019", "1.5"], False)]
+)
+def test_a_month_and_year_do_not_pass_silently_as_a_fraction(caplog, times, warned):
+    load_ratings([("ann", n, n, time) for n, time in enumerate(times)], split="none")
+    assert ("12.2019 could be a month and a year" in caplog.text) == warned
