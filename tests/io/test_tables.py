@@ -69,7 +69,7 @@ SPELLINGS = {
     "quotes": "user,item,rating,note\n" + joined(",", (0, 1, 2)).replace("\n", ',"a, ""b""\nc"\n'),
     "trailing delimiter": HEADER + joined(",").replace("\n", ",\n"),
     "trailing delimiter and no header": joined("\t").replace("\n", "\t\n"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
