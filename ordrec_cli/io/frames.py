@@ -6,7 +6,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
+from narwhals.dependencies import get_pyarrow, is_pandas_dataframe
 
 from ordrec_cli.errors import OrdrecError
 
@@ -39,6 +39,8 @@ def open_frame(table: Any, name: str, *, with_index: bool = False) -> Frame:
         return Frame(name, list(table.dtype.names), [table[key] for key in table.dtype.names])
     if isinstance(table, np.ndarray) and table.ndim == 2:
         return Frame(name, None, list(np.asanyarray(table).T))
+    if (pyarrow := get_pyarrow()) and isinstance(table, pyarrow.RecordBatch):
+        table = pyarrow.table(table)
     frame = nw.from_native(table, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

@@ -23,6 +23,7 @@ FORMS = {
     "polars": lambda: pl.DataFrame(COLUMNS),
     "lazy polars": lambda: pl.LazyFrame(COLUMNS).cast(pl.String).cast(pl.Categorical),
     "arrow": lambda: pa.table(COLUMNS),
+    "arrow batch": lambda: pa.RecordBatch.from_pydict(COLUMNS),
     "arrow arrays": lambda: {k: pa.array(v).dictionary_encode() for k, v in COLUMNS.items()},
     "arrays": lambda: [np.array(column) for column in COLUMNS.values()],
     "series": lambda: (pd.Series(USERS), pl.Series(ITEMS), pd.Index(STARS)),
