@@ -30,11 +30,12 @@ from ordrec_cli.serving.columns import (
     texts,
 )
 from ordrec_cli.serving.fold_in import fold_in
-from ordrec_cli.serving.ranking import Rank, Ranker
+from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
 from ordrec_cli.store.model import load_model, save_model
 from ordrec_cli.system import machine
 from ordrec_cli.system.settings import merged
 from ordrec_cli.training.advice import warn_if_poor
+from ordrec_cli.training.choice import Progress
 from ordrec_cli.training.epochs import Observer, training_set
 from ordrec_cli.training.fitting import fit_and_score
 
@@ -51,8 +52,10 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     epochs: int | None = None,
     fit_on: FitOn = "train",
+    choice: Literal["auto", "none"] = "auto",
     threads: int | None = None,
     observe: Observer = lambda run: None,
+    progress: Progress = lambda *_: None,
     **overrides: Any,
 ) -> "Recommender":
     """Train a model, as `ordrec train` does.
@@ -70,10 +73,14 @@ def fit(
         Train for exactly this many. By default, the number that scores best on validation.
     fit_on : {"train", "train+validation", "all"}
         The splits to learn from. The wider ones are fitted for the epochs that validation chose.
+    choice : {"auto", "none"}
+        Whether to fit the choice model too, which ``rank="best"`` needs.
     threads : int, optional
         By default, every core. It changes only the speed.
     observe : callable, optional
         Called before the first epoch and after each, with an object that has `epoch` and `scores`.
+    progress : callable, optional
+        Called while the choice model is fitted, with a text, the steps done and the steps in all.
     **overrides
         Single settings, such as ``factors=20`` or ``gaps={"rate": 0.01}``.
 
@@ -102,7 +109,14 @@ def fit(
             raise OrdrecError(f"{error}\n{_READ_FIRST}") from error
         log.info("\n".join(data.origin.summary))
     trained = fit_and_score(
-        data, chosen, epochs=epochs, fit_on=fit_on, threads=threads, observe=observe
+        data,
+        chosen,
+        epochs=epochs,
+        fit_on=fit_on,
+        choice=choice,
+        threads=threads,
+        observe=observe,
+        progress=progress,
     ).trained
     warn_if_poor(trained, data, exact=epochs is not None)
     return Recommender(trained, threads)
@@ -269,8 +283,9 @@ class Recommender(TidyDir):
         ----------
         users, top
             As for `recommend`.
-        rank : {"expected", "learned", "safe", "daring"}, optional
-            By default "expected", or "learned" on a scale without numbers.
+        rank : {"best", "expected", "learned", "safe", "daring"}, optional
+            By default "best". A model without a choice model has "expected", or "learned" on a
+            scale without numbers.
         min_support : int
             The fewest training ratings that an item must have.
         leave_out : {"rated", "trained"}
@@ -283,12 +298,11 @@ class Recommender(TidyDir):
         trained, scale = self.trained, self.trained.scale
         if leave_out not in ("rated", "trained"):
             raise OrdrecError(f"leave_out is rated or trained, not {leave_out}.")
-        usual: Rank = (
-            "expected" if scale.numeric or not trained.model.has_distribution else "learned"
-        )
         left_out = list(trained.pairs.values()) if leave_out == "rated" else trained.fitted_pairs
         allowed = trained.item_support[:-1] >= min_support
-        ranker = Ranker(trained.model, rank or usual, top, left_out, allowed, self._threads)
+        ranker = Ranker(
+            trained, rank or default_rank(trained), top, left_out, allowed, self._threads
+        )
         if rank not in (None, "expected") and ranker.follows_score:
             log.info(
                 "With this model every ranking gives the same order. They differ only with item "
@@ -310,10 +324,11 @@ class Recommender(TidyDir):
                 "user": names[block.places],
                 "rank": block.ranks,
                 "item": trained.items.array[block.items],
-                "score": block.prediction.score,
+                "score": block.scores,
                 "prediction": point_prediction(block.prediction, scale),
                 **distribution_columns(block.prediction, scale),
                 "support": trained.item_support[block.items],
+                "liked": block.liked,
             }
         if allowed.any() and not served.all():
             enough = f" that {option('min_support', min_support)} allows" if min_support else ""
@@ -349,7 +364,13 @@ class Recommender(TidyDir):
         return replace(
             self,
             trained=fold_in(
-                self.trained, data.users, everything.users, items, levels, self._threads
+                self.trained,
+                data.users,
+                everything.users,
+                items,
+                levels,
+                self._threads,
+                everything.columns,
             ),
         )
 

@@ -18,9 +18,10 @@ from ordrec_cli.errors import option
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option(
     "--rank",
-    type=click.Choice(["expected", "learned", "safe", "daring"]),
-    help="By the expected rating, by learned level weights, by the least chance of the lowest "
-    "level, or by the most of the highest.  [default: expected; learned on a scale of names]",
+    type=click.Choice(["best", "expected", "learned", "safe", "daring"]),
+    help="By what the user would choose and like, by the expected rating, by learned level "
+    "weights, by the least chance of the lowest level, or by the most of the highest.  "
+    "[default: best; without a choice model expected, or learned on a scale of names]",
 )
 @click.option(
     "--min-support",

@@ -1,7 +1,7 @@
 """`ordrec train`: data to a model file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -33,6 +33,13 @@ if TYPE_CHECKING:
     show_default=True,
     help="Wider sets are refitted for the epochs that validation chose.",
 )
+@click.option(
+    "--choice",
+    type=click.Choice(["auto", "none"]),
+    default="auto",
+    show_default=True,
+    help="Whether to fit the choice model too, which `recommend --rank best` needs.",
+)
 @options.threads
 @options.as_json
 def train(
@@ -44,6 +51,7 @@ def train(
     items: Path | None,
     epochs: int | None,
     fit_on: "FitOn",
+    choice: Literal["auto", "none"],
     threads: int | None,
     as_json: bool,
     **choices: Any,
@@ -60,14 +68,19 @@ def train(
     settings = resolve_settings(options.chosen_settings(**choices), str(config or "Settings"))
     check_output(output, filter(None, (source, config, users, items)))
     data, data_path = load_or_convert(
-        source, output, ReadOptions(wide=wide, missing=missing, users=users, items=items)
+        source,
+        output,
+        ReadOptions(wide=wide, missing=missing, users=users, items=items),
+        ratings_only=choice == "none",
     )
     with progress() as update:
         model = api.fit(
             data,
             epochs=epochs,
             fit_on=fit_on,
+            choice=choice,
             threads=threads,
+            progress=update,
             observe=lambda run: update(_status(run), run.epoch, run.limit),
             settings=settings.model_dump(),
         )

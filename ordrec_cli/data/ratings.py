@@ -105,6 +105,11 @@ class Ratings:
         rows = np.repeat(self.offsets[users] - offsets[:-1], counts) + np.arange(offsets[-1])
         return type(self)(offsets, self.items[rows], self.levels[rows], self.columns.take(rows))
 
+    def where(self, kept: Array) -> Self:
+        """The ratings that a mask keeps, of the same users."""
+        offsets = offsets_of(count_values(self.users[kept], self.user_count))
+        return type(self)(offsets, self.items[kept], self.levels[kept], self.columns.take(kept))
+
     def spans(self, size: int) -> list[slice]:
         """Ranges that cover the users, each with about `size` ratings or with one larger user."""
         edges = np.searchsorted(self.offsets, np.arange(0, len(self), size), side="right") - 1

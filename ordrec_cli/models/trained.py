@@ -12,6 +12,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.base import Model
+from ordrec_cli.models.choice import ChoiceModel
 
 FitOn = Literal["train", "train+validation", "all"]
 FITTED_SPLITS: dict[FitOn, tuple[str, ...]] = {
@@ -43,6 +44,7 @@ class TrainedModel:
     history: History
     origin: Origin
     data_fingerprint: str
+    choice: ChoiceModel | None = None
 
     def __repr__(self) -> str:
         return (

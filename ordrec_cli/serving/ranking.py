@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from functools import partial
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction, weighted
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError
-from ordrec_cli.models.base import Model
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.serving.best import best_items, in_list_order
+from ordrec_cli.serving.liking import default_liked, liked_probability
 
-Rank = Literal["expected", "learned", "safe", "daring"]
+Rank = Literal["best", "expected", "learned", "safe", "daring"]
 BLOCK_FLOATS = 1 << 22
 ROUNDING = 1e-4  # items this near the cut are judged by the exact prediction
 
@@ -28,6 +30,12 @@ def fewest_rows(trained: TrainedModel, users: list[str] | None, top: int, min_su
     return int(np.clip(allowed - rated, 0, min(top, allowed)).sum())
 
 
+def default_rank(trained: TrainedModel) -> Rank:
+    if trained.choice:
+        return "best"
+    return "expected" if trained.scale.numeric or not trained.model.has_distribution else "learned"
+
+
 @dataclass(frozen=True)
 class Ranked:
     """Parallel arrays: a block of users' lists, one after another."""
@@ -35,80 +43,106 @@ class Ranked:
     places: Array  # of each user among those asked for
     ranks: Array  # from 1
     items: Array
-    prediction: Prediction  # whose score is what was ranked by
+    scores: Array  # what was ranked by
+    prediction: Prediction
+    liked: Array  # the probability of that
 
 
 @dataclass(frozen=True)
 class Ranker:
-    model: Model[Any]
+    trained: TrainedModel
     rank: Rank
     top: int
     left_out: Sequence[Ratings]  # pairs not to recommend
     allowed: Array  # by item
     threads: int
+    liked: int | None = None  # the lowest level that counts as liked; None for the usual one
 
     def __post_init__(self) -> None:
+        model = self.trained.model
         if self.rank not in get_args(Rank):
             raise OrdrecError(f"rank is one of {', '.join(get_args(Rank))}, not {self.rank}.")
         if self.top < 1:
             raise OrdrecError(f"top must be at least 1, not {self.top}.")
-        if self.rank != "expected" and not self.model.has_distribution:
+        if self.rank == "best" and not self.trained.choice:
             raise OrdrecError(
-                f"{self.model.title} predicts no distribution, so it can only rank by `expected`."
+                f"{option('rank', 'best')} needs a choice model, and this model has none. "
+                "Train it again, which adds one by default."
+            )
+        if self.rank not in ("best", "expected") and not model.has_distribution:
+            raise OrdrecError(
+                f"{model.title} predicts no distribution, so it can only rank by `expected` "
+                "or `best`."
             )
 
     @property
     def follows_score(self) -> bool:
         """Whether the model's one score per item gives this order, as it does the others."""
-        rising = self.rank != "learned" or bool((np.diff(self.model.level_weights) > 0).all())
-        return rising and self.model.ranking_scores(np.zeros(0, int)) is not None
+        model = self.trained.model
+        rising = self.rank != "learned" or bool((np.diff(model.level_weights) > 0).all())
+        return self.rank != "best" and rising and model.ranking_scores(np.zeros(0, int)) is not None
 
     def blocks(self, users: Array) -> Iterator[Ranked]:
         """Always at least one block, which may be empty."""
-        shape, quick = self.model.shape, self.follows_score
-        predicted = min(self.top, shape.items) if quick else shape.items
-        size = max(1, BLOCK_FLOATS // max(shape.items, predicted * (4 + len(shape.scale))))
+        count, quick = len(self.allowed), self.follows_score or self.rank == "best"
+        predicted = min(self.top, count) if quick else count
+        size = max(1, BLOCK_FLOATS // max(count, predicted * (4 + len(self.trained.scale))))
         for first in range(0, max(len(users), 1), size):
             block = users[first : first + size]
-            keys = self.model.ranking_scores(block) if quick else self._all_scores(block)
-            assert keys is not None
-            places, items = self._candidates(block, keys)
-            scores = self._predict(block[places], items).score
-            order = np.lexsort((items, -scores, places))  # a tie goes to the earlier item
-            ranks = 1 + np.arange(len(order)) - np.searchsorted(places, places)
-            kept = order[ranks <= self.top]
-            places, items = places[kept], items[kept]
-            prediction = self._predict(block[places], items)
-            yield Ranked(first + places, ranks[ranks <= self.top], items, prediction)
+            find = self._best_candidates if self.rank == "best" else self._candidates
+            places, items, scores = find(block)
+            order, ranks = in_list_order(places, items, scores)
+            kept, ranks = order[ranks <= self.top], ranks[ranks <= self.top]
+            prediction = self._predict(block[places[kept]], items[kept])
+            liked = self._liking(prediction)
+            yield Ranked(first + places[kept], ranks, items[kept], scores[kept], prediction, liked)
 
-    def _all_scores(self, users: Array) -> Array:
-        count = self.model.shape.items
-        pairs = np.repeat(users, count), np.tile(np.arange(count), len(users))
-        return self._predict(*pairs).score.reshape(len(users), count)
+    def _best_candidates(self, users: Array) -> tuple[Array, Array, Array]:
+        def liking(places: Array, items: Array) -> Array:
+            return self._liking(self._predict(users[places], items))
 
-    def _candidates(self, users: Array, keys: Array) -> tuple[Array, Array]:
-        """The places and items of the keys that reach, or nearly reach, their user's top."""
+        assert self.trained.choice
+        return best_items(
+            self.trained.choice, users, liking, partial(self._exclude, users), self.top
+        )
+
+    def _candidates(self, users: Array) -> tuple[Array, Array, Array]:
+        """The places, items and scores of the pairs that reach, or nearly reach, a user's top."""
+        count = len(self.allowed)
+        keys = self.trained.model.ranking_scores(users) if self.follows_score else None
+        if keys is None:
+            pairs = np.repeat(users, count), np.tile(np.arange(count), len(users))
+            keys = self._scores(*pairs).reshape(len(users), count)
+        self._exclude(users, keys)
+        cut = np.partition(keys, max(count - self.top, 0))[:, max(count - self.top, 0)]
+        cut = np.maximum(cut - ROUNDING * (1 + np.abs(cut)), np.finfo(keys.dtype).min)
+        places, items = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
+        return places, items, self._scores(users[places], items)
+
+    def _exclude(self, users: Array, keys: Array) -> None:
         keys[:, np.flatnonzero(~self.allowed)] = -np.inf
         known = np.flatnonzero(users != UNKNOWN)
         for pairs in self.left_out:
             rated = pairs.of_users(users[known])
             keys[known[rated.users], rated.items] = -np.inf
-        count = keys.shape[1]
-        cut = np.partition(keys, max(count - self.top, 0))[:, max(count - self.top, 0)]
-        cut = np.maximum(cut - ROUNDING * (1 + np.abs(cut)), np.finfo(keys.dtype).min)
-        return np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
 
     def _predict(self, users: Array, items: Array) -> Prediction:
-        prediction = self.model.predict(Query(users, items), self.threads)
-        if (probabilities := prediction.probabilities) is None:
-            return prediction
-        places = np.arange(probabilities.shape[1])
+        return self.trained.model.predict(Query(users, items), self.threads)
+
+    def _liking(self, prediction: Prediction) -> Array:
+        scale = self.trained.scale
+        liked = default_liked(scale) if self.liked is None else self.liked
+        return liked_probability(prediction, scale, liked, self.trained.history)
+
+    def _scores(self, users: Array, items: Array) -> Array:
+        prediction = self._predict(users, items)
+        if prediction.probabilities is None:
+            return prediction.score
+        places = np.arange(len(self.trained.scale))
         weights = {
-            "expected": self.model.shape.scale.points,
-            "learned": self.model.level_weights,
+            "expected": self.trained.scale.points,
+            "learned": self.trained.model.level_weights,
             "safe": places > 0,  # the chance of not getting the lowest level
             "daring": places == places[-1],
         }[self.rank]
-        return Prediction(
-            prediction.expected, weighted(probabilities, weights.astype(float)), probabilities
-        )
+        return weighted(prediction.probabilities, weights.astype(float))

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def load_or_convert(
-    source: Path, output: Path, options: ReadOptions = DEFAULTS
+    source: Path, output: Path, options: ReadOptions = DEFAULTS, ratings_only: bool = True
 ) -> tuple[Dataset, Path]:
     """The data and its data file. A table's data file is kept in the folder of `output`."""
     if hdf5.looks_like(source):
@@ -24,7 +24,7 @@ def load_or_convert(
                 f"{source} is already converted, so it takes no {option(name)}. Give the ratings "
                 "table in its place, or convert that again with the option."
             )
-        return load_data(source, ratings_only=True), source
+        return load_data(source, ratings_only=ratings_only), source
     # Not plain NAME.h5, which may be the user's own conversion with other options.
     kept = output.parent / f"{source.resolve().name.removesuffix('.gz')}.data.h5"
     if kept.resolve() == output.resolve():

@@ -1,7 +1,7 @@
 """Model files: a TrainedModel as plain HDF5."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from ordrec_cli.store.arrays import (
     write_array,
     write_arrays,
 )
+from ordrec_cli.store.choice import read_choice, write_choice
 from ordrec_cli.store.data import read_origin
 
 
@@ -46,6 +47,8 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
             write_array(file, f"pairs/{name}/items", pairs.items)
         write_array(file, "item_support", trained.item_support[:-1])
         write_arrays(file.create_group("parameters"), trained.model.stored)
+        if trained.choice:
+            write_choice(file, trained.choice)
 
 
 def load_model(path: Path) -> TrainedModel:
@@ -78,7 +81,9 @@ def load_model(path: Path) -> TrainedModel:
         origin = read_origin(file)
         trained = TrainedModel(model, users, items, pairs, support, history, origin, fingerprint)
         _check_support(trained)
-        return trained
+        if "choice" not in file.metadata:
+            return trained
+        return replace(trained, choice=read_choice(file, trained))
 
 
 def _check_support(trained: TrainedModel) -> None:

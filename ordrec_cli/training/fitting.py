@@ -3,11 +3,12 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import Evaluation, evaluate
 from ordrec_cli.models import model_class
@@ -15,6 +16,7 @@ from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, History, TrainedModel
 from ordrec_cli.system import machine
 from ordrec_cli.training.checks import check_trainable, chooses_epochs, selection_metric
+from ordrec_cli.training.choice import Progress, with_choice
 from ordrec_cli.training.epochs import Observer, Run, run_epochs, training_set
 from ordrec_cli.training.level_weights import learn_weights
 
@@ -32,20 +34,25 @@ def fit_and_score(
     epochs: int | None = None,
     fit_on: FitOn = "train",
     curve: Sequence[float] = (),
+    choice: str = "none",
     split: str | None = None,
     threads: int | None = None,
     observe: Observer = lambda run: None,
+    progress: Progress = lambda *_: None,
 ) -> Fit:
     """Train for exactly `epochs`, or else for the number that scores best on validation.
 
     A fit on more than the train split needs a run on that split first, to choose the number, unless
     `curve` already holds that run's scores. If a `split` is named, every metric is measured on it.
+    With `choice` "auto", a choice model is added, and `progress` hears how that goes.
     """
     threads = machine.threads(threads)
     if fit_on not in FITTED_SPLITS:
         raise OrdrecError(f"fit_on is one of {', '.join(FITTED_SPLITS)}, not {fit_on}.")
     if epochs is not None and not 1 <= epochs <= MAX_EPOCHS:
         raise OrdrecError(f"The epochs must number from 1 to {MAX_EPOCHS:,}, not {epochs}.")
+    if choice not in ("auto", "none"):
+        raise OrdrecError(f"{option('choice')} is auto or none, not {choice!r}.")
     check_trainable(data, settings)
     if epochs is None and not chooses_epochs(data, settings):
         epochs = settings.epochs
@@ -55,6 +62,9 @@ def fit_and_score(
     trained = _fit(data, settings, epochs, fit_on, threads, observe)
     if curve:
         trained = replace(trained, history=replace(trained.history, validation=tuple(curve)))
+    if choice == "auto":
+        fit = partial(_fit, epochs=None, fit_on="train", threads=threads, observe=lambda run: None)
+        trained = with_choice(trained, data, fit, threads, progress)
     return Fit(trained, evaluate(trained, data, (), split, threads) if split else None)
 
 

@@ -1,0 +1,29 @@
+"""The probability that a user likes an item, from any model's prediction."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.prediction import Prediction, weighted
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.models.trained import History
+
+USUAL_ERROR = 0.22  # of the scale's width: about the RMSE of a good model on real ratings
+
+
+def default_liked(scale: Scale) -> int:
+    """The lowest level that is at least three quarters of the way up the scale."""
+    heights = (scale.points - scale.points[0]) / np.ptp(scale.points)
+    return int(np.searchsorted(heights, 0.75 - 1e-9))
+
+
+def liked_probability(prediction: Prediction, scale: Scale, liked: int, history: History) -> Array:
+    """P(level ≥ liked). A model without a distribution is taken to have normal errors."""
+    if prediction.probabilities is not None:
+        above = (np.arange(len(scale)) >= liked).astype(float)
+        return np.minimum(weighted(prediction.probabilities, above), 1)
+    error = USUAL_ERROR * np.ptp(scale.points)
+    if history.validation and history.metric == "rmse":
+        error = max(min(history.validation), error / 10)
+    boundary = scale.points[liked - 1 : liked + 1].mean() if liked else -np.inf
+    return np.asarray(ndtr((prediction.score - boundary) / error))

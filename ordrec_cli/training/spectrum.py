@@ -1,0 +1,105 @@
+"""The leading eigenvectors of XᵀX for the choice model, without ever forming that matrix.
+
+Where there are times, X also has a row for each run of SESSION consecutive ratings of one user,
+since items that are picked at about the same time have more in common than a lifetime's items.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.models.choice import pair_weights
+
+MAX_FLOATS = 4_700_000  # in the eigenvectors: rank 512 for 9,000 items, and 256 for 18,000
+LEAST_RANK = 128  # for any larger catalogue
+SESSION, SESSION_WEIGHT = 40, 1.25
+BLOCK_RATINGS = 1 << 21
+BLOCK_FLOATS = 1 << 25  # of X·Q at a time
+POWER_STEPS = 2
+POWER_RATINGS = 16_000_000  # the power steps take a sample of about this many
+
+
+def rank_for(items: int) -> int:
+    return min(items, max(LEAST_RANK, MAX_FLOATS // items // 16 * 16))
+
+
+def leading_eigenvectors(
+    ratings: Ratings,
+    recency: Array,
+    item_count: int,
+    liked: int,
+    random: np.random.Generator,
+    threads: int,
+    progress: Callable[[int, int], None],
+) -> tuple[Array, Array]:
+    """Eigenvalues and [item, rank] eigenvectors, by Nyström's method after some power steps.
+
+    With G = XᵀX, G ≈ GQ·(QᵀGQ)⁻¹·(GQ)ᵀ. Q is the identity if the catalogue is small enough, and
+    the result is then exact. BLAS must be held to one thread, or its threads would change the bits.
+    """
+    rank, timed = rank_for(item_count), bool(recency.any())
+    spans = ratings.spans(BLOCK_RATINGS)
+    sample = spans[:: 1 + len(ratings) // POWER_RATINGS]
+    passes = [sample] * (POWER_STEPS if rank < item_count else 0) + [spans]
+
+    def gram_times(users: slice) -> Array:
+        matrix = _rows(ratings, recency if timed else None, users, item_count, liked)
+        step = max(1, BLOCK_FLOATS // rank)
+        parts = (matrix[first : first + step] for first in range(0, matrix.shape[0], step))
+        return np.asarray(sum(part.T @ (part @ basis) for part in parts))
+
+    if rank < item_count:
+        image = random.standard_normal((item_count, rank), dtype=np.float32)
+    else:
+        image = np.eye(item_count, dtype=np.float32)
+    done = 0
+    with ThreadPoolExecutor(threads) as pool:  # SciPy's sparse products release the GIL
+        for blocks in passes:
+            basis = _principal_axes(image)[1] if done else image
+            image = np.zeros_like(basis)
+            for first in range(0, len(blocks), threads):  # so that few products wait in memory
+                for product in pool.map(gram_times, blocks[first : first + threads]):
+                    image += product
+                    progress(done := done + 1, sum(map(len, passes)))
+    values, vectors = _positive_eigenpairs(_cross_product(basis, image))
+    return _principal_axes(image @ (vectors / np.sqrt(values)).astype(np.float32))
+
+
+def _rows(
+    ratings: Ratings, recency: Array | None, users: slice, item_count: int, liked: int
+) -> "csr_array":
+    """The rows of X for some users, and for their sessions."""
+    offsets = ratings.offsets[users.start : users.stop + 1]
+    rows, counts = slice(offsets[0], offsets[-1]), np.diff(offsets)
+    weights, items = pair_weights(ratings.levels[rows], liked), ratings.items[rows]
+    ends = (offsets - offsets[0]).astype(np.int32)
+    whole = csr_array((weights, items, ends), shape=(len(counts), item_count))
+    if recency is None:
+        return whole
+    firsts = np.append(0, np.cumsum(-(-counts // SESSION))).astype(np.int32)
+    sessions = np.repeat(firsts[:-1], counts) + recency[rows] // SESSION
+    shape = firsts[-1], item_count
+    return vstack([whole, csr_array((SESSION_WEIGHT * weights, (sessions, items)), shape=shape)])
+
+
+def _principal_axes(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues and orthonormal eigenvectors of matrix·matrixᵀ."""
+    values, vectors = _positive_eigenpairs(_cross_product(matrix, matrix), 1e-12)
+    return values, matrix @ (vectors / np.sqrt(values)).astype(np.float32)
+
+
+def _cross_product(first: Array, second: Array) -> Array:
+    """firstᵀ·second in doubles, which a Gram matrix needs, converting a few rows at a time."""
+    blocks = (slice(row, row + 16_384) for row in range(0, len(first), 16_384))
+    return np.asarray(sum(first[rows].T.astype(float) @ second[rows] for rows in blocks))
+
+
+def _positive_eigenpairs(matrix: Array, cut: float = 1e-6) -> tuple[Array, Array]:
+    """Largest first, without those that are only rounding error."""
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    kept = np.flatnonzero(values > cut * values[-1])[::-1]
+    return values[kept], vectors[:, kept]
