@@ -25,7 +25,9 @@ class ArrayCells(Cells):
         self.numeric = self._values.dtype.kind in "iuf"
         if (series := _as_series(column)) is not None:
             self.categorical = series.dtype in (nw.Categorical, nw.Enum)
-            if nw.is_ordered_categorical(series):
+            # Older polars calls any Categorical ordered, by where its values first appear.
+            unordered = series.implementation.is_polars() and series.dtype != nw.Enum
+            if nw.is_ordered_categorical(series) and not unordered:
                 self.levels = tuple(map(cell_text, _categories(series)))
 
     def __len__(self) -> int:

@@ -114,7 +114,7 @@ def test_folded_in_users_do_nearly_as_well_as_trained_ones(kind):
     model = ordrec_cli.fit(replace(data, train=others, validation=validation), **values)
     before = {name: array.copy() for name, array in model.trained.model.parameters.items()}
     known, test = (
-        frame(data, split).query("user in @data.users.ids[:80]")
+        frame(data, split).loc[lambda rows: rows["user"].isin(data.users.ids[:80])]
         for split in (data.train, data.test)
     )
     folded, trained, unknown = (
