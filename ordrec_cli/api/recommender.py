@@ -1,7 +1,7 @@
 """Training and using a model in Python."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -177,7 +177,14 @@ class Recommender(TidyDir):
         save_model(self.trained, Path(path), Path(data_path) if data_path else None)
 
     def evaluate(
-        self, data: Dataset | File | Any, split: str = "test", **options: Any
+        self,
+        data: Dataset | File | Any,
+        split: str = "test",
+        *,
+        metrics: str | Iterable[str] | None = None,
+        liked: str | float | None = None,
+        rank: Rank | None = None,
+        **options: Any,
     ) -> dict[str, float | None]:
         """Measure the model on held-out ratings.
 
@@ -187,16 +194,23 @@ class Recommender(TidyDir):
             A table is scored whole, on the model's scale.
         split : {"test", "validation", "train"}
             The part of a `Dataset` or a data file to score.
+        metrics : str or sequence of str, optional
+            Such as "rmse" or "ndcg@10". By default, all that the model has, except those of lists.
+        liked : level, optional
+            The lowest rating that is a hit in a list. By default, three quarters up the scale.
+        rank : str, optional
+            How the lists are ranked, as for `recommend`.
         **options
             Those of `load_ratings`, for a table.
 
         Returns
         -------
         dict
-            Each metric that the model has, by name. It is None where there is nothing to measure.
+            Each metric, by name. It is None where there is nothing to measure.
         """
         data = read_for_scoring(data, self.trained.scale, split, options)
-        return scoring.evaluate(self.trained, data, (), split, self.threads).metrics
+        names = [metrics] if isinstance(metrics, str) else [] if metrics is None else [*metrics]
+        return scoring.evaluate(self.trained, data, names, split, self.threads, liked, rank).metrics
 
     def predict(self, users: Ids, items: Ids) -> Array:
         """Predict one rating for each pair.

@@ -1,12 +1,15 @@
 """`ordrec eval`: a model's accuracy on held-out ratings."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
+
+if TYPE_CHECKING:
+    from ordrec_cli.serving.ranking import Rank
 
 
 @click.command("eval")
@@ -18,9 +21,20 @@ from ordrec_cli.cli.console import print_json
     "--metric",
     "metrics",
     multiple=True,
-    type=str.lower,
     metavar="NAME",
-    help="rmse, mae, fcp, nll, ece or ndcg. May be repeated.  [default: every one]",
+    help="rmse, mae, fcp, nll, ece or ndcg; for top-K lists, ndcg@K, recall@K, precision@K, map@K, "
+    "mrr@K, hit@K, coverage@K, novelty@K or disliked@K. May be repeated.  "
+    "[default: all but those of lists]",
+)
+@click.option(
+    "--liked",
+    metavar="LEVEL",
+    help="The lowest rating that is a hit in a list.  [default: three quarters up the scale]",
+)
+@click.option(
+    "--rank",
+    type=click.Choice(["best", "expected", "learned", "safe", "daring"]),
+    help="How the lists are ranked.  [default: as for `recommend`]",
 )
 @click.option(
     "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True
@@ -32,6 +46,8 @@ def evaluate(
     model_path: Path,
     data_path: Path | None,
     metrics: tuple[str, ...],
+    liked: str | None,
+    rank: "Rank | None",
     split: str,
     threads: int | None,
     as_json: bool,
@@ -43,7 +59,8 @@ def evaluate(
     """
     from ordrec_cli.api.reading import is_converted, read_for_scoring
     from ordrec_cli.evaluation import scoring
-    from ordrec_cli.evaluation.metrics import metric_title
+    from ordrec_cli.evaluation.lists import metric_named
+    from ordrec_cli.evaluation.metrics import METRICS, metric_title
     from ordrec_cli.report.table import Table, as_text, figure
     from ordrec_cli.store.model import find_training_data, load_model
 
@@ -51,7 +68,10 @@ def evaluate(
     source = data_path or find_training_data(model_path)
     data = read_for_scoring(source, trained.scale, split, options.given(reading))
     whole = not is_converted(source)
-    result = scoring.evaluate(trained, data, metrics, split, threads)
+    result = scoring.evaluate(trained, data, metrics, split, threads, liked, rank)
+    lists = {}
+    if result.lists:
+        lists = {"rank": result.lists.rank, "liked": trained.scale.labels[result.lists.liked]}
     if as_json:
         print_json(
             {
@@ -62,6 +82,7 @@ def evaluate(
                 "unknown_items": result.unknown_items,
                 "trained_on": result.trained_on,
                 "simulated": data.origin.simulated,
+                **lists,
             }
         )
         return
@@ -69,12 +90,18 @@ def evaluate(
         f"{len(result.truth):,} ratings; the model never saw the user of {result.unknown_users:,} "
         f"and the item of {result.unknown_items:,}."
     )
+    if lists:
+        counts += (
+            f" Lists rank all {len(trained.items):,} items by `{lists['rank']}`, and a hit is a "
+            f"rating of {lists['liked']} or above."
+        )
     part = "all" if whole else f"the {split} split"
+    titles = {name: metric_title(name, trained.scale.numeric) for name in METRICS}
     table = Table(
         f"{trained.model.title} on {part} of {data.origin.labelled()}",
         ["Metric", "Value"],
         [
-            [metric_title(name, trained.scale.numeric), figure(name, value)]
+            [titles.get(name, metric_named(name).title), figure(name, value)]
             for name, value in result.metrics.items()
         ],
         [*data.origin.caveats, counts],

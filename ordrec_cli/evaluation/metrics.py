@@ -18,19 +18,14 @@ NDCG_DEPTH = 10
 @dataclass(frozen=True)
 class Metric:
     title: str
-    sums: Callable[[Ratings, Prediction, Scale], Array]  # [bucket of users, term]
     finish: Callable[[Array], Array]  # the metric, from the terms' totals on the last axis
     higher_is_better: bool = False
-    needs_distribution: bool = False
 
     def value(self, totals: Array) -> float | None:
         """None where there is nothing to measure, such as FCP with no ordered pairs."""
         with np.errstate(invalid="ignore", divide="ignore"):
             value = float(self.finish(totals))
         return value if np.isfinite(value) else None
-
-    def __call__(self, truth: Ratings, prediction: Prediction, scale: Scale) -> float | None:
-        return self.value(self.sums(truth, prediction, scale).sum(axis=0))
 
     def loss(self, value: float) -> float:
         """The value, signed so that lower is better."""
@@ -41,7 +36,18 @@ class Metric:
         return int(np.argmin([self.loss(value) for value in values]))
 
 
-def _ratio(totals: Array) -> Array:
+@dataclass(frozen=True, kw_only=True)
+class RatingMetric(Metric):
+    """A metric of the predictions for held-out ratings."""
+
+    sums: Callable[[Ratings, Prediction, Scale], Array]  # [bucket of users, term]
+    needs_distribution: bool = False
+
+    def __call__(self, truth: Ratings, prediction: Prediction, scale: Scale) -> float | None:
+        return self.value(self.sums(truth, prediction, scale).sum(axis=0))
+
+
+def ratio(totals: Array) -> Array:
     return np.asarray(totals[..., 0] / totals[..., 1])
 
 
@@ -49,13 +55,13 @@ def _per_user(truth: Ratings, term: Array) -> Array:
     return np.bincount(truth.users, term, truth.user_count)
 
 
-def _in_buckets(*per_user: Array) -> Array:
+def in_buckets(*per_user: Array) -> Array:
     buckets = np.arange(len(per_user[0])) % BUCKETS
     return np.stack([np.bincount(buckets, column) for column in per_user], axis=1)
 
 
 def _mean_of(truth: Ratings, term: Array) -> Array:
-    return _in_buckets(_per_user(truth, term), truth.counts)
+    return in_buckets(_per_user(truth, term), truth.counts)
 
 
 def _squared_error(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
@@ -98,7 +104,7 @@ def _concordance(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
     starts = truth.offsets[users]
     right = _lower_levels_in(levels, starts, np.arange(len(levels)))
     pairs = _lower_levels_in(levels, starts, truth.offsets[users + 1])
-    return _in_buckets(_per_user(truth, right), _per_user(truth, pairs))
+    return in_buckets(_per_user(truth, right), _per_user(truth, pairs))
 
 
 def _gain(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
@@ -110,7 +116,7 @@ def _gain(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
     ordered = _per_user(truth, ideal != ideal[truth.offsets[users]]) > 0
     found = _per_user(truth, discounts * _ranked_levels(truth, prediction.score))
     possible = _per_user(truth, discounts * ideal)
-    return _in_buckets(np.divide(found, possible, np.zeros(len(found)), where=ordered), ordered)
+    return in_buckets(np.divide(found, possible, np.zeros(len(found)), where=ordered), ordered)
 
 
 def _forecast_bins(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
@@ -138,12 +144,14 @@ def reliability(calibration_sums: Array) -> list[tuple[float, float, int]]:
 
 
 METRICS = {
-    "rmse": Metric("RMSE", _squared_error, lambda totals: np.sqrt(_ratio(totals))),
-    "mae": Metric("MAE", _absolute_error, _ratio),
-    "fcp": Metric("FCP", _concordance, _ratio, higher_is_better=True),
-    "nll": Metric("NLL", _log_loss, _ratio, needs_distribution=True),
-    "ece": Metric("Calibration error", _forecast_bins, _calibration_error, needs_distribution=True),
-    "ndcg": Metric(f"NDCG@{NDCG_DEPTH}", _gain, _ratio, higher_is_better=True),
+    "rmse": RatingMetric("RMSE", lambda totals: np.sqrt(ratio(totals)), sums=_squared_error),
+    "mae": RatingMetric("MAE", ratio, sums=_absolute_error),
+    "fcp": RatingMetric("FCP", ratio, sums=_concordance, higher_is_better=True),
+    "nll": RatingMetric("NLL", ratio, sums=_log_loss, needs_distribution=True),
+    "ece": RatingMetric(
+        "Calibration error", _calibration_error, sums=_forecast_bins, needs_distribution=True
+    ),
+    "ndcg": RatingMetric("Order of rated items", ratio, sums=_gain, higher_is_better=True),
 }
 
 

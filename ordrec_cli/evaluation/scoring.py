@@ -14,14 +14,23 @@ from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.evaluation.lists import LIST_METRICS, list_sums, metric_named, parse_list_metric
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
+from ordrec_cli.serving.liking import default_liked
+from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
 from ordrec_cli.system import machine
 
 log = logging.getLogger(__name__)
 
 BLOCK_FLOATS = 1 << 21
+
+
+@dataclass(frozen=True)
+class ListSetup:
+    rank: Rank
+    liked: int  # the lowest level that is a hit
 
 
 @dataclass(frozen=True)
@@ -33,10 +42,13 @@ class Evaluation:
     unknown_users: int
     unknown_items: int
     trained_on: int
+    lists: ListSetup | None = None  # if a list metric was measured
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        return {name: METRICS[name].value(sums.sum(axis=0)) for name, sums in self.sums.items()}
+        return {
+            name: metric_named(name).value(sums.sum(axis=0)) for name, sums in self.sums.items()
+        }
 
 
 def applicable_metrics(trained: TrainedModel) -> list[str]:
@@ -52,16 +64,18 @@ def evaluate(
     metrics: Sequence[str] = (),
     split: str = "test",
     threads: int | None = None,
+    liked: str | float | None = None,
+    rank: Rank | None = None,
 ) -> Evaluation:
-    """With no `metrics`, measure every one that the model has."""
-    metrics = metrics or applicable_metrics(trained)
-    for name in metrics:
-        if name not in METRICS:
-            raise OrdrecError(f"There is no metric {name!r}. Choose from {', '.join(METRICS)}.")
-        if name not in applicable_metrics(trained):
-            raise OrdrecError(
-                f"{trained.model.title} predicts no distribution, so it has no {name}."
-            )
+    """With no `metrics`, measure every one that the model has, except those of lists."""
+    metrics = [_checked(name, trained) for name in metrics] or applicable_metrics(trained)
+    of_lists = [name for name in metrics if name not in METRICS]
+    lists = _list_setup(trained, liked, rank) if of_lists else None
+    if not lists and (liked is not None or rank):
+        raise OrdrecError(
+            f"{option('rank' if rank else 'liked')} applies only to the metrics of lists. "
+            "Name one, such as ndcg@10."
+        )
     if split not in data.splits:
         raise OrdrecError(f"The split is one of {', '.join(data.splits)}, not {split}.")
     truth = data.splits[split]
@@ -82,22 +96,77 @@ def evaluate(
                 f"text. Only its {split} split is scored, so {total - len(truth):,} of its "
                 f"{total:,} ratings are left out. To score them all, give the table itself."
             )
-        trained_on = sum(_count_among(pairs, users, items) for pairs in trained.fitted_pairs)
+        trained_on = sum(int(_among(pairs, users, items).sum()) for pairs in trained.fitted_pairs)
     if trained_on:
         log.warning(
             f"The model TRAINED ON {trained_on:,} of these {len(truth):,} ratings. "
             "The figures flatter it, and say little about new ratings."
         )
     query = Query(users, items, truth.columns)
-    prediction, sums = measure(trained.model, query, truth, metrics, machine.threads(threads))
+    threads, of_ratings = machine.threads(threads), [name for name in metrics if name in METRICS]
+    prediction, sums = measure(trained.model, query, truth, of_ratings, threads)
+    if lists:
+        sums |= _measure_lists(trained, query, truth, of_lists, lists, bool(trained_on), threads)
     return Evaluation(
         truth,
         prediction,
-        sums,
+        {name: sums[name] for name in metrics},
         unknown_users=int(np.sum(trained.user_support[users] == 0)),
         unknown_items=int(np.sum(trained.item_support[items] == 0)),
         trained_on=trained_on,
+        lists=lists,
     )
+
+
+def _checked(name: str, trained: TrainedModel) -> str:
+    """The metric's key: a list metric's name as it was given, and any other in lower case."""
+    if parse_list_metric(name := str(name)):
+        return name
+    if name.lower() not in METRICS:
+        raise OrdrecError(
+            f"There is no metric {name!r}. Choose from {', '.join(METRICS)} or, for lists of K "
+            f"items, {', '.join(f'{kind}@K' for kind in LIST_METRICS)}. K is a whole number from "
+            "1, as in ndcg@10."
+        )
+    if name.lower() not in applicable_metrics(trained):
+        raise OrdrecError(f"{trained.model.title} predicts no distribution, so it has no {name}.")
+    return name.lower()
+
+
+def _list_setup(trained: TrainedModel, liked: str | float | None, rank: Rank | None) -> ListSetup:
+    scale = trained.scale
+    try:
+        level = default_liked(scale) if liked is None else int(scale.positions([liked])[0])
+    except OrdrecError as error:
+        raise OrdrecError(f"Cannot use {option('liked', liked)}. {error}") from error
+    return ListSetup(rank or default_rank(trained), level)
+
+
+def _measure_lists(
+    trained: TrainedModel,
+    query: Query,
+    truth: Ratings,
+    metrics: Sequence[str],
+    setup: ListSetup,
+    trained_on: bool,
+    threads: int,
+) -> dict[str, Array]:
+    """Rank the whole catalogue once, less what each user rated in the fitted splits."""
+    count, left_out = len(trained.items), trained.fitted_pairs
+    if trained_on:  # a pair that is being scored must be free to be listed
+        left_out = [pairs.where(~_among(pairs, query.users, query.items)) for pairs in left_out]
+    # Items that the model lacks get numbers past its catalogue, where they can only be missed.
+    items = np.where(query.items == UNKNOWN, count + truth.items, query.items)
+    held_out = Ratings.group(truth.users, items, truth.levels, truth.user_count)
+    users = np.flatnonzero(truth.counts)
+    top = min(count, max(parsed[1] for parsed in map(parse_list_metric, metrics) if parsed))
+    ranker = Ranker(trained, setup.rank, top, left_out, np.ones(count, bool), threads, setup.liked)
+    blocks = (
+        (users[block.places], block.ranks, block.items)
+        for block in ranker.blocks(query.users[truth.offsets[users]])
+    )
+    support = trained.item_support[:-1]
+    return list_sums(blocks, metrics, held_out, trained.scale, setup.liked, support)
 
 
 def measure(
@@ -147,12 +216,13 @@ def _translate(
     )
 
 
-def _count_among(pairs: Ratings, users: Array, items: Array) -> int:
+def _among(pairs: Ratings, users: Array, items: Array) -> Array:
+    """Whether each of `pairs` is one of the pairs of these users and items."""
     known = (users != UNKNOWN) & (items != UNKNOWN)
     wanted = np.sort(pair_keys(users[known], items[known]))
-    count = 0
+    found = np.zeros(len(pairs), bool)
     for chunk in chunks(len(pairs) if len(wanted) else 0):
         rows = np.arange(chunk.start, chunk.stop)
         keys = pair_keys(np.searchsorted(pairs.offsets, rows, side="right") - 1, pairs.items[chunk])
-        count += int(np.sum(wanted[np.searchsorted(wanted, keys) % len(wanted)] == keys))
-    return count
+        found[chunk] = wanted[np.searchsorted(wanted, keys) % len(wanted)] == keys
+    return found
