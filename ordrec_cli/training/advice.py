@@ -29,12 +29,14 @@ def warn_if_poor(trained: TrainedModel, data: Dataset, exact: bool = False) -> N
         return
     if not exact and trained.model.chooses_epochs and history.epochs == settings.max_epochs:
         log.info("Validation was still improving at max_epochs = %d.", history.epochs)
+    if isinstance(trained.model, Biases):  # it cannot diverge, and is itself the yardstick
+        return
     if _lost_to_frequencies(trained, data):
         log.warning(
             f"{trained.model.title} does worse on validation than a guess from the level "
             f"frequencies, so it may have diverged. {likely_cause(settings)}"
         )
-    elif not isinstance(trained.model, Biases):
+    else:
         _warn_if_behind_biases(trained, data, exact)
 
 
