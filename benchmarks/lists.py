@@ -45,9 +45,8 @@ def check_metrics(lists, data):
     hits = matrix(data.test, len(data.items), default_liked(data.scale))
     users = np.flatnonzero(hits.getnnz(axis=1))
     lists = lists[np.isin(lists[:, 0], users)]
-    scores = np.full((len(users), len(data.items)), -TOP - 1, np.float32)
+    scores = np.full((len(users), len(data.items)), -np.inf, np.float32)
     scores[np.searchsorted(users, lists[:, 0]), lists[:, 2]] = -lists[:, 1]
-    scores[(scores < -TOP) & (hits[users].toarray() > 0)] -= 1  # no hit may fill up a short list
     evaluator = irspack.Evaluator(hits[users], cutoff=TOP, n_threads=1)
     theirs = evaluator.get_score_from_score_matrix(scores)
     ours = measured(lists, data, [f"{kind}@{TOP}" for kind in SHARED])

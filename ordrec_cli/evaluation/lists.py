@@ -75,7 +75,7 @@ def list_sums(
         terms = {  # what each row adds to its user's numerator and, for some, denominator
             "ndcg": [hits / np.log2(1 + ranks)],
             "recall": [hits],
-            "precision": [hits],
+            "precision": [hits, np.ones(len(items))],
             "map": [hits * so_far / ranks],
             "mrr": [(hits & (so_far == 1)) / ranks],
             "hit": [hits & (so_far == 1)],
@@ -92,7 +92,8 @@ def list_sums(
             totals[name][0] = np.bincount(finders, minlength=truth.user_count)
             totals[name][1] = scored * len(support) / scored.sum()
         elif kind not in ("novelty", "disliked"):  # a mean over the users who have a like
-            totals[name][0] /= _divisor(kind, np.maximum(likes, 1), depth)
+            divisor = totals[name][1] if kind == "precision" else _divisor(kind, likes, depth)
+            totals[name][0] /= np.maximum(divisor, 1)
             totals[name][1] = likes > 0
     return {name: in_buckets(*total) for name, total in totals.items()}
 
@@ -107,8 +108,6 @@ def _levels_of(truth: Ratings, users: Array, items: Array) -> Array:
 def _divisor(kind: str, likes: Array, depth: int) -> Array | int:
     """What a user's sum over their list is divided by."""
     if kind == "ndcg":
-        ideal = np.minimum(likes, depth)
+        ideal = likes.clip(1, depth)
         return np.asarray(np.cumsum(1 / np.log2(2 + np.arange(ideal.max())))[ideal - 1])
-    if kind in ("recall", "map"):
-        return likes
-    return depth if kind == "precision" else 1
+    return likes if kind in ("recall", "map") else 1

@@ -151,7 +151,7 @@ METRICS = {
     "ece": RatingMetric(
         "Calibration error", _calibration_error, sums=_forecast_bins, needs_distribution=True
     ),
-    "ndcg": RatingMetric("Order of rated items", ratio, sums=_gain, higher_is_better=True),
+    "ndcg": RatingMetric("Rated-item order", ratio, sums=_gain, higher_is_better=True),
 }
 
 

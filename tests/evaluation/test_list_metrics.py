@@ -26,7 +26,7 @@ WORKED = {
     "ndcg@1": 1 / 3,
     "recall@3": (2 / 4 + 1) / 3,
     "recall@999999999": (2 / 4 + 1) / 3,
-    "precision@3": (2 / 3 + 1 / 3) / 3,
+    "precision@3": (2 / 3 + 1 / 2) / 3,
     "map@3": ((1 / 2 + 2 / 3) / 4 + 1) / 3,
     "mrr@3": (1 / 2 + 1) / 3,
     "hit@3": 2 / 3,
@@ -119,7 +119,7 @@ def test_the_command_with_a_format_1_model(ordrec):
     assert list(found)[:2] == ["NDCG@10", "ndcg"]
     assert found["rank"] == "expected"
     shown = ordrec(*words).stdout
-    assert shown.count("NDCG") == shown.count("Order of rated items") == 1
+    assert shown.count("NDCG") == shown.count("Rated-item order") == 1
 
 
 @pytest.mark.parametrize(
