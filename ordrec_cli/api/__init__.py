@@ -2,8 +2,9 @@
 
 from ordrec_cli.api.calibrator import Calibrator, calibrate, load_calibrator
 from ordrec_cli.api.dataset import Dataset
+from ordrec_cli.api.fitting import fit
 from ordrec_cli.api.reading import load_ratings
-from ordrec_cli.api.recommender import Recommender, fit, load
+from ordrec_cli.api.recommender import Recommender, load
 from ordrec_cli.errors import OrdrecError
 
 __all__ = [

@@ -96,14 +96,16 @@ def is_converted(source: Any) -> bool:
     return is_file or isinstance(source, dataset.Dataset)
 
 
-def read_for_model(source: Any, scale: Scale, options: Mapping[str, Any]) -> dataset.Dataset:
+def read_for_model(
+    source: Any, scale: Scale, options: Mapping[str, Any], times: bool = False
+) -> dataset.Dataset:
     """Converted data as it is, but a table on a model's scale and with every rating in train."""
     if isinstance(source, dataset.Dataset):
         _refuse(options, "The data set")
         return source
     if is_converted(source):
         _refuse(options, str(source))
-        return load_data(Path(source), ratings_only=True)
+        return load_data(Path(source), ratings_only=not times, skip=("context", "source_rows"))
     usual = spelling.get()
 
     def spelled(name: str, value: object) -> str:

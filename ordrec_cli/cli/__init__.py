@@ -11,6 +11,7 @@ from ordrec_cli.cli.info import info
 from ordrec_cli.cli.predict import predict
 from ordrec_cli.cli.recommend import recommend
 from ordrec_cli.cli.reproduce import reproduce
+from ordrec_cli.cli.similar import similar
 from ordrec_cli.cli.simulate import simulate
 from ordrec_cli.cli.split import split
 from ordrec_cli.cli.train import train
@@ -38,6 +39,7 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
         evaluate,
         predict,
         recommend,
+        similar,
         calibrate,
         tune,
         reproduce,

@@ -12,6 +12,7 @@ from ordrec_cli.cli.console import print_json
 
 if TYPE_CHECKING:
     from ordrec_cli.data.dataset import Dataset
+    from ordrec_cli.models.trained import TrainedModel
 
 
 @click.command()
@@ -49,6 +50,17 @@ def report_written(data: "Dataset", output: Path, as_json: bool, first_line: int
         click.echo("\n".join([*data.origin.summary[first_line:], f"Wrote {output}."]))
 
 
+def choice_facts(trained: "TrainedModel") -> dict[str, Any] | None:
+    """The choice model's size and chosen settings, if there is one."""
+    if not (choice := trained.choice):
+        return None
+    return {
+        "factors": len(choice.eigenvalues),
+        "liked": (trained.scale.values or trained.scale.labels)[choice.liked],
+        **choice.settings.model_dump(),
+    }
+
+
 def _facts(data: "Dataset") -> dict[str, Any]:
     from ordrec_cli.evaluation.summary import describe, describe_columns
 
@@ -74,6 +86,9 @@ def _of_model(path: Path) -> dict[str, Any]:
         "fit_on": trained.history.fit_on,
         "diagnostics": trained.model.diagnostics(),
         "settings": trained.model.settings.model_dump(exclude={"model"}),
+        "choice": choice_facts(trained),
+        "user_columns": list(trained.user_table.columns) if trained.user_table else [],
+        "item_columns": list(trained.item_table.columns) if trained.item_table else [],
         "data_fingerprint": trained.data_fingerprint,
         "origin": asdict(trained.origin),
     }

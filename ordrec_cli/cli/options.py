@@ -83,6 +83,24 @@ rows_output = click.option(
     help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.  [default: CSV on standard output]",
 )
 
+item_filters = _together(
+    click.option(
+        "--min-support",
+        type=click.IntRange(min=0),
+        default=0,
+        help="Only items with at least this many training ratings.",
+    ),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="COLUMN=VALUE",
+        help="Only items with this attribute, or with either of 'A|B'. May be repeated.",
+    ),
+    click.option(
+        "--items", type=EXISTING_PATH, help="A table of titles and attributes, one row an item."
+    ),
+)
+
 resources = _together(
     click.option(
         "--workers",

@@ -1,12 +1,18 @@
 """`ordrec recommend`: each user's best unrated items."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.errors import option
+
+if TYPE_CHECKING:
+    from ordrec_cli.serving.columns import Columns
+
+FILTERS = ("candidates", "exclude", "where")
+RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTERS)
 
 
 @click.command()
@@ -15,6 +21,11 @@ from ordrec_cli.errors import option
 @click.option("--user", "users", multiple=True, metavar="ID...", help="One user, or several.")
 @click.option("--all", "everyone", is_flag=True, help="Every user of the model.")
 @click.option("--ratings", type=options.EXISTING_PATH, help="A table of new users' ratings.")
+@click.option(
+    "--keep-history",
+    is_flag=True,
+    help="Add --ratings to what the model stores of the users whom it knows.",
+)
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option(
     "--rank",
@@ -24,11 +35,18 @@ from ordrec_cli.errors import option
     "[default: best; without a choice model expected, or learned on a scale of names]",
 )
 @click.option(
-    "--min-support",
-    type=click.IntRange(min=0),
-    default=0,
-    help="Only items with at least this many training ratings.",
+    "--liked",
+    metavar="LEVEL",
+    help="The lowest rating that counts as liked.  [default: three quarters up the scale]",
 )
+@click.option("--explain", is_flag=True, help="Name the user's own items behind each pick.")
+@click.option(
+    "--candidates", type=options.EXISTING_PATH, help="Only these items: ids, or user,item pairs."
+)
+@click.option(
+    "--exclude", type=options.EXISTING_PATH, help="Never these items: ids, or user,item pairs."
+)
+@options.item_filters
 @click.option(
     "--leave-out",
     type=click.Choice(["rated", "trained"]),
@@ -45,6 +63,8 @@ def recommend(
     users: tuple[str, ...],
     everyone: bool,
     ratings: Path | None,
+    keep_history: bool,
+    items: Path | None,
     output: Path | None,
     threads: int | None,
     **choices: Any,
@@ -57,18 +77,36 @@ def recommend(
 
     if bool(users) + everyone + bool(ratings) != 1 or (more_users and not users):
         raise click.UsageError("Give one of --user ID, --all and --ratings FILE.")
+    ranking = {name: choices.pop(name) for name in RANKING}
+    lists = [path for path in (items, ranking["candidates"], ranking["exclude"]) if path]
     if output:
-        check_output(output, filter(None, (model_path, ratings)))
+        check_output(output, filter(None, (model_path, ratings, *lists)))
         check_format(output)
-    ranking = {name: choices.pop(name) for name in ("top", "rank", "min_support", "leave_out")}
-    reading = options.given(choices)
-    if reading and not ratings:
+    reading = options.given(choices) | ({"keep_history": True} if keep_history else {})
+    if not ratings and (unused := reading.keys() - ({"encoding"} if lists else set())):
         raise click.UsageError(
-            f"{option(min(reading))} is for the table of --ratings. Leave it out."
+            f"{option(min(unused))} is for the table of --ratings. Leave it out."
         )
     model = api.load(model_path, threads)
+    if items:
+        model = model.with_items(items, choices["encoding"])
     if ratings:
         model = model.fold_in(ratings, **reading)
     named = [*users, *more_users] or None
-    check_format(output, fewest_rows(model.trained, named, ranking["top"], ranking["min_support"]))
-    write_blocks(model.recommend_blocks(named, **ranking), output)
+    if not any(ranking[name] for name in FILTERS):
+        rows = fewest_rows(model.trained, named, ranking["top"], ranking["min_support"])
+        check_format(output, rows)
+    blocks = model.recommend_blocks(named, encoding=choices["encoding"], **ranking)
+    write_blocks(blocks, output, _on_terminal)
+
+
+def _on_terminal(block: "Columns") -> "Columns":
+    from ordrec_cli.serving.columns import texts
+    from ordrec_cli.serving.explaining import REASONS
+
+    names = ("user", "rank", "item", "title", "prediction", "liked")
+    shown = {name: block[name] for name in names if name in block}
+    if "because_1" in block:
+        reasons = zip(*(block[f"because_{n + 1}"] for n in range(REASONS)), strict=True)
+        shown["because"] = texts(["; ".join(filter(None, row)) for row in reasons])
+    return shown

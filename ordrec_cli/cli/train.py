@@ -7,6 +7,7 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
+from ordrec_cli.cli.info import choice_facts
 from ordrec_cli.cli.progress import progress
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ def train(
         source,
         output,
         ReadOptions(wide=wide, missing=missing, users=users, items=items),
-        ratings_only=choice == "none",
+        ratings_only=False,
+        skip=["context", "source_rows", *(["times"] if choice == "none" else [])],
     )
     with progress() as update:
         model = api.fit(
@@ -89,6 +91,7 @@ def train(
     trained = model.trained
     history = trained.history
     score = history.validation[history.epochs - 1] if history.validation else None
+    chosen = choice_facts(trained)
     if as_json:
         print_json(
             {
@@ -101,6 +104,7 @@ def train(
                 "seconds_per_epoch": history.seconds_per_epoch,
                 "validation": {} if score is None else {history.metric: score},
                 "diagnostics": trained.model.diagnostics(),
+                "choice": chosen,
             }
         )
         return
@@ -112,6 +116,9 @@ def train(
         click.echo(f"Validation {metric_title(history.metric, data.scale.numeric)}: {score:.4f}")
     for name, value in trained.model.diagnostics().items():
         click.echo(f"{name}: {value:.4g}")
+    if chosen:
+        values = [f"{name} {'none' if value is None else value}" for name, value in chosen.items()]
+        click.echo(f"Choice model, for lists: {', '.join(values)}.")
     click.echo(f"Wrote {output}.")
 
 

@@ -56,7 +56,7 @@ def find_layout(
         while not names[-1] and len(names) > width:
             names = names[:-1]  # only the header ends with a delimiter
         return Layout(best, len(names), names, header.first_line - 1, header.last_line, looks_wide)
-    body = [row for row in rows if not _is_title(row)]
+    body = [row for row in rows if expected.least_width == 1 or not _is_title(row)]
     above, doubt = body[0].first_line - 1 if body else 0, ""
     if width > 1 and not any(any(row.cells[width - 1 :]) for row in rows):
         width -= 1  # every row ends with a delimiter

@@ -23,6 +23,7 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.database import literal, open_database, path_literal
+from ordrec_cli.io.terminal import print_table
 from ordrec_cli.system.files import replacing
 
 Block = dict[str, Array]
@@ -55,12 +56,20 @@ def check_format(path: Path | None, rows: int = 0) -> None:
         )
 
 
-def write_blocks(blocks: Iterable[Block], path: Path | None) -> None:
-    """The path's suffix chooses the format. With no path, CSV goes to standard output."""
+def write_blocks(
+    blocks: Iterable[Block], path: Path | None, shown: Callable[[Block], Block] | None = None
+) -> None:
+    """The path's suffix chooses the format. With no path, CSV goes to standard output.
+
+    But if that is a terminal, it gets a table of the columns that `shown` makes of each block.
+    """
     check_format(path)
     rest = iter(blocks)
     first = next(rest)  # bad input fails here, before anything is written
     blocks = chain([first], rest)
+    if path is None and shown and sys.stdout.isatty():
+        print_table(map(shown, blocks))
+        return
     if path is None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # as in a file, so that no id changes
             sys.stdout.reconfigure(encoding="utf-8", newline="\n")

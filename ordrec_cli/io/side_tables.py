@@ -75,7 +75,7 @@ def with_side_table(
         (rows.user_ids, rows.user_table) if side == "user" else (rows.item_ids, rows.item_table)
     )
     table, lines = read_side_table(source, side, options, id_name=id_name, known=rated)
-    rows = replace(rows, summary=(*rows.summary, *lines, _matching(table, rated, side)))
+    rows = replace(rows, summary=(*rows.summary, *lines, describe_match(table, rated, side)))
     table = _joined(own, table, side)
     return replace(rows, user_table=table) if side == "user" else replace(rows, item_table=table)
 
@@ -192,7 +192,7 @@ def _joined(first: SideTable | None, second: SideTable, side: Side) -> SideTable
     return SideTable(IdMap(ids), columns)
 
 
-def _matching(table: SideTable, rated: IdMap, side: Side) -> str:
+def describe_match(table: SideTable, rated: IdMap, side: Side) -> str:
     """A line on how many of the rated ids the table has. Refuses a table that has none."""
     rows: Array = table.ids.numbers(rated.ids)
     matched = np.count_nonzero(rows != UNKNOWN)

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.catalogue import Catalogue
+from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.dataset import Origin
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
@@ -45,6 +47,8 @@ class TrainedModel:
     origin: Origin
     data_fingerprint: str
     choice: ChoiceModel | None = None
+    user_table: SideTable | None = None
+    item_table: SideTable | None = None
 
     def __repr__(self) -> str:
         return (
@@ -59,6 +63,17 @@ class TrainedModel:
     @property
     def fitted_pairs(self) -> list[Ratings]:
         return [self.pairs[split] for split in FITTED_SPLITS[self.history.fit_on]]
+
+    @property
+    def learned_pairs(self) -> list[Ratings]:
+        """Those that any training saw, even if it was before the users were folded in."""
+        if self.data_fingerprint:
+            return self.fitted_pairs
+        return [self.pairs["train"], self.pairs["validation"]]
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.items, self.item_table)
 
     @cached_property
     def user_support(self) -> Array:

@@ -2,16 +2,15 @@
 
 import logging
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, offsets_of
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
-from ordrec_cli.data.dataset import SPLITS
-from ordrec_cli.data.ids import UNKNOWN, IdMap
+from ordrec_cli.data.ids import MAX_IDS, UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.choice import recency_of
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.models.choice import ChoiceModel, recency_of
 from ordrec_cli.models.trained import TrainedModel
 
 log = logging.getLogger(__name__)
@@ -25,8 +24,18 @@ def fold_in(
     levels: Array,
     threads: int,
     columns: RatingColumns = NO_COLUMNS,
+    keep_history: bool = False,
 ) -> TrainedModel:
-    """A model of the users in `ids` alone, from ratings in the model's items and levels."""
+    """A model of the users in `ids` alone, from ratings in the model's items and levels.
+
+    Its train pairs are those that it learned from. The others only keep items off the lists: in
+    validation what is given here or was trained on before, and in test what was held out before.
+    """
+    if keep_history and not trained.choice:
+        raise OrdrecError(
+            f"{option('keep_history', True)} needs the users' earlier ratings, which only a model "
+            "with a choice model stores. Train it again, or give all of the users' ratings."
+        )
     usable = trained.item_support[items] > 0
     if not usable.all():
         log.warning(f"Passed over {np.sum(~usable):,} rating(s) of items new to the model.")
@@ -35,10 +44,67 @@ def fold_in(
         Ratings.group(users[rows], items[rows], levels[rows], len(ids), columns.take(rows))
         for rows in (usable, ~usable & (items != UNKNOWN))
     )
-    model = trained.model.fold_in(learned, trained.history.epochs, threads)
-    pairs = dict(zip(SPLITS, (learned, Ratings.empty(len(ids)), untrained), strict=True))
-    folded = replace(trained, model=model, users=ids, pairs=pairs, data_fingerprint="")
-    if not trained.choice:
-        return folded
-    fitted = reduce(Ratings.joined, folded.fitted_pairs)
-    return replace(folded, choice=trained.choice.for_users(fitted, recency_of(fitted)))
+    numbers, recency = trained.users.numbers(ids.ids), recency_of(learned)
+    known = np.count_nonzero(numbers != UNKNOWN)
+    if keep_history and trained.choice:
+        learned, recency = _after_history(learned, recency, trained.choice, numbers)
+        if not known:
+            log.warning("The model knows none of these users, so it has no history to keep.")
+    elif known and trained.choice:
+        log.info(
+            f"The model already knows {known:,} of these users. What they rated before is not "
+            f"listed, but it shapes their lists only with {option('keep_history', True)}."
+        )
+    taken = _keys(learned)
+    pairs = {"train": learned}
+    for name, earlier in [("validation", trained.learned_pairs), ("test", trained.pairs.values())]:
+        keys = [_keys(untrained), *(_keys(_of_users(part, numbers)[0]) for part in earlier)]
+        fresh = np.setdiff1d(np.concatenate(keys), taken)
+        pairs[name], taken = _from_keys(fresh, len(ids)), np.append(taken, fresh)
+    folded = replace(
+        trained,
+        model=trained.model.fold_in(learned, trained.history.epochs, threads),
+        users=ids,
+        pairs=pairs,
+        history=replace(trained.history, fit_on="train"),
+        data_fingerprint="",
+        choice=trained.choice and trained.choice.for_users(learned, recency),
+        user_table=None,
+    )
+    vars(folded)["catalogue"] = trained.catalogue  # with all that it has worked out
+    return folded
+
+
+def _after_history(
+    new: Ratings, recency: Array, choice: ChoiceModel, numbers: Array
+) -> tuple[Ratings, Array]:
+    """The stored ratings and the new ones, which are later and win, with the recency of each."""
+    old, rows = _of_users(choice.ratings, numbers)
+    ages, kept = choice.recency[rows], ~np.isin(_keys(old), _keys(new))
+    # A replaced rating no longer counts among those that are later than another.
+    by_age = old.users.astype(np.int64) << 16 | ages
+    gone = np.sort(by_age[~kept])
+    later_gone = np.searchsorted(gone, by_age) - np.searchsorted(gone, by_age - ages)
+    ages = np.minimum(ages - later_gone + new.counts[old.users], np.iinfo(recency.dtype).max)
+    keys = np.append(_keys(new), _keys(old)[kept])
+    order = np.argsort(keys)
+    levels = np.append(new.levels, old.levels[kept])[order]
+    both = replace(_from_keys(keys[order], new.user_count), levels=levels)
+    return both, np.append(recency, ages[kept])[order].astype(recency.dtype)
+
+
+def _of_users(ratings: Ratings, numbers: Array) -> tuple[Ratings, Array]:
+    """The ratings of these users, of whom an UNKNOWN one has none, and the rows that they had."""
+    starts = ratings.offsets[numbers]
+    counts = (ratings.offsets[numbers + 1] - starts) * (numbers != UNKNOWN)
+    offsets = offsets_of(counts)
+    rows = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+    return Ratings(offsets, ratings.items[rows], ratings.levels[rows]), rows
+
+
+def _keys(ratings: Ratings) -> Array:
+    return ratings.users.astype(np.int64) * MAX_IDS + ratings.items
+
+
+def _from_keys(keys: Array, user_count: int) -> Ratings:
+    return Ratings.group(keys // MAX_IDS, keys % MAX_IDS, np.zeros(len(keys), np.uint8), user_count)

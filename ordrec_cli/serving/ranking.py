@@ -1,6 +1,6 @@
 """Each user's best items, a block of users at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, get_args
@@ -18,6 +18,7 @@ from ordrec_cli.serving.best import best_items, in_list_order
 from ordrec_cli.serving.liking import default_liked, liked_probability
 
 Rank = Literal["best", "expected", "learned", "safe", "daring"]
+Exclude = Callable[[Array], None]  # sets the entries of [user, item] that may not be listed to −∞
 BLOCK_FLOATS = 1 << 22
 ROUNDING = 1e-4  # items this near the cut are judged by the exact prediction
 
@@ -82,44 +83,58 @@ class Ranker:
         rising = self.rank != "learned" or bool((np.diff(model.level_weights) > 0).all())
         return self.rank != "best" and rising and model.ranking_scores(np.zeros(0, int)) is not None
 
-    def blocks(self, users: Array) -> Iterator[Ranked]:
-        """Always at least one block, which may be empty."""
+    def blocks(
+        self, users: Array, only: Ratings | None = None, never: Ratings | None = None
+    ) -> Iterator[Ranked]:
+        """Always at least one block, which may be empty.
+
+        `only` and `never` hold the items that may and may not be listed, by place in `users`.
+        """
         count, quick = len(self.allowed), self.follows_score or self.rank == "best"
         predicted = min(self.top, count) if quick else count
         size = max(1, BLOCK_FLOATS // max(count, predicted * (4 + len(self.trained.scale))))
         for first in range(0, max(len(users), 1), size):
             block = users[first : first + size]
             find = self._best_candidates if self.rank == "best" else self._candidates
-            places, items, scores = find(block)
+            places, items, scores = find(block, partial(self._exclude, block, first, only, never))
             order, ranks = in_list_order(places, items, scores)
             kept, ranks = order[ranks <= self.top], ranks[ranks <= self.top]
             prediction = self._predict(block[places[kept]], items[kept])
             liked = self._liking(prediction)
             yield Ranked(first + places[kept], ranks, items[kept], scores[kept], prediction, liked)
 
-    def _best_candidates(self, users: Array) -> tuple[Array, Array, Array]:
+    def _best_candidates(self, users: Array, exclude: Exclude) -> tuple[Array, Array, Array]:
         def liking(places: Array, items: Array) -> Array:
             return self._liking(self._predict(users[places], items))
 
         assert self.trained.choice
-        return best_items(
-            self.trained.choice, users, liking, partial(self._exclude, users), self.top
-        )
+        return best_items(self.trained.choice, users, liking, exclude, self.top)
 
-    def _candidates(self, users: Array) -> tuple[Array, Array, Array]:
+    def _candidates(self, users: Array, exclude: Exclude) -> tuple[Array, Array, Array]:
         """The places, items and scores of the pairs that reach, or nearly reach, a user's top."""
         count = len(self.allowed)
         keys = self.trained.model.ranking_scores(users) if self.follows_score else None
         if keys is None:
             pairs = np.repeat(users, count), np.tile(np.arange(count), len(users))
             keys = self._scores(*pairs).reshape(len(users), count)
-        self._exclude(users, keys)
+        exclude(keys)
         cut = np.partition(keys, max(count - self.top, 0))[:, max(count - self.top, 0)]
         cut = np.maximum(cut - ROUNDING * (1 + np.abs(cut)), np.finfo(keys.dtype).min)
         places, items = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
         return places, items, self._scores(users[places], items)
 
-    def _exclude(self, users: Array, keys: Array) -> None:
+    def _exclude(
+        self, users: Array, first: int, only: Ratings | None, never: Ratings | None, keys: Array
+    ) -> None:
+        places = first + np.arange(len(users))
+        if only is not None:
+            own = only.of_users(places)
+            kept = keys[own.users, own.items]
+            keys.fill(-np.inf)
+            keys[own.users, own.items] = kept
+        if never is not None:
+            own = never.of_users(places)
+            keys[own.users, own.items] = -np.inf
         keys[:, np.flatnonzero(~self.allowed)] = -np.inf
         known = np.flatnonzero(users != UNKNOWN)
         for pairs in self.left_out:

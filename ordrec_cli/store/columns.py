@@ -1,6 +1,6 @@
 """Times, context and side tables in HDF5."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import cast, get_args
 
 import h5py
@@ -34,12 +34,16 @@ def write_rating_columns(group: h5py.Group, columns: RatingColumns) -> None:
         _write_columns(group.create_group("context"), columns.context)
 
 
-def read_rating_columns(group: h5py.Group, length: int) -> RatingColumns:
+def read_rating_columns(group: h5py.Group, length: int, skip: Collection[str]) -> RatingColumns:
+    wanted = {"times", "source_rows", "context"}.difference(skip)
     times, source_rows = (
-        read_array(group, name, (np.uint32, wide), length) if name in group else None
+        read_array(group, name, (np.uint32, wide), length)
+        if name in wanted and name in group
+        else None
         for name, wide in (("times", np.float64), ("source_rows", np.uint64))
     )
-    context = _read_columns(group["context"], length) if "context" in group else {}
+    has_context = "context" in wanted and "context" in group
+    context = _read_columns(group["context"], length) if has_context else {}
     return RatingColumns(times, context, source_rows)
 
 

@@ -1,5 +1,6 @@
 """Data files: a Dataset as plain HDF5."""
 
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -30,8 +31,11 @@ def save_data(data: Dataset, path: Path) -> None:
         columns.write_side_table(file, "item_table", data.item_table)
 
 
-def load_data(path: Path, *, ratings_only: bool = False) -> Dataset:
-    """`ratings_only` leaves the times, context and side tables on disk, which saves memory."""
+def load_data(path: Path, *, ratings_only: bool = False, skip: Collection[str] = ()) -> Dataset:
+    """`ratings_only` leaves the times, context and side tables on disk, which saves memory.
+
+    `skip` leaves only some of "times", "context" and "source_rows" there.
+    """
     with hdf5.reading(path, "data") as file:
         users, items, scale = hdf5.read_vocabulary(file)
         train, validation, test = (
@@ -39,7 +43,7 @@ def load_data(path: Path, *, ratings_only: bool = False) -> Dataset:
         )
         data = Dataset(users, items, scale, train, validation, test, read_origin(file))
         if not ratings_only:
-            data = _with_columns(data, file)
+            data = _with_columns(data, file, skip)
         require(
             data.fingerprint == hdf5.read_json(file, "fingerprint"),
             "its ratings do not match its fingerprint",
@@ -58,9 +62,9 @@ def _read_split(group: h5py.Group, user_count: int, item_count: int, level_count
     return Ratings(offsets, items, levels)
 
 
-def _with_columns(data: Dataset, file: hdf5.StoredFile) -> Dataset:
+def _with_columns(data: Dataset, file: hdf5.StoredFile, skip: Collection[str]) -> Dataset:
     train, validation, test = (
-        replace(split, columns=columns.read_rating_columns(file[name], len(split)))
+        replace(split, columns=columns.read_rating_columns(file[name], len(split), skip))
         for name, split in data.splits.items()
     )
     layouts = {_layout(split.columns) for split in (train, validation, test) if len(split)}

@@ -1,6 +1,7 @@
 """DATA on the command line: a data file, or a ratings table that is converted on the way."""
 
 import logging
+from collections.abc import Collection
 from pathlib import Path
 
 from ordrec_cli.data.dataset import Dataset
@@ -15,7 +16,11 @@ log = logging.getLogger(__name__)
 
 
 def load_or_convert(
-    source: Path, output: Path, options: ReadOptions = DEFAULTS, ratings_only: bool = True
+    source: Path,
+    output: Path,
+    options: ReadOptions = DEFAULTS,
+    ratings_only: bool = True,
+    skip: Collection[str] = (),
 ) -> tuple[Dataset, Path]:
     """The data and its data file. A table's data file is kept in the folder of `output`."""
     if hdf5.looks_like(source):
@@ -24,7 +29,7 @@ def load_or_convert(
                 f"{source} is already converted, so it takes no {option(name)}. Give the ratings "
                 "table in its place, or convert that again with the option."
             )
-        return load_data(source, ratings_only=ratings_only), source
+        return load_data(source, ratings_only=ratings_only, skip=skip), source
     # Not plain NAME.h5, which may be the user's own conversion with other options.
     kept = output.parent / f"{source.resolve().name.removesuffix('.gz')}.data.h5"
     if kept.resolve() == output.resolve():

@@ -24,6 +24,7 @@ from ordrec_cli.store.arrays import (
     write_arrays,
 )
 from ordrec_cli.store.choice import read_choice, write_choice
+from ordrec_cli.store.columns import read_side_table, write_side_table
 from ordrec_cli.store.data import read_origin
 
 
@@ -47,6 +48,8 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
             write_array(file, f"pairs/{name}/items", pairs.items)
         write_array(file, "item_support", trained.item_support[:-1])
         write_arrays(file.create_group("parameters"), trained.model.stored)
+        write_side_table(file, "user_table", trained.user_table)
+        write_side_table(file, "item_table", trained.item_table)
         if trained.choice:
             write_choice(file, trained.choice)
 
@@ -81,6 +84,11 @@ def load_model(path: Path) -> TrainedModel:
         origin = read_origin(file)
         trained = TrainedModel(model, users, items, pairs, support, history, origin, fingerprint)
         _check_support(trained)
+        trained = replace(
+            trained,
+            user_table=read_side_table(file.root, "user_table"),
+            item_table=read_side_table(file.root, "item_table"),
+        )
         if "choice" not in file.metadata:
             return trained
         return replace(trained, choice=read_choice(file, trained))

@@ -97,4 +97,6 @@ def _fit(
         History(run.best_epoch, seconds, fit_on, run.metric, tuple(run.scores)),
         data.origin,
         data.fingerprint,
+        user_table=data.user_table,
+        item_table=data.item_table,
     )

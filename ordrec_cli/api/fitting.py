@@ -1,0 +1,100 @@
+"""Training a model in Python."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from ordrec_cli.api.arguments import File
+from ordrec_cli.api.reading import load_ratings
+from ordrec_cli.api.recommender import Recommender
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.models import resolve_settings
+from ordrec_cli.models.trained import FitOn
+from ordrec_cli.system.settings import merged
+from ordrec_cli.training.advice import warn_if_poor
+from ordrec_cli.training.choice import Progress
+from ordrec_cli.training.epochs import Observer
+from ordrec_cli.training.fitting import fit_and_score
+
+log = logging.getLogger(__name__)
+
+_READ_FIRST = "Options for reading belong to `load_ratings`: give `fit` what that returns."
+
+
+def fit(
+    data: Dataset | File | Any,
+    model: str | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    fit_on: FitOn = "train",
+    choice: Literal["auto", "none"] = "auto",
+    threads: int | None = None,
+    observe: Observer = lambda run: None,
+    progress: Progress = lambda *_: None,
+    **overrides: Any,
+) -> Recommender:
+    """Train a model, as `ordrec train` does.
+
+    Parameters
+    ----------
+    data : Dataset, path or table in memory
+        Ratings from `load_ratings`, or any source that it reads with its default options.
+    model : str, optional
+        "ordrec" (the default), "bayes-ordrec", "svdpp", "multimf", "rbm", "biases", or a model
+        that another package registers.
+    settings : mapping, optional
+        The model's settings, as a config file holds them.
+    epochs : int, optional
+        Train for exactly this many. By default, the number that scores best on validation.
+    fit_on : {"train", "train+validation", "all"}
+        The splits to learn from. The wider ones are fitted for the epochs that validation chose.
+    choice : {"auto", "none"}
+        Whether to fit the choice model too, which ``rank="best"`` needs.
+    threads : int, optional
+        By default, every core. It changes only the speed.
+    observe : callable, optional
+        Called before the first epoch and after each, with an object that has `epoch` and `scores`.
+    progress : callable, optional
+        Called while the choice model is fitted, with a text, the steps done and the steps in all.
+    **overrides
+        Single settings, such as ``factors=20`` or ``gaps={"rate": 0.01}``.
+
+    Returns
+    -------
+    Recommender
+
+    Examples
+    --------
+    >>> data = ordrec_cli.load_ratings("ratings.csv")
+    >>> ordrec_cli.fit(data, "svdpp", factors=8)
+    <Recommender: SVD++, 8 factors, 120 users, 60 items, 5 levels>
+    """
+    try:
+        chosen = resolve_settings(
+            merged(settings or {}, overrides, {"model": model} if model else {})
+        )
+    except OrdrecError as error:
+        for name in overrides.keys() & ReadOptions.model_fields.keys() - {"seed"}:
+            raise OrdrecError(f"{option(name)} is not a setting. {_READ_FIRST}") from error
+        raise
+    if not isinstance(data, Dataset):
+        try:
+            data = load_ratings(data)
+        except OrdrecError as error:
+            raise OrdrecError(f"{error}\n{_READ_FIRST}") from error
+        log.info("\n".join(data.origin.summary))
+    trained = fit_and_score(
+        data,
+        chosen,
+        epochs=epochs,
+        fit_on=fit_on,
+        choice=choice,
+        threads=threads,
+        observe=observe,
+        progress=progress,
+    ).trained
+    warn_if_poor(trained, data, exact=epochs is not None)
+    return Recommender(trained, threads)

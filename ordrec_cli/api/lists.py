@@ -1,0 +1,224 @@
+"""Lists of items in Python: for users, and like other items."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ordrec_cli.api.arguments import File, Ids, as_ids
+from ordrec_cli.api.filters import Where, allowed_items, listed_items
+from ordrec_cli.api.tidy import TidyDir
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.catalogue import Catalogue
+from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.errors import OrdrecError, option, setting
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.side_tables import describe_match, read_side_table
+from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.serving.columns import Columns, texts
+from ordrec_cli.serving.lists import list_blocks
+from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
+from ordrec_cli.serving.similar import similar_blocks
+from ordrec_cli.system import machine
+
+log = logging.getLogger(__name__)
+
+LeaveOut = Literal["rated", "trained"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ListMaker(TidyDir):
+    """The part of `Recommender` that makes lists."""
+
+    trained: TrainedModel
+    threads: int | None = None
+
+    def recommend(self, users: Ids | None = None, top: int = 10, **options: Any) -> Columns:
+        """List each user's best items, as `ordrec recommend` does.
+
+        Parameters
+        ----------
+        users : id or sequence of ids, optional
+            By default, every user of the model.
+        top : int
+            The length of each list.
+        **options
+            Those of `recommend_blocks`.
+
+        Returns
+        -------
+        dict of ndarray
+            Columns by name, with one row for each user and rank.
+        """
+        return _joined(self.recommend_blocks(users, top, **options))
+
+    def recommend_blocks(
+        self,
+        users: Ids | None = None,
+        top: int = 10,
+        *,
+        rank: Rank | None = None,
+        min_support: int = 0,
+        leave_out: LeaveOut = "rated",
+        liked: float | str | None = None,
+        candidates: Ids | File | Any = None,
+        exclude: Ids | File | Any = None,
+        where: Where = None,
+        explain: bool = False,
+        encoding: str = "utf-8",
+    ) -> Iterator[Columns]:
+        """Yield what `recommend` returns a block of users at a time, so that memory stays small.
+
+        Parameters
+        ----------
+        users, top
+            As for `recommend`.
+        rank : {"best", "expected", "learned", "safe", "daring"}, optional
+            By default "best". A model without a choice model has "expected", or "learned" on a
+            scale without numbers.
+        min_support : int
+            The fewest training ratings that an item must have.
+        leave_out : {"rated", "trained"}
+            What the user rated in any split, or only what the model trained on.
+        liked : level, optional
+            The lowest rating that counts as liked. By default, three quarters up the scale.
+        candidates, exclude : ids, path or table in memory, optional
+            The only items to list, and items never to list. A table with the columns ``user`` and
+            ``item`` gives each user a list of their own.
+        where : mapping, text or list of texts, optional
+            Conditions on the items' attributes, which must all hold: ``"genres=Comedy"``, or
+            ``{"genres": "Comedy", "year": [1995, 1996]}``, in which either year will do.
+        explain : bool
+            Add the columns that name the user's own items behind each pick.
+        encoding : str
+            Of the files of `candidates` and `exclude`.
+
+        Yields
+        ------
+        dict of ndarray
+        """
+        trained, known = self.trained, self.trained.catalogue.ids
+        if leave_out not in ("rated", "trained"):
+            raise OrdrecError(f"leave_out is rated or trained, not {leave_out}.")
+        left_out = list(trained.pairs.values()) if leave_out == "rated" else trained.learned_pairs
+        names = texts(trained.users.ids if users is None else as_ids(users, "users"))
+        allowed = allowed_items(trained, min_support, where)
+        own: dict[str, Ratings] = {}
+        for name, source in (("candidates", candidates), ("exclude", exclude)):
+            if source is None:
+                continue
+            listed = listed_items(source, name, known, names, encoding)
+            if isinstance(listed, Ratings):
+                own[name] = listed
+            else:
+                allowed &= np.isin(np.arange(len(known)), listed, invert=name == "exclude")
+        level = None if liked is None else self._liked_level(liked)
+        ranker = Ranker(
+            trained, rank or default_rank(trained), top, left_out, allowed, self._threads, level
+        )
+        if rank not in (None, "expected") and ranker.follows_score:
+            log.info(
+                "With this model every ranking but best gives the same order. They differ only "
+                f"with item thresholds, such as {setting('thresholds', 'item')}, or with the other "
+                "models."
+            )
+        limits = [option("min_support", min_support)] if min_support else []
+        given = {"candidates": candidates, "exclude": exclude, "where": where or None}
+        limits += [option(name) for name, value in given.items() if value is not None]
+        yield from list_blocks(
+            ranker, names, own.get("candidates"), own.get("exclude"), explain, limits
+        )
+
+    def similar(self, items: Ids | None = None, top: int = 10, **options: Any) -> Columns:
+        """List the items most like each of these, as `ordrec similar` does.
+
+        Parameters
+        ----------
+        items : id or sequence of ids, optional
+            By default, every item of the model.
+        top : int
+            The length of each list.
+        **options
+            Those of `similar_blocks`.
+
+        Returns
+        -------
+        dict of ndarray
+            Columns by name, with one row for each item and rank.
+        """
+        return _joined(self.similar_blocks(items, top, **options))
+
+    def similar_blocks(
+        self, items: Ids | None = None, top: int = 10, *, min_support: int = 0, where: Where = None
+    ) -> Iterator[Columns]:
+        """Yield what `similar` returns a block of items at a time, so that memory stays small.
+
+        Parameters
+        ----------
+        items, top
+            As for `similar`.
+        min_support, where
+            Which items may be listed, as for `recommend_blocks`.
+
+        Yields
+        ------
+        dict of ndarray
+        """
+        if top < 1:
+            raise OrdrecError(f"top must be at least 1, not {top}.")
+        trained, catalogue = self.trained, self.trained.catalogue
+        ids = catalogue.ids.ids if items is None else as_ids(items, "items")
+        allowed = allowed_items(trained, min_support, where)
+        yield from similar_blocks(trained, _item_numbers(catalogue, ids), top, allowed)
+
+    def with_items(self, items: File | Any, encoding: str = "utf-8") -> Self:
+        """Give the model a table of items, for titles and for `where`, in place of its own.
+
+        Parameters
+        ----------
+        items : path or table in memory
+            One row for each item, as `load_ratings` takes it.
+        encoding : str
+
+        Returns
+        -------
+        Recommender
+            The same model with that table. Its predictions do not change.
+        """
+        known, options = self.trained.items, ReadOptions(encoding=encoding)
+        table, lines = read_side_table(items, "item", options, known=known)
+        log.info("\n".join([*lines, describe_match(table, known, "item")]))
+        return replace(self, trained=replace(self.trained, item_table=table))
+
+    @cached_property
+    def _threads(self) -> int:
+        return machine.threads(self.threads)
+
+    def _liked_level(self, liked: float | str) -> int:
+        try:
+            return int(self.trained.scale.positions([liked])[0])
+        except OrdrecError as error:
+            raise OrdrecError(f"Cannot use {option('liked', liked)}. {error}") from error
+
+
+def _joined(blocks: Iterable[Columns]) -> Columns:
+    parts = list(blocks)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _item_numbers(catalogue: Catalogue, ids: list[str]) -> Array:
+    """Refuses an unknown id. It is often a title, so the message gives the ids of such titles."""
+    numbers = catalogue.ids.numbers(ids)
+    for place in np.flatnonzero(numbers == UNKNOWN):
+        titles, words = () if catalogue.titles is None else catalogue.titles, ids[place].casefold()
+        alike = sorted((len(t), n, t) for n, t in enumerate(titles) if words in t.casefold())
+        hints = [f"{catalogue.ids.ids[n]!r} for {title!r}" for _, n, title in alike[:5]]
+        raise OrdrecError(
+            f"The model has no item {ids[place]!r}. Give an id, such as "
+            f"{', '.join(hints) or repr(catalogue.ids.ids[0])}."
+        )
+    return numbers

@@ -1,0 +1,90 @@
+"""Each item's nearest items, a block of items at a time.
+
+similarity(i, j) = cos(v_i, v_j) · n_j / (n_j + SHRINKAGE)
+
+where n_j counts j's training ratings. Without that factor, an item that shares its one rater with
+i would come before those that share hundreds.
+"""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.serving.best import in_list_order
+from ordrec_cli.serving.columns import Columns
+
+log = logging.getLogger(__name__)
+
+SHRINKAGE = 10
+BLOCK_FLOATS = 1 << 22
+ROUNDING = 1e-5  # items this near the cut are scored again, without BLAS, whose rounding varies
+
+
+def similar_blocks(
+    trained: TrainedModel, items: Array, top: int, allowed: Array
+) -> Iterator[Columns]:
+    """Always at least one block, which may be empty."""
+    catalogue, support = trained.catalogue, trained.item_support[:-1]
+    vectors = _item_vectors(trained)
+    lengths = np.linalg.norm(vectors, axis=1)
+    placed = (support > 0) & (lengths > 0)
+    if len(unplaced := catalogue.ids.array[items[~placed[items]]]):
+        log.warning(
+            f"{len(unplaced):,} item(s), such as {unplaced[0]!r}, get no list, since the model "
+            "learned nothing about them."
+        )
+    if not allowed.any():
+        log.warning("No item meets the conditions, so every list is empty.")
+    vectors = vectors / np.where(placed, lengths, 1)[:, None]
+    weights = (support / (support + SHRINKAGE)).astype(np.float32)
+    items, barred, count = items[placed[items]], np.flatnonzero(~(allowed & placed)), len(support)
+    size, last = max(1, BLOCK_FLOATS // count), max(count - top, 0)
+    for first in range(0, max(len(items), 1), size):
+        block = items[first : first + size]
+        keys = vectors[block] @ vectors.T * weights
+        keys[:, barred] = keys[np.arange(len(block)), block] = -np.inf
+        cut = np.maximum(np.partition(keys, last)[:, last] - ROUNDING, -2)
+        places, others = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
+        scores = _cosines(vectors, block[places], others) * weights[others]
+        order, ranks = in_list_order(places, others, scores)
+        kept = order[ranks <= top]
+        asked, others = block[places[kept]], others[kept]
+        columns = {
+            "item": catalogue.ids.array[asked],
+            "rank": ranks[ranks <= top],
+            "similar_item": catalogue.ids.array[others],
+            "score": scores[kept],
+            "support": support[others],
+        }
+        if (titles := catalogue.titles) is not None:
+            columns |= {"title": titles[asked], "similar_title": titles[others]}
+        yield columns
+
+
+def _cosines(vectors: Array, items: Array, others: Array) -> Array:
+    cosines = np.empty(len(items))
+    for start in range(0, len(items), 4096):  # each pair gathers two whole vectors
+        rows = slice(start, start + 4096)
+        cosines[rows] = np.einsum("nk,nk->n", vectors[items[rows]], vectors[others[rows]])
+    return cosines
+
+
+def _item_vectors(trained: TrainedModel) -> Array:
+    if trained.choice:
+        return trained.choice.item_vectors()
+    count = len(trained.items)
+    factors = trained.model.factor_rows(np.zeros(0, int), np.arange(count))
+    if factors is None or not factors[1].size:
+        raise OrdrecError(
+            f"This model has no choice model, and {trained.model.title} has no one set of item "
+            "factors to compare in its place. Train it again, which adds one by default."
+        )
+    log.info(
+        "This model has no choice model, so items are compared by their factors for ratings. "
+        "Training it again adds one, which gives better lists."
+    )
+    return factors[1].reshape(count, -1)
