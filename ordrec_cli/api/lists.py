@@ -20,6 +20,7 @@ from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.side_tables import describe_match, read_side_table
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.serving.columns import Columns, texts
+from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.serving.lists import list_blocks
 from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
 from ordrec_cli.serving.similar import similar_blocks
@@ -116,7 +117,7 @@ class ListMaker(TidyDir):
                 own[name] = listed
             else:
                 allowed &= np.isin(np.arange(len(known)), listed, invert=name == "exclude")
-        level = None if liked is None else self._liked_level(liked)
+        level = liked_level(trained.scale, liked)
         ranker = Ranker(
             trained, rank or default_rank(trained), top, left_out, allowed, self._threads, level
         )
@@ -197,12 +198,6 @@ class ListMaker(TidyDir):
     @cached_property
     def _threads(self) -> int:
         return machine.threads(self.threads)
-
-    def _liked_level(self, liked: float | str) -> int:
-        try:
-            return int(self.trained.scale.positions([liked])[0])
-        except OrdrecError as error:
-            raise OrdrecError(f"Cannot use {option('liked', liked)}. {error}") from error
 
 
 def _joined(blocks: Iterable[Columns]) -> Columns:

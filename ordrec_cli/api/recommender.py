@@ -24,6 +24,7 @@ from ordrec_cli.serving.columns import (
     prediction_columns,
 )
 from ordrec_cli.serving.fold_in import fold_in
+from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, save_model
 from ordrec_cli.training.epochs import training_set
 

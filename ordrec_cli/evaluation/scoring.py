@@ -18,7 +18,7 @@ from ordrec_cli.evaluation.lists import LIST_METRICS, list_sums, metric_named, p
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
-from ordrec_cli.serving.liking import default_liked
+from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
 from ordrec_cli.system import machine
 
@@ -135,10 +135,7 @@ def _checked(name: str, trained: TrainedModel) -> str:
 
 def _list_setup(trained: TrainedModel, liked: str | float | None, rank: Rank | None) -> ListSetup:
     scale = trained.scale
-    try:
-        level = default_liked(scale) if liked is None else int(scale.positions([liked])[0])
-    except OrdrecError as error:
-        raise OrdrecError(f"Cannot use {option('liked', liked)}. {error}") from error
+    level = liked_level(scale, liked)
     return ListSetup(rank or default_rank(trained), level)
 
 

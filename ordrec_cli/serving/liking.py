@@ -6,6 +6,7 @@ from scipy.special import ndtr
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction, weighted
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.trained import History
 
 USUAL_ERROR = 0.22  # of the scale's width: about the RMSE of a good model on real ratings
@@ -15,6 +16,14 @@ def default_liked(scale: Scale) -> int:
     """The lowest level that is at least three quarters of the way up the scale."""
     heights = (scale.points - scale.points[0]) / np.ptp(scale.points)
     return int(np.searchsorted(heights, 0.75 - 1e-9))
+
+
+def liked_level(scale: Scale, liked: str | float | None) -> int:
+    """The position of the level that a user names as the lowest liked one, or else the default."""
+    try:
+        return default_liked(scale) if liked is None else int(scale.positions([liked])[0])
+    except OrdrecError as error:
+        raise OrdrecError(f"Cannot use {option('liked', liked)}. {error}") from error
 
 
 def liked_probability(prediction: Prediction, scale: Scale, liked: int, history: History) -> Array:

@@ -108,7 +108,9 @@ class Ranker:
             return self._liking(self._predict(users[places], items))
 
         assert self.trained.choice
-        return best_items(self.trained.choice, users, liking, exclude, self.top)
+        return best_items(
+            self.trained.choice, users, liking, exclude, min(self.top, len(self.allowed))
+        )
 
     def _candidates(self, users: Array, exclude: Exclude) -> tuple[Array, Array, Array]:
         """The places, items and scores of the pairs that reach, or nearly reach, a user's top."""

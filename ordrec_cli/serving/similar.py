@@ -19,7 +19,7 @@ from ordrec_cli.serving.columns import Columns
 
 log = logging.getLogger(__name__)
 
-SHRINKAGE = 10
+SHRINKAGE = 20
 BLOCK_FLOATS = 1 << 22
 ROUNDING = 1e-5  # items this near the cut are scored again, without BLAS, whose rounding varies
 

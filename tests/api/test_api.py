@@ -61,7 +61,7 @@ def test_numbers_find_their_ids():
         (lambda data, model: ordrec_cli.fit(data, threads=-1), "threads"),
         (lambda data, model: ordrec_cli.load_ratings("gone.csv"), "does not exist"),
         (lambda data, model: model.predict(["u1", "u2"], ["i1"]), "2 users but 1 items"),
-        (lambda data, model: model.recommend(rank="best"), "rank is one of"),
+        (lambda data, model: model.recommend(rank="worst"), "rank is one of"),
         (lambda data, model: model.fold_in_user({"i1": 9}), "not one of 1, 2"),
         (lambda data, model: model.fold_in([("new", "gone", 3)]), "knows none"),
     ],

@@ -40,6 +40,22 @@ def test_every_model_has_a_fixture(folder, newer):
     assert set(MODELS) - newer <= {path.stem for path in MODEL_FILES if path.parent.name == folder}
 
 
+def test_a_stored_choice_model_gives_its_stored_lists(ordrec):
+    path = FIXTURES / "format-2" / "choice.h5"
+    stored = cells(path.with_name("choice-lists.csv").read_text(encoding="utf-8"))
+    asked = ("--user", "007", "éva", "new", "--top", 4, "--explain")
+    found = cells(ordrec("recommend", path, *asked).stdout)
+    assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-5)
+
+
+def test_a_released_model_gives_its_released_lists(ordrec):
+    stored = cells((FIXTURES / "format-1-lists.csv").read_text(encoding="utf-8"))
+    found = cells(
+        ordrec("recommend", FIXTURES / "format-1" / "ordrec.h5", "--all", "--top", 2).stdout
+    )
+    assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-5)
+
+
 def test_the_stored_columns_are_those_that_were_written():
     written = split_table(table_with_columns(), parse_split("time:0.2,0.2"))
     stored = load_data(FIXTURES / "format-2" / "data.h5")

@@ -1,0 +1,246 @@
+"""Lists under filters, their explanations, similar items, and the lists of folded-in users."""
+
+import csv
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from planted import labelled_rows
+
+import ordrec_cli
+from ordrec_cli import OrdrecError
+from ordrec_cli.cli import main
+from ordrec_cli.io.terminal import print_table
+from ordrec_cli.models.choice import ChoiceSettings
+from ordrec_cli.serving import ranking, similar
+
+QUICK = {"factors": 3, "epochs": 5, "threads": 1}
+ITEMS = [f"i{n}" for n in range(60)]
+FILMS = {  # the last two items have no row
+    "item": ITEMS[:58],
+    "title": [f"Film, {n}" if n % 7 else "" for n in range(58)],
+    "year": [1990 + n % 4 for n in range(58)],
+    "genres": [("Comedy|Drama", "Drama", "Dark Comedy")[n % 3] for n in range(58)],
+}
+FILTERS = {  # the arguments, and whether user u may get item i
+    "none": ({}, lambda u, i: True),
+    "candidates": ({"candidates": [*ITEMS[::5], "gone"]}, lambda u, i: i % 5 == 0),
+    "nothing": ({"candidates": []}, lambda u, i: False),
+    "exclude": ({"exclude": ITEMS[:40]}, lambda u, i: i >= 40),
+    "member": ({"where": "GENRES = comedy"}, lambda u, i: i % 3 == 0 and i < 58),
+    "either": (
+        {"where": ["genres=Drama", "year=1990.0|1991"], "exclude": "i0"},
+        lambda u, i: i % 3 < 2 and i % 4 < 2 and 0 < i < 58,
+    ),
+    "mapping": ({"where": {"year": [1992, 1993]}}, lambda u, i: i % 4 > 1 and i < 58),
+    "pairs": (
+        {
+            "candidates": {"item": ITEMS[:30] * 2, "user": ["u1"] * 30 + ["nobody"] * 30},
+            "exclude": {"user": ["nobody"] * 25, "item": ITEMS[:25]},
+        },
+        lambda u, i: i < 30 and (u == "u1" or (u == "nobody" and i >= 25)),
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def rated(data):
+    rows = [row for split in data.splits.values() for row in labelled_rows(data, split)]
+    return [(*row, 1e9 + n * 7919 % 10007) for n, row in enumerate(rows)]
+
+
+@pytest.fixture(scope="module")
+def model(rated):
+    data = ordrec_cli.load_ratings(rated, items=FILMS)
+    fitted = ordrec_cli.fit(data, thresholds="item", **QUICK)
+    settings = ChoiceSettings(penalty=30, half_life=3, liking=1)
+    vars(fitted.trained)["choice"] = fitted.trained.choice.with_settings(settings)
+    return fitted
+
+
+def records(result):
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+def scores_of(model, user, rank):
+    items, choice = model.trained.items.ids, model.trained.choice
+    probabilities = model.predict_proba(user, items)
+    if rank == "best":
+        vectors = choice.user_vectors(model.trained.users.numbers([user]))
+        return choice.all_scores(vectors)[0] * probabilities[:, 2:].sum(axis=1)
+    weights = {
+        "expected": [1, 2, 3, 4, 5],
+        "learned": model.trained.model.level_weights,
+        "safe": [0, 1, 1, 1, 1],
+        "daring": [0, 0, 0, 0, 1],
+    }
+    return probabilities @ weights[rank]
+
+
+@pytest.mark.parametrize("rank", ["best", "expected", "learned", "safe", "daring"])
+@pytest.mark.parametrize("name", FILTERS)
+def test_filtered_lists_equal_a_brute_force_ranking(model, rated, rank, name, monkeypatch):
+    monkeypatch.setattr(ranking, "BLOCK_FLOATS", 150)
+    (options, allows), seen = FILTERS[name], {row[:2] for row in rated}
+    users, items, wanted = ["u7", "u1", "u30", "nobody", "u2"], model.trained.items.ids, []
+    for user in users:
+        best = [items[n] for n in np.argsort(-scores_of(model, user, rank), kind="stable")]
+        wanted += [(user, i) for i in best if (user, i) not in seen and allows(user, int(i[1:]))][
+            :6
+        ]
+    found = model.recommend(users, 6, rank=rank, liked=3, **options)
+    assert list(zip(found["user"], found["item"], strict=True)) == wanted
+    assert found["liked"] == pytest.approx(found["p_3"] + found["p_4"] + found["p_5"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b\n7\nc, d\ngone\n",
+        'Item ID\r\na b\r\n\r\n7\r\n"c, d"\r\n',
+        "My list\n\nitem\n7\n a b \nc, d\n7",
+        "note;movieId\nx;a b\ny;7\nz;c, d\n",
+        '7,Seven\na b,Ab\n"c, d",Cd\n',
+        'user,item,rating\nnew,a b,1\nnew,7,1\nnew,"c, d",1\nu0,e,1\n',
+    ],
+)
+def test_a_list_is_read_however_it_is_saved(text, tmp_path):
+    rows = [(f"u{u}", i, u % 2 + 1) for u in range(4) for i in ("a b", "7", "c, d", "e")]
+    model = ordrec_cli.fit(ordrec_cli.load_ratings(rows, split="none"), "biases", choice="none")
+    (path := tmp_path / "list.csv").write_text(text, newline="")
+    assert set(model.recommend("new", candidates=path)["item"]) == {"a b", "7", "c, d"}
+    assert model.recommend("new", exclude=str(path))["item"].tolist() == ["e"]
+
+
+def test_mistakes_name_what_exists(ordrec, model):
+    model.save("model.h5")
+    Path("pairs.csv").write_text("u1,i1\nu1,i2\n")
+    for flags, words in [
+        (("--where", "genre=Drama"), "'title', 'year', 'genres'"),
+        (("--where", "genres=Horror"), "'Comedy', 'Dark Comedy', 'Drama'"),
+        (("--where", "year=old"), "'1990', '1991'"),
+        (("--where", "Drama"), "COLUMN=VALUE"),
+        (("--liked", "9"), "1, 2, 3, 4, 5"),
+        (("--explain", "--rank", "safe"), "--rank best"),
+        (("--keep-history",), "--ratings"),
+        (("--exclude", "pairs.csv"), "which column"),
+        (("--exclude", "pairs.csv", "-o", "pairs.csv"), "also an input"),
+    ]:
+        assert words in ordrec.error("recommend", "model.h5", "--all", *flags)
+    assert "'i12' for 'Film, 12'" in ordrec.error("similar", "model.h5", "--item", "film, 12")
+    assert "one of" in ordrec.error("similar", "model.h5")
+    Path("ids.txt").write_text("item\ni1\nx\ny\n")
+    assert "2 of the 3" in ordrec("recommend", "model.h5", "--all", "--exclude", "ids.txt").stderr
+
+
+def test_side_tables_stay_with_the_model_and_can_be_replaced(ordrec, table):
+    Path("films.csv").write_text("item,title,genres\ni1,One,A|B\ni2,Two,B\n")
+    Path("people.csv").write_text("user,age\nu1,30\n")
+    ordrec("convert", table, "-o", "data.h5", "--items", "films.csv", "--users", "people.csv")
+    assert (
+        ordrec.json("train", "data.h5", "--model", "biases", "--choice", "none")["choice"] is None
+    )
+    assert ordrec.json("info", "model.h5")["user_columns"] == ["age"]
+    ask = ("recommend", "model.h5", "--user", "nobody", "--where", "genres=a")
+    assert [row["title"] for row in records(ordrec(*ask))] == ["One"]
+    Path("other.csv").write_text("item,name,genres\ni2,Zwölf,A\n", encoding="cp1252")
+    (row,) = records(ordrec(*ask, "--items", "other.csv", "--encoding", "cp1252"))
+    assert [*row.items()][-1] == ("title", "Zwölf")
+    assert "no one set of item factors" in ordrec.error("similar", "model.h5", "--all")
+    assert "Train it again" in ordrec.error(*ask[:2], "--ratings", table, "--keep-history")
+    assert "penalty" in ordrec("train", "data.h5", "--model", "biases").stdout
+    assert ordrec.json("info", "model.h5")["choice"]["liked"] == 4
+
+
+def test_reasons_are_the_items_whose_loss_would_cost_most(model):
+    own = {"i1": 5, "i7": 4, "i20": 2, "i33": 5, "i59": 5}
+
+    def choices(ratings):
+        choice = model.fold_in_user(ratings).trained.choice
+        vectors = choice.item_vectors()
+        return (choice.history(np.array([0])) @ vectors @ vectors.T)[0]
+
+    losses = {i: choices(own) - choices({j: own[j] for j in own if j != i}) for i in own}
+    found = model.fold_in_user(own).recommend(top=60, explain=True)
+    titles = dict(zip(FILMS["item"], FILMS["title"], strict=True))
+    for row, item in enumerate(model.trained.items.numbers(found["item"])):
+        helped = sorted((-loss[item], i) for i, loss in losses.items() if loss[item] > 0)
+        for n, wanted in enumerate([*(i for _, i in helped), "", "", ""][:3], 1):
+            assert found[f"because_{n}_item"][row] == wanted
+            assert found[f"because_{n}"][row] == (titles.get(wanted) or wanted)
+    assert set(model.recommend("nobody", explain=True)["because_1"]) == {""}
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("fit_on", ["train", "all"])
+def test_a_known_user_never_gets_what_they_rated(rated, keep, fit_on, tmp_path):
+    model = ordrec_cli.fit(rated, "biases", fit_on=fit_on)
+    seen = {item for user, item, *_ in rated if user == "u3"}
+    new = min(set(ITEMS) - seen)
+    rows = [("u3", new, 5), ("u3", min(seen), 1), ("ann", new, 4)]
+    model.fold_in(rows, keep_history=keep).save(tmp_path / "folded.h5")
+    folded = ordrec_cli.load(tmp_path / "folded.h5")
+    assert set(folded.recommend("u3", 60)["item"]) == set(ITEMS) - seen - {new}
+    assert len(folded.recommend("ann", 60)["item"]) == 59
+    before, after = (
+        set(one.recommend("u3", 60, leave_out="trained")["item"]) for one in (model, folded)
+    )
+    assert after == before - {new, min(seen)}
+
+
+def test_kept_history_equals_giving_every_rating(model, rated, tmp_path):
+    choice, times = model.trained.choice, {row[:2]: row[3] for row in rated}
+    stored = choice.ratings.of_users(model.trained.users.numbers(["u3"]))
+    items = model.trained.items.array[stored.items]
+    old = [("u3", i, int(r) + 1, times["u3", i]) for i, r in zip(items, stored.levels, strict=True)]
+    fresh = min(set(ITEMS) - set(items))
+    new = [("u3", items[4], 1, 2e9 + 1e6), ("u3", fresh, 5, 2e9), ("ann", "i1", 5, 2e9)]
+    ordrec_cli.load_ratings(new, levels="1,2,3,4,5", split="none").save(tmp_path / "new.h5")
+    wanted = model.fold_in(old + new).recommend()
+    for source in (new, tmp_path / "new.h5"):
+        found = model.fold_in(source, keep_history=True).recommend()
+        assert found["item"].tolist() == wanted["item"].tolist()
+        assert found["score"] == pytest.approx(wanted["score"])
+    assert model.fold_in(new).recommend()["item"].tolist() != wanted["item"].tolist()
+
+
+@pytest.mark.parametrize("kind", ["choice", "svdpp", "multimf", "rbm"])
+def test_similar_items_equal_a_brute_force_ranking(model, rated, kind, monkeypatch):
+    monkeypatch.setattr(similar, "BLOCK_FLOATS", 500)
+    if kind == "choice":
+        vectors = model.trained.choice.item_vectors()
+    else:
+        model = ordrec_cli.fit(rated, kind, choice="none", **QUICK).with_items(FILMS)
+        vectors = model.trained.model.parameters["weights" if kind == "rbm" else "item_factors"]
+    vectors = vectors[:60].reshape(60, -1).astype(float)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    support, items, wanted = model.trained.item_support[:-1], model.trained.items.ids, []
+    for item, scores in zip(items, vectors @ vectors.T * support / (support + 20), strict=True):
+        best = [(item, items[n], pytest.approx(scores[n], abs=1e-5)) for n in np.argsort(-scores)]
+        wanted += [row for row in best if row[1] != item and row[1] in ITEMS[:58:4]][:4]
+    found = model.similar(top=4, where="year=1990")
+    assert list(zip(found["item"], found["similar_item"], found["score"], strict=True)) == wanted
+    assert len(model.similar("i1", 10**30)["item"]) == 59
+    with pytest.raises(OrdrecError, match="at least 1"):
+        model.similar("i1", 0)
+
+
+def test_only_a_terminal_gets_a_table(ordrec, model, capsys, monkeypatch):
+    model.save("model.h5")
+    ask = ["similar", "model.h5", "--item", "i1", "i2"]
+    assert ordrec(*ask).stdout.startswith("item,rank,similar_item,score,")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "72")
+    main(["recommend", "model.h5", "--user", "u1", "--explain"], standalone_mode=False)
+    header, *lines = capsys.readouterr().out.splitlines()
+    assert header.split() == ["user", "rank", "item", "title", "prediction", "liked", "because"]
+    assert {line.index("%") for line in lines} == {header.index("liked") + 4}
+    assert max(map(len, lines)) <= 72
+
+
+def test_a_table_aligns_wide_letters_and_disarms_control_characters(capsys):
+    print_table([{"title": np.array(["映画", "a\n\x1b[2J"], object), "rank": np.array([1, 10])}])
+    lines = ["title      rank", "映画          1", "a \\x1b[2J    10"]
+    assert capsys.readouterr().out.splitlines() == lines
