@@ -51,9 +51,10 @@ def _conditions(where: Where) -> list[tuple[str, list[str]]]:
 
 
 def listed_items(
-    source: Any, name: str, known: IdMap, users: Array, encoding: str
+    source: Any, name: str, trained: TrainedModel, users: Array, encoding: str
 ) -> Array | Ratings:
     """What the argument `name` lists: item numbers for everyone, or pairs by place in `users`."""
+    known = trained.catalogue.ids
     is_file = isinstance(source, PathLike) or (
         isinstance(source, str) and known.numbers([source])[0] == UNKNOWN
     )
@@ -68,6 +69,12 @@ def listed_items(
     rows = IdMap(owners.texts).numbers(users)
     if len(numbers) and (rows == UNKNOWN).all():
         log.warning(f"{option(name)} has a list for each user, but none for those asked for.")
+    strange = np.setdiff1d(np.flatnonzero(trained.users.numbers(owners.texts) == UNKNOWN), rows)
+    if len(strange):
+        log.info(
+            f"{len(strange):,} user(s) in {option(name)}, such as "
+            f"{owners.texts[strange[0]][:60]!r}, match no user."
+        )
     keys = np.unique((owners.codes.astype(np.int64) * MAX_IDS + numbers)[numbers != UNKNOWN])
     count = len(owners.texts) + 1  # the last, with no items, stands for UNKNOWN
     pairs = Ratings.group(keys // MAX_IDS, keys % MAX_IDS, np.zeros(len(keys), np.uint8), count)
@@ -80,6 +87,8 @@ def _known(numbers: Array) -> Array:
 
 def _numbers(ids: list[str], name: str, known: IdMap) -> Array:
     numbers = known.numbers(ids)
+    lost = np.flatnonzero(numbers == UNKNOWN)  # pandas writes 196 as 196.0 in a column with gaps
+    numbers[lost] = known.numbers(ids[n].removesuffix(".0") for n in lost)
     if strangers := [ids[n] for n in np.flatnonzero(numbers == UNKNOWN)]:
         note = (
             f"{len(strangers):,} of the {len(ids):,} id(s) in {option(name)}, such as "

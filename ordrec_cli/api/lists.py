@@ -112,7 +112,7 @@ class ListMaker(TidyDir):
         for name, source in (("candidates", candidates), ("exclude", exclude)):
             if source is None:
                 continue
-            listed = listed_items(source, name, known, names, encoding)
+            listed = listed_items(source, name, trained, names, encoding)
             if isinstance(listed, Ratings):
                 own[name] = listed
             else:

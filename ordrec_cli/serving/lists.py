@@ -60,7 +60,8 @@ def list_blocks(
     if not ranker.allowed.any():
         log.warning(f"There is no item{allowing}, so every list is empty.")
     elif not served.all():
+        absent = "" if only is None else ", or have no candidates"
         log.warning(
             f"{np.sum(~served):,} user(s), such as {names[~served][0]!r}, get no list, since "
-            f"they have already rated every item{allowing}."
+            f"they have already rated every item{allowing}{absent}."
         )

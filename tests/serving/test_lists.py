@@ -101,6 +101,7 @@ def test_filtered_lists_equal_a_brute_force_ranking(model, rated, rank, name, mo
         "a b\n7\nc, d\ngone\n",
         'Item ID\r\na b\r\n\r\n7\r\n"c, d"\r\n',
         "My list\n\nitem\n7\n a b \nc, d\n7",
+        "a b\n7.0\nc, d\n",
         "note;movieId\nx;a b\ny;7\nz;c, d\n",
         '7,Seven\na b,Ab\n"c, d",Cd\n',
         'user,item,rating\nnew,a b,1\nnew,7,1\nnew,"c, d",1\nu0,e,1\n',
@@ -131,6 +132,12 @@ def test_mistakes_name_what_exists(ordrec, model):
         assert words in ordrec.error("recommend", "model.h5", "--all", *flags)
     assert "'i12' for 'Film, 12'" in ordrec.error("similar", "model.h5", "--item", "film, 12")
     assert "one of" in ordrec.error("similar", "model.h5")
+    Path("own.csv").write_text("user,item\nu1,i1\nU2,i1\n")
+    notes = ordrec("recommend", "model.h5", "--all", "--candidates", "own.csv").stderr
+    assert "'U2', match no user" in notes
+    assert "no candidates" in notes
+    Path("ids.txt").write_text("x\ny\n")
+    assert "2 of the 2" in ordrec("recommend", "model.h5", "--all", "--exclude", "ids.txt").stderr
     Path("ids.txt").write_text("item\ni1\nx\ny\n")
     assert "2 of the 3" in ordrec("recommend", "model.h5", "--all", "--exclude", "ids.txt").stderr
 
