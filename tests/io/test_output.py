@@ -126,7 +126,7 @@ def test_what_cannot_be_written_is_refused_before_the_work(ordrec, monkeypatch):
     monkeypatch.setattr(output, "WORKBOOK_ROWS", 4, raising=False)
     ordrec("recommend", "m.h5", "--all", "-o", "o.xlsx")  # only one pair is unrated
     monkeypatch.delattr(Recommender, "predict_columns")
-    monkeypatch.delattr(Recommender, "recommend_blocks")
+    monkeypatch.setattr(Recommender, "recommend_blocks", None)
     assert "at least 45" in ordrec.error("predict", "m.h5", "r.csv", "-o", "o.xlsx")
     assert "at least 5" in ordrec.error("recommend", "m.h5", "--user", "new", "-o", "o.xlsx")
     for name in ("o.xls", "o.feather", "o.parquet.gz", "o.csv.zip"):

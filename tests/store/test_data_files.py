@@ -43,11 +43,16 @@ def test_everything_comes_back(split, dtype):
     np.testing.assert_equal(back.train.columns.arrays, data.train.columns.arrays)
 
 
-def test_commands_that_use_no_columns_read_none(ordrec, monkeypatch):
+def test_commands_read_only_the_columns_that_they_use(ordrec, monkeypatch):
     saved()
+    read, whole = [], columns.read_rating_columns
+    monkeypatch.setattr(
+        columns, "read_rating_columns", lambda *given: read.append(whole(*given)) or read[-1]
+    )
+    for choice, count in [("none", 0), ("auto", 1)]:
+        ordrec("train", PATH, "--choice", choice, "--epochs", 1, "--threads", 1)
+        assert (len(read[-1].arrays), read[-1].times is not None) == (count, bool(count))
     monkeypatch.delattr(columns, "read_rating_columns")
-    monkeypatch.delattr(columns, "read_side_table")
-    ordrec("train", PATH, "-o", "model.h5", "--epochs", 1, "--threads", 1)
     assert "rmse" in ordrec("eval", "model.h5").stdout.lower()
 
 
