@@ -102,7 +102,10 @@ def _classify(columns: list[Array], large: Array, learning: Array) -> Classifier
     truth = large[~learning]
     if columns:
         table = np.stack(columns, axis=1)
-        classifier = make_pipeline(StandardScaler(), LogisticRegression(C=1e4, max_iter=1000))
+        regression = LogisticRegression(max_iter=1000)
+        # Almost no penalty. scikit-learn 1.10 replaces C by its inverse.
+        weak = {"alpha": 1e-4} if "alpha" in regression.get_params() else {"C": 1e4}
+        classifier = make_pipeline(StandardScaler(), regression.set_params(**weak))
         chance = classifier.fit(table[learning], large[learning]).predict_proba(table[~learning])[
             :, 1
         ]

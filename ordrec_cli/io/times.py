@@ -163,6 +163,8 @@ def _instants(year: Array, month: Array, day: Array, clock: Array) -> Array:
     hour, minute, second = clock // 10_000, clock // 100 % 100, clock % 100
     valid = (year >= 1900) & (year <= 2100) & (month >= 1) & (month <= 12) & (day >= 1)
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(int).astype("datetime64[M]")
-    start, end = (one.astype("datetime64[D]").astype(int) for one in (months, months + 1))
+    start, end = (
+        one.astype("datetime64[D]").astype(int) for one in (months, months + np.timedelta64(1, "M"))
+    )
     valid &= (day <= end - start) & (hour < 24) & (minute < 60) & (second < 60)
     return np.where(valid, (start + day - 1) * DAY + 3600 * hour + 60 * minute + second, np.nan)

@@ -1,5 +1,6 @@
 """What data and model files share: a kind, a format version, and reading that trusts nothing."""
 
+import io
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -63,12 +64,39 @@ def looks_like(path: Path) -> bool:
     return path.suffix.lower() in (".h5", ".hdf5") or (path.is_file() and is_hdf5(path))
 
 
+class _PatientFile(io.FileIO):
+    """Raises a failure to write only as it closes, since some versions of HDF5 crash on one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+
 @contextmanager
 def writing(path: Path, kind: str) -> Iterator[h5py.File]:
     # Through a Python file, since HDF5's own driver meets a full disk where it cannot raise.
     with (
         replacing(path) as temporary,
-        temporary.open("w+b") as stream,
+        _PatientFile(temporary, "w+") as stream,
         # Without a chunk cache, likewise, nothing waits to be written until an array is closed.
         h5py.File(stream, "w", libver=_HDF5_LAYOUT, rdcc_nbytes=0) as file,
     ):
