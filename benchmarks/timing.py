@@ -12,6 +12,7 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.experiment import config, datasets
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.models import resolve_settings
+from ordrec_cli.store.data import load_data
 from ordrec_cli.training import epochs
 
 Contender = Callable[[], float]  # does its work once, and returns the seconds that count
@@ -48,7 +49,8 @@ def shipped_data(name: str, source: Path | None = None) -> Dataset:
     path = config.find_config(name)
     experiment = config.load_experiment(path)
     source = datasets.locate(experiment, path.parent, source)
-    return datasets.obtain(experiment, source, RunCache.inside(Path("out", name))).load()
+    file = datasets.obtain(experiment, source, RunCache.inside(Path("out", name)))
+    return load_data(file.path)  # with its times, which `file.load` may leave out
 
 
 def epochs_of(model, threads: int) -> Contender:
