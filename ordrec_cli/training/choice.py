@@ -27,6 +27,7 @@ GRIDS: dict[str, list[float | None]] = {
     "penalty": [300 * 2.0**power for power in range(-6, 14)],
     "popularity": [0.01, 0.3, 1, 3, 10],
 }
+START = ChoiceSettings(liking=1)
 NEED_TIMES = ("half_life", "trend")
 STAND_IN = {"model": "ordrec", "factors": 15, "max_epochs": 20}  # quick to train
 DEPTH = 10
@@ -48,7 +49,7 @@ def fit_choice(
         )
     popularity, trends = _item_statistics(ratings, items, liked)
     return ChoiceModel(
-        ChoiceSettings(),
+        START,
         liked,
         vectors.astype(np.float16),
         values,
@@ -156,19 +157,25 @@ def _climb(
 ) -> ChoiceSettings:
     """Walk up one setting's grid, or else down, for as long as the users' mean score rises.
 
-    The value changes only for a gain of more than its standard error.
+    The value changes only for a gain of more than its standard error. Each step to a lower γ needs
+    two, since it also lists more items that users dislike, which the score does not count.
     """
+
+    def beats(new: ChoiceSettings, old: ChoiceSettings, errors: int) -> bool:
+        gains = scores(new) - scores(old)
+        return bool(gains.mean() > errors * gains.std() / np.sqrt(len(gains)))
+
     grid = [settings.model_copy(update={name: value}) for value in GRIDS[name]]
     best = start = grid.index(settings)
     for step in (1, -1):
         while 0 <= best + step < len(grid):
-            if scores(grid[best + step]).mean() <= scores(grid[best]).mean():
+            new, old = grid[best + step], grid[best]
+            if not beats(new, old, 2 if new.liking < old.liking else 0):
                 break
             best += step
         if best != start:
             break
-    gains = scores(grid[best]) - scores(settings)
-    return grid[best] if gains.mean() > gains.std() / np.sqrt(len(gains)) else settings
+    return grid[best] if beats(grid[best], settings, 1) else settings
 
 
 def _with_validation(data: Dataset, trained: TrainedModel) -> Dataset:
