@@ -1,9 +1,9 @@
 """What every model offers to training, prediction and storage."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Generic, Literal, Self, TypeVar
 
@@ -17,6 +17,8 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.models.attributes import Encoded
+from ordrec_cli.models.features import NO_FEATURES, Features, Part
 from ordrec_cli.system.settings import Checked
 
 MAX_EPOCHS = 100_000
@@ -47,6 +49,11 @@ class Settings(Checked):
     metric: Literal["rmse", "mae", "fcp", "nll", "ndcg"] | None = None
 
     @property
+    def uses(self) -> tuple[Part, ...]:
+        """What it learns from beside the ratings. A model that can has a setting `use`."""
+        return getattr(self, "use", ())
+
+    @property
     def rates(self) -> dict[str, RateAndPenalty]:
         """The types of parameter that have a rate and a penalty."""
         return {name: value for name, value in self if isinstance(value, RateAndPenalty)}
@@ -57,6 +64,7 @@ class Shape:
     users: int
     items: int
     scale: Scale
+    features: Features = NO_FEATURES
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +75,8 @@ class TrainingSet:
     ratings: Ratings
     held_out: tuple[Ratings, ...]
     validation: Query  # the pairs that are scored after each epoch
+    user_attributes: Encoded = field(default=Encoded(0))  # as shape.features lists them
+    item_attributes: Encoded = field(default=Encoded(0))
 
     @cached_property
     def item_counts(self) -> Array:
@@ -114,12 +124,20 @@ class Model(ABC, Generic[SettingsT]):
 
     @classmethod
     def load(
-        cls, settings: SettingsT, shape: Shape, fill: Callable[[dict[str, Array]], None]
+        cls,
+        settings: SettingsT,
+        shape: Shape,
+        sizes: Mapping[str, tuple[int, ...]],
+        fill: Callable[[dict[str, Array]], None],
     ) -> Self:
         """`fill` copies a file's arrays into those that it is given, which must match them."""
         model = cls(settings, shape)
+        model.resize(sizes)
         fill(model.stored)
         return model
+
+    def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
+        """Before loading: match the stored arrays whose shapes depend on the training data."""
 
     @property
     @abstractmethod
@@ -160,6 +178,23 @@ class Model(ABC, Generic[SettingsT]):
         `epochs` is how long this model was trained.
         """
         raise OrdrecError(f"{self.title} cannot take in new users. Train it again with them.")
+
+    def extended(self, users: Encoded, items: Encoded) -> Self:
+        """A model with these users and items after its own, known only by their attributes.
+
+        Only a model whose features have attributes is asked for this. Its UNKNOWN rows stay last.
+        """
+        raise NotImplementedError
+
+    def fold_in_described(
+        self, ratings: Ratings, users: Encoded, epochs: int, threads: int
+    ) -> Self:
+        """`fold_in` for users with attributes, of which a model may make no use."""
+        return self.fold_in(ratings, epochs, threads)
+
+    def explained(self) -> dict[str, float]:
+        """For each attribute and grouping, by title, its share of the variance of the scores."""
+        return {}
 
     def predict_validation(self, query: Query, threads: int) -> Prediction:
         """Predict TrainingSet.validation. It is called once after each epoch and its `refresh`."""

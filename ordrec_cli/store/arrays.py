@@ -70,7 +70,8 @@ def read_arrays(group: h5py.Group, arrays: dict[str, Array], limit: float = np.i
         )
         for part in _slices(array):
             array[part] = values = node[part]
-            require(float(np.abs(values).max()) < limit, f"{node.name} is out of range")
+            bounded = array.dtype.kind == "i" or float(np.abs(values).max()) < limit  # or a key
+            require(bounded, f"{node.name} is out of range")
 
 
 def json_bytes(value: object) -> Array:

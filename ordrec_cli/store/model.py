@@ -13,6 +13,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
 from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Shape
+from ordrec_cli.models.features import NO_FEATURES, Features
 from ordrec_cli.models.trained import History, TrainedModel
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.arrays import (
@@ -42,6 +43,8 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         hdf5.write_json(file, "settings", trained.model.settings.model_dump())
         hdf5.write_json(file, "history", asdict(trained.history))
         hdf5.write_json(file, "origin", asdict(trained.origin))
+        if (features := trained.model.shape.features) != NO_FEATURES:
+            hdf5.write_json(file, "features", asdict(features))
         hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
         for name, pairs in trained.pairs.items():
             write_array(file, f"pairs/{name}/offsets", pairs.offsets)
@@ -64,7 +67,10 @@ def load_model(path: Path) -> TrainedModel:
             settings = resolve_settings(values, "its settings")
         except OrdrecError as error:
             raise DamagedError(str(error).rstrip(".")) from error
-        shape = Shape(len(users), len(items), scale)
+        features = NO_FEATURES
+        if "features" in file.metadata:
+            features = TypeAdapter(Features).validate_python(hdf5.read_json(file, "features"))
+        shape = Shape(len(users), len(items), scale, features)
         # Settings size the arrays, so weigh them against the file before allocating.
         require(
             kind.memory(settings, shape, 0) < 2**28 + 200 * file.root.id.get_filesize(),
@@ -72,7 +78,10 @@ def load_model(path: Path) -> TrainedModel:
         )
         # A few parameters are in the ratings' own unit.
         limit = RUNAWAY**2 * max(1, np.abs(scale.points).max())
-        model = kind.load(settings, shape, partial(read_arrays, file["parameters"], limit=limit))
+        sizes = {name: array.shape for name, array in file["parameters"].items()}
+        model = kind.load(
+            settings, shape, sizes, partial(read_arrays, file["parameters"], limit=limit)
+        )
         pairs = {}
         for name in SPLITS:
             offsets, rated = hdf5.read_pairs(file[f"pairs/{name}"], len(users), len(items))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -15,7 +15,9 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import DivergedError
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models import model_class
+from ordrec_cli.models.attributes import encode
 from ordrec_cli.models.base import Model, Settings, TrainingSet
+from ordrec_cli.models.features import Features, Part
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
 from ordrec_cli.training.advice import likely_cause
 from ordrec_cli.training.checks import shape_of
@@ -92,19 +94,23 @@ def interaction(model: Model[Any], query: Query) -> float:
 Observer = Callable[[Run], None]  # called before a run's first epoch and after each
 
 
-def training_set(data: Dataset, fit_on: FitOn) -> TrainingSet:
+def training_set(data: Dataset, fit_on: FitOn, use: tuple[Part, ...] = ()) -> TrainingSet:
     fitted = FITTED_SPLITS[fit_on]
+    ratings = reduce(Ratings.joined, (data.splits[name] for name in fitted))
+    features = Features.of(data, ratings, use)
     return TrainingSet(
-        shape_of(data),
-        reduce(Ratings.joined, (data.splits[name] for name in fitted)),
+        replace(shape_of(data), features=features),
+        ratings,
         tuple(split.without_levels() for name, split in data.splits.items() if name not in fitted),
         Query.of(data.validation if fit_on == "train" else Ratings.empty(0)),
+        encode(features.user_attributes, data.user_table, data.users.ids),
+        encode(features.item_attributes, data.item_table, data.items.ids),
     )
 
 
 def started_model(data: Dataset, settings: Settings) -> Model[Any]:
     """A model before its first epoch on the train split, for timing."""
-    return model_class(settings.model).start(settings, training_set(data, "train"))
+    return model_class(settings.model).start(settings, training_set(data, "train", settings.uses))
 
 
 def run_epochs(run: Run, query: Query, truth: Ratings, threads: int, observe: Observer) -> None:

@@ -78,7 +78,7 @@ def _fit(
 ) -> TrainedModel:
     if epochs:
         settings = settings.model_copy(update={"epochs": epochs})
-    seen = training_set(data, fit_on)
+    seen = training_set(data, fit_on, settings.uses)
     model = model_class(settings.model).start(settings, seen)
     run = Run(model, selection_metric(data, settings), epochs or settings.max_epochs, bool(epochs))
     run_epochs(run, seen.validation, data.validation, threads, observe)
