@@ -31,6 +31,7 @@ from ordrec_cli.models.base import (
     row_bytes,
 )
 from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals, prior_rate
+from ordrec_cli.models.features import PARTS, Use
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 ADAPTATION = 0.2  # how fast a proposal's step size follows its acceptance, during burn-in
@@ -45,6 +46,7 @@ class BayesSettings(Settings):
     samples: int = Field(default=130, ge=1, le=10_000)  # kept, evenly spaced after the burn-in
     max_megabytes: float = Field(default=500, gt=0)  # of the samples; one is always kept
     gap_steps: int = Field(default=2, ge=1, le=100)  # Metropolis steps per user and sweep
+    use: Use = PARTS
 
     @property
     def burn_in_sweeps(self) -> int:
