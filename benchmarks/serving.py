@@ -25,10 +25,14 @@ def main() -> None:
         for first in range(0, len(users), BLOCK):
             np.argpartition(users[first : first + BLOCK] @ items.T, -TOP)[:, -TOP:]
 
-    ours = timed(lambda: sum(1 for _ in model.recommend_blocks(top=TOP)))
-    seconds = take_turns({"bare": timed(bare), "ours": ours}, ROUNDS)
-    print(f"{len(users):,} SIMULATED users: {spread(seconds['ours'], 1)} s")
-    print(f"÷ product and argpartition: {spread(ratios(seconds['ours'], seconds['bare']), 2)}")
+    def lists(rank: str):
+        return timed(lambda: sum(1 for _ in model.recommend_blocks(top=TOP, rank=rank)))
+
+    contenders = {"bare": timed(bare), "expected": lists("expected"), "best": lists("best")}
+    seconds = take_turns(contenders, ROUNDS)
+    for rank, other in (("expected", "bare"), ("best", "expected")):
+        print(f"{len(users):,} SIMULATED users, by {rank}: {spread(seconds[rank], 1)} s")
+        print(f"÷ {other}: {spread(ratios(seconds[rank], seconds[other]), 2)}")
 
     milliseconds = []
     for user in range(200):

@@ -30,7 +30,7 @@ class ChoiceSettings(Checked):
     half_life: float | None = Field(default=None, gt=0)  # h, in ratings; None ignores their order
     trend: float = Field(default=0, ge=0, le=10)  # τ
     popularity: float = Field(default=0.01, gt=0, le=1e3)  # κ
-    liking: float = Field(default=0.5, ge=0, le=100)  # γ, the power of P(liked) in a list's score
+    liking: float = Field(default=1, ge=0, le=100)  # γ, the power of P(liked) in a list's score
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,7 +27,6 @@ GRIDS: dict[str, list[float | None]] = {
     "penalty": [300 * 2.0**power for power in range(-6, 14)],
     "popularity": [0.01, 0.3, 1, 3, 10],
 }
-START = ChoiceSettings(liking=1)
 NEED_TIMES = ("half_life", "trend")
 STAND_IN = {"model": "ordrec", "factors": 15, "max_epochs": 20}  # quick to train
 DEPTH = 10
@@ -49,7 +48,7 @@ def fit_choice(
         )
     popularity, trends = _item_statistics(ratings, items, liked)
     return ChoiceModel(
-        START,
+        ChoiceSettings(),
         liked,
         vectors.astype(np.float16),
         values,
