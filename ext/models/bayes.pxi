@@ -9,13 +9,14 @@ DEF GRAM_ROWS = 32  # ratings that are added to a precision matrix at a time
 cdef class _Latents(RowLoop):
     cdef const float[:, ::1] users, items, root
     cdef const float[:, :, ::1] noise
-    cdef const float[::1] mean
+    cdef const float[::1] mean, shifts
     cdef float[:, ::1] log_gaps, thresholds
-    cdef float[::1] step_sizes, latents
+    cdef float[::1] step_sizes, latents, residuals
     cdef double[::1] likelihoods
     cdef Py_ssize_t factors, levels
     cdef uint64_t key
     cdef double adaptation
+    cdef bint shifted
 
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef double[MAX_LEVELS + 1] bounds
@@ -23,6 +24,7 @@ cdef class _Latents(RowLoop):
         cdef float* latents = &self.latents[0]
         cdef Py_ssize_t user, n
         cdef uint64_t stream
+        cdef double residual
         for user in range(first, last):
             stream = start_stream(self.key, user)
             self.score(user, last)
@@ -31,13 +33,17 @@ cdef class _Latents(RowLoop):
             for n in range(self.levels - 1):
                 self.thresholds[user, n] = bounds[n + 1]
             for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
-                latents[n] += truncated_normal(
+                residual = truncated_normal(
                     &stream, bounds[levels[n]] - latents[n], bounds[levels[n] + 1] - latents[n]
                 )
+                latents[n] += residual
+                if self.shifted:
+                    latents[n] -= self.shifts[n]
+                    self.residuals[n] = residual
 
     @cython.final
     cdef void score(self, Py_ssize_t user, Py_ssize_t last) noexcept nogil:
-        """Put y = a_u + c_i + p_u·q_i in place of each of the user's latent scores."""
+        """Put y = a_u + c_i + p_u·q_i + shift in place of each of the user's latent scores."""
         cdef float[MAX_WIDTH] vector
         cdef Py_ssize_t n, width = self.users.shape[1], final = self.pairs.offsets[last] - 1
         cdef const float* table = &self.items[0, 0]
@@ -49,6 +55,9 @@ cdef class _Latents(RowLoop):
         for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
             prefetch(table + items[min(n + AHEAD, final)] * width)
             latents[n] = bias + dot_row(vector, table + items[n] * width, width)
+        if self.shifted:
+            for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
+                latents[n] += self.shifts[n]
 
     @cython.final
     cdef void compute_bounds(self, double* bounds, const float* log_gaps) noexcept nogil:
@@ -110,17 +119,19 @@ cdef class _Latents(RowLoop):
 
 def draw_latents(
     ratings, users, items, int factors, gaps, noise, uint64_t key, double adaptation, latents,
-    int threads,
+    int threads, shifts=None, residuals=None,
 ):
     """Update each user's log gaps, then draw each rating's latent score within its level.
 
     `gaps` is a models.bayes_conditionals.Gaps. Returns each user's log-likelihood.
+    With `shifts` of the scores, `latents` gets z − shift, and `residuals` gets z − y.
     """
     cdef _Latents loop = _Latents()
     likelihoods = np.empty(ratings.user_count)
     loop.users, loop.items, loop.factors, loop.latents = users, items, factors, latents
     loop.log_gaps, loop.thresholds = gaps.log_gaps, gaps.thresholds
     loop.step_sizes = gaps.step_sizes
+    loop.shifted, loop.shifts, loop.residuals = shifts is not None, shifts, residuals
     loop.mean, loop.root, loop.levels = gaps.mean, gaps.root, gaps.thresholds.shape[1] + 1
     loop.noise, loop.key, loop.adaptation, loop.likelihoods = noise, key, adaptation, likelihoods
     loop.run_rows(ratings, 8, 1 << 19, threads)
@@ -223,7 +234,9 @@ def draw_rows(pairs, indices, latents, others, means, precisions, noise, out, in
 cdef class _CumulativeProbabilities(Loop):
     cdef const float[:, ::1] user_rows, item_rows, thresholds
     cdef const int32_t[::1] users, items
+    cdef const float[::1] shifts, scales
     cdef double[:, ::1] totals
+    cdef bint shifted
     cdef Py_ssize_t factors
 
     cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
@@ -232,22 +245,26 @@ cdef class _CumulativeProbabilities(Loop):
         cdef const float* item
         cdef const float* thresholds
         cdef double* totals
-        cdef float score
+        cdef float score, scale = 1
         for n in range(first, last):
             user, item = &self.user_rows[self.users[n], 0], &self.item_rows[self.items[n], 0]
             thresholds, totals = &self.thresholds[self.users[n], 0], &self.totals[n, 0]
             score = user[factors] + item[factors]
             for k in range(factors):
                 score += user[k] * item[k]
+            if self.shifted:
+                score, scale = score + self.shifts[n], self.scales[n]
             for k in range(count):
-                totals[k] += normal_cdf(thresholds[k] - score)
+                totals[k] += normal_cdf(scale * (thresholds[k] - score))
 
 
 def add_cumulative_probabilities(
-    totals, user_rows, item_rows, thresholds, int factors, users, items, int threads
+    totals, user_rows, item_rows, thresholds, int factors, users, items, int threads,
+    shifts=None, scales=None,
 ):
-    """totals[n, r] += Φ(t_r − y), for one sample of the parameters"""
+    """totals[n, r] += Φ(scales[n]·(t_r − y − shifts[n])), for one sample of the parameters"""
     cdef _CumulativeProbabilities loop = _CumulativeProbabilities()
     loop.user_rows, loop.item_rows, loop.thresholds = user_rows, item_rows, thresholds
     loop.totals, loop.users, loop.items, loop.factors = totals, users, items, factors
+    loop.shifted, loop.shifts, loop.scales = shifts is not None, shifts, scales
     loop.run_loop(len(users), 1 << 16, threads)

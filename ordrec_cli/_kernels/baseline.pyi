@@ -136,6 +136,8 @@ def draw_latents(
     adaptation: float,
     latents: _Array,
     threads: int,
+    shifts: _Array | None = None,
+    residuals: _Array | None = None,
 ) -> _Array: ...
 def draw_rows(
     pairs: Ratings,
@@ -157,4 +159,20 @@ def add_cumulative_probabilities(
     users: _Array,
     items: _Array,
     threads: int,
+    shifts: _Array | None = None,
+    scales: _Array | None = None,
 ) -> None: ...
+def sum_groups(
+    ratings: Ratings, groups: _Array, residuals: _Array, sums: _Array, threads: int
+) -> None: ...
+def draw_effects(
+    sums: _Array,
+    counts: _Array,
+    effects: _Array,
+    precision: float,
+    draws: _Array,
+    means: _Array,
+    weight: float,
+    threads: int,
+) -> _Array: ...
+def add_effects(out: _Array, groups: _Array, effects: _Array, threads: int) -> None: ...

@@ -1,0 +1,207 @@
+"""Bayesian OrdRec's draws of the effects of time and context, which models/effects.py describes.
+
+    e_g ~ N(0, σ_g²) for each group of grouping g        σ_g ~ |N(0, PRIOR_STDEV²)|
+
+Most groups hold one or two ratings. Their effects then say little more than σ did, and σ given the
+effects hardly moves. So σ is drawn a second time, given the standardised effects e/σ: the
+interweaving of Yu and Meng (2011).
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ordrec_cli import _kernels
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.query import Query
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.models.bayes_conditionals import normals
+from ordrec_cli.models.effects import Effects
+from ordrec_cli.models.features import NO_GROUP, Grouping
+
+PRIOR_STDEV, START_STDEV = 0.2, 0.1  # beside a latent score's noise of 1
+LEAST_EFFECT = 0.005  # that is worth storing
+PADDING = 16  # between two threads' sums, so that they share no cache line
+
+
+def effects_memory(groupings: Sequence[Grouping], ratings: int) -> int:
+    """The bytes that training takes, if a group has two ratings on average."""
+    return (64 + 20 * len(groupings)) * ratings if groupings else 0
+
+
+class Groups:
+    """One grouping's groups among some ratings, with their effects."""
+
+    def __init__(self, grouping: Grouping, pairs: Query) -> None:
+        keys, numbers, counts = np.unique(
+            grouping.keys(pairs), return_inverse=True, return_counts=True
+        )
+        first = np.count_nonzero(keys[:1] == NO_GROUP)
+        self.grouping, self.keys = grouping, keys[first:]
+        self.numbers = (numbers - first).astype(np.int32)  # of each rating's group, or −1
+        self.counts = counts[first:].astype(np.float32)
+        self.effects, self.means = np.zeros((2, len(self.keys)), np.float32)
+
+    def find(self, query: Query) -> tuple[Array, Array]:
+        """The number of each pair's group or −1, and whether it has a time or context at all."""
+        keys = self.grouping.keys(query)
+        places = np.searchsorted(self.keys, keys)
+        seen = np.append(self.keys, NO_GROUP)[places] == keys
+        return np.where(seen & (keys != NO_GROUP), places, -1).astype(np.int32), keys != NO_GROUP
+
+
+def draw_stdev(stdev: float, squares: float, count: int, random: np.random.Generator) -> float:
+    """σ given Σe². The proposal is the conditional under a flat prior, so the prior decides."""
+    if count < 2:
+        return stdev
+    proposed = math.sqrt(squares / random.chisquare(count - 1))
+    cost = (proposed**2 - stdev**2) / (2 * PRIOR_STDEV**2)
+    return proposed if cost < random.exponential() else stdev
+
+
+def draw_scale(stdev: float, squares: float, products: float, random: np.random.Generator) -> float:
+    """A factor for σ and every e: the slope of the residuals on e, given Σn·e² and Σs·e."""
+    precision = squares + (stdev / PRIOR_STDEV) ** 2
+    return random.normal(products / precision, precision**-0.5)
+
+
+class EffectsSampler:
+    """The effects during training or fold-in. `shifts` holds their sum for each rating."""
+
+    def __init__(self, groupings: Sequence[Grouping], ratings: Ratings) -> None:
+        pairs = Query.of(ratings)
+        self.ratings, self.groups = ratings, [Groups(grouping, pairs) for grouping in groupings]
+        self.shifts, self.residuals = np.zeros((2, len(ratings)), np.float32)
+        self.stdevs = np.full(len(groupings), START_STDEV)
+        self.fixed_stdevs = False
+        # Posterior means: of each σ², and of the variance that the grouping gives to the ratings
+        self.variances, self.explained = np.zeros((2, len(groupings)))
+        self.sums = np.zeros(2 * (len(ratings) + PADDING), np.int64)
+
+    @property
+    def state(self) -> dict[str, Array]:
+        names = ("shifts", "stdevs", "variances", "explained")
+        state = {f"effect_{name}": getattr(self, name) for name in names}
+        for number, groups in enumerate(self.groups):
+            state |= {f"effects_{number}": groups.effects, f"effect_means_{number}": groups.means}
+        return state
+
+    def draw(
+        self, latents: Array, random: np.random.Generator, weight: float, threads: int
+    ) -> None:
+        """Draw every grouping, and keep `latents` equal to the latent scores less the shifts.
+
+        `residuals` must be fresh from `draw_latents`. The posterior means gain this draw's part,
+        which is `weight`.
+        """
+        latents -= self.residuals
+        self.shifts += self.residuals
+        for number, groups in enumerate(self.groups):
+            if len(groups.keys):
+                self._draw_grouping(number, random, weight, threads)
+        self.shifts -= self.residuals
+        latents += self.residuals
+
+    def _draw_grouping(
+        self, number: int, random: np.random.Generator, weight: float, threads: int
+    ) -> None:
+        kernels, groups, stdev = _kernels.active, self.groups[number], self.stdevs[number]
+        count, total = len(groups.keys), len(self.ratings)
+        width, by_user = count + PADDING, groups.grouping.owner == "user"
+        rows = 1 if by_user else min(threads, len(self.sums) // width)
+        sums = self.sums[: rows * width].reshape(rows, width)
+        kernels.sum_groups(
+            self.ratings, groups.numbers, self.residuals, sums, threads if by_user else rows
+        )
+        draws, precision = normals(random, count, threads=threads), max(stdev, 1e-9) ** -2
+        squares, fitted, fitted_squares, products = kernels.draw_effects(
+            sums, groups.counts, groups.effects, precision, draws, groups.means, weight, threads
+        )
+        if not self.fixed_stdevs:
+            stdev = draw_stdev(stdev, squares, count, random)
+            scale = draw_scale(stdev, fitted_squares, products, random)
+            draws *= np.float32(scale)
+            self.stdevs[number] = stdev * abs(scale)
+            self.variances[number] += weight * self.stdevs[number] ** 2
+            spread = max(fitted_squares / total - (fitted / total) ** 2, 0)
+            self.explained[number] += weight * scale**2 * spread
+        groups.effects -= draws
+        kernels.add_effects(self.residuals, groups.numbers, groups.effects, threads)
+        groups.effects[:] = draws
+
+    def stand_ins(self, source: str | None, threads: int) -> tuple[Array, float]:
+        """In this draw, each user's mean shift from a source, and the variance about the means."""
+        shifts, users = np.zeros_like(self.shifts), self.ratings.users
+        for groups in self.groups:
+            if groups.grouping.source == source:
+                _kernels.active.add_effects(shifts, groups.numbers, groups.effects, threads)
+        counts = np.append(self.ratings.counts, 0)
+        means = np.bincount(users, shifts, len(counts)) / np.maximum(counts, 1)
+        means[counts == 0] = means[counts > 0].mean()
+        # The means take up one degree of freedom each.
+        freedom = max(len(users) - np.count_nonzero(counts), 1)
+        return means, float(np.sum((shifts - means[users]) ** 2) / freedom)
+
+    def estimates(self, threads: int) -> Effects:
+        """The posterior means. Nothing is stored of a group that is as good as never seen."""
+        effects = Effects.empty([one.grouping for one in self.groups], self.ratings.user_count)
+        effects.variances[:] = self.variances
+        for number, groups in enumerate(self.groups):
+            kept = np.abs(groups.means) > LEAST_EFFECT
+            kept |= groups.counts * self.variances[number] > 0.1  # it is known to be small
+            effects.keys[number], effects.values[number] = groups.keys[kept], groups.means[kept]
+        effects.summarise(Query.of(self.ratings))
+        # Posterior means vary less than the effects do, so a draw gives the honest spread.
+        effects.spreads[:] = [self.stand_ins(source, threads)[1] for source in effects.sources]
+        return effects
+
+
+class RunningShifts:
+    """`Effects.shifts` of one query under each draw, with its groups looked up only once."""
+
+    def __init__(self, sampler: EffectsSampler, query: Query) -> None:
+        self.sampler, self.users = sampler, query.users
+        self.found = [groups.find(query) for groups in sampler.groups]
+        self.given: dict[str | None, Array] = {}
+        for groups, (_, given) in zip(sampler.groups, self.found, strict=True):
+            source = groups.grouping.source
+            self.given[source] = given | self.given.get(source, False)
+
+    def now(self, threads: int) -> tuple[Array, Array]:
+        sampler = self.sampler
+        means, variances = np.zeros((2, len(self.users)), np.float32)
+        for groups, stdev, found in zip(sampler.groups, sampler.stdevs, self.found, strict=True):
+            numbers, given = found
+            _kernels.active.add_effects(means, numbers, groups.effects, threads)
+            variances += np.float32(stdev**2) * (given & (numbers < 0))
+        for source, given in self.given.items():
+            if not given.all():
+                user_means, spread = sampler.stand_ins(source, threads)
+                means[~given] += user_means[self.users[~given]]
+                variances[~given] += spread
+        return means, variances
+
+
+class NewUsersEffects(EffectsSampler):
+    """Fold-in draws the new users' own effects, and takes all else from the trained ones."""
+
+    def __init__(self, trained: Effects, ratings: Ratings) -> None:
+        self.own = [n for n, one in enumerate(trained.groupings) if one.owner == "user"]
+        super().__init__([trained.groupings[n] for n in self.own], ratings)
+        self.stdevs, self.fixed_stdevs = np.sqrt(trained.variances[self.own]), True
+        self.trained, self.shared = trained, trained.for_new_users(ratings.user_count)
+        pairs = Query.of(ratings)
+        self.shifts[:] = self.shared.shifts(pairs)[0]
+        # Where no rating has its time, or a context, nothing can tell a user's mean shift from
+        # their bias. The bias then stands for both, and its prior is wider by that much.
+        self.missing = [source for source in trained.sources if not trained.has(source, pairs)]
+        self.bias_variance = sum(trained.between_users(source) for source in self.missing)
+
+    def estimates(self, threads: int) -> Effects:
+        effects = self.shared
+        for number, groups in zip(self.own, self.groups, strict=True):
+            effects.keys[number], effects.values[number] = groups.keys, groups.means
+        effects.summarise(Query.of(self.ratings))
+        effects.spreads[:] = self.trained.spreads
+        return effects
