@@ -130,12 +130,16 @@ class EffectsSampler:
         kernels.add_effects(self.residuals, groups.numbers, groups.effects, threads)
         groups.effects[:] = draws
 
-    def stand_ins(self, source: str | None, threads: int) -> tuple[Array, float]:
-        """In this draw, each user's mean shift from a source, and the variance about the means."""
+    def stand_ins(self, source: str | None, drawn: bool, threads: int) -> tuple[Array, float]:
+        """Each user's mean shift from a source, and the variance about those means.
+
+        They are of the present draw, or else of the posterior means.
+        """
         shifts, users = np.zeros_like(self.shifts), self.ratings.users
         for groups in self.groups:
             if groups.grouping.source == source:
-                _kernels.active.add_effects(shifts, groups.numbers, groups.effects, threads)
+                values = groups.effects if drawn else groups.means
+                _kernels.active.add_effects(shifts, groups.numbers, values, threads)
         counts = np.append(self.ratings.counts, 0)
         means = np.bincount(users, shifts, len(counts)) / np.maximum(counts, 1)
         means[counts == 0] = means[counts > 0].mean()
@@ -151,9 +155,10 @@ class EffectsSampler:
             kept = np.abs(groups.means) > LEAST_EFFECT
             kept |= groups.counts * self.variances[number] > 0.1  # it is known to be small
             effects.keys[number], effects.values[number] = groups.keys[kept], groups.means[kept]
-        effects.summarise(Query.of(self.ratings))
-        # Posterior means vary less than the effects do, so a draw gives the honest spread.
-        effects.spreads[:] = [self.stand_ins(source, threads)[1] for source in effects.sources]
+        for number, source in enumerate(effects.sources):
+            effects.user_means[number] = self.stand_ins(source, False, threads)[0]
+            # Posterior means vary less than the effects do, so a draw gives the honest spread.
+            effects.spreads[number] = self.stand_ins(source, True, threads)[1]
         return effects
 
 
@@ -177,7 +182,7 @@ class RunningShifts:
             variances += np.float32(stdev**2) * (given & (numbers < 0))
         for source, given in self.given.items():
             if not given.all():
-                user_means, spread = sampler.stand_ins(source, threads)
+                user_means, spread = sampler.stand_ins(source, True, threads)
                 means[~given] += user_means[self.users[~given]]
                 variances[~given] += spread
         return means, variances
@@ -190,7 +195,7 @@ class NewUsersEffects(EffectsSampler):
         self.own = [n for n, one in enumerate(trained.groupings) if one.owner == "user"]
         super().__init__([trained.groupings[n] for n in self.own], ratings)
         self.stdevs, self.fixed_stdevs = np.sqrt(trained.variances[self.own]), True
-        self.trained, self.shared = trained, trained.for_new_users(ratings.user_count)
+        self.shared = trained.for_new_users(ratings.user_count)
         pairs = Query.of(ratings)
         self.shifts[:] = self.shared.shifts(pairs)[0]
         # Where no rating has its time, or a context, nothing can tell a user's mean shift from
@@ -202,6 +207,10 @@ class NewUsersEffects(EffectsSampler):
         effects = self.shared
         for number, groups in zip(self.own, self.groups, strict=True):
             effects.keys[number], effects.values[number] = groups.keys, groups.means
+        unknown, spreads = effects.user_means[:, -1:].copy(), effects.spreads.copy()
         effects.summarise(Query.of(self.ratings))
-        effects.spreads[:] = self.trained.spreads
+        lacking = np.array([source in self.missing for source in effects.sources])
+        unrated = np.append(self.ratings.counts, 0) == 0
+        np.copyto(effects.user_means, unknown, where=lacking[:, None] | unrated)
+        effects.spreads[:] = spreads
         return effects

@@ -8,6 +8,7 @@ a user with one sitting has part of their bias in that sitting's effects.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -34,6 +35,26 @@ class Effects:
         """Zeros, with as many groups as the stored parameters of these shapes have."""
         return cls(groupings, users, [shapes[f"effect_keys_{n}"][0] for n in range(len(groupings))])
 
+    @classmethod
+    def empty(cls, groupings: Sequence[Grouping], users: int) -> Self:
+        return cls(groupings, users, [0] * len(groupings))
+
+    def with_more_users(self, count: int) -> Self:
+        """New users after the present ones, who are like an unknown one."""
+        twin = copy(self)
+        twin.user_means = np.pad(self.user_means, ((0, 0), (0, count)), mode="edge")
+        return twin
+
+    def for_new_users(self, count: int) -> Self:
+        """Other users in place of the present ones, with only the effects that all users share."""
+        twin = self.empty(self.groupings, count)
+        for number, grouping in enumerate(self.groupings):
+            if grouping.owner != "user":
+                twin.keys[number], twin.values[number] = self.keys[number], self.values[number]
+        twin.variances[:], twin.spreads[:] = self.variances, self.spreads
+        twin.user_means[:] = self.user_means[:, -1:]
+        return twin
+
     @property
     def parameters(self) -> dict[str, Array]:
         if not self.groupings:
@@ -51,9 +72,23 @@ class Effects:
         means, variances = np.zeros((2, len(query)), np.float32)
         for number, source in enumerate(self.sources):
             mean, variance, given = self._from_source(source, query)
-            means += np.where(given, mean, self.user_means[number, query.users])
-            variances += np.where(given, variance, self.spreads[number])
+            user_means = self.user_means[number, query.users]
+            like_unknown = user_means == self.user_means[number, -1]  # has no mean of their own
+            spread = self.spreads[number] + self.between_users(source) * like_unknown
+            means += np.where(given, mean, user_means)
+            variances += np.where(given, variance, spread)
         return means, variances
+
+    def between_users(self, source: str | None) -> float:
+        """About the variance of the users' mean shifts: what their own effects have in all, less
+        the spread within a user.
+        """
+        own = [one.source == source and one.owner == "user" for one in self.groupings]
+        return max(float(self.variances[own].sum() - self.spreads[self.sources.index(source)]), 0)
+
+    def has(self, source: str | None, query: Query) -> bool:
+        """Whether any pair comes with its time, or with this context."""
+        return bool(self._from_source(source, query)[2].any())
 
     def summarise(self, training: Query) -> None:
         """Set what stands in for a missing time or context, once the values are final."""

@@ -1,6 +1,6 @@
 """What a model learns from beside the ratings: attributes, times and context."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -29,12 +29,13 @@ PERIODS = {
     "quarter": 91 * _DAY,
     "year": 365 * _DAY,
 }
-_TIME_GROUPINGS: tuple[tuple[Owner, str], ...] = (
-    *(("user", period) for period in ("minute", "ten minutes", "day", "month", "year")),
-    (None, "day"),
-    (None, "quarter"),
-    ("item", "quarter"),
-)
+_TIME_GROUPINGS: dict[Owner, tuple[str, ...]] = {  # finest first
+    "user": ("minute", "ten minutes", "day", "month", "year"),
+    None: ("day", "quarter"),
+    "item": ("quarter",),
+}
+LEAST_SPLIT = 1.01  # a grouping with under this many times the groups of another repeats it
+SAMPLED_RATINGS = 1 << 20  # about as many are enough to count groups on
 
 
 def _as_parts(value: Any) -> Any:
@@ -83,6 +84,28 @@ class Grouping:
         return np.where((groups == MISSING) | (owners == UNKNOWN), NO_GROUP, keys)
 
 
+def _distinct(owner: Owner, splits: Sequence[str | Attribute], ratings: Ratings) -> list[Grouping]:
+    """An owner's groupings, finest first, less those that nothing could be learned about.
+
+    One that repeats a coarser one only costs time, as minutes do when times are whole days. One
+    that repeats the owner is its bias, and one with a group for each rating is the noise.
+    """
+    pairs, step = Query.of(ratings), 1 + len(ratings) // SAMPLED_RATINGS
+    if step > 1:  # an owner's ratings stay together
+        owners = {"user": pairs.users, "item": pairs.items, None: None}[owner]
+        rows = slice(None, None, step) if owners is None else np.flatnonzero(owners % step == 0)
+        pairs = pairs.take(rows)
+    kept: list[Grouping] = []
+    coarser = 0
+    for by in reversed(splits):
+        keys = np.sort(Grouping(owner, by).keys(pairs))
+        keys = keys[keys != NO_GROUP]
+        groups, owned = (1 + np.count_nonzero(np.diff(one)) for one in (keys, keys >> 32))
+        if LEAST_SPLIT * max(coarser, owned) < groups < len(keys) / LEAST_SPLIT:
+            kept, coarser = [Grouping(owner, by), *kept], int(groups)
+    return kept
+
+
 @dataclass(frozen=True)
 class Features:
     """All that is needed to encode attributes, times and context as they were in training."""
@@ -102,12 +125,14 @@ class Features:
             items = attributes_of(data.item_table, data.items, ratings.item_counts(len(data.items)))
         times = ratings.columns.times
         if "time" in use and times is not None and np.fmin.reduce(times) < np.fmax.reduce(times):
-            groupings += [Grouping(*one) for one in _TIME_GROUPINGS]
+            for owner, periods in _TIME_GROUPINGS.items():
+                groupings += _distinct(owner, periods, ratings)
             now = float(np.fmax.reduce(times))
         for name, column in ratings.columns.context.items() if "context" in use else ():
             whole = replace(column, kind="category") if column.kind == "list" else column
             if attribute := Attribute.of(name, whole):
-                groupings += [Grouping(owner, attribute) for owner in (None, "user", "item")]
+                for owner in (None, "user", "item"):
+                    groupings += _distinct(owner, [attribute], ratings)
         return cls(users or (), items or (), tuple(groupings), now)
 
 
