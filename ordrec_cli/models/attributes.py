@@ -38,16 +38,21 @@ class Attribute:
 
         A category in only one row is dropped, since it could only repeat what that row's id says.
         """
-        if column.kind in ("number", "label"):
-            numbers = _numbers(column, "year" if column.kind == "label" else "number")[rated]
-            present = numbers[~np.isnan(numbers)]
-            values = np.unique(present)
+        if column.kind == "number" or _holds_titles(column):
+            kind: Literal["number", "year"] = "number" if column.kind == "number" else "year"
+            numbers = _numbers(column, kind)[rated]
+            present = numbers[np.isfinite(numbers)]
+            values, repeats = np.unique(present, return_counts=True)
             if len(values) + (len(present) < len(numbers)) < 2:
                 return None
             if len(values) > FEW_NUMBERS:
-                values = np.unique(np.quantile(present, np.linspace(0, 1, BINS), method="lower"))
+                # A common value, such as 0, must not use up the bins of the others.
+                ranks = np.cumsum(np.minimum(repeats, len(present) // BINS))
+                places = np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], BINS))
+                values = values[np.unique(places)]
             edges = tuple((values[:-1] / 2 + values[1:] / 2).tolist())
-            return cls(name, "year" if column.kind == "label" else "number", edges=edges)
+            return cls(name, kind, edges=edges)
+        assert column.kind != "label"
         entries = [_entries(text, column.kind) for text in column.texts]
         whole = cls(name, column.kind, tuple(dict.fromkeys(one for row in entries for one in row)))
         matrix = whole.encode(column)
@@ -58,7 +63,7 @@ class Attribute:
 
     @property
     def width(self) -> int:
-        return len(self.texts) or len(self.edges) + 2
+        return len(self.edges) + 2 if self.kind in ("number", "year") else len(self.texts)
 
     @property
     def title(self) -> str:
@@ -100,7 +105,7 @@ def attributes_of(table: SideTable | None, ids: IdMap, counts: Array) -> tuple[A
     found = (
         Attribute.of(name, column, rows)
         for name, column in table.columns.items()
-        if column.kind != "label" or not has_years
+        if not (has_years and _holds_titles(column))
     )
     return tuple(filter(None, found))
 
@@ -117,16 +122,24 @@ def encode(attributes: Sequence[Attribute], table: SideTable | None, ids: Sequen
     """An id that the table lacks is in no category. A column that it lacks is empty."""
     if not attributes:
         return Encoded(len(ids))
-    rows = table.ids.numbers(ids) if table else np.full(len(ids), UNKNOWN)
+    if table is None or not len(table.ids):
+        table = SideTable(IdMap([""]), {})  # UNKNOWN must index some row
+    rows = table.ids.numbers(ids)
     matrices = []
     for attribute in attributes:
-        column = (table.columns if table else {}).get(attribute.name)
-        column = column or Column("category", np.full(len(table.ids) if table else 1, MISSING))
+        column = table.columns.get(attribute.name)
+        column = column or Column("category", np.full(len(table.ids), MISSING))
         matrix = attribute.encode(column)[rows]
         matrix.data *= np.repeat(rows != UNKNOWN, np.diff(matrix.indptr))
         matrix.eliminate_zeros()
         matrices.append(matrix)
     return Encoded(len(ids), tuple(matrices))
+
+
+def _holds_titles(column: Column) -> bool:
+    """A label, or a column by any other name whose texts mostly end with a year in brackets."""
+    dated = sum(_YEAR.search(text) is not None for text in column.texts)
+    return column.kind == "label" or 2 * dated > len(column.texts)
 
 
 def _entries(text: str, kind: str) -> list[str]:

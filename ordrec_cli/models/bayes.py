@@ -8,6 +8,8 @@
 An epoch is one sweep of the sampler. A prediction averages the distributions of the kept sweeps.
 """
 
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -21,6 +23,8 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.models import bayes_attributes
+from ordrec_cli.models.attributes import Encoded
 from ordrec_cli.models.base import (
     MAX_EPOCHS,
     Model,
@@ -65,7 +69,7 @@ def _sample_shapes(settings: BayesSettings, shape: Shape) -> dict[str, tuple[int
         "user_log_precision": (size,),
         "gap_mean": (levels - 2,),
         "gap_root": (levels - 2, levels - 2),
-    }
+    } | bayes_attributes.sample_shapes(shape, size)
 
 
 def _sample_bytes(settings: BayesSettings, shape: Shape) -> int:
@@ -101,6 +105,7 @@ class BayesOrdRec(Model[BayesSettings]):
         rows = 9 * row_bytes(settings.factors + 1) * (shape.users + shape.items)
         gaps = 4 * (settings.gap_steps + 6) * len(shape.scale) * shape.users
         samples = _sample_count(settings, shape) * _sample_bytes(settings, shape)
+        rows += bayes_attributes.memory(shape, settings.factors)
         return samples + rows + gaps + 28 * ratings
 
     def initialise(self, data: TrainingSet) -> None:
@@ -125,6 +130,16 @@ class BayesOrdRec(Model[BayesSettings]):
             "validation": self.validation_totals,
             "sweeps": self.validation_sweeps,
         }
+        self.regressions = {
+            owner: bayes_attributes.Regression(side, owner, encoded)
+            for owner, side, encoded in [
+                ("user", self.users, data.user_attributes),
+                ("item", self.items, data.item_attributes),
+            ]
+            if encoded.matrices
+        }
+        for regression in self.regressions.values():
+            self.training_state |= regression.state
         for owner, part in {"user": self.users, "item": self.items, "gap": gaps}.items():
             for name, value in vars(part).items():
                 if isinstance(value, np.ndarray):
@@ -146,6 +161,8 @@ class BayesOrdRec(Model[BayesSettings]):
             if side.has_implicit:
                 side.draw_implicit(other.links, row_noise, own_noise, threads)
             side.draw_prior(other.links, random)
+        for regression in self.regressions.values():
+            regression.draw(random, threads)
         if epoch >= settings.burn_in_sweeps // 4:  # all users start alike, so let them part first
             self.gaps.draw_prior(users.links.norms > 0, random)
         if epoch < settings.epochs:  # a timing may ask for more
@@ -192,6 +209,13 @@ class BayesOrdRec(Model[BayesSettings]):
             "gap_root": gaps.root[:, gaps.lanes],
         }.items():
             self.samples[name][number] = value
+        for owner, regression in self.regressions.items():
+            other = self.items if owner == "user" else users
+            regression.keep(self.samples, number, other, self._new_row_noise(owner))
+
+    def _new_row_noise(self, owner: str) -> Array:
+        random = self.random(4, owner == "user")
+        return bayes_attributes.paired_noise(random, self.count, self.settings.factors + 1)
 
     def is_sound(self) -> bool:
         return is_bounded(self.users.rows) and is_bounded(self.items.rows)
@@ -216,12 +240,32 @@ class BayesOrdRec(Model[BayesSettings]):
         probabilities = np.maximum(np.diff(at_most, axis=1, prepend=0, append=1), LEAST_PROBABILITY)
         return self.from_distribution(probabilities / np.einsum("ns->n", probabilities)[:, None])
 
-    def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
-        """Run the users' part of a sweep a few times under each kept sample in turn."""
-        folded, kept, random = self.for_users(ratings.user_count), self.samples, self.random(3)
-        # With other users, the cap on size would allow another number of samples.
+    def _resized(self, users: int, items: int) -> Self:
+        """A shallow copy, whose samples are still to be resized."""
+        twin = copy(self)
+        twin.shape = replace(self.shape, users=users, items=items)
+        # With other rows, the cap on size would allow another number of samples.
         same_count = {"samples": self.count, "max_megabytes": 1e12}
-        folded.settings = self.settings.model_copy(update=same_count)
+        twin.settings = self.settings.model_copy(update=same_count)
+        return twin
+
+    def extended(self, users: Encoded, items: Encoded) -> Self:
+        twin = self._resized(self.shape.users + users.count, self.shape.items + items.count)
+        for owner, encoded in [("user", users), ("item", items)]:
+            noise = self._new_row_noise(owner)
+            twin.samples = bayes_attributes.extended(twin.samples, owner, encoded, noise)
+        return twin
+
+    def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
+        return self.fold_in_described(ratings, Encoded(ratings.user_count), epochs, threads)
+
+    def fold_in_described(
+        self, ratings: Ratings, users: Encoded, epochs: int, threads: int
+    ) -> Self:
+        """Run the users' part of a sweep a few times under each kept sample in turn."""
+        folded = self._resized(ratings.user_count, self.shape.items)
+        kept, random = self.samples, self.random(3)
+        prior = bayes_attributes.Prior.of(kept, "user", users)
         shapes = _sample_shapes(self.settings, folded.shape)
         folded.samples = kept | {
             name: np.zeros((self.count, *shapes[name]), np.float32)
@@ -231,22 +275,27 @@ class BayesOrdRec(Model[BayesSettings]):
         folded._start_users(
             Ratings(ratings.offsets, numbers.astype(np.int32), ratings.levels), len(rated)
         )
-        users, gaps, lanes = folded.users, folded.gaps, slice(self.settings.factors + 1)
-        items = np.zeros_like(users.implicit)
+        side, gaps, lanes = folded.users, folded.gaps, slice(self.settings.factors + 1)
+        items = np.zeros_like(side.implicit)
         gaps.log_gaps[:, gaps.lanes] = kept["gap_mean"][0]
         for n in range(self.count):
             items[:-1, lanes] = kept["items"][n, rated]
-            users.implicit[:-1, lanes] = kept["implicit_factors"][n, rated]
-            users.mean[lanes] = kept["user_mean"][n]
-            users.precision[lanes] = np.exp(kept["user_log_precision"][n].clip(-30, 30))
+            side.implicit[:-1, lanes] = kept["implicit_factors"][n, rated]
+            side.mean[lanes] = kept["user_mean"][n]
+            side.precision[lanes] = np.exp(kept["user_log_precision"][n].clip(-30, 30))
             gaps.mean[gaps.lanes] = kept["gap_mean"][n]
             gaps.root[:, gaps.lanes] = kept["gap_root"][n]
-            users.add_up_implicit(threads)
+            if prior:
+                prior.apply(n, side)
+            side.add_up_implicit(threads)
             for _ in range(FOLD_IN_SWEEPS if n else FOLD_IN_BURN_IN):
                 folded._draw_users(items, random, not n, threads)
-            folded.samples["users"][n] = users.rows[:, lanes]
+            folded.samples["users"][n] = side.rows[:, lanes]
             folded.samples["thresholds"][n] = gaps.thresholds
         return folded
+
+    def explained(self) -> dict[str, float]:
+        return bayes_attributes.score_variances(self.samples, self.shape)
 
     def diagnostics(self) -> dict[str, float]:
         found = {

@@ -74,7 +74,8 @@ class Side:
         self.links, self.size, self.prior_rate = links, factors + 1, PRIOR_RATE
         self.rows = zeros(links.pairs.user_count, factors + 2)
         self.implicit = zeros(len(links.diagonal), factors + 2)  # x_j for each j of the other side
-        self.sums = zeros(*self.rows.shape)  # n^(-1/2)·Σ x_j
+        self.sums = zeros(*self.rows.shape)  # n^(-1/2)·Σ x_j, with the shifts
+        self.shifts: Array | None = None  # what attributes add to each row's prior mean
         self.mean = zeros(factors + 2)
         # In a row with one rating, x_j is a second bias of j. It would take over a part of the
         # first, which every other row then lacks. So x stays 0 where rows have so few.
@@ -84,6 +85,8 @@ class Side:
     def add_up_implicit(self, threads: int) -> None:
         links = self.links
         _kernels.active.scaled_sums(links.pairs, links.norms, self.implicit, self.sums, threads)
+        if self.shifts is not None:
+            self.sums += self.shifts
 
     def draw_rows(self, others: Array, latents: Array, noise: Array, threads: int) -> None:
         """A Bayesian linear regression of each row's latent scores on the other side's rows."""
