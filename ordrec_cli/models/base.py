@@ -168,6 +168,9 @@ class Model(ABC, Generic[SettingsT]):
     def refresh(self, threads: int) -> None:
         """Bring what `predict` reads up to date with the epochs run so far."""
 
+    def finish(self, data: TrainingSet, threads: int) -> None:
+        """Learn whatever comes after the epochs, once the parameters are the kept epoch's."""
+
     @abstractmethod
     def predict(self, query: Query, threads: int) -> Prediction:
         """Predict each pair of the query, whose users and items may be UNKNOWN."""

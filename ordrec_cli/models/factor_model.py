@@ -59,6 +59,9 @@ class Layout:
 class Factors:
     """The arrays in the kernels' layout: padded rows, whose lane `count` is the item's bias."""
 
+    OF_USERS = "users", "vectors", "user_terms"
+    OF_ITEMS = "items", "implicit", "item_terms"
+
     def __init__(self, count: int, shape: Shape, layout: Layout) -> None:
         zeros = _kernels.active.aligned_zeros
         self.count, self.layout = count, layout
@@ -79,12 +82,25 @@ class Factors:
         twin._new_users(users)
         return twin
 
+    def extended(self, users: int, items: int) -> Self:
+        """Copies of the arrays, with more rows like the unknown one."""
+        twin = copy(self)
+        for names, more in ((self.OF_USERS, users), (self.OF_ITEMS, items)):
+            for name in names if more else ():
+                old = getattr(self, name)
+                shape = len(old) + more, *old.shape[1:]
+                padded = name != "user_terms"
+                new = _kernels.active.aligned_zeros(*shape) if padded else np.zeros(shape, "f4")
+                new[: len(old)], new[len(old) :] = old, old[-1]
+                setattr(twin, name, new)
+        return twin
+
     def part(self, users: slice, items: Array) -> Self:
         """Views of some users' rows, with copies of some items' rows."""
         part = copy(self)
-        for name in ("users", "vectors", "user_terms"):
+        for name in self.OF_USERS:
             setattr(part, name, getattr(self, name)[users])
-        for name in ("items", "implicit", "item_terms"):
+        for name in self.OF_ITEMS:
             setattr(part, name, getattr(self, name)[items])
         return part
 

@@ -18,11 +18,12 @@ from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
 from ordrec_cli.models.bias_start import start_biases
-from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
+from ordrec_cli.models.factor_model import Layout
+from ordrec_cli.models.feature_model import FeatureModel, FeatureSettings
 from ordrec_cli.models.heavy_users import HeavyUsers, matching_thresholds
 
 
-class OrdRecSettings(FactorSettings):
+class OrdRecSettings(FeatureSettings):
     user_factors: RateAndPenalty = RateAndPenalty(rate=0.007, penalty=0.2)
     item_factors: RateAndPenalty = RateAndPenalty(rate=0.08, penalty=0.006)
     implicit_factors: RateAndPenalty = RateAndPenalty(rate=0.006, penalty=0.08)
@@ -53,9 +54,10 @@ class OrdRecSettings(FactorSettings):
         }
 
 
-class OrdRec(FactorModel[OrdRecSettings]):
+class OrdRec(FeatureModel[OrdRecSettings]):
     title = "OrdRec"
     settings_class = OrdRecSettings
+    user_bias_sign = -1  # a higher first threshold means lower ratings
 
     def __init__(self, settings: OrdRecSettings, shape: Shape) -> None:
         super().__init__(settings, shape)
@@ -138,21 +140,39 @@ class OrdRec(FactorModel[OrdRecSettings]):
         gradients[:] = 0
 
     def predict(self, query: Query, threads: int) -> Prediction:
+        scores, variances = self.scores(query, threads)
+        probabilities = self._probabilities(query, scores, threads)
+        if variances is not None:  # average over the unknown effects, by Gauss-Hermite's 3 points
+            probabilities *= 2 / 3
+            for step in (-np.sqrt(3 * variances), np.sqrt(3 * variances)):
+                probabilities += self._probabilities(query, scores + step, threads) / 6
+        return self.from_distribution(probabilities)
+
+    def gradients(
+        self, query: Query, scores: Array, levels: Array, threads: int
+    ) -> tuple[Array, Array]:
+        """g = P(a lower level) − P(a higher level), and w = (1 − Σ P³)/3."""
+        chances = self._probabilities(query, scores, threads)
+        sides = np.sign(np.subtract.outer(*[np.arange(chances.shape[1], dtype=float)] * 2))
+        cubes = np.einsum("ns,ns,ns->n", chances, chances, chances)
+        gradients = np.einsum("ns,ns->n", chances, sides.take(levels, axis=0))
+        return gradients, np.maximum(1 - cubes, 1e-6) / 3
+
+    def _probabilities(self, query: Query, scores: Array, threads: int) -> Array:
         users, items = self.rows_of(query)
-        scores = self.pair_scores(users, items, threads)[:, 0]
-        return self.from_distribution(
-            _kernels.active.ordinal_probabilities(
-                scores,
-                users,
-                self.first_threshold[0],
-                self.log_gaps,
-                self.factors.user_terms,
-                threads,
-                items,
-                self.factors.item_terms,
-                additive=self.settings.thresholds == "sum",
-            )
+        return _kernels.active.ordinal_probabilities(
+            scores,
+            users,
+            self.first_threshold[0],
+            self.log_gaps,
+            self.factors.user_terms,
+            threads,
+            items,
+            self.factors.item_terms,
+            additive=self.settings.thresholds == "sum",
         )
 
     def ranking_scores(self, users: Array) -> Array | None:
-        return None if self.settings.item_gaps else self.all_scores(users)
+        # An item with no rating in the present period has a wider distribution than the others.
+        uneven = self.settings.item_gaps or self.items_drift
+        return None if uneven else self.scores_now(users)

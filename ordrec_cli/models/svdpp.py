@@ -15,11 +15,12 @@ from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, setting
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
 from ordrec_cli.models.bias_start import start_biases
-from ordrec_cli.models.factor_model import FactorModel, FactorSettings, Layout
+from ordrec_cli.models.factor_model import Layout
+from ordrec_cli.models.feature_model import FeatureModel, FeatureSettings
 from ordrec_cli.models.heavy_users import HeavyUsers
 
 
-class SVDppSettings(FactorSettings):
+class SVDppSettings(FeatureSettings):
     user_factors: RateAndPenalty = RateAndPenalty(rate=0.01, penalty=0.1)
     item_factors: RateAndPenalty = RateAndPenalty(rate=0.02, penalty=0.03)
     implicit_factors: RateAndPenalty = RateAndPenalty(rate=0.004, penalty=0.02)
@@ -29,7 +30,7 @@ class SVDppSettings(FactorSettings):
     use_positions: bool = False  # on a scale without numbers, count the levels as 1, 2, 3...
 
 
-class SVDpp(FactorModel[SVDppSettings]):
+class SVDpp(FeatureModel[SVDppSettings]):
     title = "SVD++"
     settings_class = SVDppSettings
     has_distribution = False
@@ -83,12 +84,18 @@ class SVDpp(FactorModel[SVDppSettings]):
         return _kernels.active.SvdppEpoch(targets, self.settings.user_bias.decayed(decay))
 
     def predict(self, query: Query, threads: int) -> Prediction:
-        users, items = self.rows_of(query)
         mean, stdev = self.moments
-        standard = self.pair_scores(users, items, threads)[:, 0] + self.factors.user_terms[users, 0]
+        standard = self.scores(query, threads)[0] + self.factors.user_terms[query.users, 0]
         score = mean + stdev * standard
         points = self.shape.scale.points
         return Prediction(score.clip(points[0], points[-1]), score)
 
+    def gradients(
+        self, query: Query, scores: Array, levels: Array, threads: int
+    ) -> tuple[Array, Array]:
+        mean, stdev = self.moments
+        targets = (self.shape.scale.points[levels] - mean) / stdev
+        return targets - scores - self.factors.user_terms[query.users, 0], np.ones(len(query))
+
     def ranking_scores(self, users: Array) -> Array | None:
-        return self.all_scores(users)
+        return self.scores_now(users)

@@ -13,6 +13,7 @@ from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import Evaluation, evaluate
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import MAX_EPOCHS, Settings
+from ordrec_cli.models.features import NO_FEATURES
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, History, TrainedModel
 from ordrec_cli.system import machine
 from ordrec_cli.training.checks import check_trainable, chooses_epochs, selection_metric
@@ -56,8 +57,10 @@ def fit_and_score(
     check_trainable(data, settings)
     if epochs is None and not chooses_epochs(data, settings):
         epochs = settings.epochs
-    if epochs is None and fit_on != "train":
-        curve = curve or _fit(data, settings, None, "train", threads, observe).history.validation
+    if epochs is None and fit_on != "train" and not curve:
+        history = _fit(data, settings, None, "train", threads, observe).history
+        curve, epochs = history.validation, history.epochs
+    elif epochs is None and fit_on != "train":
         epochs = METRICS[selection_metric(data, settings)].best_place(curve) + 1
     trained = _fit(data, settings, epochs, fit_on, threads, observe)
     if curve:
@@ -82,9 +85,12 @@ def _fit(
     model = model_class(settings.model).start(settings, seen)
     run = Run(model, selection_metric(data, settings), epochs or settings.max_epochs, bool(epochs))
     run_epochs(run, seen.validation, data.validation, threads, observe)
-    if run.scores and not model.chooses_epochs:  # it may keep less than it was scored on
+    best_epoch = run.best_epoch
+    model.finish(seen, threads)
+    # What is kept may be more, or less, than what was scored.
+    if run.scores and (seen.shape.features != NO_FEATURES or not model.chooses_epochs):
         kept = model.predict(seen.validation, threads)
-        run.scores[-1] = METRICS[run.metric](data.validation, kept, data.scale) or 0.0
+        run.scores[best_epoch - 1] = METRICS[run.metric](data.validation, kept, data.scale) or 0.0
     if model.has_distribution:
         model.level_weights = learn_weights(model, data.train, threads)
     seconds = statistics.median(run.seconds)
@@ -94,7 +100,7 @@ def _fit(
         data.items,
         {name: split.without_levels() for name, split in data.splits.items()},
         np.append(seen.item_counts, 0),
-        History(run.best_epoch, seconds, fit_on, run.metric, tuple(run.scores)),
+        History(best_epoch, seconds, fit_on, run.metric, tuple(run.scores)),
         data.origin,
         data.fingerprint,
         user_table=data.user_table,
