@@ -13,7 +13,9 @@ group that users share starts from the sums that the earlier spans left.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -27,6 +29,7 @@ MAX_PENALTY = 1000.0  # past this, a grouping explains too little to be worth st
 MIN_PENALTY = 0.01
 ESTIMATING_PASSES = 25
 PASSES = 4  # once the penalties are known
+MIN_NOISE = 1e-3
 TINY = 1e-12
 
 
@@ -102,17 +105,37 @@ class Residuals:
         for term in [*terms] * passes:
             term.step(self.gradients, self.weights)
 
-    def estimate(self, groupings: Sequence[Grouping], biases: Array) -> tuple[float, Array]:
-        """The noise's variance, and λ for the users' biases and each grouping: 0 to drop it."""
-        unit = self.weights.mean()
+    def estimate(
+        self, groupings: Sequence[Grouping], biases: Array, random: np.random.Generator
+    ) -> tuple[float, Array]:
+        """The noise's variance, and λ for the users' biases and each grouping: 0 to drop it.
+
+        A user's groups overlap, so counting each grouping's freedom alone would count it many
+        times over. It is measured as the part of pure noise that the grouping fits (Girard, 1989).
+        """
+        unit, count = self.weights.mean(), len(self.query)
         terms = self.terms(groupings, np.full(1 + len(groupings), FIRST_PENALTY * unit), biases)
         terms[0].penalty /= 10
-        noise = max(np.mean(self.gradients**2) / unit, 1e-6)
+        nested = [terms[0], *compress(terms[1:], (one.owner == "user" for one in groupings))]
+        probe = replace(self, gradients=np.sqrt(self.weights) * random.choice([-1, 1], count))
+        twins = {term: copy(term) for term in nested}
+        sums = {term: term.sum(probe.gradients) for term in nested}
+        for twin in twins.values():
+            twin.values = np.zeros(len(twin.keys))
+        noise = max(np.mean(self.gradients**2) / unit, MIN_NOISE)
         for number in range(ESTIMATING_PASSES if groupings else 0):
-            self.backfit(terms, 1 if number else 3)
-            for term in terms:
-                found = noise * term.freedom / (np.sum(term.values**2) + TINY)
+            self.backfit(terms, 1 if number else PASSES)
+            probe.backfit([*twins.values()], 1 if number else PASSES)
+            freedoms = {term: term.freedom for term in terms}
+            for term, twin in twins.items():
+                found = np.sum(sums[term] * twin.values)
+                freedoms[term] = np.clip(found, term.freedom / 10, term.freedom)
+            left = max(count - sum(freedoms.values()), count / 2)
+            noise = max(np.sum(self.gradients**2) / unit / left, MIN_NOISE)
+            for term, freedom in freedoms.items():
+                found = noise * freedom / (np.sum(term.values**2) + TINY)
                 term.penalty = np.clip(found or np.inf, MIN_PENALTY * unit, unit / TINY)
+                twins.get(term, term).penalty = term.penalty
         penalties = np.array([term.penalty for term in terms])
         penalties[1:] *= penalties[1:] < MAX_PENALTY * unit
         return float(noise), penalties

@@ -48,8 +48,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         self.item_prior = BiasPrior("item", features.item_attributes)
         self.noise = np.ones(1)  # the variance of a gradient, for each unit of its weight
         self.penalties = np.zeros(1 + len(features.groupings))  # of user biases, then groupings
-        parts = *features.user_attributes, *features.item_attributes, *features.groupings
-        self.titles, self.shares = [part.title for part in parts], np.zeros(len(parts))
+        self.shares = np.zeros(len(features.titles))
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -64,7 +63,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         self.effects = Effects.sized_as(self.shape.features.groupings, self.shape.users, sizes)
 
     def explained(self) -> dict[str, float]:
-        return dict(zip(self.titles, self.shares.tolist(), strict=True))
+        return dict(zip(self.shape.features.titles, self.shares.tolist(), strict=True))
 
     @abstractmethod
     def gradients(
@@ -101,7 +100,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         raters = np.flatnonzero(ratings.counts)
         sample = self._residuals(ratings, raters[:: 1 + len(ratings) // SAMPLE], threads)
         scores = self.scores(sample.query, threads)[0] + self._user_bias[sample.query.users]
-        self.noise[0], self.penalties[:] = sample.estimate(features.groupings, self._user_bias)
+        self.noise[0], self.penalties[:] = sample.estimate(features.groupings, self._user_bias, self.random(3))
 
         effects = Effects(features.groupings, self.shape.users, [0] * len(features.groupings))
         np.divide(self.noise, self.penalties[1:], effects.variances, where=self.penalties[1:] > 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
@@ -114,6 +115,17 @@ class Features:
     item_attributes: tuple[Attribute, ...] = ()
     groupings: tuple[Grouping, ...] = ()
     now: float | None = None  # the latest time in training
+
+    @property
+    def titles(self) -> list[str]:
+        """Of each attribute and grouping. A title that two would share names its side."""
+        parts = *self.user_attributes, *self.item_attributes, *self.groupings
+        sides = ["user "] * len(self.user_attributes) + ["item "] * len(self.item_attributes)
+        titles = [part.title for part in parts]
+        return [
+            side * (titles.count(title) > 1) + title
+            for side, title in zip_longest(sides, titles, fillvalue="")
+        ]
 
     @classmethod
     def of(cls, data: Dataset, ratings: Ratings, use: Collection[Part]) -> Self:

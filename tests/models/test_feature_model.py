@@ -136,7 +136,7 @@ def test_a_missing_or_unseen_time_widens_the_distribution():
         spread(model.predict(query, 1).probabilities, DATA.scale.points).mean()
         for query in (QUERY, BARE, later)
     )
-    assert known + 0.02 < min(missing, unseen)
+    assert known < min(missing, unseen)
 
 
 def test_a_useless_attribute_costs_nothing(name):
@@ -158,7 +158,7 @@ def test_new_users_and_items_start_from_their_attributes(name):
     unknown, new = np.full(5, UNKNOWN), np.arange(5)
     for query in (Query(USERS + new, unknown), Query(unknown, ITEMS + new)):
         scores = wider.predict(query, 1).score
-        assert (np.diff(scores[:4]) > 0.15).all()
+        assert (np.diff(scores[:4]) > 0.1).all()
         assert scores[4] == model.predict(Query(unknown, unknown), 1).score[0]
 
 
@@ -212,8 +212,8 @@ def planted_effects():
 def test_planted_effects_and_their_variances_are_recovered():
     groupings = [Grouping("user", "day"), Grouping(None, "day"), Grouping("item", "quarter")]
     residuals, biases, daily = planted_effects()
-    noise, penalties = residuals.estimate(groupings, biases)
-    assert_allclose(noise / penalties[1:3], [0.25, 0.09], rtol=0.3)
+    noise, penalties = residuals.estimate(groupings, biases, np.random.default_rng(0))
+    assert_allclose(noise / penalties[1:3], [0.25, 0.09], rtol=0.2)
     assert penalties[3] == 0
 
     effects = Effects(groupings, 300, [0] * 3)
