@@ -33,7 +33,7 @@ class BiasPrior:
         return named | {f"{self.owner}_{name}": rest[name] for name in rest if named}
 
     def parts(self, encoded: Encoded) -> list[Array]:
-        """What each attribute adds to each prior mean: nothing for an id in none of its categories."""
+        """What each attribute adds to each prior mean: nothing, where it is not known."""
         return [
             (matrix @ self.weights[number] - self.centres[number]) * (np.diff(matrix.indptr) > 0)
             for number, matrix in enumerate(encoded.matrices)

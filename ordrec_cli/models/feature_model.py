@@ -100,7 +100,9 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         raters = np.flatnonzero(ratings.counts)
         sample = self._residuals(ratings, raters[:: 1 + len(ratings) // SAMPLE], threads)
         scores = self.scores(sample.query, threads)[0] + self._user_bias[sample.query.users]
-        self.noise[0], self.penalties[:] = sample.estimate(features.groupings, self._user_bias, self.random(3))
+        self.noise[0], self.penalties[:] = sample.estimate(
+            features.groupings, self._user_bias, self.random(3)
+        )
 
         effects = Effects(features.groupings, self.shape.users, [0] * len(features.groupings))
         np.divide(self.noise, self.penalties[1:], effects.variances, where=self.penalties[1:] > 0)

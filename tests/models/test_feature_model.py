@@ -123,6 +123,8 @@ def test_an_experiment_reads_the_features_from_its_file(tmp_path):
         fitted = trained("ordrec", use)
         task = CellTask(data=file, settings=fitted.model.settings, cache=cache, fit_on="train")
         assert task.run(1).curve == list(fitted.history.validation)
+    save_data(replace(DATA, item_table=None), tmp_path / "other.h5")
+    assert replace(task, data=replace(file, path=tmp_path / "other.h5")).key != task.key
 
 
 def test_without_times_it_is_as_good_as_a_model_that_had_none(name):
