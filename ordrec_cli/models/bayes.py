@@ -5,9 +5,12 @@
     (p_u, a_u) ~ N(m + |R(u)|^(-1/2)·Σ_{j in R(u)} x_j, diagonal), and (q_i, c_i) likewise
     β_u ~ N(shared mean, shared covariance), and every user's middle threshold is 0
 
+Time and context add their effects to y, as in models/bayes_effects.py.
+
 An epoch is one sweep of the sampler. A prediction averages the distributions of the kept sweeps.
 """
 
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -35,7 +38,14 @@ from ordrec_cli.models.base import (
     row_bytes,
 )
 from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals, prior_rate
-from ordrec_cli.models.features import PARTS, Use
+from ordrec_cli.models.bayes_effects import (
+    EffectsSampler,
+    NewUsersEffects,
+    RunningShifts,
+    effects_memory,
+)
+from ordrec_cli.models.effects import Effects
+from ordrec_cli.models.features import NO_FEATURES, PARTS, Use
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 ADAPTATION = 0.2  # how fast a proposal's step size follows its acceptance, during burn-in
@@ -95,10 +105,20 @@ class BayesOrdRec(Model[BayesSettings]):
             for name, sizes in _sample_shapes(settings, shape).items()
         }
         self.trace = np.zeros(settings.epochs)  # each sweep's mean log-likelihood in training
+        groupings = shape.features.groupings
+        self.effects = Effects.empty(groupings, shape.users)  # until the last sweep
+        self.sampler: EffectsSampler | None = None
+        self.score_variances = np.zeros(len(groupings) + 1)  # from each grouping, then in all
+
+    def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
+        self.effects = Effects.sized_as(self.effects.groupings, self.shape.users, sizes)
 
     @property
     def parameters(self) -> dict[str, Array]:
-        return self.samples | {"trace": self.trace}
+        found = self.samples | {"trace": self.trace} | self.effects.parameters
+        if self.shape.features != NO_FEATURES:
+            found["score_variances"] = self.score_variances
+        return found
 
     @classmethod
     def memory(cls, settings: BayesSettings, shape: Shape, ratings: int) -> int:
@@ -106,7 +126,8 @@ class BayesOrdRec(Model[BayesSettings]):
         gaps = 4 * (settings.gap_steps + 6) * len(shape.scale) * shape.users
         samples = _sample_count(settings, shape) * _sample_bytes(settings, shape)
         rows += bayes_attributes.memory(shape, settings.factors)
-        return samples + rows + gaps + 28 * ratings
+        effects = effects_memory(shape.features.groupings, ratings)
+        return samples + rows + gaps + effects + 28 * ratings
 
     def initialise(self, data: TrainingSet) -> None:
         ratings, shape, factors = data.ratings, self.shape, self.settings.factors
@@ -130,6 +151,10 @@ class BayesOrdRec(Model[BayesSettings]):
             "validation": self.validation_totals,
             "sweeps": self.validation_sweeps,
         }
+        if self.effects.groupings:
+            self.sampler = EffectsSampler(self.effects.groupings, ratings)
+            self.validation_shifts = RunningShifts(self.sampler, data.validation)
+            self.training_state |= self.sampler.state
         self.regressions = {
             owner: bayes_attributes.Regression(side, owner, encoded)
             for owner, side, encoded in [
@@ -154,7 +179,9 @@ class BayesOrdRec(Model[BayesSettings]):
         settings, users, items = self.settings, self.users, self.items
         random, after = self.random(1, epoch), epoch - settings.burn_in_sweeps
         noise = partial(normals, random, threads=threads)
-        likelihood = self._draw_users(items.rows, random, after < 0, threads)
+        span = settings.epochs - settings.burn_in_sweeps
+        weight = (0 <= after < span) / span
+        likelihood = self._draw_users(items.rows, random, after < 0, weight, threads)
         items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
         for side, other in [(users, items), (items, users)]:
             row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
@@ -168,18 +195,30 @@ class BayesOrdRec(Model[BayesSettings]):
         if epoch < settings.epochs:  # a timing may ask for more
             self.trace[epoch] = likelihood / len(self.latents)
             # Each sample ends an equal stretch of the sweeps after the burn-in.
-            span = settings.epochs - settings.burn_in_sweeps
             kept, due = (sweeps * self.count // span for sweeps in (after, after + 1))
             if 0 <= kept < due:
                 self._keep(kept)
+        if epoch == settings.epochs - 1:
+            self._finish(threads)
         if after <= 0:
             self.validation_totals[:], self.validation_sweeps[:] = 0, 0
 
+    def _finish(self, threads: int) -> None:
+        latents = self.latents
+        if self.sampler:
+            self.effects = self.sampler.estimates(threads)
+            self.score_variances[:-1] = self.sampler.explained
+            latents = latents + self.sampler.shifts
+        self.score_variances[-1] = latents.var() - 1  # which is the noise's
+
     def _draw_users(
-        self, items: Array, random: np.random.Generator, adapt: bool, threads: int
+        self, items: Array, random: np.random.Generator, adapt: bool, weight: float, threads: int
     ) -> float:
-        """The gaps, the latent scores, and the users' rows. Returns the log-likelihood."""
-        settings, users = self.settings, self.users
+        """The gaps, the latent scores, the effects, and the users' rows.
+
+        `weight` is this sweep's in the effects' posterior means. Returns the log-likelihood.
+        """
+        settings, users, sampler = self.settings, self.users, self.sampler
         noise = partial(normals, random, len(users.rows), threads=threads)
         likelihoods = _kernels.active.draw_latents(
             users.links.pairs,
@@ -192,7 +231,10 @@ class BayesOrdRec(Model[BayesSettings]):
             ADAPTATION * adapt / settings.gap_steps,
             self.latents,
             threads,
+            *((sampler.shifts, sampler.residuals) if sampler else ()),
         )
+        if sampler:
+            sampler.draw(self.latents, random, weight, threads)
         users.draw_rows(items, self.latents, noise(users.size), threads)
         return float(likelihoods.sum())
 
@@ -223,15 +265,17 @@ class BayesOrdRec(Model[BayesSettings]):
     def predict(self, query: Query, threads: int) -> Prediction:
         rows, totals = self.rows_of(query), np.zeros((len(query), len(self.shape.scale) - 1))
         kept, add = self.samples, _kernels.active.add_cumulative_probabilities
+        shifted = _shifted(*self.effects.shifts(query)) if self.effects.groupings else ()
         for sample in zip(kept["users"], kept["items"], kept["thresholds"], strict=True):
-            add(totals, *sample, self.settings.factors, *rows, threads)
+            add(totals, *sample, self.settings.factors, *rows, threads, *shifted)
         return self._from_cumulative(totals / self.count)
 
     def predict_validation(self, query: Query, threads: int) -> Prediction:
         """The running average over every sweep since the burn-in, with no thinning."""
         now = self.users.rows, self.items.rows, self.gaps.thresholds, self.settings.factors
+        shifted = _shifted(*self.validation_shifts.now(threads)) if self.sampler else ()
         _kernels.active.add_cumulative_probabilities(
-            self.validation_totals, *now, *self.rows_of(query), threads
+            self.validation_totals, *now, *self.rows_of(query), threads, *shifted
         )
         self.validation_sweeps += 1
         return self._from_cumulative(self.validation_totals / self.validation_sweeps)
@@ -251,6 +295,7 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def extended(self, users: Encoded, items: Encoded) -> Self:
         twin = self._resized(self.shape.users + users.count, self.shape.items + items.count)
+        twin.effects = self.effects.with_more_users(users.count)
         for owner, encoded in [("user", users), ("item", items)]:
             noise = self._new_row_noise(owner)
             twin.samples = bayes_attributes.extended(twin.samples, owner, encoded, noise)
@@ -277,6 +322,8 @@ class BayesOrdRec(Model[BayesSettings]):
         )
         side, gaps, lanes = folded.users, folded.gaps, slice(self.settings.factors + 1)
         items = np.zeros_like(side.implicit)
+        sampler = NewUsersEffects(self.effects, ratings) if self.effects.groupings else None
+        folded.sampler, bias = sampler, self.settings.factors
         gaps.log_gaps[:, gaps.lanes] = kept["gap_mean"][0]
         for n in range(self.count):
             items[:-1, lanes] = kept["items"][n, rated]
@@ -288,14 +335,23 @@ class BayesOrdRec(Model[BayesSettings]):
             if prior:
                 prior.apply(n, side)
             side.add_up_implicit(threads)
-            for _ in range(FOLD_IN_SWEEPS if n else FOLD_IN_BURN_IN):
-                folded._draw_users(items, random, not n, threads)
+            if sampler:
+                side.precision[bias] /= 1 + side.precision[bias] * sampler.bias_variance
+            for sweeps_left in reversed(range(FOLD_IN_SWEEPS if n else FOLD_IN_BURN_IN)):
+                weight = (sweeps_left < FOLD_IN_SWEEPS) / (FOLD_IN_SWEEPS * self.count)
+                folded._draw_users(items, random, not n, weight, threads)
             folded.samples["users"][n] = side.rows[:, lanes]
             folded.samples["thresholds"][n] = gaps.thresholds
+        if sampler:
+            folded.effects = sampler.estimates(threads)
         return folded
 
     def explained(self) -> dict[str, float]:
-        return bayes_attributes.score_variances(self.samples, self.shape)
+        *by_grouping, total = self.score_variances.tolist()
+        found = bayes_attributes.score_variances(self.samples, self.shape)
+        found |= zip((one.title for one in self.effects.groupings), by_grouping, strict=True)
+        total = max(total, sum(found.values()), 1e-9)  # of few ratings, it is a rough estimate
+        return {title: variance / total for title, variance in found.items()}
 
     def diagnostics(self) -> dict[str, float]:
         found = {
@@ -304,6 +360,11 @@ class BayesOrdRec(Model[BayesSettings]):
         }
         trace = self.trace[self.settings.burn_in_sweeps :]
         return found | ({"split_r_hat": split_r_hat(trace)} if len(trace) >= 8 else {})
+
+
+def _shifted(shifts: Array, variances: Array) -> tuple[Array, Array]:
+    """E Φ(t − y − e) = Φ((t − y − shift)/√(1 + variance)), for e ~ N(shift, variance)"""
+    return shifts, 1 / np.sqrt(1 + variances)
 
 
 def split_r_hat(trace: Array) -> float:
