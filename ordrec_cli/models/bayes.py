@@ -5,7 +5,8 @@
     (p_u, a_u) ~ N(m + |R(u)|^(-1/2)·Σ_{j in R(u)} x_j, diagonal), and (q_i, c_i) likewise
     β_u ~ N(shared mean, shared covariance), and every user's middle threshold is 0
 
-Time and context add their effects to y, as in models/bayes_effects.py.
+Time and context add their effects to y, as in models/bayes_effects.py. Attributes add to the prior
+means, as in models/bayes_attributes.py.
 
 An epoch is one sweep of the sampler. A prediction averages the distributions of the kept sweeps.
 """
@@ -44,6 +45,7 @@ from ordrec_cli.models.bayes_effects import (
     RunningShifts,
     effects_memory,
 )
+from ordrec_cli.models.bayes_first_ratings import FirstRatings
 from ordrec_cli.models.effects import Effects
 from ordrec_cli.models.features import NO_FEATURES, PARTS, Use
 
@@ -105,6 +107,7 @@ class BayesOrdRec(Model[BayesSettings]):
             for name, sizes in _sample_shapes(settings, shape).items()
         }
         self.trace = np.zeros(settings.epochs)  # each sweep's mean log-likelihood in training
+        self.first_ratings = FirstRatings(shape)
         groupings = shape.features.groupings
         self.effects = Effects.empty(groupings, shape.users)  # until the last sweep
         self.sampler: EffectsSampler | None = None
@@ -116,6 +119,7 @@ class BayesOrdRec(Model[BayesSettings]):
     @property
     def parameters(self) -> dict[str, Array]:
         found = self.samples | {"trace": self.trace} | self.effects.parameters
+        found |= self.first_ratings.parameters
         if self.shape.features != NO_FEATURES:
             found["score_variances"] = self.score_variances
         return found
@@ -156,15 +160,16 @@ class BayesOrdRec(Model[BayesSettings]):
             self.validation_shifts = RunningShifts(self.sampler, data.validation)
             self.training_state |= self.sampler.state
         self.regressions = {
-            owner: bayes_attributes.Regression(side, owner, encoded)
-            for owner, side, encoded in [
-                ("user", self.users, data.user_attributes),
-                ("item", self.items, data.item_attributes),
+            owner: bayes_attributes.Regression(side, other, owner, encoded)
+            for owner, side, other, encoded in [
+                ("user", self.users, self.items, data.user_attributes),
+                ("item", self.items, self.users, data.item_attributes),
             ]
             if encoded.matrices
         }
-        for regression in self.regressions.values():
+        for owner, regression in self.regressions.items():
             self.training_state |= regression.state
+            self.first_ratings.unrated[owner][:] = regression.side.links.norms == 0
         for owner, part in {"user": self.users, "item": self.items, "gap": gaps}.items():
             for name, value in vars(part).items():
                 if isinstance(value, np.ndarray):
@@ -189,7 +194,7 @@ class BayesOrdRec(Model[BayesSettings]):
                 side.draw_implicit(other.links, row_noise, own_noise, threads)
             side.draw_prior(other.links, random)
         for regression in self.regressions.values():
-            regression.draw(random, threads)
+            regression.draw(epoch, random, threads)
         if epoch >= settings.burn_in_sweeps // 4:  # all users start alike, so let them part first
             self.gaps.draw_prior(users.links.norms > 0, random)
         if epoch < settings.epochs:  # a timing may ask for more
@@ -252,8 +257,8 @@ class BayesOrdRec(Model[BayesSettings]):
         }.items():
             self.samples[name][number] = value
         for owner, regression in self.regressions.items():
-            other = self.items if owner == "user" else users
-            regression.keep(self.samples, number, other, self._new_row_noise(owner))
+            regression.keep(self.samples, number, self._new_row_noise(owner))
+            self.first_ratings.shifts[owner] += regression.first_shifts() / self.count
 
     def _new_row_noise(self, owner: str) -> Array:
         random = self.random(4, owner == "user")
@@ -265,7 +270,10 @@ class BayesOrdRec(Model[BayesSettings]):
     def predict(self, query: Query, threads: int) -> Prediction:
         rows, totals = self.rows_of(query), np.zeros((len(query), len(self.shape.scale) - 1))
         kept, add = self.samples, _kernels.active.add_cumulative_probabilities
-        shifted = _shifted(*self.effects.shifts(query)) if self.effects.groupings else ()
+        shifted: tuple[Array, ...] = ()
+        if self.shape.features != NO_FEATURES:
+            shifts, variances = self.effects.shifts(query)
+            shifted = _shifted(shifts + self.first_ratings.of(query), variances)
         for sample in zip(kept["users"], kept["items"], kept["thresholds"], strict=True):
             add(totals, *sample, self.settings.factors, *rows, threads, *shifted)
         return self._from_cumulative(totals / self.count)
@@ -273,7 +281,13 @@ class BayesOrdRec(Model[BayesSettings]):
     def predict_validation(self, query: Query, threads: int) -> Prediction:
         """The running average over every sweep since the burn-in, with no thinning."""
         now = self.users.rows, self.items.rows, self.gaps.thresholds, self.settings.factors
-        shifted = _shifted(*self.validation_shifts.now(threads)) if self.sampler else ()
+        shifted: tuple[Array, ...] = ()
+        if self.shape.features != NO_FEATURES:
+            shifts, variances = (
+                self.validation_shifts.now(threads) if self.sampler else self.effects.shifts(query)
+            )
+            first = {owner: one.first_shifts() for owner, one in self.regressions.items()}
+            shifted = _shifted(shifts + self.first_ratings.of(query, first), variances)
         _kernels.active.add_cumulative_probabilities(
             self.validation_totals, *now, *self.rows_of(query), threads, *shifted
         )
@@ -296,6 +310,7 @@ class BayesOrdRec(Model[BayesSettings]):
     def extended(self, users: Encoded, items: Encoded) -> Self:
         twin = self._resized(self.shape.users + users.count, self.shape.items + items.count)
         twin.effects = self.effects.with_more_users(users.count)
+        twin.first_ratings = self.first_ratings.extended(users.count, items.count)
         for owner, encoded in [("user", users), ("item", items)]:
             noise = self._new_row_noise(owner)
             twin.samples = bayes_attributes.extended(twin.samples, owner, encoded, noise)
@@ -311,6 +326,7 @@ class BayesOrdRec(Model[BayesSettings]):
         folded = self._resized(ratings.user_count, self.shape.items)
         kept, random = self.samples, self.random(3)
         prior = bayes_attributes.Prior.of(kept, "user", users)
+        folded.first_ratings = self.first_ratings.for_new_users(ratings.counts)
         shapes = _sample_shapes(self.settings, folded.shape)
         folded.samples = kept | {
             name: np.zeros((self.count, *shapes[name]), np.float32)

@@ -31,7 +31,7 @@ RARE_SHARE = 0.1  # of the rated rows: those with the fewest ratings, which a ne
 TOLERANCE, MAX_STEPS = 0.05, 30  # of conjugate gradients
 
 
-def _owners(shape: Shape) -> list[tuple[str, int, tuple[Attribute, ...]]]:
+def described_sides(shape: Shape) -> list[tuple[str, int, tuple[Attribute, ...]]]:
     """The sides that have attributes, with their numbers of rows."""
     users, items = shape.features.user_attributes, shape.features.item_attributes
     return [one for one in [("user", shape.users, users), ("item", shape.items, items)] if one[2]]
@@ -40,7 +40,7 @@ def _owners(shape: Shape) -> list[tuple[str, int, tuple[Attribute, ...]]]:
 def sample_shapes(shape: Shape, size: int) -> dict[str, tuple[int, ...]]:
     return {
         f"{owner}_attribute_{name}": sizes
-        for owner, _, attributes in _owners(shape)
+        for owner, _, attributes in described_sides(shape)
         for name, sizes in {
             "weights": (sum(one.width for one in attributes) + 1, size),  # see `design_of`
             "variances": (len(attributes), size),  # of each one's term, among the rated rows
@@ -54,7 +54,7 @@ def sample_shapes(shape: Shape, size: int) -> dict[str, tuple[int, ...]]:
 def memory(shape: Shape, factors: int) -> int:
     """The bytes that training takes beside the samples, if a list has about five entries."""
     total = 0
-    for _, rows, attributes in _owners(shape):
+    for _, rows, attributes in described_sides(shape):
         entries = rows * sum(5 if one.kind == "list" else 1 for one in attributes)
         width = sum(one.width for one in attributes)
         total += 40 * entries + (3 * rows + 24 * width) * row_bytes(factors + 1)
@@ -65,7 +65,7 @@ def score_variances(samples: Mapping[str, Array], shape: Shape) -> dict[str, flo
     """What each attribute gives to the scores, by title. A title on both sides names its side."""
     found = [
         (owner, attribute.title, float(variance))
-        for owner, _, attributes in _owners(shape)
+        for owner, _, attributes in described_sides(shape)
         for attribute, variance in zip(
             attributes, samples[f"{owner}_attribute_score_variances"].mean(axis=0), strict=True
         )
@@ -167,14 +167,15 @@ def paired_noise(random: np.random.Generator, samples: int, size: int) -> Array:
 class Regression:
     """One side's weights during training. It keeps `side.shifts` equal to their terms."""
 
-    def __init__(self, side: Side, owner: str, encoded: Encoded) -> None:
+    def __init__(self, side: Side, other: Side, owner: str, encoded: Encoded) -> None:
         from scipy.sparse import csr_array
 
-        self.side, self.owner = side, owner
+        self.side, self.other, self.owner = side, other, owner
         counts, lanes = side.links.pairs.counts, len(side.mean)
         rated = counts > 0
         self.unrated = np.flatnonzero(~rated)
         self.rare = np.flatnonzero(rated & (counts <= np.quantile(counts[rated], RARE_SHARE)))
+        self.rare_count = float(counts[self.rare].mean())
         design, present = design_of(encoded)
         for matrix in (design, present):  # a last row for the unknown id
             matrix.resize(len(counts), matrix.shape[1])
@@ -206,7 +207,8 @@ class Regression:
         self.value_precisions = np.ones((len(widths), lanes))  # φ
         self.scales = np.full((len(widths), lanes), TYPICAL_SCALE)  # s
         self.scale_precision = np.full(lanes, TYPICAL_SCALE**-2)  # 1/τ²
-        side.shifts = np.zeros_like(side.rows)
+        self.shifts = side.shifts = np.zeros_like(side.rows)
+        self.typical = np.zeros(lanes, np.float32)  # the rare rows' mean implicit sum
 
     @property
     def state(self) -> dict[str, Array]:
@@ -217,29 +219,35 @@ class Regression:
     def weights(self) -> Array:
         return np.asarray(self.values * self.scales[self.attribute] * self.active[:, None])
 
-    def draw(self, random: np.random.Generator, threads: int) -> None:
-        side, size = self.side, self.side.size
-        before, errors = self.weights, side.rows - side.sums
+    def draw(self, sweep: int, random: np.random.Generator, threads: int) -> None:
+        """Draw v in two sweeps of three and s in the third, and then φ and τ."""
+        side = self.side
+        real = np.arange(len(side.mean)) < side.size  # padding lanes get no noise, and stay zero
+        errors = normals(random, *side.rows.shape, threads=threads)
+        errors *= real / np.sqrt(side.precision)
+        errors += side.rows
+        errors -= side.sums
         errors -= side.mean
-        # Padding lanes get no noise and no errors, so their weights stay zero.
-        spread = (np.arange(len(side.mean)) < size) / np.sqrt(side.precision)
-        for draw, unknowns in [(self.draw_values, self.values), (self.draw_scales, self.scales)]:
-            noisy = normals(random, *errors.shape, threads=threads)
-            noisy *= spread.astype(np.float32)
-            noisy += errors
-            targets = self._gathered(self.transposed @ noisy)
-            if unknowns is self.scales:
-                targets -= self._gram_times(self.weights - before)
-            draw(targets, normals(random, *unknowns.shape) * (spread > 0))
+        targets = self._gathered(self.transposed @ errors)
+        if sweep % 3 < 2:
+            self.draw_values(targets, real * normals(random, *self.values.shape))
+        else:
+            self.draw_scales(targets, real * normals(random, *self.scales.shape))
         self._draw_precisions(random)
-        assert side.shifts is not None
-        side.sums -= side.shifts
-        side.shifts[:] = self.design @ self._centred(self.weights).astype(np.float32)
-        side.sums += side.shifts
+        side.sums -= self.shifts
         # Unrated rows have no implicit sum, so they take that of the rarely rated.
-        typical = np.einsum("nk->k", side.sums[self.rare] - side.shifts[self.rare]) / len(self.rare)
-        side.shifts[self.unrated] += typical
-        side.sums[self.unrated] = side.shifts[self.unrated]
+        self.typical[:] = np.einsum("nk->k", side.sums.take(self.rare, axis=0)) / len(self.rare)
+        self.shifts[:] = self.design @ self._centred(self.weights).astype(np.float32)
+        self.shifts[self.unrated] += self.typical
+        side.sums += self.shifts
+
+    def first_shifts(self) -> Array:
+        """For each row of the other side, as models/bayes_first_ratings.py defines them."""
+        side, other, bias = self.side, self.other, self.side.size - 1
+        terms = side.implicit * np.float32(self.rare_count**-0.5)
+        terms -= self.typical / np.float32(self.rare_count)
+        shifts = np.einsum("nk,nk->n", terms[:, :bias], other.rows[:, :bias]) + terms[:, bias]
+        return np.asarray(shifts * (other.links.norms > 0))
 
     def draw_values(self, targets: Array, noise: Array) -> None:
         """`targets` is Zᵀ(errors + ε/√precision) for the centred design Z, and `noise` is ε'."""
@@ -272,12 +280,12 @@ class Regression:
         rates = (TYPICAL_SCALE**2 + np.square(self.scales[:, lanes]).sum(axis=0)) / 2
         self.scale_precision[lanes] = random.gamma((1 + len(widths)) / 2, 1 / rates)
 
-    def keep(self, samples: Mapping[str, Array], sample: int, other: Side, noise: Array) -> None:
+    def keep(self, samples: Mapping[str, Array], sample: int, noise: Array) -> None:
         """Fill in a sample's `sample_shapes`, and draw its unrated rows as new ones are."""
-        side, lanes = self.side, slice(self.side.size)
-        assert side.shifts is not None
+        side, other, lanes = self.side, self.other, slice(self.side.size)
         prior = Prior(samples, self.owner, *self.unrated_design)
-        implicit = (side.sums[self.rare] - side.shifts[self.rare])[:, lanes]
+        implicit = side.sums.take(self.rare, axis=0) - self.shifts.take(self.rare, axis=0)
+        implicit -= self.typical
         variances, counts = self._variances()[:, lanes], other.links.pairs.counts
         # A factor counts as much as the other side's is large, and the bias counts in full.
         gains = np.einsum("n,nk->k", counts.astype(np.float32), np.square(other.rows))[lanes]
@@ -286,8 +294,10 @@ class Regression:
             "weights": self._centred(self.weights)[:, lanes],
             "variances": variances,
             "score_variances": np.einsum("ak,k->a", variances, gains),
-            "new_mean": side.mean[lanes] + implicit.mean(axis=0),
-            "new_variance": 1 / side.precision[lanes] + implicit.var(axis=0),
+            "new_mean": (side.mean + self.typical)[lanes],
+            "new_variance": (
+                1 / side.precision + np.einsum("nk,nk->k", implicit, implicit) / len(implicit)
+            )[lanes],
         }.items():
             prior.kept(name)[sample] = value
         samples[f"{self.owner}s"][sample, self.unrated] = prior.rows(sample, noise)

@@ -119,8 +119,8 @@ def test_a_flags_weight_follows_its_exact_posterior(planted):
     side.rows[:-1, :14] = (side.sums - side.shifts + side.mean)[:-1, :14] + 0.3 * flag
     side.precision[:] = 1
     draws = []
-    for _ in range(800):
-        regression.draw(random, 1)
+    for sweep in range(1200):
+        regression.draw(sweep, random, 1)
         draws.append(regression.weights[regression.active, :14])
     # s is a normal over the root of a χ²(1), which is Cauchy, and so is v.
     prior = bayes_attributes.TYPICAL_SCALE * random.standard_cauchy((2, 500_000)).prod(axis=0)
@@ -220,3 +220,20 @@ def test_a_saved_model_keeps_its_attributes(planted, tmp_path):
     assert_array_equal(
         *(probabilities(one.extended(Encoded(0), items), [0], [ITEMS]) for one in (before, after))
     )
+
+
+def test_a_first_rating_follows_how_its_user_likes_obscure_items():
+    """Half of the users like the items that they alone rate, and the others dislike them."""
+    random, rows = np.random.default_rng(0), []
+    for user in range(60):
+        rows += [(user, f"hit {n}", random.integers(1, 6)) for n in range(80)]
+        rows += [(user, f"{user} {n}", random.integers(1, 3) + user % 2 * 3) for n in range(15)]
+    items = sorted({item for _, item, _ in rows})
+    table = {"item": items, "flag": np.arange(len(items)) % 2}
+    data = ordrec_cli.load_ratings(rows, items=table, split="none")
+    model = trained(data)
+    larger = model.extended(Encoded(1), described(model, data, "item", ["0 0"]))
+    users, hit = [*data.users.numbers([0, 1]), 60], data.items.numbers(["hit 0"])[0]
+    new, old = (probabilities(larger, users, [one]) @ np.arange(5) for one in (len(items), hit))
+    assert new[0] + 0.7 < new[2] < new[1] - 0.7
+    assert np.ptp(old) < 0.7
