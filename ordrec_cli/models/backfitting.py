@@ -55,9 +55,11 @@ class Term:
     """One grouping's effects on one span of ratings."""
 
     def __init__(self, keys: Array, weights: Array, penalty: float) -> None:
-        if (keys[1:] >= keys[:-1]).all():  # as a user's periods are, which saves a sort
-            firsts = np.append(True, keys[1:] != keys[:-1])
-            self.keys, self.groups = keys[firsts], np.cumsum(firsts) - 1
+        self.starts: Array | None = None
+        if (keys[1:] >= keys[:-1]).all():  # as a user's periods are, which is much quicker
+            self.starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+            self.keys, counts = keys[self.starts], np.diff(self.starts, append=len(keys))
+            self.groups = np.repeat(np.arange(len(counts)), counts)
         else:
             self.keys, self.groups = np.unique(keys, return_inverse=True)
         self.penalty = penalty
@@ -74,14 +76,17 @@ class Term:
         return float(np.sum(self.weights / (self.weights + self.penalty)))
 
     def sum(self, values: Array) -> Array:
-        return np.asarray(np.bincount(self.groups, values) * (self.keys != NO_GROUP))
+        runs = self.starts
+        sums = np.bincount(self.groups, values) if runs is None else np.add.reduceat(values, runs)
+        return np.asarray(sums * (self.keys != NO_GROUP))
 
     def totals(self, gradients: Array) -> Array:
         return np.asarray(self.earlier_totals + self.sum(gradients) + self.weights * self.values)
 
     def step(self, gradients: Array, weights: Array) -> None:
         values = self.totals(gradients) / (self.earlier_weights + self.weights + self.penalty)
-        gradients -= weights * (values - self.values).take(self.groups)
+        changes = (values - self.values).take(self.groups, mode="clip")  # skips a check
+        gradients -= np.multiply(changes, weights, changes)
         self.values = values
 
 
@@ -154,7 +159,11 @@ class Backfitting:
         self.squares = np.zeros(len(effects.groupings))  # of each one's shifts, about their mean
         self.count = 0
 
-    def add(self, span: Residuals) -> None:
+    def add(self, span: Residuals) -> dict[str | None, Array]:
+        """Gives each rating's shift from the effects of each owner."""
+        by_owner: dict[str | None, Array] = {}
+        if not self.groupings:
+            return by_owner
         users, *terms = span.terms(self.groupings, self.penalties, self.biases)
         shared = [
             (term, sums, sums.places(term.keys))
@@ -172,6 +181,7 @@ class Backfitting:
         for term, number, pieces in zip(terms, self.numbers, self.pieces, strict=True):
             grouping, shifts = self.effects.groupings[number], term.shifts
             by_source[self.effects.sources.index(grouping.source)] += shifts
+            by_owner[grouping.owner] = by_owner.get(grouping.owner, 0) + shifts
             self.squares[number] += len(shifts) * shifts.var()
             if grouping.owner == "user":
                 pieces.append((term.keys, term.values.astype(np.float32)))
@@ -181,6 +191,7 @@ class Backfitting:
             self.effects.user_means[source, users.keys] += means
             self.effects.spreads[source] += np.sum((shifts - means[users.groups]) ** 2)
         self.count += len(span.query)
+        return by_owner
 
     def store(self) -> None:
         self.effects.spreads /= max(self.count, 1)

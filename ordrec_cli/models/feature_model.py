@@ -43,7 +43,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
     def __init__(self, settings: FeatureSettingsT, shape: Shape) -> None:
         super().__init__(settings, shape)
         features = shape.features
-        self.effects = Effects((), shape.users, ())  # until the epochs are over
+        self.effects = Effects.empty((), shape.users)  # until the epochs are over
         self.user_prior = BiasPrior("user", features.user_attributes)
         self.item_prior = BiasPrior("item", features.item_attributes)
         self.noise = np.ones(1)  # the variance of a gradient, for each unit of its weight
@@ -104,7 +104,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
             features.groupings, self._user_bias, self.random(3)
         )
 
-        effects = Effects(features.groupings, self.shape.users, [0] * len(features.groupings))
+        effects = Effects.empty(features.groupings, self.shape.users)
         np.divide(self.noise, self.penalties[1:], effects.variances, where=self.penalties[1:] > 0)
         variances, by_user, by_item = self._backfit(ratings, effects, self.penalties, threads)
 
@@ -138,17 +138,12 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         folded = super().fold_in(ratings, epochs, threads)
         if self.shape.features == NO_FEATURES:
             return folded
-        groupings = self.effects.groupings
-        own = np.array([grouping.owner == "user" for grouping in groupings], bool)
-        effects = folded.effects = Effects(groupings, ratings.user_count, [0] * len(groupings))
-        for number in np.flatnonzero(~own):
-            effects.keys[number] = self.effects.keys[number]
-            effects.values[number] = self.effects.values[number]
-        penalties = self.penalties * np.append(True, own)
-        _, (_, weights), _ = folded._backfit(ratings, effects, penalties, threads)
+        effects = folded.effects = self.effects.for_new_users(ratings.user_count)
+        own = [True, *(grouping.owner == "user" for grouping in effects.groupings)]
+        _, (_, weights), _ = folded._backfit(ratings, effects, self.penalties * own, threads)
         if len(ratings):
             effects.summarise(Query.of(ratings))
-        effects.variances, effects.spreads = self.effects.variances, self.effects.spreads
+        effects.spreads[:] = self.effects.spreads
         shifts = self.user_prior.shifts(users, weights / self.noise)
         folded.factors.user_terms[:-1, 0] += self.user_bias_sign * shifts
         return folded
@@ -159,8 +154,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         factors = twin.factors = self.factors.extended(users.count, items.count)
         factors.user_terms[old.users : -1, 0] = self.user_bias_sign * self.user_prior.shifts(users)
         factors.items[old.items : -1, 0, factors.count] = self.item_prior.shifts(items)
-        twin.effects = copy(self.effects)
-        twin.effects.user_means = np.pad(self.effects.user_means, ((0, 0), (0, users.count)))
+        twin.effects = self.effects.with_more_users(users.count)
         return twin
 
     @property
@@ -170,14 +164,17 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
     def _backfit(
         self, ratings: Ratings, effects: Effects, penalties: Array, threads: int
     ) -> tuple[Array, Array, Array]:
-        """Fill and adopt the effects. Gives their variances, and Σ g and Σ w by user and item."""
+        """Fill and adopt the effects. Gives their variances, and Σ g and Σ w by user and item.
+
+        Each Σ g is as if its owner had no effects, since those hold a part of the owner's bias.
+        """
         fitting = Backfitting(effects, penalties, self._user_bias)
         by_user, by_item = np.zeros((2, self.shape.users)), np.zeros((2, self.shape.items))
         for span in self._spans(ratings, threads):
-            if fitting.groupings:
-                fitting.add(span)
-            for sums, owners in ((by_user, span.query.users), (by_item, span.query.items)):
-                np.add.at(sums[0], owners, span.gradients)
+            shifts = fitting.add(span)
+            sides = (by_user, span.query.users, "user"), (by_item, span.query.items, "item")
+            for sums, owners, side in sides:
+                np.add.at(sums[0], owners, span.gradients + span.weights * shifts.get(side, 0))
                 np.add.at(sums[1], owners, span.weights)
         fitting.store()
         self.effects = effects

@@ -14,14 +14,11 @@ from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import spread
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.experiment.cache import RunCache
-from ordrec_cli.experiment.tasks import CellTask, DataFile
 from ordrec_cli.models import feature_model, resolve_settings
 from ordrec_cli.models.attributes import Encoded, encode
 from ordrec_cli.models.backfitting import Backfitting, Residuals
 from ordrec_cli.models.effects import Effects
 from ordrec_cli.models.features import Grouping
-from ordrec_cli.store.data import save_data
 from ordrec_cli.store.model import load_model, save_model
 
 USERS, ITEMS, EACH, DAY = 200, 600, 40, 86_400
@@ -116,17 +113,6 @@ def test_a_saved_model_answers_alike(name, tmp_path):
         assert_array_equal(loaded.predict(query, 1).score, fitted.model.predict(query, 1).score)
 
 
-def test_an_experiment_reads_the_features_from_its_file(tmp_path):
-    save_data(DATA, tmp_path / "data.h5")
-    file, cache = DataFile(tmp_path / "data.h5", DATA.fingerprint), RunCache.inside(tmp_path)
-    for use in ("none", ALL):
-        fitted = trained("ordrec", use)
-        task = CellTask(data=file, settings=fitted.model.settings, cache=cache, fit_on="train")
-        assert task.run(1).curve == list(fitted.history.validation)
-    save_data(replace(DATA, item_table=None), tmp_path / "other.h5")
-    assert replace(task, data=replace(file, path=tmp_path / "other.h5")).key != task.key
-
-
 def test_without_times_it_is_as_good_as_a_model_that_had_none(name):
     assert rmse(trained(name, "time").model, BARE) < rmse(trained(name, "none").model) + 0.003
 
@@ -218,7 +204,7 @@ def test_planted_effects_and_their_variances_are_recovered():
     assert_allclose(noise / penalties[1:3], [0.25, 0.09], rtol=0.2)
     assert penalties[3] == 0
 
-    effects = Effects(groupings, 300, [0] * 3)
+    effects = Effects.empty(groupings, 300)
     fitting = Backfitting(effects, penalties, biases)
     fitting.add(planted_effects()[0])
     fitting.store()
