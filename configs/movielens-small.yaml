@@ -33,4 +33,4 @@ models:
     item_bias: {rate: 0.05, penalty: 0.192}
     first_threshold: {rate: 0.012, penalty: 0.005}
     gaps: {rate: 0.0075, penalty: 0.012}
-  bayes-ordrec:
+  bayes-ordrec: {use: none}

@@ -34,4 +34,4 @@ models:
     item_bias: {rate: 0.125, penalty: 0.000188}
     first_threshold: {rate: 0.012, penalty: 0.005}
     gaps: {rate: 0.003, penalty: 0.003}
-  bayes-ordrec:
+  bayes-ordrec: {use: none}

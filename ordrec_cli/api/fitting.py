@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 from ordrec_cli.api.arguments import File
@@ -15,6 +16,7 @@ from ordrec_cli.models.trained import FitOn
 from ordrec_cli.system.settings import merged
 from ordrec_cli.training.advice import warn_if_poor
 from ordrec_cli.training.choice import Progress
+from ordrec_cli.training.columns import left_out, warn_of_giveaways, warn_of_lacking_parts
 from ordrec_cli.training.epochs import Observer
 from ordrec_cli.training.fitting import fit_and_score
 
@@ -60,7 +62,8 @@ def fit(
     progress : callable, optional
         Called while the choice model is fitted, with a text, the steps done and the steps in all.
     **overrides
-        Single settings, such as ``factors=20`` or ``gaps={"rate": 0.01}``.
+        Single settings, such as ``factors=20`` or ``gaps={"rate": 0.01}``. ``use`` names what to
+        learn from beside the ratings: "none", or some of "time", "attributes" and "context".
 
     Returns
     -------
@@ -86,6 +89,7 @@ def fit(
         except OrdrecError as error:
             raise OrdrecError(f"{error}\n{_READ_FIRST}") from error
         log.info("\n".join(data.origin.summary))
+    warn_of_lacking_parts(data, chosen)
     trained = fit_and_score(
         data,
         chosen,
@@ -97,4 +101,5 @@ def fit(
         progress=progress,
     ).trained
     warn_if_poor(trained, data, exact=epochs is not None)
-    return Recommender(trained, threads)
+    warn_of_giveaways(trained.model.shape.features, data)
+    return Recommender(replace(trained, left_out=left_out(trained, data)), threads)

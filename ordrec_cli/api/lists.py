@@ -16,9 +16,9 @@ from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option, setting
-from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.side_tables import describe_match, read_side_table
+from ordrec_cli.io.later_tables import add_table
 from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.serving.cold_start import grown
 from ordrec_cli.serving.columns import Columns, texts
 from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.serving.lists import list_blocks
@@ -102,7 +102,7 @@ class ListMaker(TidyDir):
         ------
         dict of ndarray
         """
-        trained, known = self.trained, self.trained.catalogue.ids
+        trained, known = self._grown, self._grown.catalogue.ids
         if leave_out not in ("rated", "trained"):
             raise OrdrecError(f"leave_out is rated or trained, not {leave_out}.")
         left_out = list(trained.pairs.values()) if leave_out == "rated" else trained.learned_pairs
@@ -171,29 +171,52 @@ class ListMaker(TidyDir):
         """
         if top < 1:
             raise OrdrecError(f"top must be at least 1, not {top}.")
-        trained, catalogue = self.trained, self.trained.catalogue
+        trained, catalogue = self._grown, self._grown.catalogue
         ids = catalogue.ids.ids if items is None else as_ids(items, "items")
         allowed = allowed_items(trained, min_support, where)
         yield from similar_blocks(trained, _item_numbers(catalogue, ids), top, allowed)
 
     def with_items(self, items: File | Any, encoding: str = "utf-8") -> Self:
-        """Give the model a table of items, for titles and for `where`, in place of its own.
+        """Add a table of items to the model's own: new items, titles, or columns for `where`.
 
         Parameters
         ----------
         items : path or table in memory
-            One row for each item, as `load_ratings` takes it.
+            One row for each item, as `load_ratings` takes it, with columns named as in training.
         encoding : str
 
         Returns
         -------
         Recommender
-            The same model with that table. Its predictions do not change.
+            The same model with both tables. Predictions for the items of its data do not change.
         """
-        known, options = self.trained.items, ReadOptions(encoding=encoding)
-        table, lines = read_side_table(items, "item", options, known=known)
-        log.info("\n".join([*lines, describe_match(table, known, "item")]))
-        return replace(self, trained=replace(self.trained, item_table=table))
+        trained = self.trained
+        learned = [one.name for one in trained.model.shape.features.item_attributes]
+        table = add_table(trained.item_table, items, "item", trained.items, learned, encoding)
+        return replace(self, trained=replace(trained, item_table=table, is_grown=False))
+
+    def with_users(self, users: File | Any, encoding: str = "utf-8") -> Self:
+        """Add a table of users to the model's own, so that new users start from their attributes.
+
+        Parameters
+        ----------
+        users : path or table in memory
+            One row for each user, as `load_ratings` takes it, with columns named as in training.
+        encoding : str
+
+        Returns
+        -------
+        Recommender
+            The same model with both tables. Predictions for the users of its data do not change.
+        """
+        trained = self.trained
+        learned = [one.name for one in trained.model.shape.features.user_attributes]
+        table = add_table(trained.user_table, users, "user", trained.users, learned, encoding)
+        return replace(self, trained=replace(trained, user_table=table, is_grown=False))
+
+    @cached_property
+    def _grown(self) -> TrainedModel:
+        return grown(self.trained)
 
     @cached_property
     def _threads(self) -> int:

@@ -14,7 +14,10 @@ from ordrec_cli.data.ids import abridged
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option, spelling
 from ordrec_cli.io import conversion
-from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.circumstances import Wanted, naming_the_time, warn_of_unreadable_times
+from ordrec_cli.io.options import OptionsForModel, ReadOptions
+from ordrec_cli.models.features import Part
+from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data
 
@@ -76,7 +79,10 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
     >>> data.scale.labels, data.item_table.columns["genres"].kind
     (('F', 'C', 'A'), 'list')
     """
-    chosen = ReadOptions.of(options)
+    return _read(source, options, ReadOptions.of(options))
+
+
+def _read(source: Any, options: Mapping[str, Any], chosen: ReadOptions) -> Dataset:
     named = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(one, str | PathLike) for one in named):
         return public(conversion.convert_columns(source, chosen))
@@ -96,16 +102,41 @@ def is_converted(source: Any) -> bool:
     return is_file or isinstance(source, dataset.Dataset)
 
 
+def wanted_by(trained: TrainedModel) -> Wanted:
+    return Wanted(trained.model.shape.features.now is not None, trained.context)
+
+
 def read_for_model(
-    source: Any, scale: Scale, options: Mapping[str, Any], times: bool = False
+    source: Any, trained: TrainedModel, options: Mapping[str, Any], times: bool = False
 ) -> dataset.Dataset:
-    """Converted data as it is, but a table on a model's scale and with every rating in train."""
+    """Converted data as it is, but a table on a model's scale and with every rating in train.
+
+    It has what the model uses of time and context. `times` asks for those in any case.
+    """
+    wanted = wanted_by(trained)
+    parts: dict[Part, object] = {"time": times or wanted.time, "context": wanted.context}
+    data = _read_on_scale(source, trained.scale, options, wanted, [p for p in parts if parts[p]])
+    if wanted.context:
+        train, validation, test = (
+            replace(one, columns=wanted.renamed(one.columns)) for one in data.splits.values()
+        )
+        data = replace(data, train=train, validation=validation, test=test)
+    columns = max(data.splits.values(), key=len).columns
+    wanted.note_absent(columns, "ratings", "" if is_converted(source) else naming_the_time())
+    if wanted.time and columns.times is not None and data.time_problem:
+        warn_of_unreadable_times(data.time_problem)
+    return data
+
+
+def _read_on_scale(
+    source: Any, scale: Scale, options: Mapping[str, Any], wanted: Wanted, parts: list[Part]
+) -> dataset.Dataset:
     if isinstance(source, dataset.Dataset):
         _refuse(options, "The data set")
         return source
     if is_converted(source):
         _refuse(options, str(source))
-        return load_data(Path(source), ratings_only=not times, skip=("context", "source_rows"))
+        return load_data(Path(source), parts)
     usual = spelling.get()
 
     def spelled(name: str, value: object) -> str:
@@ -116,7 +147,9 @@ def read_for_model(
 
     earlier = spelling.set(spelled)
     try:
-        data = load_ratings(source, **{"levels": scale.labels, "split": "none", **options})
+        chosen = ReadOptions.of({"levels": scale.labels, "split": "none", **options})
+        widened = OptionsForModel.model_construct(**dict(chosen), wanted_context=wanted.context)
+        data = _read(source, options, widened)
     finally:
         spelling.reset(earlier)
     for line in data.origin.summary:
@@ -126,14 +159,14 @@ def read_for_model(
 
 
 def read_for_scoring(
-    source: Any, scale: Scale, split: str, options: Mapping[str, Any]
+    source: Any, trained: TrainedModel, split: str, options: Mapping[str, Any]
 ) -> dataset.Dataset:
     """As `read_for_model`, but all of a table is the test."""
     if is_converted(source):
-        return read_for_model(source, scale, options)
+        return read_for_model(source, trained, options)
     if split != "test":
         raise OrdrecError(f"A table is scored whole, so leave out {option('split', split)}.")
-    data = read_for_model(source, scale, options)
+    data = read_for_model(source, trained, options)
     return replace(data, train=data.test, test=data.train)
 
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs
+from ordrec_cli.api.arguments import File, Ids, as_circumstances, as_ids, as_pairs
 from ordrec_cli.api.lists import ListMaker
-from ordrec_cli.api.reading import read_for_model, read_for_scoring
+from ordrec_cli.api.reading import read_for_model, read_for_scoring, wanted_by
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.ids import IdMap, abridged
+from ordrec_cli.data.ids import UNKNOWN, IdMap, abridged
 from ordrec_cli.data.prediction import Prediction
-from ordrec_cli.data.query import Query
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation import scoring
 from ordrec_cli.serving.columns import (
@@ -23,7 +23,7 @@ from ordrec_cli.serving.columns import (
     point_prediction,
     prediction_columns,
 )
-from ordrec_cli.serving.fold_in import fold_in
+from ordrec_cli.serving.fold_in import fold_in, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, save_model
 from ordrec_cli.training.epochs import training_set
@@ -50,8 +50,8 @@ def load(path: File, threads: int | None = None) -> "Recommender":
 class Recommender(ListMaker):
     """A trained model that speaks in your own ids and levels. `fit` and `load` make one.
 
-    Ids are compared as text, so 196 finds "196". An id that the model has not seen is predicted as
-    an average user or item.
+    Ids are compared as text, so 196 finds "196". An id that the model has not seen is predicted
+    from its attributes if the model uses those, and otherwise as an average user or item.
 
     Examples
     --------
@@ -115,59 +115,70 @@ class Recommender(ListMaker):
         dict
             Each metric, by name. It is None where there is nothing to measure.
         """
-        data = read_for_scoring(data, self.trained.scale, split, options)
+        data = read_for_scoring(data, self.trained, split, options)
         names = [metrics] if isinstance(metrics, str) else [] if metrics is None else [*metrics]
         return scoring.evaluate(self.trained, data, names, split, self.threads, liked, rank).metrics
 
-    def predict(self, users: Ids, items: Ids) -> Array:
+    def predict(self, users: Ids, items: Ids, *, time: Any = None, context: Any = None) -> Array:
         """Predict one rating for each pair.
 
         Parameters
         ----------
         users, items : id or sequence of ids
             The pairs to predict. A single id is paired with each of the others.
+        time : date, text, number or a sequence of them, optional
+            When each rating is given, for a model that uses time. One value stands for all.
+        context : mapping or data frame, optional
+            The context columns, named as in training. Each is a sequence or one value.
 
         Returns
         -------
         ndarray
             The expected ratings or, on a scale without numbers, the median levels.
         """
-        return point_prediction(self._predict(*as_pairs(users, items))[0], self.trained.scale)
+        prediction, _ = self._predict(*self._asked(users, items, time, context))
+        return point_prediction(prediction, self.trained.scale)
 
-    def predict_proba(self, users: Ids, items: Ids) -> Array:
+    def predict_proba(
+        self, users: Ids, items: Ids, *, time: Any = None, context: Any = None
+    ) -> Array:
         """Predict the probability of every level for each pair.
 
         Parameters
         ----------
         users, items : id or sequence of ids
             The pairs to predict. A single id is paired with each of the others.
+        time, context : optional
+            As for `predict`.
 
         Returns
         -------
         ndarray of shape (pairs, levels)
             The columns are in the order of `levels`.
         """
-        probabilities = self._predict(*as_pairs(users, items))[0].probabilities
+        probabilities = self._predict(*self._asked(users, items, time, context))[0].probabilities
         if probabilities is None:
             raise OrdrecError(f"{self.trained.model.title} predicts no distribution.")
         return probabilities
 
-    def predict_columns(self, users: Ids, items: Ids) -> Columns:
+    def predict_columns(
+        self, users: Ids, items: Ids, *, time: Any = None, context: Any = None
+    ) -> Columns:
         """Predict all that `ordrec predict` prints.
 
         Parameters
         ----------
         users, items : id or sequence of ids
             The pairs to predict. A single id is paired with each of the others.
+        time, context : optional
+            As for `predict`.
 
         Returns
         -------
         dict of ndarray
             Columns by name, which `pandas.DataFrame` takes.
         """
-        users, items = as_pairs(users, items)
-        prediction, known = self._predict(users, items)
-        return prediction_columns(users, items, prediction, self.trained.scale, known)
+        return predicted_columns(self, *self._asked(users, items, time, context))
 
     def fold_in(
         self, ratings: File | Any, *, keep_history: bool = False, **options: Any
@@ -177,7 +188,8 @@ class Recommender(ListMaker):
         Parameters
         ----------
         ratings : str, path or data frame
-            Any source that `load_ratings` takes. Its times say which ratings are recent.
+            Any source that `load_ratings` takes. Its times say which ratings are recent, and its
+            context columns are found by their names.
         keep_history : bool
             Add to the ratings that the model stores of a user whom it knows. Either way, what such
             a user rated before is never listed.
@@ -189,10 +201,10 @@ class Recommender(ListMaker):
         Recommender
             A model of these users alone.
         """
-        data = read_for_model(ratings, self.trained.scale, options, times=True)
+        data = read_for_model(ratings, self.trained, options, times=True)
         everything = training_set(data, "all").ratings
-        items = self.trained.items.numbers(data.items.ids)[everything.items]
-        if not self.trained.item_support[items].any():
+        items = self._grown.items.numbers(data.items.ids)[everything.items]
+        if not teaches(self._grown, items).any():
             raise OrdrecError(
                 f"The model knows none of these items. They are such as {data.items.ids[0]!r}, "
                 f"and its own such as {self.trained.items.ids[0]!r}. Is it the right model?"
@@ -201,7 +213,7 @@ class Recommender(ListMaker):
         return replace(
             self,
             trained=fold_in(
-                self.trained,
+                self._grown,
                 data.users,
                 everything.users,
                 items,
@@ -213,7 +225,13 @@ class Recommender(ListMaker):
         )
 
     def fold_in_user(
-        self, ratings: Mapping[Any, Any], user: str | int = "new", *, keep_history: bool = False
+        self,
+        ratings: Mapping[Any, Any],
+        user: str | int = "new",
+        *,
+        keep_history: bool = False,
+        time: Any = None,
+        context: Any = None,
     ) -> "Recommender":
         """Learn one new user, in milliseconds.
 
@@ -222,9 +240,11 @@ class Recommender(ListMaker):
         ratings : mapping
             From item ids to ratings. With no item that the model knows, this is an average user.
         user : str
-            The id to give the user.
+            The id to give the user. If the table of users has it, its attributes count too.
         keep_history : bool
             As for `fold_in`.
+        time, context : optional
+            Of the ratings, as for `predict`.
 
         Returns
         -------
@@ -239,18 +259,40 @@ class Recommender(ListMaker):
         """
         given = dict(ratings)  # a pandas Series or a list of pairs will do
         rated = dict(zip(as_ids(list(given), "items"), given.values(), strict=True))
-        items = self.trained.items.numbers(rated)
+        items = self._grown.items.numbers(rated)
         levels = self.trained.scale.positions(rated.values())
-        if rated and not self.trained.item_support[items].any():
+        if rated and not teaches(self._grown, items).any():
             log.warning(f"The model knows none of the items {abridged([*map(repr, rated)])}.")
         ids, users = IdMap(as_ids(user, "user")), np.zeros(len(items), int)
+        columns = as_circumstances(time, context, len(items), wanted_by(self.trained))
         folded = fold_in(
-            self.trained, ids, users, items, levels, self._threads, keep_history=keep_history
+            self._grown, ids, users, items, levels, self._threads, columns, keep_history
         )
         return replace(self, trained=folded)
 
-    def _predict(self, users: list[str], items: list[str]) -> tuple[Prediction, Array]:
-        trained = self.trained
+    def _asked(
+        self, users: Ids, items: Ids, time: Any, context: Any
+    ) -> tuple[list[str], list[str], RatingColumns]:
+        who, what = as_pairs(users, items)
+        return who, what, as_circumstances(time, context, len(who), wanted_by(self.trained))
+
+    def _predict(
+        self, users: list[str], items: list[str], columns: RatingColumns
+    ) -> tuple[Prediction, Array]:
+        trained, features = self.trained, self.trained.model.shape.features
         who, what = trained.users.numbers(users), trained.items.numbers(items)
+        if (features.user_attributes and UNKNOWN in who) or (
+            features.item_attributes and UNKNOWN in what
+        ):
+            trained = self._grown
+            who, what = trained.users.numbers(users), trained.items.numbers(items)
         known = (trained.user_support[who] > 0) & (trained.item_support[what] > 0)
-        return trained.model.predict(Query(who, what), self._threads), known
+        return trained.model.predict(trained.query(who, what, columns), self._threads), known
+
+
+def predicted_columns(
+    model: Recommender, users: list[str], items: list[str], columns: RatingColumns = NO_COLUMNS
+) -> Columns:
+    """`Recommender.predict_columns`, for ids, times and context that are already read."""
+    prediction, known = model._predict(users, items, columns)
+    return prediction_columns(users, items, prediction, model.trained.scale, known)

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 @click.option(
     "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True
 )
+@options.later_users
+@options.later_items
 @options.ratings_for_model
 @options.threads
 @options.as_json
@@ -49,6 +51,8 @@ def evaluate(
     liked: str | None,
     rank: "Rank | None",
     split: str,
+    user_table: Path | None,
+    items: Path | None,
     threads: int | None,
     as_json: bool,
     **reading: Any,
@@ -57,17 +61,22 @@ def evaluate(
 
     DATA may also be a ratings table, all of which is then scored.
     """
+    from ordrec_cli import api
     from ordrec_cli.api.reading import is_converted, read_for_scoring
     from ordrec_cli.evaluation import scoring
     from ordrec_cli.evaluation.lists import metric_named
     from ordrec_cli.evaluation.metrics import METRICS, metric_title
     from ordrec_cli.report.table import Table, as_text, figure
-    from ordrec_cli.store.model import find_training_data, load_model
+    from ordrec_cli.store.model import find_training_data
 
-    trained = load_model(model_path)
+    trained = options.with_tables(
+        api.load(model_path), user_table, items, reading["encoding"]
+    ).trained
     source = data_path or find_training_data(model_path)
-    data = read_for_scoring(source, trained.scale, split, options.given(reading))
     whole = not is_converted(source)
+    if not whole and (user_table or items):
+        del reading["encoding"]  # it was meant for those tables
+    data = read_for_scoring(source, trained, split, options.given(reading))
     result = scoring.evaluate(trained, data, metrics, split, threads, liked, rank)
     lists = {}
     if result.lists:
@@ -90,9 +99,9 @@ def evaluate(
         f"{len(result.truth):,} ratings; the model never saw the user of {result.unknown_users:,} "
         f"and the item of {result.unknown_items:,}."
     )
-    if lists:
+    if result.lists:
         counts += (
-            f" Lists rank all {len(trained.items):,} items by `{lists['rank']}`, and a hit is a "
+            f" Lists rank all {result.lists.items:,} items by `{lists['rank']}`, and a hit is a "
             f"rating of {lists['liked']} or above."
         )
     part = "all" if whole else f"the {split} split"

@@ -61,6 +61,36 @@ def choice_facts(trained: "TrainedModel") -> dict[str, Any] | None:
     }
 
 
+def feature_facts(trained: "TrainedModel") -> dict[str, Any]:
+    """What the model learned from beside the ratings."""
+    features = trained.model.shape.features
+    return {
+        "used": {
+            "time": features.now is not None,
+            "context": list(trained.context),
+            "user_attributes": [one.title for one in features.user_attributes],
+            "item_attributes": [one.title for one in features.item_attributes],
+        },
+        "left_out": trained.left_out,
+        "explained": {name: round(float(x), 4) for name, x in trained.model.explained().items()},
+    }
+
+
+def feature_lines(trained: "TrainedModel") -> list[str]:
+    facts = feature_facts(trained)
+    used = [
+        name if found is True else f"{name.replace('_', ' ')} ({', '.join(found)})"
+        for name, found in facts["used"].items()
+        if found
+    ]
+    lines = [f"Used {'; '.join(used)}."] if used else []
+    lines += [f"Left out {name}: {reason}." for name, reason in facts["left_out"].items()]
+    if shares := sorted(facts["explained"].items(), key=lambda pair: -pair[1]):
+        lines.append("Shares of the variance of the scores:")
+        lines += [f"  {share:6.1%}  {name}" for name, share in shares]
+    return lines
+
+
 def _facts(data: "Dataset") -> dict[str, Any]:
     from ordrec_cli.evaluation.summary import describe, describe_columns
 
@@ -89,6 +119,7 @@ def _of_model(path: Path) -> dict[str, Any]:
         "choice": choice_facts(trained),
         "user_columns": list(trained.user_table.columns) if trained.user_table else [],
         "item_columns": list(trained.item_table.columns) if trained.item_table else [],
+        **feature_facts(trained),
         "data_fingerprint": trained.data_fingerprint,
         "origin": asdict(trained.origin),
     }

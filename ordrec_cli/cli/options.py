@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ordrec_cli.errors import OrdrecError
+
+if TYPE_CHECKING:
+    from ordrec_cli.api import Recommender
 
 Command = Callable[..., Any]
 
@@ -75,6 +78,12 @@ side_tables = _together(
     click.option("--users", type=EXISTING_PATH, help="A table of attributes, one row a user."),
     click.option("--items", type=EXISTING_PATH, help="A table of attributes, one row an item."),
 )
+later_users = click.option(
+    "--users", "user_table", type=EXISTING_PATH, help="A table of attributes, one row a user."
+)
+later_items = click.option(
+    "--items", type=EXISTING_PATH, help="A table of titles and attributes, one row an item."
+)
 rows_output = click.option(
     "-o",
     "--output",
@@ -96,9 +105,7 @@ item_filters = _together(
         metavar="COLUMN=VALUE",
         help="Only items with this attribute, or with either of 'A|B'. May be repeated.",
     ),
-    click.option(
-        "--items", type=EXISTING_PATH, help="A table of titles and attributes, one row an item."
-    ),
+    later_items,
 )
 
 resources = _together(
@@ -118,10 +125,24 @@ model_settings = _together(
         "--model", help="ordrec, svdpp, multimf, rbm, bayes-ordrec or biases.  [default: ordrec]"
     ),
     click.option("--factors", type=int, help="Latent factors.  [default: 50; 14 for bayes-ordrec]"),
+    click.option(
+        "--use",
+        metavar="time,attributes,context|none",
+        help="What to learn from beside the ratings.  "
+        "[default: all that the data has for bayes-ordrec, otherwise none]",
+    ),
     click.option("--config", type=EXISTING_FILE, help="A YAML file of settings."),
     assignments("One setting, such as item_factors.rate=0.03."),
     click.option("--seed", type=SEED, help="Of the start and the order.  [default: 0]"),
 )
+
+
+def with_tables(
+    model: "Recommender", users: Path | None, items: Path | None, encoding: str
+) -> "Recommender":
+    """The model with the tables of --users and --items."""
+    model = model.with_users(users, encoding) if users else model
+    return model.with_items(items, encoding) if items else model
 
 
 def given(choices: dict[str, Any]) -> dict[str, Any]:

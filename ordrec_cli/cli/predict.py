@@ -1,14 +1,19 @@
 """`ordrec predict`: pairs of a user and an item to distributions."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ordrec_cli.cli import options
+from ordrec_cli.errors import option
+
+if TYPE_CHECKING:
+    from ordrec_cli.models.trained import TrainedModel
+    from ordrec_cli.serving.columns import Columns
 
 log = logging.getLogger(__name__)
 
@@ -16,44 +21,72 @@ log = logging.getLogger(__name__)
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=options.EXISTING_FILE)
 @click.argument("pairs", metavar="PAIRS", type=options.EXISTING_PATH)
+@options.later_users
+@options.later_items
 @options.rows_output
 @options.table
 @options.wide
 @options.threads
 def predict(
-    model_path: Path, pairs: Path, output: Path | None, threads: int | None, **table: Any
+    model_path: Path,
+    pairs: Path,
+    user_table: Path | None,
+    items: Path | None,
+    output: Path | None,
+    threads: int | None,
+    **table: Any,
 ) -> None:
     """Predict each row of PAIRS, a table of users and items, in its order.
 
+    PAIRS may also have the time and the context columns, for a model that uses them.
     With a MODEL from `ordrec calibrate`, PAIRS also needs the other recommender's score.
     """
     from ordrec_cli import api
+    from ordrec_cli.api.reading import wanted_by
+    from ordrec_cli.api.recommender import predicted_columns
+    from ordrec_cli.io.circumstances import NOTHING
     from ordrec_cli.io.options import ReadOptions
     from ordrec_cli.io.output import check_format, write_blocks
     from ordrec_cli.io.scores import read_pairs
-    from ordrec_cli.serving.columns import Columns
     from ordrec_cli.store import hdf5
     from ordrec_cli.system.files import check_output
 
     if output:
-        check_output(output, [model_path, pairs])
+        check_output(output, filter(None, (model_path, pairs, user_table, items)))
         check_format(output)
     with hdf5.reading(model_path, "model", "calibration") as file:
         scored = file.kind == "calibration"
     model = api.load_calibrator(model_path) if scored else api.load(model_path, threads)
 
+    predicted: Callable[..., Columns] = model.predict_columns
+    wanted = NOTHING
+    if isinstance(model, api.Recommender):
+        model = options.with_tables(model, user_table, items, table["encoding"])
+        predicted, wanted = partial(predicted_columns, model), wanted_by(model.trained)
+    elif user_table or items:
+        raise click.UsageError("A calibration uses no attributes. Leave out --users and --items.")
+
     def is_known(user: str, item: str) -> bool:
         row: list[Any] = [[user], [item], [0.0]] if scored else [[user], [item]]
-        return bool(model.predict_columns(*row)["known"][0])
+        return bool(predicted(*row)["known"][0])
 
-    def blocks() -> Iterator[Columns]:
-        count = known = 0
+    def blocks() -> Iterator["Columns"]:
+        count = known = described = 0
         fits = partial(check_format, output)
-        for batch in read_pairs(pairs, ReadOptions.of(table), scored, is_known, fits):
-            yield (block := model.predict_columns(*batch))
+        for batch in read_pairs(pairs, ReadOptions.of(table), scored, is_known, fits, wanted):
+            yield (block := predicted(*batch))
             count, known = count + len(block["known"]), known + int(block["known"].sum())
+            if isinstance(model, api.Recommender):
+                described += _described(model.trained, block)
         summary = f"{count - known:,} of {count:,} pairs have a user or an item new to the model."
-        if 2 * known < count:
+        if described and isinstance(model, api.Recommender):
+            features = model.trained.model.shape.features
+            summary += f" For {described:,} of them, the side tables have its attributes"
+            uses = features.user_attributes or features.item_attributes
+            summary += (
+                "." if uses else f", which only a model with {option('use', 'attributes')} uses."
+            )
+        if 2 * (known + described) < count:
             log.warning(
                 f"{summary} Are the columns the right way round, and the ids spelled alike?"
             )
@@ -61,3 +94,17 @@ def predict(
             log.info(summary)
 
     write_blocks(blocks(), output)
+
+
+def _described(trained: "TrainedModel", block: "Columns") -> int:
+    """The pairs that are not known, and in which each id has ratings or a row in a side table."""
+    from ordrec_cli.data.ids import UNKNOWN
+
+    placed = ~block["known"]
+    for ids, own, support, table in (
+        (block["user"], trained.users, trained.user_support, trained.user_table),
+        (block["item"], trained.items, trained.item_support, trained.item_table),
+    ):
+        listed = table is not None and table.ids.numbers(ids[placed]) != UNKNOWN
+        placed[placed.copy()] = (support[own.numbers(ids[placed])] > 0) | listed
+    return int(placed.sum())

@@ -46,6 +46,7 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
 @click.option(
     "--exclude", type=options.EXISTING_PATH, help="Never these items: ids, or user,item pairs."
 )
+@options.later_users
 @options.item_filters
 @click.option(
     "--leave-out",
@@ -64,6 +65,7 @@ def recommend(
     everyone: bool,
     ratings: Path | None,
     keep_history: bool,
+    user_table: Path | None,
     items: Path | None,
     output: Path | None,
     threads: int | None,
@@ -78,7 +80,9 @@ def recommend(
     if bool(users) + everyone + bool(ratings) != 1 or (more_users and not users):
         raise click.UsageError("Give one of --user ID, --all and --ratings FILE.")
     ranking = {name: choices.pop(name) for name in RANKING}
-    lists = [path for path in (items, ranking["candidates"], ranking["exclude"]) if path]
+    lists = [
+        path for path in (user_table, items, ranking["candidates"], ranking["exclude"]) if path
+    ]
     if output:
         check_output(output, filter(None, (model_path, ratings, *lists)))
         check_format(output)
@@ -87,9 +91,9 @@ def recommend(
         raise click.UsageError(
             f"{option(min(unused))} is for the table of --ratings. Leave it out."
         )
-    model = api.load(model_path, threads)
-    if items:
-        model = model.with_items(items, choices["encoding"])
+    model = options.with_tables(
+        api.load(model_path, threads), user_table, items, choices["encoding"]
+    )
     if ratings:
         model = model.fold_in(ratings, **reading)
     named = [*users, *more_users] or None

@@ -7,7 +7,7 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
-from ordrec_cli.cli.info import choice_facts
+from ordrec_cli.cli.info import choice_facts, feature_facts, feature_lines
 from ordrec_cli.cli.progress import progress
 
 if TYPE_CHECKING:
@@ -66,14 +66,17 @@ def train(
     from ordrec_cli.system.files import check_output
 
     config = choices["config"]
-    settings = resolve_settings(options.chosen_settings(**choices), str(config or "Settings"))
+    given = options.chosen_settings(**choices)
+    settings = resolve_settings(given, str(config or "Settings"))
     check_output(output, filter(None, (source, config, users, items)))
     data, data_path = load_or_convert(
         source,
         output,
         ReadOptions(wide=wide, missing=missing, users=users, items=items),
-        ratings_only=False,
-        skip=["context", "source_rows", *(["times"] if choice == "none" else [])],
+        # Every model keeps the side tables, and the choice model takes the order of the times.
+        [*settings.uses, "attributes"]
+        if choice == "none"
+        else [*settings.uses, "attributes", "time"],
     )
     with progress() as update:
         model = api.fit(
@@ -84,7 +87,7 @@ def train(
             threads=threads,
             progress=update,
             observe=lambda run: update(_status(run), run.epoch, run.limit),
-            settings=settings.model_dump(),
+            settings=given,
         )
     model.save(output, data_path)
 
@@ -105,6 +108,7 @@ def train(
                 "validation": {} if score is None else {history.metric: score},
                 "diagnostics": trained.model.diagnostics(),
                 "choice": chosen,
+                **feature_facts(trained),
             }
         )
         return
@@ -116,6 +120,8 @@ def train(
         click.echo(f"Validation {metric_title(history.metric, data.scale.numeric)}: {score:.4f}")
     for name, value in trained.model.diagnostics().items():
         click.echo(f"{name}: {value:.4g}")
+    for line in feature_lines(trained):
+        click.echo(line)
     if chosen:
         values = [f"{name} {'none' if value is None else value}" for name, value in chosen.items()]
         click.echo(f"Choice model, for lists: {', '.join(values)}.")

@@ -15,6 +15,7 @@ from ordrec_cli.cli.progress import progress
 @click.option("-o", "--output", type=options.OUTPUT, default="tuned.yaml", show_default=True)
 @options.wide
 @options.missing
+@options.side_tables
 @options.model_settings
 @click.option(
     "--metric",
@@ -31,6 +32,8 @@ def tune(
     output: Path,
     wide: bool,
     missing: str | None,
+    users: Path | None,
+    items: Path | None,
     grid: Path | None,
     max_trials: int | None,
     sample_users: int | None,
@@ -64,6 +67,7 @@ def tune(
     from ordrec_cli.report.table import as_text
     from ordrec_cli.store.inputs import load_or_convert
     from ordrec_cli.system.files import check_output, write_text
+    from ordrec_cli.training.columns import warn_of_lacking_parts
 
     resources, start = Resources(workers, threads, scheduler), choices["config"]
     settings = resolve_settings(options.chosen_settings(**choices), str(start or "Settings"))
@@ -71,10 +75,12 @@ def tune(
     search.check_grids(config, [settings])
     trials_path = output.with_name(f"{output.stem}.trials.csv")
     for path in (output, trials_path):
-        check_output(path, filter(None, (source, start, grid)))
+        check_output(path, filter(None, (source, start, grid, users, items)))
     cache = RunCache.inside(output.parent)
-    data, data_path = load_or_convert(source, output, ReadOptions(wide=wide, missing=missing))
-    data_file = DataFile.of(data, data_path)
+    reading = ReadOptions(wide=wide, missing=missing, users=users, items=items)
+    data, data_path = load_or_convert(source, output, reading, settings.uses)
+    warn_of_lacking_parts(data, settings)
+    data_file = DataFile.of(data, data_path, settings.uses)
     title = f"{model_class(settings.model).title} on {data.origin.labelled()}"
 
     if dry_run:

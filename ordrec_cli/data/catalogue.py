@@ -9,7 +9,7 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, SideTable
-from ordrec_cli.data.ids import UNKNOWN, IdMap
+from ordrec_cli.data.ids import IdMap
 from ordrec_cli.errors import OrdrecError, option
 
 MOST_NAMED = 25  # values in a message
@@ -28,10 +28,7 @@ class Catalogue:
         if self.table is None:
             return {}
         rows = self.table.ids.numbers(self.ids.ids)
-        columns = {name: column.take(rows) for name, column in self.table.columns.items()}
-        for column in columns.values():
-            column.values[rows == UNKNOWN] = np.nan if column.kind == "number" else MISSING
-        return columns
+        return {name: column.take_or_empty(rows) for name, column in self.table.columns.items()}
 
     @cached_property
     def titles(self) -> Array | None:

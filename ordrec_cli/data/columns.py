@@ -32,6 +32,11 @@ class Column:
     def take(self, rows: Array | slice) -> Self:
         return replace(self, values=self.values[rows])
 
+    def take_or_empty(self, rows: Array) -> Self:
+        """`take`, where the row −1 gives an empty cell."""
+        gap = np.array([np.nan if self.kind == "number" else MISSING], self.values.dtype)
+        return replace(self, values=np.concatenate([self.values, gap])[rows])
+
     def cells(self) -> Array:
         """The numbers, or else the texts as objects, with None for an empty cell."""
         if self.kind == "number":

@@ -18,6 +18,7 @@ from ordrec_cli.evaluation.lists import LIST_METRICS, list_sums, metric_named, p
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
+from ordrec_cli.serving.cold_start import grown
 from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
 from ordrec_cli.system import machine
@@ -31,6 +32,7 @@ BLOCK_FLOATS = 1 << 21
 class ListSetup:
     rank: Rank
     liked: int  # the lowest level that is a hit
+    items: int  # that are ranked
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,9 @@ def evaluate(
     """With no `metrics`, measure every one that the model has, except those of lists."""
     metrics = [_checked(name, trained) for name in metrics] or applicable_metrics(trained)
     of_lists = [name for name in metrics if name not in METRICS]
+    own_data = data.fingerprint == trained.data_fingerprint
+    if of_lists or not own_data:
+        trained = grown(trained)
     lists = _list_setup(trained, liked, rank) if of_lists else None
     if not lists and (liked is not None or rank):
         raise OrdrecError(
@@ -84,7 +89,7 @@ def evaluate(
             f"The {split} split is empty. Choose another with {option('split')}, "
             "or split the data again."
         )
-    if data.fingerprint == trained.data_fingerprint:
+    if own_data:
         users, items = truth.users, truth.items
         trained_on = len(truth) if split in FITTED_SPLITS[trained.history.fit_on] else 0
     else:
@@ -104,7 +109,9 @@ def evaluate(
         )
     query = Query(users, items, truth.columns)
     threads, of_ratings = machine.threads(threads), [name for name in metrics if name in METRICS]
-    prediction, sums = measure(trained.model, query, truth, of_ratings, threads)
+    prediction, sums = measure(
+        trained.model, trained.query(users, items, truth.columns), truth, of_ratings, threads
+    )
     if lists:
         sums |= _measure_lists(trained, query, truth, of_lists, lists, bool(trained_on), threads)
     return Evaluation(
@@ -136,7 +143,7 @@ def _checked(name: str, trained: TrainedModel) -> str:
 def _list_setup(trained: TrainedModel, liked: str | float | None, rank: Rank | None) -> ListSetup:
     scale = trained.scale
     level = liked_level(scale, liked)
-    return ListSetup(rank or default_rank(trained), level)
+    return ListSetup(rank or default_rank(trained), level, len(trained.items))
 
 
 def _measure_lists(

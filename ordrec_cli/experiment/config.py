@@ -12,6 +12,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.options import TABLE_ARGUMENTS, ReadOptions
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import Settings
+from ordrec_cli.models.features import PARTS, Part
 from ordrec_cli.system.settings import Checked, check, merged, read_yaml
 
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]
@@ -97,6 +98,12 @@ class Experiment(Checked):
     def rows(self) -> list[str]:
         return list(dict.fromkeys([BASELINE] * self.baseline + list(self.models)))
 
+    @property
+    def uses(self) -> tuple[Part, ...]:
+        """What any row learns from beside the ratings."""
+        used = {part for row in self.rows for part in self.settings(row, 0).uses}
+        return tuple(part for part in PARTS if part in used)
+
     def _row(self, row: str) -> dict[str, Any]:
         values = self.models.get(row) or {}
         by_sgd = (
@@ -121,6 +128,8 @@ class Experiment(Checked):
         kind = model_class(values["model"])
         if not kind.fixed_factors:
             values.setdefault("factors", factors)
+        if self.paper:  # whose models had only the ratings
+            values.setdefault("use", "none")
         if self.held_out_pairs and "held_out_pairs" in kind.settings_class.model_fields:
             values["held_out_pairs"] = True
         return resolve_settings(values, f"models.{row}")

@@ -65,7 +65,7 @@ def obtain(
 ) -> DataFile:
     """The data file, converted from the source unless the cache holds that conversion."""
     DataFile.forget()  # an earlier experiment's gigabytes
-    config = experiment.data
+    config, parts = experiment.data, experiment.uses
     stored = source if source and hdf5.looks_like(source) else None
     anew = stored is not None and _splits_anew(config, stored, asked)
     recipe = config.model_dump(exclude={"credit", "needs"})
@@ -73,19 +73,20 @@ def obtain(
     path = cache.path(key_of(recipe, anew, stats, conversion_version()), ".data.h5")
     if path.exists():
         try:
-            data = load_data(path, ratings_only=True)
+            data = load_data(path, parts)
         except OrdrecError:
             log.warning(f"The conversion in {path} is damaged, so it is made again.")
         else:
             log.info(f"Reusing the conversion of {experiment.title} in {path}.")
-            return DataFile.of(data, path)
+            return DataFile.of(data, path, parts)
     if stored and anew:
         split, least = parse_split(str(config.split)), config.min_ratings
         data = split_again(load_data(stored), split, seed=config.seed, min_ratings=least)
     elif stored:
-        data = load_data(stored, ratings_only=True)
+        data = load_data(stored, parts)
         if not _needs_halving(config, data):
-            return DataFile.of(data, stored)
+            return DataFile.of(data, stored, parts)
+        data = load_data(stored)  # the half is kept for later runs, which may use more
     else:
         log.info(f"Converting {source or experiment.title}.")
         data = _convert(experiment, source)
@@ -94,7 +95,7 @@ def obtain(
         data = replace(data, origin=replace(data.origin, caveats=(STAND_IN, *data.origin.caveats)))
     log.info("\n".join(data.origin.summary))
     save_data(data, path)
-    return DataFile.of(data, path)
+    return DataFile.of(data, path, parts)
 
 
 def _splits_anew(config: DataConfig, source: Path, asked: Collection[str]) -> bool:

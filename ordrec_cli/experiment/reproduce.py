@@ -27,6 +27,7 @@ from ordrec_cli.training.checks import (
     selection_metric,
     training_memory,
 )
+from ordrec_cli.training.columns import lacking_parts, warn_of_lacking_parts
 
 CellKey = tuple[str, int]  # a row, and a number of factors
 
@@ -46,6 +47,9 @@ class Reproduction:
         if not len(data.test):
             raise OrdrecError("The test split is empty, so there is nothing to report.")
         settings, problems = self._plan()
+        for one in {row: one for (row, _), one in settings.items()}.values():
+            warn_of_lacking_parts(data, one)
+        lacking = lacking_parts(data)
         memory = max((run_memory(data, one) for one in settings.values()), default=0)
         with self.resources.executor(memory, progress) as executor:
             searches = {
@@ -65,9 +69,10 @@ class Reproduction:
         for key in self._cell_keys():
             row, factors = key
             used = settings.get(key) or experiment.settings(*key)
-            cell = Cell(
-                row, experiment.title_of(row), factors, used.model_dump(), problems.get(key)
-            )
+            title, parts = experiment.title_of(row), [p for p in used.uses if p not in lacking]
+            if parts and "title" not in (experiment.models.get(row) or {}):
+                title += f" with {' and '.join(parts)}"
+            cell = Cell(row, title, factors, used.model_dump(), problems.get(key))
             if key in tested:
                 first = tested[key][0]
                 bins = reliability(np.array(first.sums["ece"])) if "ece" in first.sums else []

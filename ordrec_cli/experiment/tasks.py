@@ -3,7 +3,7 @@
 import statistics
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -16,8 +16,9 @@ from ordrec_cli.experiment.cache import RunCache, key_of, run_version
 from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.experiment.results import Status
 from ordrec_cli.models.base import Settings
+from ordrec_cli.models.features import Part
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
-from ordrec_cli.store.data import load_data
+from ordrec_cli.store.data import load_data, narrowed
 from ordrec_cli.system import machine
 from ordrec_cli.training.advice import warn_if_poor
 from ordrec_cli.training.checks import chooses_epochs
@@ -37,24 +38,31 @@ class DataFile:
     path: Path
     fingerprint: str
     sample_users: int | None = None
+    parts: tuple[Part, ...] = ()  # what is read beside the ratings
+    columns_fingerprint: str = ""  # of those parts
 
     @staticmethod
     def forget() -> None:
         _loaded.clear()
 
     @classmethod
-    def of(cls, data: Dataset, path: Path) -> "DataFile":
+    def of(cls, data: Dataset, path: Path, parts: tuple[Part, ...] = ()) -> "DataFile":
         """Refer to data that this process already holds, and need not read again."""
-        file = cls(path.resolve(), data.fingerprint)
+        fingerprint, data = data.fingerprint, narrowed(data, parts)
+        vars(data)["fingerprint"] = fingerprint  # which is slow to work out, and has not changed
+        file = cls(
+            path.resolve(), fingerprint, None, parts, data.columns_fingerprint if parts else ""
+        )
         _loaded.clear()
         _loaded[file] = data
         return file
 
     def load(self) -> Dataset:
         if self not in _loaded:
-            whole = DataFile(self.path, self.fingerprint)
-            data = _loaded.get(whole) or load_data(self.path, ratings_only=True)
-            if data.fingerprint != self.fingerprint:
+            whole = replace(self, sample_users=None)
+            data = _loaded.get(whole) or load_data(self.path, self.parts)
+            other_columns = self.parts and data.columns_fingerprint != self.columns_fingerprint
+            if data.fingerprint != self.fingerprint or other_columns:
                 raise OrdrecError(
                     f"{self.path} is not the data that this run started with. Every worker must "
                     "see the same file at that path."
@@ -82,7 +90,8 @@ class Task(ABC, Generic[Result]):
 
     @property
     def key(self) -> str:
-        data = self.data.fingerprint, self.data.sample_users
+        columns = self.data.columns_fingerprint if self.settings.uses else ""
+        data = self.data.fingerprint, self.data.sample_users, columns
         settings = self.settings.model_dump()
         return key_of(type(self).__name__, data, settings, self.version, self.key_parts())
 

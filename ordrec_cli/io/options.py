@@ -103,4 +103,10 @@ class ReadOptions(Checked):
         return [Path(table) for table in tables if isinstance(table, str | PathLike)]
 
 
+class OptionsForModel(ReadOptions):
+    """For ratings that are given to a trained model."""
+
+    wanted_context: tuple[str, ...] = ()  # columns that are read as context if the table has them
+
+
 DEFAULTS = ReadOptions()

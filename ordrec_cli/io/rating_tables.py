@@ -15,10 +15,11 @@ from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.attributes import described, is_label, read_column
 from ordrec_cli.io.cells import Cells, Coded
+from ordrec_cli.io.circumstances import Wanted
 from ordrec_cli.io.database import Database, open_database
 from ordrec_cli.io.doubts import warn_of_odd_levels, warn_of_single_ratings, warn_of_spoiled_ids
 from ordrec_cli.io.levels import LevelRule, excused
-from ordrec_cli.io.options import ReadOptions, listed
+from ordrec_cli.io.options import OptionsForModel, ReadOptions, listed
 from ordrec_cli.io.roles import Roles, position_of
 from ordrec_cli.io.side_tables import SIDES, Side, one_row_per_id
 from ordrec_cli.io.tables import Problem, RawTable, empty, load_table, open_table
@@ -122,6 +123,10 @@ def _load(
         key: [position_of(column, *shape, key) for column in listed(getattr(options, key))]
         for key in _EXTRAS
     }
+    if isinstance(options, OptionsForModel):
+        wanted_context = Wanted(context=options.wanted_context).positions(*shape[1:]).values()
+        taken = {*extras["context"], *(found[role] for role in found if role != "time")}
+        extras["context"] += [position for position in wanted_context if position not in taken]
     for key, positions in extras.items():
         for role in [role for role, position in found.items() if position in positions]:
             if role in roles.required or role in roles.chosen:

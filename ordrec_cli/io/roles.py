@@ -28,6 +28,14 @@ def simplified(name: str) -> str:
     return re.sub(r":(token|float)$|[\W_]", "", name.strip().casefold())
 
 
+def place_of_name(name: str, names: Sequence[str]) -> int | None:
+    """Of the same name or else of the first that differs only in case and punctuation."""
+    if name in names:
+        return names.index(name)
+    plain = simplified(name)
+    return next((n for n, one in enumerate(names) if plain and simplified(one) == plain), None)
+
+
 @dataclass(frozen=True)
 class Roles:
     """The columns a command needs, in the order that a table without a header has them."""

@@ -10,13 +10,14 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import option
-from ordrec_cli.io.cells import Cells, Coded
-from ordrec_cli.io.database import Database, open_database
+from ordrec_cli.io.cells import Coded
+from ordrec_cli.io.circumstances import NOTHING, Wanted, naming_the_time, read_circumstances
+from ordrec_cli.io.database import open_database
 from ordrec_cli.io.doubts import warn_of_odd_levels, warn_of_single_ratings, warn_of_spoiled_ids
 from ordrec_cli.io.levels import LevelRule, excused
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.roles import Roles
-from ordrec_cli.io.tables import RawTable, empty, load_table, open_table, unreadable
+from ordrec_cli.io.tables import empty, load_table, open_table, unreadable
 
 log = logging.getLogger(__name__)
 
@@ -39,22 +40,33 @@ def read_pairs(
     scored: bool,
     is_known: Callable[[str, str], bool] = lambda user, item: True,
     check_count: Callable[[int], None] = lambda _: None,
-) -> Iterator[list[list[Any]]]:
+    wanted: Wanted = NOTHING,
+) -> Iterator[list[Any]]:
     """Batches of users, items and, if `scored`, scores. All rows are checked before the first.
 
-    A ratings table will do, since its further columns are not read.
+    If anything is `wanted`, each batch ends with its RatingColumns. A ratings table will do, since
+    other columns are not read.
     """
     roles = Roles(("user", "item"), ("rating", "time"), options.columns)
     if scored:
         roles = Roles(("user", "item", "score"), ("rating",), options.columns)
     with open_database() as database:
-        table, cells, _ = _load(database, source, "pairs", roles, options)
+        opened, found = open_table(database, source, "pairs", roles, options)
+        context = wanted.positions(opened.names, len(opened.columns))
+        time = found.get("time") if wanted.time else None
+        if time in context.values() and "time" not in roles.chosen:
+            time = None
+        needed = [*(found[role] for role in roles.required), time, *context.values()]
+        table = load_table(database, opened, [n for n in needed if n is not None])
+        cells = {role: table.cells[found[role]] for role in roles.required}
         scores = [cells["score"].numbers()] if scored else []
         problems = [empty(column, role) for role, column in cells.items()]
         problems += [unreadable(cells["score"], one, "score", "is not a number") for one in scores]
         table.refuse(problems)
         ids = cells["user"].coded, cells["item"].coded
+        columns = read_circumstances(table, time, context)
     check_count(len(ids[0].codes))
+    wanted.note_absent(columns, "pairs", naming_the_time())
     for side, coded in zip(("user", "item"), ids, strict=True):
         warn_of_spoiled_ids(coded.texts, side)
     if table.names is None and len(ids[0].codes) > 1:
@@ -67,7 +79,8 @@ def read_pairs(
             )
     for start in range(0, max(len(ids[0].codes), 1), BATCH):  # no rows still give a header
         rows = slice(start, start + BATCH)
-        yield [*(one.take(rows).strings() for one in ids), *(one[rows].tolist() for one in scores)]
+        more = [columns.take(rows)] if wanted else [one[rows].tolist() for one in scores]
+        yield [*(one.take(rows).strings() for one in ids), *more]
 
 
 def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
@@ -75,7 +88,9 @@ def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
     rule = LevelRule.of(options)
     roles = Roles(("user", "item", "score", "rating"), (), options.columns)
     with open_database() as database:
-        table, cells, summary = _load(database, source, "scores", roles, options)
+        opened, found = open_table(database, source, "scores", roles, options)
+        table = load_table(database, opened, found.values())
+        cells, summary = {role: table.cells[n] for role, n in found.items()}, table.summary(found)
         rule, scores = rule.following(cells["rating"]), cells["score"].numbers()
         problems = [empty(column, role) for role, column in cells.items()]
         unrated, left_out = rule.unrated(table, cells["rating"])
@@ -94,12 +109,3 @@ def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
     return ScoredRatings(
         IdMap(users.texts), scale, users.codes, scores, levels.astype(int), [summary, *left_out]
     )
-
-
-def _load(
-    database: Database, source: Any, name: str, roles: Roles, options: ReadOptions
-) -> tuple[RawTable, dict[str, Cells], str]:
-    """The table, the columns of its required roles, and a line that says which those are."""
-    opened, found = open_table(database, source, name, roles, options)
-    table = load_table(database, opened, [found[role] for role in roles.required])
-    return table, {role: table.cells[found[role]] for role in roles.required}, table.summary(found)

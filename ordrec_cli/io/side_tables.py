@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import MISSING, Column, SideTable
+from ordrec_cli.data.columns import Column, SideTable
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
@@ -37,11 +37,12 @@ class _Expected:
     side: Side
     id_name: str | None  # of the column in the ratings
     known: Collection[str]  # ids
+    attributes: Collection[str] = ()  # the simplified names of an earlier table's columns
     least_width = 2
 
     def is_header(self, cells: Sequence[str]) -> bool:
         names = {"id", "title", "name", simplified(self.id_name or "id"), *usual_names(self.side)}
-        named = any(simplified(cell) in names for cell in cells)
+        named = any(simplified(cell) in {*names, *self.attributes} for cell in cells)
         return named and self.accepts_header(cells, above_numbers=False)
 
     def accepts_header(self, cells: Sequence[str], above_numbers: bool) -> bool:
@@ -59,7 +60,9 @@ class _Expected:
         # The ratings' own name is not always known, and a title or a row number is seldom the id.
         if plain and (not self.id_name or not plain[0] or is_label(plain[0])):
             usual = [name for name in usual_names(self.side) if name.endswith(("id", self.side))]
-            return next((plain.index(name) for name in ["id", *usual] if name in plain), 0)
+            others = [name for name in plain if name and name not in self.attributes]
+            names = ["id", *usual, *(others if plain[0] in self.attributes else ())]
+            return next((plain.index(name) for name in names if name in plain), 0)
         return 0
 
 
@@ -87,13 +90,17 @@ def read_side_table(
     *,
     id_name: str | None = None,
     known: IdMap | None = None,
+    attributes: Collection[str] = (),
 ) -> tuple[SideTable, list[str]]:
     """Read a file or a data frame of users or items. Returns it, and lines that say what was read.
 
-    `id_name` names the ids' column in the ratings, and `known` holds their ids. Both only help to
-    find the header and the id column. Of the options, `encoding` and `skip_bad_rows` count.
+    `id_name` names the ids' column in the ratings, `known` holds their ids, and `attributes` the
+    columns of an earlier table. They only help to find the header and the id column. Of the
+    options, `encoding` and `skip_bad_rows` count.
     """
-    expected = _Expected(side, id_name, set(known.ids) if known else ())
+    expected = _Expected(
+        side, id_name, set(known.ids) if known else (), {*map(simplified, attributes)}
+    )
     with open_database() as database:
         opened = _open(database, source, expected, options.encoding)
         width, key = len(opened.columns), expected.id_position(opened.names)
@@ -158,7 +165,7 @@ def one_row_per_id(
         rows = np.flatnonzero(is_present(column))
         first_rows = np.full(len(ids.texts), len(ids.codes))
         np.minimum.at(first_rows, ids.codes[rows], rows)
-        merged[name] = _padded(column).take(first_rows)
+        merged[name] = column.take_or_empty(np.where(first_rows < len(ids.codes), first_rows, -1))
         for row in rows[column.values[rows] != merged[name].values[ids.codes[rows]]][:1]:
             earlier = first_rows[ids.codes[row]]
             here, there = column.take(np.array([row, earlier])).cells().tolist()
@@ -167,12 +174,6 @@ def one_row_per_id(
                 f"{name!r}, but {there!r} in {place(earlier)}. {remedy}"
             )
     return SideTable(IdMap(ids.texts), merged)
-
-
-def _padded(column: Column) -> Column:
-    """With one more cell, an empty one, for the ids that have none."""
-    gap = np.array([np.nan if column.kind == "number" else MISSING], column.values.dtype)
-    return replace(column, values=np.concatenate([column.values, gap]))
 
 
 def _joined(first: SideTable | None, second: SideTable, side: Side) -> SideTable:
@@ -187,12 +188,12 @@ def _joined(first: SideTable | None, second: SideTable, side: Side) -> SideTable
     ids = list(dict.fromkeys([*second.ids.ids, *first.ids.ids]))
     columns: dict[str, Column] = {}
     for table in (first, second):
-        rows = table.ids.numbers(ids)  # UNKNOWN is -1, which finds the padding
-        columns |= {name: _padded(column).take(rows) for name, column in table.columns.items()}
+        rows = table.ids.numbers(ids)
+        columns |= {name: column.take_or_empty(rows) for name, column in table.columns.items()}
     return SideTable(IdMap(ids), columns)
 
 
-def describe_match(table: SideTable, rated: IdMap, side: Side) -> str:
+def describe_match(table: SideTable, rated: IdMap, side: Side, all_may_be_new: bool = False) -> str:
     """A line on how many of the rated ids the table has. Refuses a table that has none."""
     rows: Array = table.ids.numbers(rated.ids)
     matched = np.count_nonzero(rows != UNKNOWN)
@@ -205,7 +206,7 @@ def describe_match(table: SideTable, rated: IdMap, side: Side) -> str:
         if _bare(one) in spellings
     )
     hint = next(twins, "")
-    if not matched:
+    if not matched and (hint or not all_may_be_new):
         raise OrdrecError(
             f"No id in {option(f'{side}s')} is among the ratings' {side}s: it has ids such as "
             f"{unrated[0]!r}, and they have {lacking[0]!r}.{hint} Put the id column first or name "

@@ -11,15 +11,16 @@ from typing import Any
 
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.base import Model, RateAndPenalty, Settings, Shape, TrainingSet
 from ordrec_cli.models.bayes import BayesOrdRec
 from ordrec_cli.models.biases import Biases
+from ordrec_cli.models.features import Use
 from ordrec_cli.models.multimf import MultiMF
 from ordrec_cli.models.ordrec import OrdRec
 from ordrec_cli.models.rbm import RBM
 from ordrec_cli.models.svdpp import SVDpp
-from ordrec_cli.system.settings import check
+from ordrec_cli.system.settings import Checked, check
 
 __all__ = [
     "MODELS",
@@ -71,7 +72,20 @@ def model_class(name: str) -> type[Model[Any]]:
     return kind
 
 
+class _OnlyUse(Checked):
+    use: Use
+
+
 def resolve_settings(values: Mapping[str, Any], source: str = "Settings") -> Settings:
     """The full settings of the model that values["model"] names: OrdRec if it is absent."""
     name = values.get("model", "ordrec")
-    return check(model_class(name).settings_class, {**values, "model": name}, source)
+    kind, values = model_class(name), {**values, "model": name}
+    if "use" not in kind.settings_class.model_fields:
+        parts = check(_OnlyUse, {"use": values.pop("use", None)}, source).use
+        if parts:
+            able = [key for key, one in MODELS.items() if "use" in one.settings_class.model_fields]
+            raise OrdrecError(
+                f"{kind.title} learns from the ratings alone. Leave out "
+                f"{option('use', ','.join(parts))}, or choose one of the models {', '.join(able)}."
+            )
+    return check(kind.settings_class, values, source)

@@ -43,6 +43,8 @@ class ChoiceModel:
     trends: Array  # each item's share of the newest ratings, over its share of all
     ratings: Ratings  # R(u), with levels
     recency: Array  # k, for each of those ratings; all 0 where there are no times
+    # Not stored: [user + 1, category] and [category, rank], for users with only attributes
+    cold_users: tuple["csr_array", Array] | None = None
 
     def with_settings(self, settings: ChoiceSettings) -> Self:
         twin = replace(self, settings=settings)
@@ -51,7 +53,7 @@ class ChoiceModel:
 
     def for_users(self, ratings: Ratings, recency: Array) -> Self:
         """The same items, for other users."""
-        twin = replace(self, ratings=ratings, recency=recency)
+        twin = replace(self, ratings=ratings, recency=recency, cold_users=None)
         vars(twin).update(_basis=self._basis, _item_scales=self._item_scales)
         return twin
 
@@ -68,7 +70,10 @@ class ChoiceModel:
         return csr_array((weights, self.ratings.items[rows], ends), shape=shape)
 
     def user_vectors(self, users: Array) -> Array:
-        return np.asarray(self.history(users) @ self._basis * self._shrinkage)
+        vectors = self.history(users) @ self._basis * self._shrinkage
+        if self.cold_users and len(users):
+            vectors += self.cold_users[0][users] @ self.cold_users[1]
+        return np.asarray(vectors)
 
     def all_scores(self, vectors: Array) -> Array:
         """[user, item] of choice(u, i), for items outside R(u). It may be off by rounding."""

@@ -8,9 +8,11 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.catalogue import Catalogue
-from ordrec_cli.data.columns import SideTable
+from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns, SideTable
 from ordrec_cli.data.dataset import Origin
-from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.ids import UNKNOWN, IdMap
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.base import Model
@@ -49,6 +51,8 @@ class TrainedModel:
     choice: ChoiceModel | None = None
     user_table: SideTable | None = None
     item_table: SideTable | None = None
+    left_out: dict[str, str] = field(default_factory=dict)  # why a column taught nothing
+    is_grown: bool = False  # whether serving/cold_start.py has taken in the side tables' ids
 
     def __repr__(self) -> str:
         return (
@@ -59,6 +63,27 @@ class TrainedModel:
     @property
     def scale(self) -> Scale:
         return self.model.shape.scale
+
+    @property
+    def context(self) -> tuple[str, ...]:
+        """The names of the context columns that it learned from."""
+        sources = (grouping.source for grouping in self.model.shape.features.groupings)
+        return tuple(dict.fromkeys(name for name in sources if name is not None))
+
+    def query(self, users: Array, items: Array, columns: RatingColumns = NO_COLUMNS) -> Query:
+        """To the rating model, an id that was added without giving it a row is UNKNOWN."""
+        shape = self.model.shape
+        if shape.users < len(self.users):
+            users = np.where(users < shape.users, users, UNKNOWN)
+        if shape.items < len(self.items):
+            items = np.where(items < shape.items, items, UNKNOWN)
+        return Query(users, items, columns)
+
+    def predict_now(self, users: Array, items: Array, threads: int) -> Prediction:
+        """For lists, which are for the end of the training data."""
+        now = self.model.shape.features.now
+        columns = NO_COLUMNS if now is None else RatingColumns(np.full(len(users), now))
+        return self.model.predict(self.query(users, items, columns), threads)
 
     @property
     def fitted_pairs(self) -> list[Ratings]:
@@ -76,6 +101,21 @@ class TrainedModel:
         return Catalogue(self.items, self.item_table)
 
     @cached_property
+    def described_users(self) -> Array:
+        """Whether the side table has each user, then False for UNKNOWN."""
+        return _in_table(self.users, self.user_table)
+
+    @cached_property
+    def described_items(self) -> Array:
+        return _in_table(self.items, self.item_table)
+
+    @cached_property
     def user_support(self) -> Array:
         """The ratings that each user was trained on, then a 0 for UNKNOWN."""
         return np.append(np.sum([pairs.counts for pairs in self.fitted_pairs], axis=0), 0)
+
+
+def _in_table(ids: IdMap, table: SideTable | None) -> Array:
+    if table is None:
+        return np.zeros(len(ids) + 1, bool)
+    return np.append(table.ids.numbers(ids.ids) != UNKNOWN, False)

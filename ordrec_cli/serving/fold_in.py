@@ -10,10 +10,17 @@ from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.ids import MAX_IDS, UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.models.attributes import encode
 from ordrec_cli.models.choice import ChoiceModel, recency_of
 from ordrec_cli.models.trained import TrainedModel
 
 log = logging.getLogger(__name__)
+
+
+def teaches(trained: TrainedModel, items: Array) -> Array:
+    """Whether a rating of each item says anything: it has ratings, or attributes that are used."""
+    placed = bool(trained.choice or trained.model.shape.features.item_attributes)
+    return np.asarray((trained.item_support[items] > 0) | trained.described_items[items] & placed)
 
 
 def fold_in(
@@ -36,7 +43,7 @@ def fold_in(
             f"{option('keep_history', True)} needs the users' earlier ratings, which only a model "
             "with a choice model stores. Train it again, or give all of the users' ratings."
         )
-    usable = trained.item_support[items] > 0
+    usable = teaches(trained, items)
     if not usable.all():
         log.warning(f"Passed over {np.sum(~usable):,} rating(s) of items new to the model.")
     # An item that had no training ratings teaches nothing, but must not be recommended back.
@@ -61,9 +68,16 @@ def fold_in(
         keys = [_keys(untrained), *(_keys(_of_users(part, numbers)[0]) for part in earlier)]
         fresh = np.setdiff1d(np.concatenate(keys), taken)
         pairs[name], taken = _from_keys(fresh, len(ids)), np.append(taken, fresh)
+    model, features = trained.model, trained.model.shape.features
+    own = (
+        learned
+        if features.item_attributes
+        else learned.where(trained.item_support[learned.items] > 0)
+    )
+    described = encode(features.user_attributes, trained.user_table, ids.ids)
     folded = replace(
         trained,
-        model=trained.model.fold_in(learned, trained.history.epochs, threads),
+        model=model.fold_in_described(own, described, trained.history.epochs, threads),
         users=ids,
         pairs=pairs,
         history=replace(trained.history, fit_on="train"),
@@ -71,7 +85,8 @@ def fold_in(
         choice=trained.choice and trained.choice.for_users(learned, recency),
         user_table=None,
     )
-    vars(folded)["catalogue"] = trained.catalogue  # with all that it has worked out
+    # These have the same items, and are slow to work out.
+    vars(folded).update(catalogue=trained.catalogue, described_items=trained.described_items)
     return folded
 
 
@@ -89,7 +104,13 @@ def _after_history(
     keys = np.append(_keys(new), _keys(old)[kept])
     order = np.argsort(keys)
     levels = np.append(new.levels, old.levels[kept])[order]
-    both = replace(_from_keys(keys[order], new.user_count), levels=levels)
+    # The model does not store the times and context of the earlier ratings.
+    rows, times = np.where(order < len(new), order, -1), new.columns.times
+    columns = RatingColumns(
+        None if times is None else np.append(times, np.nan)[rows],
+        {name: column.take_or_empty(rows) for name, column in new.columns.context.items()},
+    )
+    both = replace(_from_keys(keys[order], new.user_count), levels=levels, columns=columns)
     return both, np.append(recency, ages[kept])[order].astype(recency.dtype)
 
 

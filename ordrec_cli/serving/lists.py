@@ -32,7 +32,15 @@ def list_blocks(
             f"{option('rank', 'best')}. {remedy}"
         )
     numbers = trained.users.numbers(names)
-    if len(strangers := names[trained.user_support[numbers] == 0]):
+    unrated = trained.user_support[numbers] == 0
+    by_choice = ranker.rank == "best" and trained.choice and trained.choice.cold_users
+    shaped = bool(by_choice or trained.model.shape.features.user_attributes)
+    described = unrated & trained.described_users[numbers] & shaped
+    if described.any():
+        log.info(
+            f"{described.sum():,} user(s) have no ratings, so their attributes shape their lists."
+        )
+    if len(strangers := names[unrated & ~described]):
         fallback = "what most people like" if ranker.rank == "best" else "an average user's list"
         log.warning(
             f"The model has no ratings of {len(strangers):,} user(s), such as "

@@ -10,7 +10,6 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction, weighted
-from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.trained import TrainedModel
@@ -114,13 +113,19 @@ class Ranker:
 
     def _candidates(self, users: Array, exclude: Exclude) -> tuple[Array, Array, Array]:
         """The places, items and scores of the pairs that reach, or nearly reach, a user's top."""
-        count = len(self.allowed)
-        keys = self.trained.model.ranking_scores(users) if self.follows_score else None
+        count, trained = len(self.allowed), self.trained
+        rows = trained.query(users, users[:0]).users
+        keys = trained.model.ranking_scores(rows) if self.follows_score else None
         if keys is None:
             pairs = np.repeat(users, count), np.tile(np.arange(count), len(users))
             keys = self._scores(*pairs).reshape(len(users), count)
+        own, last = keys.shape[1], max(keys.shape[1] - self.top, 0)
+        if own < count:
+            keys = np.pad(keys, ((0, 0), (0, count - own)), constant_values=np.inf)
         exclude(keys)
-        cut = np.partition(keys, max(count - self.top, 0))[:, max(count - self.top, 0)]
+        # Items that the model has no row for are all alike to it, so only the first can be listed.
+        keys[:, own:][np.cumsum(keys[:, own:] > 0, axis=1) > self.top] = -np.inf
+        cut = np.partition(keys[:, :own], last)[:, last]
         cut = np.maximum(cut - ROUNDING * (1 + np.abs(cut)), np.finfo(keys.dtype).min)
         places, items = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
         return places, items, self._scores(users[places], items)
@@ -144,7 +149,7 @@ class Ranker:
             keys[known[rated.users], rated.items] = -np.inf
 
     def _predict(self, users: Array, items: Array) -> Prediction:
-        return self.trained.model.predict(Query(users, items), self.threads)
+        return self.trained.predict_now(users, items, self.threads)
 
     def _liking(self, prediction: Prediction) -> Array:
         scale = self.trained.scale

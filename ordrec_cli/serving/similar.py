@@ -3,7 +3,8 @@
 similarity(i, j) = cos(v_i, v_j) · n_j / (n_j + SHRINKAGE)
 
 where n_j counts j's training ratings. Without that factor, an item that shares its one rater with
-i would come before those that share hundreds.
+i would come before those that share hundreds. An item known only by its attributes counts as having
+the median number.
 """
 
 import logging
@@ -31,7 +32,8 @@ def similar_blocks(
     catalogue, support = trained.catalogue, trained.item_support[:-1]
     vectors = _item_vectors(trained)
     lengths = np.linalg.norm(vectors, axis=1)
-    placed = (support > 0) & (lengths > 0)
+    cold = trained.described_items[:-1] & (support == 0) & bool(trained.choice)
+    placed = ((support > 0) | cold) & (lengths > 0)
     if len(unplaced := catalogue.ids.array[items[~placed[items]]]):
         log.warning(
             f"{len(unplaced):,} item(s), such as {unplaced[0]!r}, get no list, since the model "
@@ -40,7 +42,8 @@ def similar_blocks(
     if not allowed.any():
         log.warning("No item meets the conditions, so every list is empty.")
     vectors = vectors / np.where(placed, lengths, 1)[:, None]
-    weights = (support / (support + SHRINKAGE)).astype(np.float32)
+    counts = np.where(cold, np.median(support[support > 0]), support)
+    weights = (counts / (counts + SHRINKAGE)).astype(np.float32)
     items, barred, count = items[placed[items]], np.flatnonzero(~(allowed & placed)), len(support)
     size, last = max(1, BLOCK_FLOATS // count), max(count - top, 0)
     for first in range(0, max(len(items), 1), size):
@@ -77,7 +80,8 @@ def _item_vectors(trained: TrainedModel) -> Array:
     if trained.choice:
         return trained.choice.item_vectors()
     count = len(trained.items)
-    factors = trained.model.factor_rows(np.zeros(0, int), np.arange(count))
+    query = trained.query(np.zeros(0, int), np.arange(count))
+    factors = trained.model.factor_rows(query.users, query.items)
     if factors is None or not factors[1].size:
         raise OrdrecError(
             f"This model has no choice model, and {trained.model.title} has no one set of item "

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.dataset import SPLITS, Dataset, Origin
 from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.models.features import PARTS, Part
 from ordrec_cli.store import columns, hdf5
 from ordrec_cli.store.arrays import read_array, require, write_arrays
 
@@ -31,24 +32,35 @@ def save_data(data: Dataset, path: Path) -> None:
         columns.write_side_table(file, "item_table", data.item_table)
 
 
-def load_data(path: Path, *, ratings_only: bool = False, skip: Collection[str] = ()) -> Dataset:
-    """`ratings_only` leaves the times, context and side tables on disk, which saves memory.
-
-    `skip` leaves only some of "times", "context" and "source_rows" there.
-    """
+def load_data(path: Path, only: Collection[Part] | None = None) -> Dataset:
+    """The whole file or, to save memory, the ratings with `only` these parts."""
     with hdf5.reading(path, "data") as file:
         users, items, scale = hdf5.read_vocabulary(file)
         train, validation, test = (
             _read_split(file[name], len(users), len(items), len(scale)) for name in SPLITS
         )
         data = Dataset(users, items, scale, train, validation, test, read_origin(file))
-        if not ratings_only:
-            data = _with_columns(data, file, skip)
+        data = _with_columns(data, file, only)
         require(
             data.fingerprint == hdf5.read_json(file, "fingerprint"),
             "its ratings do not match its fingerprint",
         )
         return data
+
+
+def narrowed(data: Dataset, only: Collection[Part]) -> Dataset:
+    """What `load_data` would give of this data's file."""
+
+    def kept(found: RatingColumns) -> RatingColumns:
+        times = found.times if "time" in only else None
+        return RatingColumns(times, found.context if "context" in only else {})
+
+    train, validation, test = (
+        replace(one, columns=kept(one.columns)) for one in data.splits.values()
+    )
+    if "attributes" not in only:
+        data = replace(data, user_table=None, item_table=None)
+    return replace(data, train=train, validation=validation, test=test)
 
 
 def read_origin(file: hdf5.StoredFile) -> Origin:
@@ -62,7 +74,11 @@ def _read_split(group: h5py.Group, user_count: int, item_count: int, level_count
     return Ratings(offsets, items, levels)
 
 
-def _with_columns(data: Dataset, file: hdf5.StoredFile, skip: Collection[str]) -> Dataset:
+def _with_columns(data: Dataset, file: hdf5.StoredFile, only: Collection[Part] | None) -> Dataset:
+    parts = PARTS if only is None else only
+    unread = {"source_rows": only is not None, "times": "time" not in parts}
+    skip = [name for name, left in (unread | {"context": "context" not in parts}).items() if left]
+    tables = "attributes" in parts
     train, validation, test = (
         replace(split, columns=columns.read_rating_columns(file[name], len(split), skip))
         for name, split in data.splits.items()
@@ -74,8 +90,8 @@ def _with_columns(data: Dataset, file: hdf5.StoredFile, skip: Collection[str]) -
         train=train,
         validation=validation,
         test=test,
-        user_table=columns.read_side_table(file.root, "user_table"),
-        item_table=columns.read_side_table(file.root, "item_table"),
+        user_table=columns.read_side_table(file.root, "user_table") if tables else None,
+        item_table=columns.read_side_table(file.root, "item_table") if tables else None,
         time_problem=str(hdf5.read_json(file, "time_problem")),
     )
 

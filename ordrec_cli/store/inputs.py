@@ -8,8 +8,9 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io import conversion
 from ordrec_cli.io.options import DEFAULTS, ReadOptions
+from ordrec_cli.models.features import Part
 from ordrec_cli.store import hdf5
-from ordrec_cli.store.data import load_data, save_data
+from ordrec_cli.store.data import load_data, narrowed, save_data
 from ordrec_cli.system.files import check_output
 
 log = logging.getLogger(__name__)
@@ -19,17 +20,16 @@ def load_or_convert(
     source: Path,
     output: Path,
     options: ReadOptions = DEFAULTS,
-    ratings_only: bool = True,
-    skip: Collection[str] = (),
+    only: Collection[Part] = (),
 ) -> tuple[Dataset, Path]:
-    """The data and its data file. A table's data file is kept in the folder of `output`."""
+    """The data with `only` these parts, and its file. A table's is kept beside `output`."""
     if hdf5.looks_like(source):
         for name in filter(options.given, ReadOptions.model_fields):
             raise OrdrecError(
                 f"{source} is already converted, so it takes no {option(name)}. Give the ratings "
                 "table in its place, or convert that again with the option."
             )
-        return load_data(source, ratings_only=ratings_only, skip=skip), source
+        return load_data(source, only), source
     # Not plain NAME.h5, which may be the user's own conversion with other options.
     kept = output.parent / f"{source.resolve().name.removesuffix('.gz')}.data.h5"
     if kept.resolve() == output.resolve():
@@ -45,4 +45,4 @@ def load_or_convert(
     save_data(data, kept)
     log.info("\n".join([*data.origin.summary, f"Converted {source} to {kept}."]))
     log.info(f"Validation and test ratings are held out; {option('fit_on', 'all')} uses them too.")
-    return data, kept
+    return narrowed(data, only), kept

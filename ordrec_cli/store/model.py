@@ -4,6 +4,7 @@ import os
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -45,6 +46,10 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         hdf5.write_json(file, "origin", asdict(trained.origin))
         if (features := trained.model.shape.features) != NO_FEATURES:
             hdf5.write_json(file, "features", asdict(features))
+        if trained.left_out:
+            hdf5.write_json(file, "left_out", trained.left_out)
+        if trained.model.shape.items < len(trained.items):
+            hdf5.write_json(file, "learned_items", trained.model.shape.items)
         hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
         for name, pairs in trained.pairs.items():
             write_array(file, f"pairs/{name}/offsets", pairs.offsets)
@@ -70,7 +75,9 @@ def load_model(path: Path) -> TrainedModel:
         features = NO_FEATURES
         if "features" in file.metadata:
             features = TypeAdapter(Features).validate_python(hdf5.read_json(file, "features"))
-        shape = Shape(len(users), len(items), scale, features)
+        learned = int(_optional(file, "learned_items", len(items)))
+        require(0 <= learned <= len(items), "its number of learned items is out of range")
+        shape = Shape(len(users), learned, scale, features)
         # Settings size the arrays, so weigh them against the file before allocating.
         require(
             kind.memory(settings, shape, 0) < 2**28 + 200 * file.root.id.get_filesize(),
@@ -97,10 +104,15 @@ def load_model(path: Path) -> TrainedModel:
             trained,
             user_table=read_side_table(file.root, "user_table"),
             item_table=read_side_table(file.root, "item_table"),
+            left_out=TypeAdapter(dict[str, str]).validate_python(_optional(file, "left_out", {})),
         )
         if "choice" not in file.metadata:
             return trained
         return replace(trained, choice=read_choice(file, trained))
+
+
+def _optional(file: hdf5.StoredFile, name: str, default: object) -> Any:
+    return hdf5.read_json(file, name) if name in file.metadata else default
 
 
 def _check_support(trained: TrainedModel) -> None:
@@ -114,7 +126,7 @@ def _check_support(trained: TrainedModel) -> None:
 def find_training_data(path: Path) -> Path:
     """The data file that the model at `path` was trained on."""
     with hdf5.reading(path, "model") as file:
-        noted = hdf5.read_json(file, "data_paths") if "data_paths" in file.metadata else []
+        noted = _optional(file, "data_paths", [])
         places = [path.resolve().parent / str(place) for place in noted]
         fingerprint = hdf5.read_json(file, "data_fingerprint")
     present = [place for place in places if place.is_file()]

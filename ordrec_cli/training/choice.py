@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 
 from ordrec_cli.data.arrays import Array, chunks, pair_keys
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import Settings, resolve_settings
 from ordrec_cli.models.choice import ChoiceModel, ChoiceSettings, pair_weights, recency_of
@@ -114,7 +113,7 @@ def _search(
 
     def liking(block: Array, places: Array, items: Array) -> Array:
         new = known[block[places], items] == 0
-        prediction = trained.model.predict(Query(users[block[places[new]]], items[new]), threads)
+        prediction = trained.predict_now(users[block[places[new]]], items[new], threads)
         found = liked_probability(prediction, trained.scale, choice.liked, trained.history)
         known[block[places[new]], items[new]] = found
         return np.asarray(known[block[places], items])
