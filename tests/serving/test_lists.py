@@ -142,7 +142,7 @@ def test_mistakes_name_what_exists(ordrec, model):
     assert "2 of the 3" in ordrec("recommend", "model.h5", "--all", "--exclude", "ids.txt").stderr
 
 
-def test_side_tables_stay_with_the_model_and_can_be_replaced(ordrec, table):
+def test_side_tables_stay_with_the_model_and_can_be_added_to(ordrec, table):
     Path("films.csv").write_text("item,title,genres\ni1,One,A|B\ni2,Two,B\n")
     Path("people.csv").write_text("user,age\nu1,30\n")
     ordrec("convert", table, "-o", "data.h5", "--items", "films.csv", "--users", "people.csv")
@@ -153,8 +153,8 @@ def test_side_tables_stay_with_the_model_and_can_be_replaced(ordrec, table):
     ask = ("recommend", "model.h5", "--user", "nobody", "--where", "genres=a")
     assert [row["title"] for row in records(ordrec(*ask))] == ["One"]
     Path("other.csv").write_text("item,name,genres\ni2,Zwölf,A\n", encoding="cp1252")
-    (row,) = records(ordrec(*ask, "--items", "other.csv", "--encoding", "cp1252"))
-    assert [*row.items()][-1] == ("title", "Zwölf")
+    rows = records(ordrec(*ask, "--items", "other.csv", "--encoding", "cp1252"))
+    assert {[*row.items()][-1] for row in rows} == {("title", "One"), ("title", "Zwölf")}
     assert "no one set of item factors" in ordrec.error("similar", "model.h5", "--all")
     assert "Train it again" in ordrec.error(*ask[:2], "--ratings", table, "--keep-history")
     assert "penalty" in ordrec("train", "data.h5", "--model", "biases").stdout

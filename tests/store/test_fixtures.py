@@ -43,7 +43,7 @@ def test_every_model_has_a_fixture(folder, newer):
 def test_a_stored_choice_model_gives_its_stored_lists(ordrec):
     path = FIXTURES / "format-2" / "choice.h5"
     stored = cells(path.with_name("choice-lists.csv").read_text(encoding="utf-8"))
-    asked = ("--user", "007", "éva", "new", "--top", 4, "--explain")
+    asked = ("--user", "007", "éva", "new", "--top", 4, "--explain", "--min-support", 1)
     found = cells(ordrec("recommend", path, *asked).stdout)
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-5)
 
