@@ -5,10 +5,14 @@
 Most groups hold one or two ratings. Their effects then say little more than σ did, and σ given the
 effects hardly moves. So σ is drawn a second time, given the standardised effects e/σ: the
 interweaving of Yu and Meng (2011).
+
+The effects that belong to no user or item, such as the days', average zero over the ratings. Or
+they would trade places with the overall mean, and a day never seen would lose a part of it.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,12 +26,21 @@ from ordrec_cli.models.features import NO_GROUP, Grouping
 
 PRIOR_STDEV, START_STDEV = 0.2, 0.1  # beside a latent score's noise of 1
 LEAST_EFFECT = 0.005  # that is worth storing
+TYPICAL_RATINGS = 3  # an item needs more than this for their days or contexts to be typical of it
 PADDING = 16  # between two threads' sums, so that they share no cache line
 
 
 def effects_memory(groupings: Sequence[Grouping], ratings: int) -> int:
     """The bytes that training takes, if a group has two ratings on average."""
     return (64 + 20 * len(groupings)) * ratings if groupings else 0
+
+
+class StandIns(NamedTuple):
+    """For a missing time or context: the mean shifts, and the variance about their sum."""
+
+    user_means: Array
+    item_means: Array  # up to the last rated item, and then 0 for all others
+    spread: float
 
 
 class Groups:
@@ -51,8 +64,28 @@ class Groups:
         return np.where(seen & (keys != NO_GROUP), places, -1).astype(np.int32), keys != NO_GROUP
 
 
+def draw_centred_effects(
+    sums: Array,
+    counts: Array,
+    effects: Array,
+    precision: float,
+    draws: Array,
+    means: Array,
+    weight: float,
+    threads: int,
+) -> Array:
+    """The kernel `draw_effects`, given Σn·e = 0. That moves each e by a multiple of n·Var(e)."""
+    centres, variances = np.zeros_like(means), 1 / (counts.astype(float) + precision)
+    _kernels.active.draw_effects(sums, counts, effects, precision, draws, centres, 1, threads)
+    totals, direction = centres / variances, counts * variances / np.sum(counts**2 * variances)
+    for values in (draws, centres):
+        values -= direction * np.sum(counts * values, dtype=float)
+    means += weight * centres
+    return np.sum([draws**2, counts * draws, counts * draws**2, totals * draws], axis=1)
+
+
 def draw_stdev(stdev: float, squares: float, count: int, random: np.random.Generator) -> float:
-    """σ given Σe². The proposal is the conditional under a flat prior, so the prior decides."""
+    """σ given Σe² of `count` free effects, by a Metropolis step from under a flat prior."""
     if count < 2:
         return stdev
     proposed = math.sqrt(squares / random.chisquare(count - 1))
@@ -115,11 +148,12 @@ class EffectsSampler:
             self.ratings, groups.numbers, self.residuals, sums, threads if by_user else rows
         )
         draws, precision = normals(random, count, threads=threads), max(stdev, 1e-9) ** -2
-        squares, fitted, fitted_squares, products = kernels.draw_effects(
+        draw = kernels.draw_effects if groups.grouping.owner else draw_centred_effects
+        squares, fitted, fitted_squares, products = draw(
             sums, groups.counts, groups.effects, precision, draws, groups.means, weight, threads
         )
         if not self.fixed_stdevs:
-            stdev = draw_stdev(stdev, squares, count, random)
+            stdev = draw_stdev(stdev, squares, count - (groups.grouping.owner is None), random)
             scale = draw_scale(stdev, fitted_squares, products, random)
             draws *= np.float32(scale)
             self.stdevs[number] = stdev * abs(scale)
@@ -130,22 +164,27 @@ class EffectsSampler:
         kernels.add_effects(self.residuals, groups.numbers, groups.effects, threads)
         groups.effects[:] = draws
 
-    def stand_ins(self, source: str | None, drawn: bool, threads: int) -> tuple[Array, float]:
-        """Each user's mean shift from a source, and the variance about those means.
-
-        They are of the present draw, or else of the posterior means.
-        """
-        shifts, users = np.zeros_like(self.shifts), self.ratings.users
+    def stand_ins(self, source: str | None, drawn: bool, threads: int) -> StandIns:
+        """Of the present draw, or else of the posterior means."""
+        shifts = {owner: np.zeros_like(self.shifts) for owner in ("user", "item", None)}
         for groups in self.groups:
             if groups.grouping.source == source:
-                values = groups.effects if drawn else groups.means
-                _kernels.active.add_effects(shifts, groups.numbers, values, threads)
+                out, values = (
+                    shifts[groups.grouping.owner],
+                    groups.effects if drawn else groups.means,
+                )
+                _kernels.active.add_effects(out, groups.numbers, values, threads)
+        users, items = self.ratings.users, self.ratings.items
+        counts = np.append(np.bincount(items), 0)
+        item_means = np.bincount(items, shifts["item"], len(counts)) / np.maximum(counts, 1)
+        item_means += np.bincount(items, shifts[None], len(counts)) / (counts + TYPICAL_RATINGS)
+        rest = sum(shifts.values()) - item_means[items]
         counts = np.append(self.ratings.counts, 0)
-        means = np.bincount(users, shifts, len(counts)) / np.maximum(counts, 1)
-        means[counts == 0] = means[counts > 0].mean()
-        # The means take up one degree of freedom each.
-        freedom = max(len(users) - np.count_nonzero(counts), 1)
-        return means, float(np.sum((shifts - means[users]) ** 2) / freedom)
+        user_means = np.bincount(users, rest, len(counts)) / np.maximum(counts, 1)
+        user_means[counts == 0] = user_means[counts > 0].mean()
+        freedom = max(len(users) - np.count_nonzero(counts), 1)  # each user's mean takes one
+        spread = float(np.sum((rest - user_means[users]) ** 2) / freedom)
+        return StandIns(user_means, item_means, spread)
 
     def estimates(self, threads: int) -> Effects:
         """The posterior means. Nothing is stored of a group that is as good as never seen."""
@@ -155,10 +194,11 @@ class EffectsSampler:
             kept = np.abs(groups.means) > LEAST_EFFECT
             kept |= groups.counts * self.variances[number] > 0.1  # it is known to be small
             effects.keys[number], effects.values[number] = groups.keys[kept], groups.means[kept]
-        for number, source in enumerate(effects.sources):
-            effects.user_means[number] = self.stand_ins(source, False, threads)[0]
-            # Posterior means vary less than the effects do, so a draw gives the honest spread.
-            effects.spreads[number] = self.stand_ins(source, True, threads)[1]
+        means = [self.stand_ins(source, False, threads) for source in effects.sources]
+        effects.user_means[:] = [one.user_means for one in means]
+        effects.item_means = np.array([one.item_means for one in means], np.float32)
+        # Posterior means vary less than the effects do, so a draw gives the honest spread.
+        effects.spreads[:] = [self.stand_ins(one, True, threads).spread for one in effects.sources]
         return effects
 
 
@@ -166,7 +206,7 @@ class RunningShifts:
     """`Effects.shifts` of one query under each draw, with its groups looked up only once."""
 
     def __init__(self, sampler: EffectsSampler, query: Query) -> None:
-        self.sampler, self.users = sampler, query.users
+        self.sampler, self.query = sampler, query
         self.found = [groups.find(query) for groups in sampler.groups]
         self.given: dict[str | None, Array] = {}
         for groups, (_, given) in zip(sampler.groups, self.found, strict=True):
@@ -175,15 +215,16 @@ class RunningShifts:
 
     def now(self, threads: int) -> tuple[Array, Array]:
         sampler = self.sampler
-        means, variances = np.zeros((2, len(self.users)), np.float32)
+        means, variances = np.zeros((2, len(self.query)), np.float32)
         for groups, stdev, found in zip(sampler.groups, sampler.stdevs, self.found, strict=True):
             numbers, given = found
             _kernels.active.add_effects(means, numbers, groups.effects, threads)
             variances += np.float32(stdev**2) * (given & (numbers < 0))
         for source, given in self.given.items():
             if not given.all():
-                user_means, spread = sampler.stand_ins(source, True, threads)
-                means[~given] += user_means[self.users[~given]]
+                user_means, item_means, spread = sampler.stand_ins(source, True, threads)
+                items = np.minimum(self.query.items[~given], len(item_means) - 1)
+                means[~given] += user_means[self.query.users[~given]] + item_means[items]
                 variances[~given] += spread
         return means, variances
 

@@ -4,7 +4,8 @@
 
 A group that training never saw adds its variance in place of a value. A pair without its time, or
 without a context column, takes the user's mean shift from that source, with the spread about it:
-a user with one sitting has part of their bias in that sitting's effects.
+a user with one sitting has part of their bias in that sitting's effects. The same holds for an
+item that is mostly rated in one context, so a model may give the items mean shifts too.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,7 @@ class Effects:
         self.variances = np.zeros(len(groupings))
         self.sources = list(dict.fromkeys(grouping.source for grouping in groupings))
         self.user_means = np.zeros((len(self.sources), users + 1), np.float32)
+        self.item_means = np.zeros((len(self.sources), 1), np.float32)  # the last is for all others
         self.spreads = np.zeros(len(self.sources))  # the variance about those means
 
     @classmethod
@@ -33,7 +35,10 @@ class Effects:
         cls, groupings: Sequence[Grouping], users: int, shapes: Mapping[str, tuple[int, ...]]
     ) -> Self:
         """Zeros, with as many groups as the stored parameters of these shapes have."""
-        return cls(groupings, users, [shapes[f"effect_keys_{n}"][0] for n in range(len(groupings))])
+        sizes = [shapes[f"effect_keys_{n}"][0] for n in range(len(groupings))]
+        effects, items = cls(groupings, users, sizes), shapes.get("effect_item_means", (1,))[-1]
+        effects.item_means = np.zeros((len(effects.sources), max(items, 1)), np.float32)
+        return effects
 
     @classmethod
     def empty(cls, groupings: Sequence[Grouping], users: int) -> Self:
@@ -52,7 +57,7 @@ class Effects:
             if grouping.owner != "user":
                 twin.keys[number], twin.values[number] = self.keys[number], self.values[number]
         twin.variances[:], twin.spreads[:] = self.variances, self.spreads
-        twin.user_means[:] = self.user_means[:, -1:]
+        twin.user_means[:], twin.item_means = self.user_means[:, -1:], self.item_means
         return twin
 
     @property
@@ -64,6 +69,7 @@ class Effects:
             **{f"effect_values_{n}": values for n, values in enumerate(self.values)},
             "effect_variances": self.variances,
             "effect_user_means": self.user_means,
+            **({"effect_item_means": self.item_means} if self.item_means.shape[1] > 1 else {}),
             "effect_spreads": self.spreads,
         }
 
@@ -75,7 +81,7 @@ class Effects:
             user_means = self.user_means[number, query.users]
             like_unknown = user_means == self.user_means[number, -1]  # has no mean of their own
             spread = self.spreads[number] + self.between_users(source) * like_unknown
-            means += np.where(given, mean, user_means)
+            means += np.where(given, mean, user_means + self._item_means(number, query))
             variances += np.where(given, variance, spread)
         return means, variances
 
@@ -96,11 +102,16 @@ class Effects:
         for number, source in enumerate(self.sources):
             totals, squares = np.zeros(len(counts)), 0.0
             for rows in chunks(len(training)):
-                shift, variance, _ = self._from_source(source, training.take(rows))
+                shift, variance, given = self._from_source(source, pairs := training.take(rows))
+                shift -= self._item_means(number, pairs) * given
                 totals += np.bincount(training.users[rows], shift, len(counts))
                 squares += float(np.sum(shift**2 + variance, dtype=float))
             self.user_means[number] = totals / counts
             self.spreads[number] = max(squares - np.sum(totals**2 / counts), 0) / len(training)
+
+    def _item_means(self, number: int, query: Query) -> Array:
+        means = self.item_means[number]
+        return np.asarray(means[np.minimum(query.items, len(means) - 1)])
 
     def _from_source(self, source: str | None, query: Query) -> tuple[Array, Array, Array]:
         """Each pair's mean and variance, and whether it has that time or context at all."""
