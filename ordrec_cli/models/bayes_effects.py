@@ -197,8 +197,11 @@ class EffectsSampler:
         means = [self.stand_ins(source, False, threads) for source in effects.sources]
         effects.user_means[:] = [one.user_means for one in means]
         effects.item_means = np.array([one.item_means for one in means], np.float32)
-        # Posterior means vary less than the effects do, so a draw gives the honest spread.
-        effects.spreads[:] = [self.stand_ins(one, True, threads).spread for one in effects.sources]
+        # Posterior means vary less than the effects do, so a draw gives the honest spreads.
+        for number, source in enumerate(effects.sources):
+            drawn = self.stand_ins(source, True, threads)
+            effects.spreads[number] = drawn.spread
+            effects.between_users[number] = drawn.user_means[:-1][self.ratings.counts > 0].var()
         return effects
 
 
@@ -241,8 +244,8 @@ class NewUsersEffects(EffectsSampler):
         self.shifts[:] = self.shared.shifts(pairs)[0]
         # Where no rating has its time, or a context, nothing can tell a user's mean shift from
         # their bias. The bias then stands for both, and its prior is wider by that much.
-        self.missing = [source for source in trained.sources if not trained.has(source, pairs)]
-        self.bias_variance = sum(trained.between_users(source) for source in self.missing)
+        self.missing = np.array([not trained.has(source, pairs) for source in trained.sources])
+        self.bias_variance = float(trained.between_users[self.missing].sum())
 
     def estimates(self, threads: int) -> Effects:
         effects = self.shared
@@ -250,8 +253,7 @@ class NewUsersEffects(EffectsSampler):
             effects.keys[number], effects.values[number] = groups.keys, groups.means
         unknown, spreads = effects.user_means[:, -1:].copy(), effects.spreads.copy()
         effects.summarise(Query.of(self.ratings))
-        lacking = np.array([source in self.missing for source in effects.sources])
         unrated = np.append(self.ratings.counts, 0) == 0
-        np.copyto(effects.user_means, unknown, where=lacking[:, None] | unrated)
+        np.copyto(effects.user_means, unknown, where=self.missing[:, None] | unrated)
         effects.spreads[:] = spreads
         return effects

@@ -29,6 +29,7 @@ class Effects:
         self.user_means = np.zeros((len(self.sources), users + 1), np.float32)
         self.item_means = np.zeros((len(self.sources), 1), np.float32)  # the last is for all others
         self.spreads = np.zeros(len(self.sources))  # the variance about those means
+        self.between_users = np.zeros(len(self.sources))  # the variance of the users' means
 
     @classmethod
     def sized_as(
@@ -57,6 +58,7 @@ class Effects:
             if grouping.owner != "user":
                 twin.keys[number], twin.values[number] = self.keys[number], self.values[number]
         twin.variances[:], twin.spreads[:] = self.variances, self.spreads
+        twin.between_users = self.between_users
         twin.user_means[:], twin.item_means = self.user_means[:, -1:], self.item_means
         return twin
 
@@ -64,12 +66,16 @@ class Effects:
     def parameters(self) -> dict[str, Array]:
         if not self.groupings:
             return {}
+        optional = {
+            "effect_item_means": self.item_means,
+            "effect_between_users": self.between_users,
+        }
         return {
             **{f"effect_keys_{n}": keys for n, keys in enumerate(self.keys)},
             **{f"effect_values_{n}": values for n, values in enumerate(self.values)},
             "effect_variances": self.variances,
             "effect_user_means": self.user_means,
-            **({"effect_item_means": self.item_means} if self.item_means.shape[1] > 1 else {}),
+            **(optional if self.item_means.shape[1] > 1 else {}),
             "effect_spreads": self.spreads,
         }
 
@@ -80,17 +86,10 @@ class Effects:
             mean, variance, given = self._from_source(source, query)
             user_means = self.user_means[number, query.users]
             like_unknown = user_means == self.user_means[number, -1]  # has no mean of their own
-            spread = self.spreads[number] + self.between_users(source) * like_unknown
+            spread = self.spreads[number] + self.between_users[number] * like_unknown
             means += np.where(given, mean, user_means + self._item_means(number, query))
             variances += np.where(given, variance, spread)
         return means, variances
-
-    def between_users(self, source: str | None) -> float:
-        """About the variance of the users' mean shifts: what their own effects have in all, less
-        the spread within a user.
-        """
-        own = [one.source == source and one.owner == "user" for one in self.groupings]
-        return max(float(self.variances[own].sum() - self.spreads[self.sources.index(source)]), 0)
 
     def has(self, source: str | None, query: Query) -> bool:
         """Whether any pair comes with its time, or with this context."""

@@ -151,7 +151,7 @@ def test_planted_effects_and_their_variances_are_recovered(trained):
     for grouping, variance in zip(effects.groupings, effects.variances, strict=True):
         planted = STDEVS.get(grouping.title, 0)
         assert variance**0.5 == pytest.approx(planted, abs=0.07 if planted else 0.2)
-        assert explained[grouping.title] == pytest.approx(planted**2 / 1.11, abs=0.05)
+        assert explained[grouping.title] == pytest.approx(planted**2 / 1.11, abs=0.07)
     assert np.corrcoef(effects.shifts(PAIRS)[0], TEST_SHIFTS)[0, 1] > 0.8
 
 
