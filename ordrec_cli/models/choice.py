@@ -4,8 +4,10 @@ It is EASE (Steck, 2019) on a matrix X that holds ½ for a rated pair and 1 for 
 low-rank form. With XᵀX ≈ V·diag(s)·Vᵀ and L = V·diag(s/(s + λ))·Vᵀ,
 
     choice(u, i) = trend_i^τ · (Σ_{j in R(u)} w_uj · L_ji/(1 − L_ii) + κ·popularity_i)
+                   · (1 + α·profile_u·tags_i)
 
 where w_uj is X_uj, times 0.1 + ½^(k/h) if j is the user's k-th latest rating, counted from 0.
+tags_i is a unit vector of the item's categories, and profile_u the mean of those in R(u), by w_uj.
 """
 
 from dataclasses import dataclass, replace
@@ -30,6 +32,7 @@ class ChoiceSettings(Checked):
     half_life: float | None = Field(default=None, gt=0)  # h, in ratings; None ignores their order
     trend: float = Field(default=0, ge=0, le=10)  # τ
     popularity: float = Field(default=0.01, gt=0, le=1e3)  # κ
+    affinity: float = Field(default=3, ge=0, le=1e3)  # α
     liking: float = Field(default=1, ge=0, le=100)  # γ, the power of P(liked) in a list's score
 
 
@@ -41,6 +44,7 @@ class ChoiceModel:
     eigenvalues: Array  # s
     popularity: Array  # the share of users who like each item
     trends: Array  # each item's share of the newest ratings, over its share of all
+    tags: Array  # [item, category] in float16; it has no columns if items have no categories
     ratings: Ratings  # R(u), with levels
     recency: Array  # k, for each of those ratings; all 0 where there are no times
     # Not stored: [user + 1, category] and [category, rank], for users with only attributes
@@ -54,7 +58,7 @@ class ChoiceModel:
     def for_users(self, ratings: Ratings, recency: Array) -> Self:
         """The same items, for other users."""
         twin = replace(self, ratings=ratings, recency=recency, cold_users=None)
-        vars(twin).update(_basis=self._basis, _item_scales=self._item_scales)
+        vars(twin).update(_basis=self._basis, _tags=self._tags, _item_scales=self._item_scales)
         return twin
 
     def history(self, users: Array) -> "csr_array":
@@ -70,21 +74,31 @@ class ChoiceModel:
         return csr_array((weights, self.ratings.items[rows], ends), shape=shape)
 
     def user_vectors(self, users: Array) -> Array:
-        vectors = self.history(users) @ self._basis * self._shrinkage
+        """Each row has the user's place among the eigenvectors, and then their profile."""
+        history = self.history(users)
+        profiles = history @ self._tags / np.maximum(history.sum(axis=1), 1e-6)[:, None]
+        vectors = np.hstack([history @ self._basis * self._shrinkage, profiles], dtype=np.float32)
         if self.cold_users and len(users):
             vectors += self.cold_users[0][users] @ self.cold_users[1]
         return np.asarray(vectors)
 
     def all_scores(self, vectors: Array) -> Array:
         """[user, item] of choice(u, i), for items outside R(u). It may be off by rounding."""
-        return self._finished(vectors @ self._basis.T, slice(None))
+        places, profiles = np.split(vectors, [len(self.eigenvalues)], axis=1)
+        scores = self._finished(places @ self._basis.T, slice(None))
+        if profiles.size:
+            scores *= 1 + (self.settings.affinity * profiles) @ self._tags.T
+        return scores
 
     def pair_scores(self, vectors: Array, items: Array) -> Array:
         """The same for pairs. Not by BLAS, whose rounding depends on the batch and the threads."""
-        return self._finished(np.einsum("nk,nk->n", vectors, self._basis[items]), items)
+        places, profiles = np.split(vectors, [len(self.eigenvalues)], axis=1)
+        scores = self._finished(np.einsum("nk,nk->n", places, self._basis[items]), items)
+        matches = np.einsum("nk,nk->n", profiles, self._tags[items])
+        return np.asarray(scores * (1 + self.settings.affinity * matches))
 
     def contributions(self, user: int, items: Array) -> tuple[Array, Array]:
-        """The items j of R(u), and [i, j] of their terms in the choice of each item i."""
+        """The items j of R(u), and [i, j] of their terms in the sum for each item i."""
         history = self.history(np.array([user]))
         own = self._basis[history.indices] * self._shrinkage * history.data[:, None]
         terms = np.einsum("ik,jk->ij", self._basis[items], own)
@@ -103,6 +117,10 @@ class ChoiceModel:
     @cached_property
     def _basis(self) -> Array:
         return self.eigenvectors.astype(np.float32)
+
+    @cached_property
+    def _tags(self) -> Array:
+        return self.tags.astype(np.float32)
 
     @property
     def _shrinkage(self) -> Array:

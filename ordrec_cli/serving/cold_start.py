@@ -76,7 +76,10 @@ def _with_cold_items(choice: ChoiceModel, trained: TrainedModel) -> ChoiceModel:
     vectors[cold] = found[:, :-1] * (np.diff(design.indptr)[cold, None] > 1)
     popularity[cold] = np.maximum(found[:, -1], targets[:, -1].min())
     trends = np.pad(choice.trends, (0, more), constant_values=1)
-    return replace(choice, eigenvectors=vectors, popularity=popularity, trends=trends)
+    tags = np.pad(choice.tags, ((0, more), (0, 0)))
+    if tags.size:
+        tags[cold] = (design[cold] @ _ridge(design[rated], tags[rated])).clip(0, 1)
+    return replace(choice, eigenvectors=vectors, popularity=popularity, trends=trends, tags=tags)
 
 
 def _with_cold_users(choice: ChoiceModel, trained: TrainedModel) -> ChoiceModel:

@@ -20,6 +20,8 @@ def write_choice(file: h5py.File, choice: ChoiceModel) -> None:
     """Its ratings' users and items are the model's fitted pairs, which the file already holds."""
     hdf5.write_json(file, "choice", {"liked": choice.liked, **choice.settings.model_dump()})
     write_arrays(file.create_group("choice/items"), {n: getattr(choice, n) for n in _ITEM_ARRAYS})
+    if choice.tags.size:
+        write_array(file, "choice/items/tags", choice.tags)
     write_array(file, "choice/levels", choice.ratings.levels)
     write_array(file, "choice/recency", choice.recency)
 
@@ -36,13 +38,19 @@ def read_choice(file: hdf5.StoredFile, trained: TrainedModel) -> ChoiceModel:
     )
     zeros = np.zeros((items, rank), np.float16), np.zeros(rank), np.zeros(items), np.zeros(items)
     arrays: dict[str, Any] = dict(zip(_ITEM_ARRAYS, zeros, strict=True))
+    tags = np.zeros((items, 0), np.float16)
+    if "tags" in group["items"]:
+        tags = arrays["tags"] = np.zeros((items, group["items/tags"].shape[1]), np.float16)
     read_arrays(group["items"], arrays, limit=1e15)
     pairs = reduce(Ratings.joined, trained.fitted_pairs)
     ratings = replace(pairs, levels=read_array(group, "levels", np.uint8, len(pairs)))
     require(
         0 <= liked < len(trained.scale) > ratings.levels.max(initial=0)
-        and all((array > 0).all() for array in zeros[1:]),
+        and all((array > 0).all() for array in zeros[1:])
+        and (tags >= 0).all(),
         "its choice model is out of range",
     )
     recency = read_array(group, "recency", np.uint16, len(pairs))
-    return ChoiceModel(ChoiceSettings(**values), liked, **arrays, ratings=ratings, recency=recency)
+    return ChoiceModel(
+        ChoiceSettings(**values), liked, **arrays | {"tags": tags}, ratings=ratings, recency=recency
+    )

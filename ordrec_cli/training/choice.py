@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import cache, partial, reduce
 
 import numpy as np
+from scipy.sparse import hstack
 from threadpoolctl import threadpool_limits
 
 from ordrec_cli.data.arrays import Array, chunks, pair_keys
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import Settings, resolve_settings
+from ordrec_cli.models.attributes import attributes_of, encode
 from ordrec_cli.models.choice import ChoiceModel, ChoiceSettings, pair_weights, recency_of
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
 from ordrec_cli.serving.best import Liking, best_items, in_list_order
@@ -24,10 +26,12 @@ GRIDS: dict[str, list[float | None]] = {
     "trend": [0, 0.25, 0.5, 1, 2],
     "liking": [0, 0.5, 1, 2, 4, 8],
     "penalty": [300 * 2.0**power for power in range(-6, 14)],
+    "affinity": [0, 1, 3, 10],
     "popularity": [0.01, 0.3, 1, 3, 10],
 }
 NEED_TIMES = ("half_life", "trend")
 STAND_IN = {"model": "ordrec", "factors": 15, "max_epochs": 20}  # quick to train
+MAX_TAGS = 64
 DEPTH = 10
 SEARCH_USERS, SEARCH_PAIRS = (400, 4000), 30_000_000  # users × items, within those bounds on users
 BLOCK_FLOATS = 1 << 22
@@ -53,9 +57,23 @@ def fit_choice(
         values,
         popularity,
         trends,
+        _tags(trained),
         ratings,
         recency,
     )
+
+
+def _tags(trained: TrainedModel) -> Array:
+    """The commonest categories of the items, with rarer ones weighing more, as unit rows."""
+    table, ids = trained.item_table, trained.items
+    attributes = [one for one in attributes_of(table, ids, trained.item_support[:-1]) if one.texts]
+    if not attributes:
+        return np.zeros((len(ids), 0), np.float16)
+    matrix = hstack(encode(attributes, table, ids.ids).matrices, format="csc")
+    counts = np.diff(matrix.indptr)
+    kept = np.argsort(-counts, kind="stable")[:MAX_TAGS]
+    tags = (matrix[:, kept].toarray() > 0) * np.sqrt(np.log(len(ids) / counts[kept]), dtype="f4")
+    return np.asarray(tags / np.linalg.norm(tags, axis=1, keepdims=True).clip(1e-6), np.float16)
 
 
 def _item_statistics(ratings: Ratings, items: int, liked: int) -> tuple[Array, Array]:
@@ -127,6 +145,8 @@ def _search(
         )
 
     names = [name for name in GRIDS if name not in NEED_TIMES or choice.recency.any()]
+    if not choice.tags.size:
+        names.remove("affinity")
     settings = choice.settings
     for done, name in enumerate(names if len(users) else ()):
         progress("Choosing the choice model's settings", done, len(names))

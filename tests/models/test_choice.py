@@ -110,6 +110,20 @@ def test_newcomers_get_their_taste_or_the_most_liked(tmp_path):
     assert ordrec_cli.load(tmp_path / "new.h5").recommend(top=6)["item"].tolist() == listed
 
 
+def test_a_newcomers_list_keeps_to_their_categories():
+    """Here the categories are unrelated to what others pick, so only the tags can do it."""
+    films = {"item": range(180), "genre": [("odd", "even")[n % 2 == 0] for n in range(180)]}
+    model = quick_fit(ordrec_cli.load_ratings(tastes(), items=films))
+    shares = []
+    for affinity in (0, 3):
+        choice = model.trained.choice.with_settings(ChoiceSettings(affinity=affinity))
+        tried = replace(model, trained=replace(model.trained, choice=choice))
+        listed = tried.fold_in_user({60: 5, 62: 5, 64: 5}).recommend(top=10)["item"].astype(int)
+        assert set(listed // 30) == {2}
+        shares.append(np.mean(listed % 2 == 0))
+    assert shares[0] < 0.8 < shares[1] == 1
+
+
 @pytest.mark.parametrize("fit_on", ["train", "train+validation"])
 def test_test_ratings_change_no_list_and_a_file_keeps_it(fit_on, tmp_path):
     quick_fit(scrambled(DATA), fit_on=fit_on).save(tmp_path / "model.h5")
