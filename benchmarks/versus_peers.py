@@ -7,22 +7,17 @@ Every model is fitted on train and validation. Ours are saved and loaded again b
 """
 
 import sys
-import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
-import myfm
 import numpy as np
 import pandas as pd
 import surprise
-from scipy import sparse
+from fits import fit_myfm, fit_ours
 from tabulate import tabulate
 from timing import shipped_data
 
-import ordrec_cli
 from ordrec_cli.data.prediction import Prediction
-from ordrec_cli.data.query import Query
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.uncertainty import compare
 from ordrec_cli.report.table import figure
@@ -35,41 +30,6 @@ OURS = {
     "Bayesian OrdRec, defaults": {"model": "bayes-ordrec"},
     "OrdRec, defaults": {"model": "ordrec"},
 }
-
-
-def fit_ours(data, settings):
-    started = time.perf_counter()
-    model = ordrec_cli.fit(data, fit_on="train+validation", threads=THREADS, **settings)
-    seconds = time.perf_counter() - started
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model.h5"))
-        return ordrec_cli.load(path).trained.model.predict(Query.of(data.test), THREADS), seconds
-
-
-def fit_myfm(data, ratings, sweeps=SWEEPS):
-    """Each side is its one-hot id and the normalised set of the other side's ids."""
-    shape = len(data.users), len(data.items)
-    rated = sparse.csr_matrix((np.ones(len(ratings)), ratings.items, ratings.offsets), shape)
-    sides = []
-    for links in (rated, rated.T.tocsr()):
-        norms = sparse.diags(np.maximum(np.diff(links.indptr), 1) ** -0.5)
-        sides.append(sparse.hstack([sparse.identity(links.shape[0]), norms @ links], format="csr"))
-
-    def blocks(split):
-        return list(map(myfm.RelationBlock, (split.users, split.items), sides))
-
-    started = time.perf_counter()
-    model = myfm.MyFMOrderedProbit(rank=RANK).fit(
-        None,
-        ratings.levels.astype(int),
-        X_rel=blocks(ratings),
-        n_iter=sweeps,
-        n_kept_samples=sweeps - 20,
-        group_shapes=[*shape, *reversed(shape)],
-    )
-    seconds = time.perf_counter() - started
-    probabilities = np.maximum(model.predict_proba(None, X_rel=blocks(data.test)), 1e-9)
-    return Prediction.of(probabilities, data.scale, data.scale.points), seconds
 
 
 def fit_surprise(data, ratings, algorithm):
@@ -103,8 +63,8 @@ def report(name, data, runs):
 
 
 def accuracy(name, data, ratings):
-    runs = {title: fit_ours(data, settings)[0] for title, settings in OURS.items()}
-    runs[MYFM] = fit_myfm(data, ratings)[0]
+    runs = {title: fit_ours(data, settings, THREADS)[0] for title, settings in OURS.items()}
+    runs[MYFM] = fit_myfm(data, ratings, RANK, SWEEPS)[0]
     for title, algorithm in {
         "Surprise SVD, defaults": surprise.SVD(random_state=0),
         "Surprise SVD++, defaults": surprise.SVDpp(random_state=0, cache_ratings=True),
@@ -114,8 +74,9 @@ def accuracy(name, data, ratings):
 
 
 def speed(name, data, ratings, sweeps):
-    ours = fit_ours(data, {"model": "bayes-ordrec", "factors": RANK, "epochs": sweeps})[1]
-    theirs = fit_myfm(data, ratings, sweeps)[1]
+    settings = {"model": "bayes-ordrec", "factors": RANK, "epochs": sweeps}
+    ours = fit_ours(data, settings, THREADS)[1]
+    theirs = fit_myfm(data, ratings, RANK, sweeps)[1]
     print(f"{name}: {ours:.2f} s; myFM takes {theirs / ours:.1f} times as long", flush=True)
 
 
