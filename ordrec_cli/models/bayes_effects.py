@@ -31,8 +31,8 @@ PADDING = 16  # between two threads' sums, so that they share no cache line
 
 
 def effects_memory(groupings: Sequence[Grouping], ratings: int) -> int:
-    """The bytes that training takes, if a group has two ratings on average."""
-    return (64 + 20 * len(groupings)) * ratings if groupings else 0
+    """The bytes that training takes, if a group has four ratings on average."""
+    return (80 + 12 * len(groupings)) * ratings if groupings else 0
 
 
 class StandIns(NamedTuple):
