@@ -31,4 +31,4 @@ models:
     item_bias: {rate: 0.05, penalty: 0.012}
     first_threshold: {rate: 0.03, penalty: 0.08}
     gaps: {rate: 0.0012, penalty: 0.012}
-  bayes-ordrec:
+  bayes-ordrec: {use: none}

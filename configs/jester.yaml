@@ -36,4 +36,4 @@ models:
     item_bias: {rate: 0.02, penalty: 0.003}
     first_threshold: {rate: 0.012, penalty: 0.005}
     gaps: {rate: 0.003, penalty: 0.003}
-  bayes-ordrec:
+  bayes-ordrec: {use: none}

@@ -52,7 +52,8 @@ def adopt(name: str, found: dict) -> None:
                 lines.append(f"    {kind}: {text.strip()}")
     path = ROOT / "configs" / f"{name}.yaml"
     own = path.read_text(encoding="utf-8").partition(HEADING)[0]
-    path.write_text(own + HEADING + "\n".join([*lines, "  bayes-ordrec:\n"]), encoding="utf-8")
+    lines.append("  bayes-ordrec: {use: none}\n")  # like the others, from the ratings alone
+    path.write_text(own + HEADING + "\n".join(lines), encoding="utf-8")
 
 
 if __name__ == "__main__":
