@@ -143,7 +143,7 @@ class Residuals:
                 twins.get(term, term).penalty = term.penalty
         penalties = np.array([term.penalty for term in terms])
         penalties[1:] *= penalties[1:] < MAX_PENALTY * unit
-        return float(noise), penalties
+        return float(noise), np.minimum(penalties, MAX_PENALTY * unit)
 
 
 class Backfitting:

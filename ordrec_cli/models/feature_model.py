@@ -28,6 +28,7 @@ from ordrec_cli.models.features import NO_FEATURES, Use
 SAMPLE = 1 << 19  # ratings from which the variances are estimated
 SPAN = 1 << 18  # ratings that are fitted together
 BLOCK = 1 << 15  # ratings whose distributions are held at once
+SPAN_BYTES, EFFECT_BYTES = 200, 12  # roughly, for each rating in hand and each rating in all
 
 
 class FeatureSettings(FactorSettings):
@@ -59,6 +60,12 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
                 parameters |= part.parameters
         return parameters
 
+    @classmethod
+    def memory(cls, settings: FeatureSettingsT, shape: Shape, ratings: int) -> int:
+        grouped = bool({"time", "context"} & set(settings.uses))
+        effects = SPAN_BYTES * min(ratings, SAMPLE) + EFFECT_BYTES * ratings
+        return super().memory(settings, shape, ratings) + grouped * effects
+
     def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
         self.effects = Effects.sized_as(self.shape.features.groupings, self.shape.users, sizes)
 
@@ -70,6 +77,10 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         self, query: Query, scores: Array, levels: Array, threads: int
     ) -> tuple[Array, Array]:
         """Each rating's gradient of the log-likelihood in its score, and its Fisher weight."""
+
+    def whole_user_bias(self) -> Array:
+        """Each user's bias, with what their other terms hold of it."""
+        return self._user_bias
 
     def scores(self, query: Query, threads: int) -> tuple[Array, Array | None]:
         """b_i + q_i·v_u with the effects, and the variance of the unknown ones if there are any."""
@@ -111,7 +122,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         # The factors hold a part of each bias: their product with the other side's mean.
         count, users, items = self.factors.count, self.factors.vectors, self.factors.items[:, 0]
         sides = [
-            (self.user_prior, data.user_attributes, self._user_bias, by_user, users),
+            (self.user_prior, data.user_attributes, self.whole_user_bias(), by_user, users),
             (self.item_prior, data.item_attributes, items[:, count], by_item, items),
         ]
         others = items[sample.query.items[::16]], users[sample.query.users[::16]]

@@ -119,9 +119,9 @@ class Features:
     @property
     def titles(self) -> list[str]:
         """Of each attribute and grouping. A title that two would share names its side."""
-        parts = *self.user_attributes, *self.item_attributes, *self.groupings
         sides = ["user "] * len(self.user_attributes) + ["item "] * len(self.item_attributes)
-        titles = [part.title for part in parts]
+        titles = [one.title for one in self.user_attributes + self.item_attributes]
+        titles += [grouping.title for grouping in self.groupings]
         return [
             side * (titles.count(title) > 1) + title
             for side, title in zip_longest(sides, titles, fillvalue="")

@@ -158,6 +158,14 @@ class OrdRec(FeatureModel[OrdRecSettings]):
         gradients = np.einsum("ns,ns->n", chances, sides.take(levels, axis=0))
         return gradients, np.maximum(1 - cubes, 1e-6) / 3
 
+    def whole_user_bias(self) -> Array:
+        """A wider gap raises the thresholds above it, for the ratings that lie next to those."""
+        near = self.level_counts[:-1] + self.level_counts[1:]
+        raised = 1 - np.cumsum(near)[:-1] / near.sum()
+        gaps = np.exp(self.log_gaps) / (2 if self.settings.thresholds == "sum" else 1)
+        widened = np.expm1(self.factors.user_terms[:, 1:])
+        return np.asarray(self._user_bias - np.einsum("us,s->u", widened, gaps * raised))
+
     def _probabilities(self, query: Query, scores: Array, threads: int) -> Array:
         users, items = self.rows_of(query)
         return _kernels.active.ordinal_probabilities(

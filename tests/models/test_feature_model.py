@@ -14,6 +14,7 @@ from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import spread
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.experiment import checkpoints
 from ordrec_cli.models import feature_model, resolve_settings
 from ordrec_cli.models.attributes import Encoded, encode
 from ordrec_cli.models.backfitting import Backfitting, Residuals
@@ -113,6 +114,21 @@ def test_a_saved_model_answers_alike(name, tmp_path):
         assert_array_equal(loaded.predict(query, 1).score, fitted.model.predict(query, 1).score)
 
 
+def test_a_model_of_users_who_do_not_differ_can_be_loaded(name, tmp_path):
+    levels = (DATA.train.items % 5).astype(np.uint8)
+    fitted = train(name, ALL, replace(DATA, train=replace(DATA.train, levels=levels)), epochs=3)
+    save_model(fitted, tmp_path / "model.h5")
+    assert bits(load_model(tmp_path / "model.h5").model) == bits(fitted.model)
+
+
+def test_a_run_resumed_from_a_checkpoint_ends_alike(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
+    for _ in range(2):  # the first run leaves the checkpoint of its last epoch but one
+        model = train(name, ALL, observe=checkpoints.Checkpoint(tmp_path / "run.h5")).model
+        assert (tmp_path / "run.h5").exists()
+        assert bits(model) == bits(trained(name, ALL).model)
+
+
 def test_without_times_it_is_as_good_as_a_model_that_had_none(name):
     assert rmse(trained(name, "time").model, BARE) < rmse(trained(name, "none").model) + 0.003
 
@@ -148,6 +164,11 @@ def test_new_users_and_items_start_from_their_attributes(name):
         scores = wider.predict(query, 1).score
         assert (np.diff(scores[:4]) > 0.1).all()
         assert scores[4] == model.predict(Query(unknown, unknown), 1).score[0]
+
+
+def test_users_attributes_are_not_lost_to_their_gaps():
+    model = trained("ordrec", ALL).model  # both sides were given the same effects
+    assert np.ptp(model.user_prior.weights) > 0.85 * np.ptp(model.item_prior.weights)
 
 
 def test_folded_users_get_effects_of_their_own(name):
