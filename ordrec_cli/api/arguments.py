@@ -53,7 +53,7 @@ def as_circumstances(time: Any, context: Any, count: int, wanted: Wanted) -> Rat
             table = load_table(database, frame, range(len(whole)))
             position = len(places) if len(whole) > len(places) else None
             found = read_circumstances(table, position, {name: n for n, name in enumerate(places)})
-    wanted.note_absent(found, "pairs")
+    wanted.review(found, "pairs")
     return found
 
 

@@ -191,7 +191,7 @@ class ListMaker(TidyDir):
             The same model with both tables. Predictions for the items of its data do not change.
         """
         trained = self.trained
-        learned = [one.name for one in trained.model.shape.features.item_attributes]
+        learned = {one.name: one.texts for one in trained.model.shape.features.item_attributes}
         table = add_table(trained.item_table, items, "item", trained.items, learned, encoding)
         return replace(self, trained=replace(trained, item_table=table, is_grown=False))
 
@@ -210,7 +210,7 @@ class ListMaker(TidyDir):
             The same model with both tables. Predictions for the users of its data do not change.
         """
         trained = self.trained
-        learned = [one.name for one in trained.model.shape.features.user_attributes]
+        learned = {one.name: one.texts for one in trained.model.shape.features.user_attributes}
         table = add_table(trained.user_table, users, "user", trained.users, learned, encoding)
         return replace(self, trained=replace(trained, user_table=table, is_grown=False))
 

@@ -16,6 +16,7 @@ from ordrec_cli.errors import OrdrecError, option, spelling
 from ordrec_cli.io import conversion
 from ordrec_cli.io.circumstances import Wanted, naming_the_time, warn_of_unreadable_times
 from ordrec_cli.io.options import OptionsForModel, ReadOptions
+from ordrec_cli.models.attributes import Attribute
 from ordrec_cli.models.features import Part
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.store import hdf5
@@ -103,7 +104,9 @@ def is_converted(source: Any) -> bool:
 
 
 def wanted_by(trained: TrainedModel) -> Wanted:
-    return Wanted(trained.model.shape.features.now is not None, trained.context)
+    features = trained.model.shape.features
+    columns = {one.by for one in features.groupings if isinstance(one.by, Attribute)}
+    return Wanted(features.now, trained.context, {one.name: set(one.texts) for one in columns})
 
 
 def read_for_model(
@@ -122,7 +125,7 @@ def read_for_model(
         )
         data = replace(data, train=train, validation=validation, test=test)
     columns = max(data.splits.values(), key=len).columns
-    wanted.note_absent(columns, "ratings", "" if is_converted(source) else naming_the_time())
+    wanted.review(columns, "ratings", "" if is_converted(source) else naming_the_time())
     if wanted.time and columns.times is not None and data.time_problem:
         warn_of_unreadable_times(data.time_problem)
     return data

@@ -1,7 +1,8 @@
 """What kind of attribute a column holds: a number, a category, a list of categories or a label."""
 
+import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, Kind
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.records import is_number
 from ordrec_cli.io.roles import simplified
+
+log = logging.getLogger(__name__)
 
 _LABEL_NAMES = ("title", "name")
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "\\n", "#n/a"}  # gaps among numbers
@@ -67,6 +70,18 @@ def is_present(column: Column) -> Array:
         if column.kind == "number"
         else np.not_equal(column.values, MISSING)
     )
+
+
+def note_new_categories(name: str, column: Column, learned: Collection[str]) -> None:
+    """They count as unknown, which is right for a new category and wrong for a misspelled one."""
+    entries = {
+        one for text in column.texts if text not in learned for one in text.split(LIST_SEPARATOR)
+    }
+    if learned and (new := entries.difference(learned)):
+        log.info(
+            f"The model learned nothing about {len(new):,} value(s) of {name!r}, such as "
+            f"{min(new)[:40]!r}. It knows values such as {min(learned)[:40]!r}."
+        )
 
 
 def described(columns: Mapping[str, Column]) -> str:

@@ -1,27 +1,34 @@
 """The time and context of pairs that a trained model is asked about."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.errors import option
-from ordrec_cli.io.attributes import read_column
+from ordrec_cli.io.attributes import note_new_categories, read_column
 from ordrec_cli.io.roles import place_of_name
 from ordrec_cli.io.tables import Problem, RawTable
 from ordrec_cli.io.times import read_times
 
 log = logging.getLogger(__name__)
 
+PLAIN_NUMBERS = 1e8  # smaller times, which would be before 1973, are seldom dates
+
 
 @dataclass(frozen=True)
 class Wanted:
     """What a model uses of a pair, beside its user and item."""
 
-    time: bool = False
+    now: float | None = None  # the latest time in training, if it uses times
     context: tuple[str, ...] = ()
+    categories: Mapping[str, Collection[str]] = field(default_factory=dict)  # of context in words
+
+    @property
+    def time(self) -> bool:
+        return self.now is not None
 
     def __bool__(self) -> bool:
         return self.time or bool(self.context)
@@ -39,8 +46,8 @@ class Wanted:
         found = {name: columns.context[given[n]] for name, n in places.items() if n is not None}
         return replace(columns, context=found)
 
-    def note_absent(self, columns: RatingColumns, what: str, time_remedy: str = "") -> None:
-        """`what` is a plural, such as "pairs"."""
+    def review(self, columns: RatingColumns, what: str, time_remedy: str = "") -> None:
+        """Say what is lacking or strange. `what` is a plural, such as "pairs"."""
         absent = ["the time"] if self.time and columns.times is None else []
         remedy = time_remedy if absent else ""
         absent += [repr(name) for name in self.context if name not in columns.context]
@@ -49,6 +56,16 @@ class Wanted:
                 f"The model uses {' and '.join(absent)}, which the {what} lack, so it takes what "
                 f"is usual for each user and is less certain.{remedy and f' {remedy}'}"
             )
+        if self.now is not None and columns.times is not None:
+            last = float(np.fmax.reduce(columns.times, initial=0))
+            if last and (last < PLAIN_NUMBERS) != (abs(self.now) < PLAIN_NUMBERS):
+                kinds = ["plain numbers", "dates"][:: 1 if last < PLAIN_NUMBERS else -1]
+                log.warning(
+                    f"The times of the {what} are {kinds[0]} and those of training were "
+                    f"{kinds[1]}, so they cannot be compared. Write them alike."
+                )
+        for name in self.categories.keys() & columns.context.keys():
+            note_new_categories(name, columns.context[name], self.categories[name])
 
 
 NOTHING = Wanted()

@@ -1,7 +1,7 @@
 """A side table that is given to a trained model, and added to the one that it stores."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import MISSING, Column, SideTable
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.errors import option
-from ordrec_cli.io.attributes import is_present
+from ordrec_cli.io.attributes import is_present, note_new_categories
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.records import is_number
 from ordrec_cli.io.roles import place_of_name
@@ -24,10 +24,13 @@ def add_table(
     source: Any,
     side: Side,
     rated: IdMap,
-    learned: Collection[str],
+    learned: Mapping[str, Collection[str]],
     encoding: str,
 ) -> SideTable:
-    """Both tables' ids and columns. A filled cell of the later wins. `learned` are column names."""
+    """Both tables' ids and columns. A filled cell of the later wins.
+
+    `learned` names the columns that the model learned from, each with any categories that it has.
+    """
     own, options = stored.columns if stored else {}, ReadOptions(encoding=encoding)
     later, lines = read_side_table(source, side, options, known=rated, attributes=own)
     # Without a stored table, only the rated ids could say what the attributes mean.
@@ -41,6 +44,8 @@ def add_table(
             f"The model learned from {' and '.join(lacking)}, which {option(f'{side}s')} lacks, so "
             f"that is empty for its new {side}s. Name the columns as in training."
         )
+    for name in learned.keys() & columns.keys():
+        note_new_categories(name, columns[name], set(learned[name]))
     ids = list(dict.fromkeys([*stored.ids.ids, *later.ids.ids]))
     old_rows, new_rows = stored.ids.numbers(ids), later.ids.numbers(ids)
     merged = {name: column.take_or_empty(old_rows) for name, column in own.items()}

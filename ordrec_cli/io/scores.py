@@ -66,7 +66,7 @@ def read_pairs(
         ids = cells["user"].coded, cells["item"].coded
         columns = read_circumstances(table, time, context)
     check_count(len(ids[0].codes))
-    wanted.note_absent(columns, "pairs", naming_the_time())
+    wanted.review(columns, "pairs", naming_the_time())
     for side, coded in zip(("user", "item"), ids, strict=True):
         warn_of_spoiled_ids(coded.texts, side)
     if table.names is None and len(ids[0].codes) > 1:

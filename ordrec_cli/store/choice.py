@@ -51,6 +51,5 @@ def read_choice(file: hdf5.StoredFile, trained: TrainedModel) -> ChoiceModel:
         "its choice model is out of range",
     )
     recency = read_array(group, "recency", np.uint16, len(pairs))
-    return ChoiceModel(
-        ChoiceSettings(**values), liked, **arrays | {"tags": tags}, ratings=ratings, recency=recency
-    )
+    arrays["tags"] = tags
+    return ChoiceModel(ChoiceSettings(**values), liked, **arrays, ratings=ratings, recency=recency)

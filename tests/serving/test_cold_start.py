@@ -109,6 +109,15 @@ def test_an_unreadable_time_matters_only_to_a_model_that_uses_time(ordrec, model
     assert not ordrec("predict", "plain.h5", "pairs.dat").stderr
 
 
+def test_times_and_categories_unlike_those_of_training_are_pointed_out(model, caplog):
+    with caplog.at_level(logging.INFO):
+        model.predict("u1", "i2", time=42_930, context={"device": "TV"})
+        model.with_items({"item": ["fun"], "genres": ["comedy|Family"]})
+    assert "are plain numbers and those of training were dates" in caplog.text
+    assert "1 value(s) of 'device', such as 'TV'" in caplog.text
+    assert "1 value(s) of 'genres', such as 'comedy'" in caplog.text
+
+
 def test_a_data_file_and_a_table_are_scored_with_their_columns(ordrec, model, described):
     described.save("data.h5")
     model.save("model.h5", "data.h5")
@@ -220,7 +229,8 @@ def test_train_and_info_say_what_was_used(ordrec, described):
     facts = ordrec.json("info", "model.h5")
     assert facts["used"]["item_attributes"] == ["genres"]
     assert [*facts["left_out"]] == ["item title", "item blurb"]
-    assert facts["explained"]["genres"] > 0.05 < facts["explained"]["device"]
+    shares = facts["explained"]
+    assert min(shares["genres"], shares["device"]) > 2 * shares["user and device"]
     narrow = ordrec.json("train", "data.h5", "--use", "context", "--epochs", 2)["used"]
     assert [name for name in narrow if narrow[name]] == ["context"]
 

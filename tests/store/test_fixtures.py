@@ -31,7 +31,8 @@ def cells(text):
 @pytest.mark.parametrize("path", MODEL_FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_model_gives_its_stored_predictions(ordrec, path):
     stored = cells(path.with_suffix(".csv").read_text(encoding="utf-8"))
-    found = cells(ordrec("predict", path, path.with_name("pairs.csv"), "--threads", 1).stdout)
+    pairs = "everything-pairs.csv" if path.stem.startswith("everything") else "pairs.csv"
+    found = cells(ordrec("predict", path, path.with_name(pairs), "--threads", 1).stdout)
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-5)
 
 
@@ -77,4 +78,4 @@ def test_the_manual_names_every_array_and_attribute():
             names = list(file.attrs)
             file.visit(names.append)
         for name in names:
-            assert name.rstrip("/0123456789").rpartition("/")[2] in manual, (path.name, name)
+            assert name.rstrip("/_0123456789").rpartition("/")[2] in manual, (path.name, name)
