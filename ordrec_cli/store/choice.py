@@ -38,16 +38,16 @@ def read_choice(file: hdf5.StoredFile, trained: TrainedModel) -> ChoiceModel:
     )
     zeros = np.zeros((items, rank), np.float16), np.zeros(rank), np.zeros(items), np.zeros(items)
     arrays: dict[str, Any] = dict(zip(_ITEM_ARRAYS, zeros, strict=True))
-    tags = np.zeros((items, 0), np.float16)
     if "tags" in group["items"]:
-        tags = arrays["tags"] = np.zeros((items, group["items/tags"].shape[1]), np.float16)
+        arrays["tags"] = np.zeros((items, group["items/tags"].shape[1]), np.float16)
     read_arrays(group["items"], arrays, limit=1e15)
+    arrays.setdefault("tags", np.zeros((items, 0), np.float16))
     pairs = reduce(Ratings.joined, trained.fitted_pairs)
     ratings = replace(pairs, levels=read_array(group, "levels", np.uint8, len(pairs)))
     require(
         0 <= liked < len(trained.scale) > ratings.levels.max(initial=0)
         and all((array > 0).all() for array in zeros[1:])
-        and (tags >= 0).all(),
+        and (arrays["tags"] >= 0).all(),
         "its choice model is out of range",
     )
     recency = read_array(group, "recency", np.uint16, len(pairs))
