@@ -51,5 +51,4 @@ def read_choice(file: hdf5.StoredFile, trained: TrainedModel) -> ChoiceModel:
         "its choice model is out of range",
     )
     recency = read_array(group, "recency", np.uint16, len(pairs))
-    arrays["tags"] = tags
     return ChoiceModel(ChoiceSettings(**values), liked, **arrays, ratings=ratings, recency=recency)
