@@ -70,10 +70,11 @@ def obtain(
     anew = stored is not None and _splits_anew(config, stored, asked)
     recipe = config.model_dump(exclude={"credit", "needs"})
     stats = [_file_stats(one) for one in (source, *config.files)]
-    path = cache.path(key_of(recipe, anew, stats, conversion_version()), ".data.h5")
+    held = parts if stored and not anew else None  # a half of a data file has only what was read
+    path = cache.path(key_of(recipe, anew, held, stats, conversion_version()), ".data.h5")
     if path.exists():
         try:
-            data = load_data(path, parts)
+            data = load_data(path, only=parts)
         except OrdrecError:
             log.warning(f"The conversion in {path} is damaged, so it is made again.")
         else:
@@ -83,10 +84,9 @@ def obtain(
         split, least = parse_split(str(config.split)), config.min_ratings
         data = split_again(load_data(stored), split, seed=config.seed, min_ratings=least)
     elif stored:
-        data = load_data(stored, parts)
+        data = load_data(stored, only=parts)
         if not _needs_halving(config, data):
             return DataFile.of(data, stored, parts)
-        data = load_data(stored)  # the half is kept for later runs, which may use more
     else:
         log.info(f"Converting {source or experiment.title}.")
         data = _convert(experiment, source)
