@@ -26,7 +26,7 @@ from ordrec_cli.models.bayes_conditionals import Side, normals
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-TYPICAL_SCALE = 0.1  # τ² has the prior this²/χ²(1)
+TYPICAL_SCALE = 0.1  # with A attributes, τ² has the prior this²/(A·χ²(1))
 RARE_SHARE = 0.1  # of the rated rows: those with the fewest ratings, which a new row resembles
 TOLERANCE, MAX_STEPS = 0.05, 30  # of conjugate gradients
 
@@ -203,10 +203,11 @@ class Regression:
             if np.diff(matrix.indptr).max() > 1
         }
 
+        self.typical_scale = TYPICAL_SCALE / np.sqrt(len(widths))
         self.values = np.zeros((len(self.active), lanes))  # v
         self.value_precisions = np.ones((len(widths), lanes))  # φ
-        self.scales = np.full((len(widths), lanes), TYPICAL_SCALE)  # s
-        self.scale_precision = np.full(lanes, TYPICAL_SCALE**-2)  # 1/τ²
+        self.scales = np.full((len(widths), lanes), self.typical_scale)  # s
+        self.scale_precision = np.full(lanes, self.typical_scale**-2)  # 1/τ²
         self.shifts = side.shifts = np.zeros_like(side.rows)
         self.typical = np.zeros(lanes, np.float32)  # the rare rows' mean implicit sum
 
@@ -277,7 +278,7 @@ class Regression:
         lanes, widths = slice(self.side.size), np.diff(self.starts)[:, None]
         rates = (1 + self._by_attribute(self.values[:, lanes] ** 2)) / 2
         self.value_precisions[:, lanes] = random.gamma((1 + widths) / 2, 1 / rates)
-        rates = (TYPICAL_SCALE**2 + np.square(self.scales[:, lanes]).sum(axis=0)) / 2
+        rates = (self.typical_scale**2 + np.square(self.scales[:, lanes]).sum(axis=0)) / 2
         self.scale_precision[lanes] = random.gamma((1 + len(widths)) / 2, 1 / rates)
 
     def keep(self, samples: Mapping[str, Array], sample: int, noise: Array) -> None:
@@ -286,14 +287,17 @@ class Regression:
         prior = Prior(samples, self.owner, *self.unrated_design)
         implicit = side.sums.take(self.rare, axis=0) - self.shifts.take(self.rare, axis=0)
         implicit -= self.typical
-        variances, counts = self._variances()[:, lanes], other.links.pairs.counts
-        # A factor counts as much as the other side's is large, and the bias counts in full.
-        gains = np.einsum("n,nk->k", counts.astype(np.float32), np.square(other.rows))[lanes]
-        gains = np.append(gains[:-1] / counts.sum(), 1)
+        # A term t adds t·r to a score, for r = (the other side's factors, 1).
+        weights, counts = self.weights[:, lanes], other.links.pairs.counts
+        others = other.rows[:, lanes].copy()
+        others[:, -1] = 1
+        shares = (counts / counts.sum()).astype(np.float32)[:, None]
+        moments = np.einsum("nj,nk->jk", shares * others, others)  # E rrᵀ
+        in_scores = self._covariances(weights, np.einsum("cj,jk->ck", weights, moments))
         for name, value in {
-            "weights": self._centred(self.weights)[:, lanes],
-            "variances": variances,
-            "score_variances": np.einsum("ak,k->a", variances, gains),
+            "weights": self._centred(weights),
+            "variances": np.maximum(self._covariances(weights, weights), 0),
+            "score_variances": np.maximum(in_scores.sum(axis=1), 0),
             "new_mean": (side.mean + self.typical)[lanes],
             "new_variance": (
                 1 / side.precision + np.einsum("nk,nk->k", implicit, implicit) / len(implicit)
@@ -302,15 +306,15 @@ class Regression:
             prior.kept(name)[sample] = value
         samples[f"{self.owner}s"][sample, self.unrated] = prior.rows(sample, noise)
 
-    def _variances(self) -> Array:
-        """[attribute, lane]: of z_a·w_a among the rated rows."""
-        weights = self.weights
-        squares = self._by_attribute(self.squares[:, None] * weights**2)
+    def _covariances(self, first: Array, second: Array) -> Array:
+        """[attribute, lane]: of z_a·first_a and z_a·second_a, among the rated rows."""
+        products = self._by_attribute(self.squares[:, None] * first * second)
         for number, matrix in self.lists.items():  # their categories occur together
-            terms = matrix @ weights[slice(*self.starts[number : number + 2])].astype(np.float32)
-            squares[number] = np.einsum("nk,nk->k", terms, terms) / self.count
-        means = self._by_attribute(self.averages[:, None] * weights)
-        return np.asarray(np.maximum(squares - means**2, 0))
+            own = slice(*self.starts[number : number + 2])
+            terms = (matrix @ one[own].astype(np.float32) for one in (first, second))
+            products[number] = np.einsum("nk,nk->k", *terms) / self.count
+        means = [self._by_attribute(self.averages[:, None] * one) for one in (first, second)]
+        return np.asarray(products - means[0] * means[1])
 
     def _by_attribute(self, terms: Array) -> Array:
         return np.add.reduceat(terms, self.starts[:-1])
