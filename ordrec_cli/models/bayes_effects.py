@@ -46,10 +46,8 @@ class StandIns(NamedTuple):
 class Groups:
     """One grouping's groups among some ratings, with their effects."""
 
-    def __init__(self, grouping: Grouping, pairs: Query) -> None:
-        keys, numbers, counts = np.unique(
-            grouping.keys(pairs), return_inverse=True, return_counts=True
-        )
+    def __init__(self, grouping: Grouping, keys: Array) -> None:
+        keys, numbers, counts = np.unique(keys, return_inverse=True, return_counts=True)
         first = np.count_nonzero(keys[:1] == NO_GROUP)
         self.grouping, self.keys = grouping, keys[first:]
         self.numbers = (numbers - first).astype(np.int32)  # of each rating's group, or −1
@@ -104,7 +102,7 @@ class EffectsSampler:
 
     def __init__(self, groupings: Sequence[Grouping], ratings: Ratings) -> None:
         pairs = Query.of(ratings)
-        self.ratings, self.groups = ratings, [Groups(grouping, pairs) for grouping in groupings]
+        self.ratings, self.groups = ratings, [Groups(one, one.keys(pairs)) for one in groupings]
         self.shifts, self.residuals = np.zeros((2, len(ratings)), np.float32)
         self.stdevs = np.full(len(groupings), START_STDEV)
         self.fixed_stdevs = False
@@ -128,6 +126,7 @@ class EffectsSampler:
         `residuals` must be fresh from `draw_latents`. The posterior means gain this draw's part,
         which is `weight`.
         """
+        latents = latents[: len(self.ratings)]  # with no ratings, it still has one place
         latents -= self.residuals
         self.shifts += self.residuals
         for number, groups in enumerate(self.groups):
@@ -246,13 +245,17 @@ class NewUsersEffects(EffectsSampler):
         # their bias. The bias then stands for both, and its prior is wider by that much.
         self.missing = np.array([not trained.has(source, pairs) for source in trained.sources])
         self.bias_variance = float(trained.between_users[self.missing].sum())
+        if self.missing.any():  # and what varies about that mean is an effect of each rating alone
+            self.groups.append(Groups(Grouping("user", "minute"), np.arange(len(ratings))))
+            self.stdevs = np.append(self.stdevs, np.sqrt(trained.spreads[self.missing].sum()))
 
     def estimates(self, threads: int) -> Effects:
         effects = self.shared
-        for number, groups in zip(self.own, self.groups, strict=True):
+        for number, groups in zip(self.own, self.groups, strict=False):
             effects.keys[number], effects.values[number] = groups.keys, groups.means
         unknown, spreads = effects.user_means[:, -1:].copy(), effects.spreads.copy()
-        effects.summarise(Query.of(self.ratings))
+        if len(self.ratings):
+            effects.summarise(Query.of(self.ratings))
         unrated = np.append(self.ratings.counts, 0) == 0
         np.copyto(effects.user_means, unknown, where=self.missing[:, None] | unrated)
         effects.spreads[:] = spreads

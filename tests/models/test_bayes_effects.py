@@ -204,6 +204,17 @@ def test_folded_in_users_are_predicted_like_trained_ones(trained):
     assert rmse(timed, PAIRS) == pytest.approx(rmse(model, PAIRS), abs=0.005)
     for folded in (timed, untimed):
         assert rmse(folded, BARE) == pytest.approx(rmse(model, BARE), abs=0.005)
+    gaps = [np.diff(one.samples["thresholds"]).mean() for one in (model, untimed)]
+    assert gaps[1] == pytest.approx(gaps[0], rel=0.02)
+
+
+def test_a_newcomer_without_ratings_is_like_an_unknown_user(trained):
+    query, folded = (
+        Query(np.array([0]), np.array([3])),
+        trained.model.fold_in(Ratings.empty(1), 1, 1),
+    )
+    stranger = replace(query, users=np.array([UNKNOWN]))
+    assert_array_equal(folded.effects.shifts(query), trained.model.effects.shifts(stranger))
 
 
 def test_a_newcomers_one_sitting_counts_with_or_without_its_time(trained):
@@ -213,7 +224,8 @@ def test_a_newcomers_one_sitting_counts_with_or_without_its_time(trained):
         ratings = Ratings.group(0 * items, items, 3 + items % 2, 1, columns)
         found.append(means(trained.model.fold_in(ratings, 1, 1), query).mean())
     assert min(found) > 3
-    assert found[0] == pytest.approx(found[1], abs=0.15)
+    # Without times, nothing says that it was one sitting, so the prior shrinks it a little more.
+    assert 0 < found[0] - found[1] < 0.25
 
 
 def titles(times=None, **context):
