@@ -79,7 +79,7 @@ def draw_centred_effects(
     for values in (draws, centres):
         values -= direction * np.sum(counts * values, dtype=float)
     means += weight * centres
-    return np.sum([draws**2, counts * draws, counts * draws**2, totals * draws], axis=1)
+    return np.asarray(np.sum([draws**2, counts * draws, counts * draws**2, totals * draws], axis=1))
 
 
 def draw_stdev(stdev: float, squares: float, count: int, random: np.random.Generator) -> float:
@@ -94,7 +94,7 @@ def draw_stdev(stdev: float, squares: float, count: int, random: np.random.Gener
 def draw_scale(stdev: float, squares: float, products: float, random: np.random.Generator) -> float:
     """A factor for σ and every e: the slope of the residuals on e, given Σn·e² and Σs·e."""
     precision = squares + (stdev / PRIOR_STDEV) ** 2
-    return random.normal(products / precision, precision**-0.5)
+    return float(random.normal(products / precision, precision**-0.5))
 
 
 class EffectsSampler:

@@ -66,7 +66,7 @@ class Effects:
     def parameters(self) -> dict[str, Array]:
         if not self.groupings:
             return {}
-        optional = {
+        optional: dict[str, Array] = {
             "effect_item_means": self.item_means,
             "effect_between_users": self.between_users,
         }

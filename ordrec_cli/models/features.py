@@ -101,9 +101,9 @@ def _distinct(owner: Owner, splits: Sequence[str | Attribute], ratings: Ratings)
     for by in reversed(splits):
         keys = np.sort(Grouping(owner, by).keys(pairs))
         keys = keys[keys != NO_GROUP]
-        groups, owned = (1 + np.count_nonzero(np.diff(one)) for one in (keys, keys >> 32))
+        groups, owned = (1 + int(np.count_nonzero(np.diff(one))) for one in (keys, keys >> 32))
         if LEAST_SPLIT * max(coarser, owned) < groups < len(keys) / LEAST_SPLIT:
-            kept, coarser = [Grouping(owner, by), *kept], int(groups)
+            kept, coarser = [Grouping(owner, by), *kept], groups
     return kept
 
 
