@@ -37,6 +37,14 @@ class Column:
         gap = np.array([np.nan if self.kind == "number" else MISSING], self.values.dtype)
         return replace(self, values=np.concatenate([self.values, gap])[rows])
 
+    def as_texts(self) -> "Column":
+        """Numbers as categories, spelled as a table would have them. Other kinds are unchanged."""
+        if self.kind != "number":
+            return self
+        values, codes = np.unique(self.values, return_inverse=True)
+        texts = tuple(repr(one).removesuffix(".0") for one in values[~np.isnan(values)].tolist())
+        return Column("category", np.where(np.isnan(self.values), MISSING, codes), texts)
+
     def cells(self) -> Array:
         """The numbers, or else the texts as objects, with None for an empty cell."""
         if self.kind == "number":

@@ -73,7 +73,7 @@ def _overlaid(old: Column, new: Column, name: str) -> Column:
     if old.kind == "number":
         numbers = _as_numbers(new, name)
         return Column("number", np.where(np.isnan(numbers), old.values, numbers))
-    new = _as_texts(new)
+    new = new.as_texts()
     texts = tuple(dict.fromkeys([*old.texts, *new.texts]))
     codes = np.append(IdMap(texts).numbers(new.texts), np.int32(MISSING))[new.values]
     kind = "list" if (old.kind, new.kind) == ("category", "list") else old.kind
@@ -94,11 +94,3 @@ def _as_numbers(column: Column, name: str) -> Array:
 
 def _number(text: str) -> float:
     return float(text) if is_number(text) and "," not in text else np.nan
-
-
-def _as_texts(column: Column) -> Column:
-    if column.kind != "number":
-        return column
-    values, codes = np.unique(column.values, return_inverse=True)
-    texts = tuple(repr(one).removesuffix(".0") for one in values[~np.isnan(values)].tolist())
-    return Column("category", np.where(np.isnan(column.values), MISSING, codes), texts)

@@ -74,17 +74,18 @@ class Attribute:
         if self.kind in ("number", "year"):
             numbers = _numbers(column, self.kind)
             return np.where(np.isnan(numbers), self.width - 1, np.searchsorted(self.edges, numbers))
-        texts, rows = _texts(column)
-        return np.append(IdMap(self.texts).numbers(texts), MISSING)[rows]
+        column = column.as_texts()  # a later table may have another kind
+        codes = np.append(IdMap(self.texts).numbers(column.texts), MISSING)
+        return np.asarray(codes[column.values])
 
     def encode(self, column: Column) -> "csr_array":
         """[row, category]: n^(-1/2) in each of a row's n categories."""
         from scipy.sparse import csr_array  # slow to import, and most models have no attributes
 
         if self.kind == "list":
-            texts, rows = _texts(column)
-            known = IdMap(self.texts)
-            found = [known.numbers(_entries(text, "list")) for text in [*texts, ""]]
+            column, known = column.as_texts(), IdMap(self.texts)
+            rows = column.values
+            found = [known.numbers(_entries(text, "list")) for text in [*column.texts, ""]]
             lists = [np.sort(codes[codes != UNKNOWN]) for codes in found]
             counts, codes = np.array([*map(len, lists)]), np.concatenate(lists)
         else:
@@ -144,14 +145,6 @@ def _holds_titles(column: Column) -> bool:
 
 def _entries(text: str, kind: str) -> list[str]:
     return list(filter(None, text.split(LIST_SEPARATOR))) if kind == "list" else [text]
-
-
-def _texts(column: Column) -> tuple[Sequence[str], Array]:
-    """Distinct texts, and each row's place among them. A later table may have another kind."""
-    if column.kind != "number":
-        return column.texts, column.values
-    values, rows = np.unique(column.values, return_inverse=True)
-    return [repr(value).removesuffix(".0") for value in values.tolist()], rows
 
 
 def _numbers(column: Column, kind: str) -> Array:
