@@ -20,6 +20,7 @@ import pytest
 from ordrec_cli import Recommender, fit, load_ratings
 from ordrec_cli.io import output
 from ordrec_cli.io.output import write_blocks
+from ordrec_cli.models.ordrec import OrdRec
 
 PIECES = [
     *("007", "1e5", "NA", "=1+1", "'", '"', ",", ";", "\t", "\n", "\\", " ", "\xa0", "\u2028"),
@@ -125,7 +126,7 @@ def test_a_workbook_on_a_full_disk():
 def test_what_cannot_be_written_is_refused_before_the_work(ordrec, monkeypatch):
     monkeypatch.setattr(output, "WORKBOOK_ROWS", 4, raising=False)
     ordrec("recommend", "m.h5", "--all", "-o", "o.xlsx")  # only one pair is unrated
-    monkeypatch.delattr(Recommender, "predict_columns")
+    monkeypatch.setattr(OrdRec, "predict", None)
     monkeypatch.setattr(Recommender, "recommend_blocks", None)
     assert "at least 45" in ordrec.error("predict", "m.h5", "r.csv", "-o", "o.xlsx")
     assert "at least 5" in ordrec.error("recommend", "m.h5", "--user", "new", "-o", "o.xlsx")

@@ -52,8 +52,9 @@ def test_commands_read_only_the_columns_that_they_use(ordrec, monkeypatch):
     for choice, count in [("none", 0), ("auto", 1)]:
         ordrec("train", PATH, "--choice", choice, "--epochs", 1, "--threads", 1)
         assert (len(read[-1].arrays), read[-1].times is not None) == (count, bool(count))
-    monkeypatch.delattr(columns, "read_rating_columns")
+    read.clear()
     assert "rmse" in ordrec("eval", "model.h5").stdout.lower()
+    assert not any(found.arrays for found in read)
 
 
 @pytest.mark.parametrize("odd", ["", "a\0", "a\0b", "\udc80", " é/ ", "x" * 100_000], ids=len)

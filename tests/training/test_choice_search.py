@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from ordrec_cli.training.choice import START, _climb
+from ordrec_cli.models.choice import ChoiceSettings
+from ordrec_cli.training.choice import _climb
 
 
 @pytest.mark.parametrize(
@@ -15,4 +16,4 @@ def test_a_step_to_less_liking_needs_two_standard_errors(gains, wanted):
         noise = np.tile([10, -10], 50) * (settings.liking in (0.5, 2))
         return gains.get(settings.liking, 0) + noise
 
-    assert _climb(START, "liking", scores).liking == wanted
+    assert _climb(ChoiceSettings(), "liking", scores).liking == wanted
