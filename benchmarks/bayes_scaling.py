@@ -3,7 +3,7 @@
     python benchmarks/bayes_scaling.py [THREADS]
 
 Sweeps are timed on the ratings alone, and with invented times, context and item attributes.
-A short run keeps as many samples as the default cap allows, so its memory is a full run's.
+The compact form's size does not depend on the sweeps, so a short run's memory is a full run's.
 """
 
 import sys

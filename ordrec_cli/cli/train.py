@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ordrec_cli.models.trained import FitOn
     from ordrec_cli.training.epochs import Run
 
+BAYES_SUGGESTED_UP_TO = 5_000_000  # ratings, on which it trains in a few minutes
+
 
 @click.command()
 @click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
@@ -126,6 +128,8 @@ def train(
         values = [f"{name} {'none' if value is None else value}" for name, value in chosen.items()]
         click.echo(f"Choice model, for lists: {', '.join(values)}.")
     click.echo(f"Wrote {output}.")
+    if "model" not in given and len(data.train) <= BAYES_SUGGESTED_UP_TO:
+        click.echo("--model bayes-ordrec is usually more accurate, and needs no tuning.", err=True)
 
 
 def _status(run: "Run") -> str:

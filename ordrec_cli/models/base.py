@@ -217,9 +217,13 @@ class Model(ABC, Generic[SettingsT]):
     def ranking_scores(self, users: Array) -> Array | None:
         """[user, item]: a number with which every measure of a good rating rises, if there is one.
 
-        It may be off by rounding.
+        It may be off by rounding, and need only hold within each of the `ranking_groups`.
         """
         return None
+
+    def ranking_groups(self) -> Array:
+        """A label for each item. `ranking_scores` compares the items that have the same."""
+        return np.zeros(self.shape.items)
 
     def is_sound(self) -> bool:
         # The padded arrays behind the views are several times quicker to scan.

@@ -8,9 +8,11 @@
 Time and context add their effects to y, as in models/bayes_effects.py. Attributes add to the prior
 means, as in models/bayes_attributes.py.
 
-An epoch is one sweep of the sampler. A prediction averages the distributions of the kept sweeps.
+An epoch is one sweep of the sampler. Some sweeps are samples. The model keeps their compact form,
+as in models/bayes_compact.py, or else the samples themselves, and averages their distributions.
 """
 
+import logging
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
@@ -18,79 +20,39 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from pydantic import Field
 from scipy.special import ndtri
 
 from ordrec_cli import _kernels
-from ordrec_cli._kernels.limits import MAX_BAYES_FACTORS
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
+from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.errors import setting
 from ordrec_cli.models import bayes_attributes
 from ordrec_cli.models.attributes import Encoded
-from ordrec_cli.models.base import (
-    MAX_EPOCHS,
-    Model,
-    Settings,
-    Shape,
-    TrainingSet,
-    is_bounded,
-    row_bytes,
-)
-from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals, prior_rate
-from ordrec_cli.models.bayes_effects import (
-    EffectsSampler,
-    NewUsersEffects,
-    RunningShifts,
-    effects_memory,
-)
+from ordrec_cli.models.base import Model, Shape, TrainingSet, is_bounded, row_bytes
+from ordrec_cli.models.bayes_compact import Summary
+from ordrec_cli.models.bayes_conditionals import Links, Side, normals, prior_rate
+from ordrec_cli.models.bayes_effects import EffectsSampler, RunningShifts, effects_memory
 from ordrec_cli.models.bayes_first_ratings import FirstRatings
+from ordrec_cli.models.bayes_settings import (
+    BayesSettings,
+    Shapes,
+    bytes_of,
+    kept_shapes,
+    sample_count,
+    sample_shapes,
+)
+from ordrec_cli.models.bayes_users import FoldIn, UsersChain
 from ordrec_cli.models.effects import Effects
-from ordrec_cli.models.features import NO_FEATURES, PARTS, Use
+from ordrec_cli.models.features import NO_FEATURES
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
-ADAPTATION = 0.2  # how fast a proposal's step size follows its acceptance, during burn-in
-FOLD_IN_BURN_IN, FOLD_IN_SWEEPS = 20, 3  # before the first kept sample, and for each
 LEAST_PROBABILITY = 1e-9  # about the error of the kernels' Φ
 
-
-class BayesSettings(Settings):
-    factors: int = Field(default=14, ge=0, le=MAX_BAYES_FACTORS)  # 14 fill one vector
-    epochs: int = Field(default=300, ge=1, le=MAX_EPOCHS)
-    burn_in: int = Field(default=40, ge=0)  # at most half of the sweeps
-    samples: int = Field(default=130, ge=1, le=10_000)  # kept, evenly spaced after the burn-in
-    max_megabytes: float = Field(default=500, gt=0)  # of the samples; one is always kept
-    gap_steps: int = Field(default=2, ge=1, le=100)  # Metropolis steps per user and sweep
-    use: Use = PARTS
-
-    @property
-    def burn_in_sweeps(self) -> int:
-        return min(self.burn_in, self.epochs // 2)
-
-
-def _sample_shapes(settings: BayesSettings, shape: Shape) -> dict[str, tuple[int, ...]]:
-    """Of one sample. The last five are for folding in users."""
-    size, levels = settings.factors + 1, len(shape.scale)
-    return {
-        "users": (shape.users + 1, size),
-        "thresholds": (shape.users + 1, levels - 1),
-        "items": (shape.items + 1, size),
-        "implicit_factors": (shape.items + 1, size),
-        "user_mean": (size,),
-        "user_log_precision": (size,),
-        "gap_mean": (levels - 2,),
-        "gap_root": (levels - 2, levels - 2),
-    } | bayes_attributes.sample_shapes(shape, size)
-
-
-def _sample_bytes(settings: BayesSettings, shape: Shape) -> int:
-    return sum(4 * int(np.prod(sizes)) for sizes in _sample_shapes(settings, shape).values())
-
-
-def _sample_count(settings: BayesSettings, shape: Shape) -> int:
-    affordable = settings.max_megabytes * 1e6 / _sample_bytes(settings, shape)  # may be infinite
-    return max(1, int(min(settings.samples, settings.epochs - settings.burn_in_sweeps, affordable)))
+log = logging.getLogger(__name__)
 
 
 class BayesOrdRec(Model[BayesSettings]):
@@ -101,16 +63,14 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def __init__(self, settings: BayesSettings, shape: Shape) -> None:
         super().__init__(settings, shape)
-        self.count = _sample_count(settings, shape)
-        self.samples = {
-            name: np.zeros((self.count, *sizes), np.float32)
-            for name, sizes in _sample_shapes(settings, shape).items()
-        }
+        self.count = sample_count(settings, shape)
+        self.samples = _zeros(kept_shapes(settings, shape))  # or their compact form
         self.trace = np.zeros(settings.epochs)  # each sweep's mean log-likelihood in training
         self.first_ratings = FirstRatings(shape)
         groupings = shape.features.groupings
         self.effects = Effects.empty(groupings, shape.users)  # until the last sweep
         self.sampler: EffectsSampler | None = None
+        self.summary: Summary | None = None
         self.score_variances = np.zeros(len(groupings) + 1)  # from each grouping, then in all
 
     def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
@@ -128,14 +88,19 @@ class BayesOrdRec(Model[BayesSettings]):
     def memory(cls, settings: BayesSettings, shape: Shape, ratings: int) -> int:
         rows = 9 * row_bytes(settings.factors + 1) * (shape.users + shape.items)
         gaps = 4 * (settings.gap_steps + 6) * len(shape.scale) * shape.users
-        samples = _sample_count(settings, shape) * _sample_bytes(settings, shape)
+        samples = bytes_of(kept_shapes(settings, shape))
+        if ratings and not settings.keep_samples:  # the sketch, and its copies while it is cut
+            samples *= 6
         rows += bayes_attributes.memory(shape, settings.factors)
         effects = effects_memory(shape.features.groupings, ratings)
         return samples + rows + gaps + effects + 28 * ratings
 
     def initialise(self, data: TrainingSet) -> None:
         ratings, shape, factors = data.ratings, self.shape, self.settings.factors
-        self._start_users(ratings, shape.items)
+        self.chain = UsersChain(
+            ratings, shape.items, len(shape.scale), factors, self.settings.gap_steps
+        )
+        self.users, self.gaps, self.latents = self.chain.side, self.chain.gaps, self.chain.latents
         self.items = Side(Links.by_item(ratings, shape.items), factors)
         # Once scores explain part of the spread, the same frequencies need wider thresholds.
         thresholds = 1.2 * ndtri(np.cumsum(data.level_shares)[:-1])
@@ -156,7 +121,7 @@ class BayesOrdRec(Model[BayesSettings]):
             "sweeps": self.validation_sweeps,
         }
         if self.effects.groupings:
-            self.sampler = EffectsSampler(self.effects.groupings, ratings)
+            self.sampler = self.chain.sampler = EffectsSampler(self.effects.groupings, ratings)
             self.validation_shifts = RunningShifts(self.sampler, data.validation)
             self.training_state |= self.sampler.state
         self.regressions = {
@@ -174,11 +139,21 @@ class BayesOrdRec(Model[BayesSettings]):
             for name, value in vars(part).items():
                 if isinstance(value, np.ndarray):
                     self.training_state[f"{owner}_{name}"] = value
+        self._start_keeping()
 
-    def _start_users(self, ratings: Ratings, item_count: int) -> None:
-        self.users = Side(Links.by_user(ratings, item_count), self.settings.factors)
-        self.gaps = Gaps(self.users.links.pairs.counts, len(self.shape.scale))
-        self.latents = np.zeros(max(len(ratings), 1), np.float32)
+    def _start_keeping(self) -> None:
+        settings = self.settings
+        if not settings.keep_samples:
+            counts = {"user": self.users.links.pairs.counts, "item": self.items.links.pairs.counts}
+            sample = _zeros(sample_shapes(self.shape, settings.factors))
+            self.summary = Summary(sample, counts, settings.kept_factors, self.count)
+            self.training_state |= self.summary.state
+        elif self.count < settings.wanted_samples:
+            log.warning(
+                f"max_megabytes = {settings.max_megabytes:g} has room for {self.count} of the "
+                f"{settings.wanted_samples} samples, which costs accuracy. Raise it, or use "
+                f"{setting('keep_samples', False)} for a small model made from all of them."
+            )
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         settings, users, items = self.settings, self.users, self.items
@@ -186,7 +161,7 @@ class BayesOrdRec(Model[BayesSettings]):
         noise = partial(normals, random, threads=threads)
         span = settings.epochs - settings.burn_in_sweeps
         weight = (0 <= after < span) / span
-        likelihood = self._draw_users(items.rows, random, after < 0, weight, threads)
+        likelihood = self.chain.draw(items.rows, random, after < 0, weight, threads)
         items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
         for side, other in [(users, items), (items, users)]:
             row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
@@ -215,36 +190,17 @@ class BayesOrdRec(Model[BayesSettings]):
             self.score_variances[:-1] = self.sampler.explained
             latents = latents + self.sampler.shifts
         self.score_variances[-1] = latents.var() - 1  # which is the noise's
-
-    def _draw_users(
-        self, items: Array, random: np.random.Generator, adapt: bool, weight: float, threads: int
-    ) -> float:
-        """The gaps, the latent scores, the effects, and the users' rows.
-
-        `weight` is this sweep's in the effects' posterior means. Returns the log-likelihood.
-        """
-        settings, users, sampler = self.settings, self.users, self.sampler
-        noise = partial(normals, random, len(users.rows), threads=threads)
-        likelihoods = _kernels.active.draw_latents(
-            users.links.pairs,
-            users.rows,
-            items,
-            settings.factors,
-            self.gaps,
-            noise(settings.gap_steps, len(self.gaps.root)),
-            int(random.integers(2**63)),
-            ADAPTATION * adapt / settings.gap_steps,
-            self.latents,
-            threads,
-            *((sampler.shifts, sampler.residuals) if sampler else ()),
-        )
-        if sampler:
-            sampler.draw(self.latents, random, weight, threads)
-        users.draw_rows(items, self.latents, noise(users.size), threads)
-        return float(likelihoods.sum())
+        if self.summary:
+            for name, value in self.summary.compact_form().items():
+                self.samples[name][0] = value
+            for owner, regression in self.regressions.items():  # as if they were added later
+                prior = bayes_attributes.Prior(self.samples, owner, *regression.unrated_design)
+                self.samples[f"{owner}_variances"][0, regression.unrated] = prior.score_variances()
+                self.samples[f"{owner}s"][0, regression.unrated] = prior.rows(0, np.zeros(1))
 
     def _keep(self, number: int) -> None:
         users, gaps, lanes = self.users, self.gaps, slice(self.users.size)
+        sample = _zeros(sample_shapes(self.shape, self.settings.factors))
         for name, value in {
             "users": users.rows[:, lanes],
             "thresholds": gaps.thresholds,
@@ -255,14 +211,19 @@ class BayesOrdRec(Model[BayesSettings]):
             "gap_mean": gaps.mean[gaps.lanes],
             "gap_root": gaps.root[:, gaps.lanes],
         }.items():
-            self.samples[name][number] = value
+            sample[name][:] = value
         for owner, regression in self.regressions.items():
-            regression.keep(self.samples, number, self._new_row_noise(owner))
+            noise = self._new_row_noise(owner, self.count, users.size)
+            regression.keep(sample, noise[number])
             self.first_ratings.shifts[owner] += regression.first_shifts() / self.count
+        if self.summary:
+            self.summary.add(sample, number)
+        else:
+            for name, value in sample.items():
+                self.samples[name][number] = value
 
-    def _new_row_noise(self, owner: str) -> Array:
-        random = self.random(4, owner == "user")
-        return bayes_attributes.paired_noise(random, self.count, self.settings.factors + 1)
+    def _new_row_noise(self, owner: str, samples: int, size: int) -> Array:
+        return bayes_attributes.paired_noise(self.random(4, owner == "user"), samples, size)
 
     def is_sound(self) -> bool:
         return is_bounded(self.users.rows) and is_bounded(self.items.rows)
@@ -271,12 +232,41 @@ class BayesOrdRec(Model[BayesSettings]):
         rows, totals = self.rows_of(query), np.zeros((len(query), len(self.shape.scale) - 1))
         kept, add = self.samples, _kernels.active.add_cumulative_probabilities
         shifted: tuple[Array, ...] = ()
-        if self.shape.features != NO_FEATURES:
-            shifts, variances = self.effects.shifts(query)
-            shifted = _shifted(shifts + self.first_ratings.of(query), variances)
+        if self.shape.features != NO_FEATURES or not self.settings.keep_samples:
+            shifted = _shifted(*self._shifts(query))
         for sample in zip(kept["users"], kept["items"], kept["thresholds"], strict=True):
-            add(totals, *sample, self.settings.factors, *rows, threads, *shifted)
-        return self._from_cumulative(totals / self.count)
+            add(totals, *sample, self.settings.kept_factors, *rows, threads, *shifted)
+        return self._from_cumulative(totals / len(kept["users"]))
+
+    def _shifts(self, query: Query) -> tuple[Array, Array]:
+        """The mean and the variance of what the kept rows leave out of each pair's score."""
+        shifts, variances = self.effects.shifts(query)
+        if not self.settings.keep_samples:
+            # Rounding leaves few kinds of item, and within each kind the score gives the order.
+            own = self.samples["item_variances"][0, query.items].round(1)
+            variances += (own + self.samples["user_variances"][0, query.users]).clip(0)
+        return shifts + self.first_ratings.of(query), variances
+
+    def ranking_scores(self, users: Array) -> Array | None:
+        if self.settings.keep_samples:
+            return None
+        rows, items = self.samples["users"][0, users], self.samples["items"][0, :-1]
+        rows[:, -1] = 1
+        scores = rows @ items.T
+        if self.effects.groupings:
+            scores += self.effects.shifts(self._items_now())[0]
+        self.first_ratings.add_to(scores, users)
+        return np.asarray(scores)
+
+    def ranking_groups(self) -> Array:
+        """Items whose scores are equally uncertain."""
+        own = self.samples["item_variances"][0, :-1].round(1)
+        return np.asarray(own + self.effects.shifts(self._items_now())[1])
+
+    def _items_now(self) -> Query:
+        count, now = self.shape.items, self.shape.features.now
+        columns = NO_COLUMNS if now is None else RatingColumns(np.full(count, now))
+        return Query(np.full(count, UNKNOWN), np.arange(count), columns)
 
     def predict_validation(self, query: Query, threads: int) -> Prediction:
         """The running average over every sweep since the burn-in, with no thinning."""
@@ -312,7 +302,7 @@ class BayesOrdRec(Model[BayesSettings]):
         twin.effects = self.effects.with_more_users(users.count)
         twin.first_ratings = self.first_ratings.extended(users.count, items.count)
         for owner, encoded in [("user", users), ("item", items)]:
-            noise = self._new_row_noise(owner)
+            noise = self._new_row_noise(owner, *self.samples["user_mean"].shape)
             twin.samples = bayes_attributes.extended(twin.samples, owner, encoded, noise)
         return twin
 
@@ -322,44 +312,13 @@ class BayesOrdRec(Model[BayesSettings]):
     def fold_in_described(
         self, ratings: Ratings, users: Encoded, epochs: int, threads: int
     ) -> Self:
-        """Run the users' part of a sweep a few times under each kept sample in turn."""
         folded = self._resized(ratings.user_count, self.shape.items)
-        kept, random = self.samples, self.random(3)
-        prior = bayes_attributes.Prior.of(kept, "user", users)
         folded.first_ratings = self.first_ratings.for_new_users(ratings.counts)
-        shapes = _sample_shapes(self.settings, folded.shape)
-        folded.samples = kept | {
-            name: np.zeros((self.count, *shapes[name]), np.float32)
-            for name in ("users", "thresholds")
-        }
-        rated, numbers = np.unique(ratings.items, return_inverse=True)
-        folded._start_users(
-            Ratings(ratings.offsets, numbers.astype(np.int32), ratings.levels), len(rated)
-        )
-        side, gaps, lanes = folded.users, folded.gaps, slice(self.settings.factors + 1)
-        items = np.zeros_like(side.implicit)
-        sampler = NewUsersEffects(self.effects, ratings) if self.effects.groupings else None
-        folded.sampler, bias = sampler, self.settings.factors
-        gaps.log_gaps[:, gaps.lanes] = kept["gap_mean"][0]
-        for n in range(self.count):
-            items[:-1, lanes] = kept["items"][n, rated]
-            side.implicit[:-1, lanes] = kept["implicit_factors"][n, rated]
-            side.mean[lanes] = kept["user_mean"][n]
-            side.precision[lanes] = np.exp(kept["user_log_precision"][n].clip(-30, 30))
-            gaps.mean[gaps.lanes] = kept["gap_mean"][n]
-            gaps.root[:, gaps.lanes] = kept["gap_root"][n]
-            if prior:
-                prior.apply(n, side)
-            side.add_up_implicit(threads)
-            if sampler:
-                side.precision[bias] /= 1 + side.precision[bias] * sampler.bias_variance
-            for sweeps_left in reversed(range(FOLD_IN_SWEEPS if n else FOLD_IN_BURN_IN)):
-                weight = (sweeps_left < FOLD_IN_SWEEPS) / (FOLD_IN_SWEEPS * self.count)
-                folded._draw_users(items, random, not n, weight, threads)
-            folded.samples["users"][n] = side.rows[:, lanes]
-            folded.samples["thresholds"][n] = gaps.thresholds
-        if sampler:
-            folded.effects = sampler.estimates(threads)
+        chain = FoldIn(self.samples, self.effects, ratings, users, self.settings.gap_steps)
+        run = chain.samples if self.settings.keep_samples else chain.compact_form
+        folded.samples = self.samples | run(self.random(3), threads)
+        if chain.sampler:
+            folded.effects = chain.sampler.estimates(threads)
         return folded
 
     def explained(self) -> dict[str, float]:
@@ -372,10 +331,14 @@ class BayesOrdRec(Model[BayesSettings]):
     def diagnostics(self) -> dict[str, float]:
         found = {
             "samples": self.count,
-            "sample_megabytes": self.count * _sample_bytes(self.settings, self.shape) / 1e6,
+            "sample_megabytes": sum(one.nbytes for one in self.samples.values()) / 1e6,
         }
         trace = self.trace[self.settings.burn_in_sweeps :]
         return found | ({"split_r_hat": split_r_hat(trace)} if len(trace) >= 8 else {})
+
+
+def _zeros(shapes: Shapes) -> dict[str, Array]:
+    return {name: np.zeros(sizes, np.float32) for name, sizes in shapes.items()}
 
 
 def _shifted(shifts: Array, variances: Array) -> tuple[Array, Array]:

@@ -120,10 +120,16 @@ class Prior:
         return self.design @ self.kept("weights")[sample], lacking
 
     def rows(self, sample: int, noise: Array) -> Array:
-        """A draw for ids with no ratings. `noise` is from `paired_noise`."""
+        """A draw for ids with no ratings. `noise` is a row of `paired_noise`."""
         shifts, lacking = self._terms(sample)
         spread = np.sqrt(self.kept("new_variance")[sample] + lacking)
-        return np.asarray(self.kept("new_mean")[sample] + shifts + spread * noise[sample])
+        return np.asarray(self.kept("new_mean")[sample] + shifts + spread * noise)
+
+    def score_variances(self) -> Array:
+        """In the compact form: an unknown id's variance, less what each id's attributes explain."""
+        unknown = self.samples[f"{self.owner}_variances"][0, -1]
+        shares = self.kept("score_variances")[0]
+        return np.asarray(np.maximum(unknown - self.present @ shares, min(unknown, 0)))
 
     def apply(self, sample: int, side: Side) -> None:
         """Give a side that is being folded in its shifts, once it has its mean and precision."""
@@ -144,12 +150,16 @@ def extended(
     if not encoded.count:
         return samples
     grown = dict(samples)
-    for name in {"user": ("users", "thresholds"), "item": ("items", "implicit_factors")}[owner]:
-        old = samples[name]
-        grown[name] = np.pad(old, [(0, 0), (0, encoded.count), (0, 0)], mode="edge")
+    variances = f"{owner}_variances"  # which only the compact form has
+    other = "thresholds" if owner == "user" else "implicit_factors"
+    for name in samples.keys() & {f"{owner}s", other, variances}:
+        more = [(0, 0), (0, encoded.count), (0, 0)][: samples[name].ndim]
+        grown[name] = np.pad(samples[name], more, mode="edge")
     if prior := Prior.of(samples, owner, encoded):
         for sample, rows in enumerate(grown[f"{owner}s"]):
-            rows[-1 - encoded.count : -1] = prior.rows(sample, noise)
+            rows[-1 - encoded.count : -1] = prior.rows(sample, noise[sample])
+        if variances in samples:
+            grown[variances][0, -1 - encoded.count : -1] = prior.score_variances()
     return grown
 
 
@@ -281,9 +291,10 @@ class Regression:
         rates = (self.typical_scale**2 + np.square(self.scales[:, lanes]).sum(axis=0)) / 2
         self.scale_precision[lanes] = random.gamma((1 + len(widths)) / 2, 1 / rates)
 
-    def keep(self, samples: Mapping[str, Array], sample: int, noise: Array) -> None:
+    def keep(self, sample: Mapping[str, Array], noise: Array) -> None:
         """Fill in a sample's `sample_shapes`, and draw its unrated rows as new ones are."""
         side, other, lanes = self.side, self.other, slice(self.side.size)
+        samples = {name: array[None] for name, array in sample.items()}
         prior = Prior(samples, self.owner, *self.unrated_design)
         implicit = side.sums.take(self.rare, axis=0) - self.shifts.take(self.rare, axis=0)
         implicit -= self.typical
@@ -303,8 +314,8 @@ class Regression:
                 1 / side.precision + np.einsum("nk,nk->k", implicit, implicit) / len(implicit)
             )[lanes],
         }.items():
-            prior.kept(name)[sample] = value
-        samples[f"{self.owner}s"][sample, self.unrated] = prior.rows(sample, noise)
+            prior.kept(name)[0] = value
+        sample[f"{self.owner}s"][self.unrated] = prior.rows(0, noise)
 
     def _covariances(self, first: Array, second: Array) -> Array:
         """[attribute, lane]: of z_a·first_a and z_a·second_a, among the rated rows."""

@@ -48,6 +48,13 @@ class FirstRatings:
             total += self.unrated[owner][numbers[owner]] * values[numbers[_OTHER[owner]]]
         return total
 
+    def add_to(self, scores: Array, users: Array) -> None:
+        """Add the shifts to [user, item], for these users and all known items."""
+        if "user" in self.shifts:
+            scores[self.unrated["user"][users] > 0] += self.shifts["user"][:-1]
+        if "item" in self.shifts:
+            scores += self.shifts["item"][users, None] * self.unrated["item"][:-1]
+
     def extended(self, users: int, items: int) -> Self:
         """With more ids, which are like the unknown one."""
         twin, more = copy(self), {"user": (0, users), "item": (0, items)}

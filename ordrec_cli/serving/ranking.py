@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -82,6 +82,16 @@ class Ranker:
         rising = self.rank != "learned" or bool((np.diff(model.level_weights) > 0).all())
         return self.rank != "best" and rising and model.ranking_scores(np.zeros(0, int)) is not None
 
+    @cached_property
+    def _groups(self) -> list[Array | slice]:
+        """The model's own items, in groups within which the keys of `_candidates` compare."""
+        model = self.trained.model
+        if not self.follows_score:
+            return [slice(len(self.allowed))]
+        labels = model.ranking_groups()
+        groups: list[Array | slice] = [np.flatnonzero(labels == one) for one in np.unique(labels)]
+        return groups if len(groups) > 1 else [slice(len(labels))]
+
     def blocks(
         self, users: Array, only: Ratings | None = None, never: Ratings | None = None
     ) -> Iterator[Ranked]:
@@ -89,8 +99,10 @@ class Ranker:
 
         `only` and `never` hold the items that may and may not be listed, by place in `users`.
         """
-        count, quick = len(self.allowed), self.follows_score or self.rank == "best"
-        predicted = min(self.top, count) if quick else count
+        count = len(self.allowed)
+        predicted = min(self.top * len(self._groups), count) if self.follows_score else count
+        if self.rank == "best":
+            predicted = min(self.top, count)
         size = max(1, BLOCK_FLOATS // max(count, predicted * (4 + len(self.trained.scale))))
         for first in range(0, max(len(users), 1), size):
             block = users[first : first + size]
@@ -119,15 +131,22 @@ class Ranker:
         if keys is None:
             pairs = np.repeat(users, count), np.tile(np.arange(count), len(users))
             keys = self._scores(*pairs).reshape(len(users), count)
-        own, last = keys.shape[1], max(keys.shape[1] - self.top, 0)
+        own = keys.shape[1]
         if own < count:
             keys = np.pad(keys, ((0, 0), (0, count - own)), constant_values=np.inf)
         exclude(keys)
         # Items that the model has no row for are all alike to it, so only the first can be listed.
         keys[:, own:][np.cumsum(keys[:, own:] > 0, axis=1) > self.top] = -np.inf
-        cut = np.partition(keys[:, :own], last)[:, last]
-        cut = np.maximum(cut - ROUNDING * (1 + np.abs(cut)), np.finfo(keys.dtype).min)
-        places, items = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
+        places, columns = np.nonzero(keys[:, own:] > 0)
+        found, numbers = [(places, own + columns)], np.arange(count)
+        for group in self._groups:
+            part = keys[:, group] if isinstance(group, slice) else keys.take(group, axis=1)
+            last = max(part.shape[1] - self.top, 0)
+            cut = np.partition(part, last)[:, last]
+            cut = np.maximum(cut - ROUNDING * (1 + np.abs(cut)), np.finfo(keys.dtype).min)
+            places, columns = np.divmod(np.flatnonzero(part >= cut[:, None]), part.shape[1])
+            found.append((places, numbers[group][columns]))
+        places, items = map(np.concatenate, zip(*found, strict=True))
         return places, items, self._scores(users[places], items)
 
     def _exclude(

@@ -20,8 +20,8 @@ def metadata_of_format_1(file: h5py.File) -> dict[str, str | bytes]:
         settings = json.loads(metadata["settings"])
         if settings["model"] in ("svdpp", "rbm", "multimf", "ordrec"):  # which had no such start
             metadata["settings"] = json.dumps({**settings, "shrunk_biases": False})
-        if settings["model"] == "bayes-ordrec":  # which learned from the ratings alone
-            metadata["settings"] = json.dumps({**settings, "use": []})
+        if settings["model"] == "bayes-ordrec":  # which kept samples, of the ratings alone
+            metadata["settings"] = json.dumps({**settings, "use": [], "keep_samples": True})
     metadata["time_problem"] = json.dumps(
         "This data was stored in format 1, which has no times. Convert its source again"
     )

@@ -29,7 +29,9 @@ def random():
 
 
 def train(data, **values):
-    return fit(data, resolve_settings({"model": "bayes-ordrec", **values}), threads=1)
+    return fit(
+        data, resolve_settings({"model": "bayes-ordrec", "keep_samples": True, **values}), threads=1
+    )
 
 
 def random_sides(factors, random):
@@ -226,10 +228,12 @@ def test_predictions_average_the_samples():
     )
 
 
-def test_samples_are_thinned_evenly_and_capped():
+def test_samples_are_thinned_evenly_and_capped(caplog):
     every, some = (train(DATA, epochs=22, burn_in=10, samples=n).model for n in (99, 4))
     assert_allclose(some.samples["users"], every.samples["users"][2::3])
+    assert not caplog.text
     capped = train(DATA, epochs=22, max_megabytes=0.02).model.diagnostics()
+    assert "room for 2 of the 11 samples" in caplog.text
     assert capped["samples"] == 2
     assert 0.014 < capped["sample_megabytes"] <= 0.02
 
@@ -248,7 +252,7 @@ def test_proposals_adapt_during_burn_in_only():
 
 def test_the_running_score_is_that_of_every_sweep_kept():
     data, scores = replace(DATA, validation=DATA.test), []
-    settings = resolve_settings({"model": "bayes-ordrec", "epochs": 20})
+    settings = resolve_settings({"model": "bayes-ordrec", "epochs": 20, "keep_samples": True})
     trained = fit(data, settings, threads=1, observe=lambda run: scores.extend(run.scores[-1:]))
     assert scores[-1] == pytest.approx(trained.history.validation[-1], rel=1e-6)
 
@@ -279,7 +283,9 @@ def test_the_kernels_normal_draws_are_normal(random):
 # The caps allow DATA's users 2 and 3 samples, and would allow the new users 3 and 2.
 @pytest.mark.parametrize(("megabytes", "users"), [(0.02, 1), (0.0225, 30)])
 def test_a_capped_model_of_folded_in_users_can_be_saved(megabytes, users, tmp_path):
-    model = ordrec_cli.fit(DATA, "bayes-ordrec", epochs=22, max_megabytes=megabytes, threads=1)
+    model = ordrec_cli.fit(
+        DATA, "bayes-ordrec", epochs=22, keep_samples=True, max_megabytes=megabytes, threads=1
+    )
     names = ["new", *(f"new{n}" for n in range(1, users))]
     folded = model.fold_in({"user": names, "item": ["i1"] * users, "rating": [5] * users})
     folded.save(tmp_path / "new.h5")

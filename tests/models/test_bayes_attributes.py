@@ -56,9 +56,9 @@ def trained(data, threads=1, **values):
     return model
 
 
-@pytest.fixture(scope="module")
-def model(planted):
-    return trained(planted.data)
+@pytest.fixture(scope="module", params=[False, True], ids=["compact", "samples"])
+def model(planted, request):
+    return trained(planted.data, keep_samples=request.param)
 
 
 def described(model, data, owner, ids):
@@ -162,8 +162,12 @@ def test_a_new_row_has_the_priors_mean_and_spread(planted, model):
     assert absent.mean() == pytest.approx(
         model.samples["item_attribute_new_mean"][:, -1].mean(), abs=0.01
     )
-    assert known.std() == pytest.approx(0.3, abs=0.12)
-    assert absent.std() == pytest.approx(np.hypot(0.3, planted.effects.std()), abs=0.12)
+    between = np.hypot(0.3, planted.effects.std())
+    if model.settings.keep_samples:
+        assert [known.std(), absent.std()] == pytest.approx([0.3, between], abs=0.12)
+    else:  # the variance of the scores, to which the flag adds 0.25 through the factors
+        known, absent = larger.samples["item_variances"][0, -3:-1]
+        assert absent - known == pytest.approx(planted.effects.var() + 0.25, rel=0.25)
 
 
 @pytest.mark.parametrize("how", ["extended", "folded in"])

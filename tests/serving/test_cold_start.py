@@ -297,3 +297,11 @@ def test_an_experiment_reads_what_its_rows_use_and_its_keys_follow(tmp_path):
 
     assert task("none") == task("none", 1)
     assert task("time") == task("time") != task("time", 1)
+
+
+def test_bayesian_lists_with_time_and_attributes_are_those_of_every_pair(described, monkeypatch):
+    model = ordrec_cli.fit(described, "bayes-ordrec", choice="none", **EVERYTHING)
+    users = ["u1", "u2", "u121", "stranger"]
+    quick = model.recommend(users, top=5, min_support=0)
+    monkeypatch.setattr(type(model.trained.model), "ranking_scores", lambda *_: None)
+    assert list(quick["item"]) == list(model.recommend(users, top=5, min_support=0)["item"])
