@@ -25,9 +25,10 @@ from ordrec_cli.training.epochs import training_set
 
 THREADS, RANK, SWEEPS = 2, 10, 300
 MYFM = f"myFM, rank {RANK}"
+BAYES = {"model": "bayes-ordrec", "use": "none"}  # the peers here get the ratings alone
 OURS = {
-    f"Bayesian OrdRec, f = {RANK}": {"model": "bayes-ordrec", "factors": RANK, "epochs": SWEEPS},
-    "Bayesian OrdRec, defaults": {"model": "bayes-ordrec"},
+    f"Bayesian OrdRec, f = {RANK}": BAYES | {"factors": RANK, "epochs": SWEEPS},
+    "Bayesian OrdRec, defaults": BAYES,
     "OrdRec, defaults": {"model": "ordrec"},
 }
 
@@ -74,7 +75,7 @@ def accuracy(name, data, ratings):
 
 
 def speed(name, data, ratings, sweeps):
-    settings = {"model": "bayes-ordrec", "factors": RANK, "epochs": sweeps}
+    settings = BAYES | {"factors": RANK, "epochs": sweeps}
     ours = fit_ours(data, settings, THREADS)[1]
     theirs = fit_myfm(data, ratings, RANK, sweeps)[1]
     print(f"{name}: {ours:.2f} s; myFM takes {theirs / ours:.1f} times as long", flush=True)
