@@ -34,7 +34,10 @@ def data_sets(words):
 
 
 def rmse(data, model, threads):
-    fit = fit_and_score(data, resolve_settings({"model": model}), split="test", threads=threads)
+    alone = {"use": "none"} if model == "bayes-ordrec" else {}  # the others see only ratings
+    fit = fit_and_score(
+        data, resolve_settings({"model": model, **alone}), split="test", threads=threads
+    )
     return fit.evaluation.metrics["rmse"]
 
 
