@@ -15,15 +15,15 @@ models:
     item_bias: {rate: 0.015, penalty: 0.048}
     user_bias: {rate: 0.005, penalty: 0.02}
   rbm:
-    weights: {rate: 0.0012, penalty: 0.00075}
-    visible_bias: {rate: 8.0e-05, penalty: 0.001}
-    hidden_bias: {rate: 0.05, penalty: 0.0}
+    weights: {rate: 0.01, penalty: 0.01}
+    visible_bias: {rate: 0.0002, penalty: 0.0}
+    hidden_bias: {rate: 0.02, penalty: 0.0}
   multimf:
-    user_factors: {rate: 0.016, penalty: 0.48}
-    item_factors: {rate: 0.219, penalty: 0.00125}
+    user_factors: {rate: 0.00256, penalty: 7.68}
+    item_factors: {rate: 0.219, penalty: 0.005}
     implicit_factors: {rate: 0.008, penalty: 0.0125}
     item_bias: {rate: 0.003, penalty: 0.001}
-    user_bias: {rate: 0.0438, penalty: 0.08}
+    user_bias: {rate: 0.007, penalty: 0.02}
   ordrec:
     user_factors: {rate: 0.007, penalty: 0.2}
     item_factors: {rate: 0.2, penalty: 0.006}

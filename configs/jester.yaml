@@ -20,10 +20,13 @@ models:
     item_bias: {rate: 0.006, penalty: 0.003}
     user_bias: {rate: 0.005, penalty: 0.02}
   rbm:
+    shrunk_biases: false
+    initial_stdev: 0.01
     weights: {rate: 0.0466, penalty: 0.048}
     visible_bias: {rate: 0.0002, penalty: 0.0}
     hidden_bias: {rate: 0.02, penalty: 0.0}
   multimf:
+    shrunk_biases: false
     user_factors: {rate: 0.04, penalty: 0.03}
     item_factors: {rate: 0.035, penalty: 0.02}
     implicit_factors: {rate: 0.125, penalty: 0.00313}

@@ -17,15 +17,15 @@ models:
     item_bias: {rate: 0.0024, penalty: 0.012}
     user_bias: {rate: 0.005, penalty: 0.02}
   rbm:
-    weights: {rate: 0.00048, penalty: 0.000188}
+    weights: {rate: 0.004, penalty: 0.64}
     visible_bias: {rate: 0.0002, penalty: 0.0}
     hidden_bias: {rate: 0.02, penalty: 0.0}
   multimf:
     user_factors: {rate: 0.04, penalty: 0.03}
-    item_factors: {rate: 0.0056, penalty: 0.02}
-    implicit_factors: {rate: 0.02, penalty: 0.2}
+    item_factors: {rate: 0.00224, penalty: 0.000313}
+    implicit_factors: {rate: 0.02, penalty: 0.8}
     item_bias: {rate: 0.003, penalty: 0.001}
-    user_bias: {rate: 0.0028, penalty: 0.005}
+    user_bias: {rate: 0.0028, penalty: 0.08}
   ordrec:
     user_factors: {rate: 0.0438, penalty: 0.2}
     item_factors: {rate: 0.08, penalty: 0.006}

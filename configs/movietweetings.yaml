@@ -12,26 +12,26 @@ tuned: true
 models:
   biases:
   svdpp:
-    user_factors: {rate: 0.025, penalty: 1.6}
-    item_factors: {rate: 0.02, penalty: 0.03}
-    implicit_factors: {rate: 0.01, penalty: 0.02}
+    user_factors: {rate: 0.01, penalty: 0.4}
+    item_factors: {rate: 0.05, penalty: 0.03}
+    implicit_factors: {rate: 0.025, penalty: 0.02}
     item_bias: {rate: 0.006, penalty: 0.003}
-    user_bias: {rate: 0.0125, penalty: 0.08}
+    user_bias: {rate: 0.005, penalty: 0.02}
   rbm:
-    weights: {rate: 0.003, penalty: 0.00075}
-    visible_bias: {rate: 0.0005, penalty: 0.001}
+    weights: {rate: 0.004, penalty: 0.0025}
+    visible_bias: {rate: 0.0005, penalty: 0.0}
     hidden_bias: {rate: 0.02, penalty: 0.0}
   multimf:
-    user_factors: {rate: 0.1, penalty: 0.12}
-    item_factors: {rate: 0.00224, penalty: 0.02}
+    user_factors: {rate: 0.04, penalty: 0.03}
+    item_factors: {rate: 0.0056, penalty: 0.02}
     implicit_factors: {rate: 0.008, penalty: 0.05}
-    item_bias: {rate: 0.0187, penalty: 6.25e-05}
-    user_bias: {rate: 0.007, penalty: 0.02}
+    item_bias: {rate: 0.003, penalty: 0.001}
+    user_bias: {rate: 0.0175, penalty: 0.02}
   ordrec:
-    user_factors: {rate: 0.007, penalty: 0.2}
-    item_factors: {rate: 0.2, penalty: 0.006}
+    user_factors: {rate: 0.0175, penalty: 0.05}
+    item_factors: {rate: 0.5, penalty: 0.006}
     implicit_factors: {rate: 0.0375, penalty: 0.08}
-    item_bias: {rate: 0.125, penalty: 0.000188}
-    first_threshold: {rate: 0.012, penalty: 0.005}
+    item_bias: {rate: 0.05, penalty: 0.00075}
+    first_threshold: {rate: 0.0048, penalty: 0.02}
     gaps: {rate: 0.003, penalty: 0.003}
   bayes-ordrec: {use: none}
