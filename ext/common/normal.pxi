@@ -1,6 +1,8 @@
 # The normal distribution: its CDF, the probability of an interval, and draws.
+#
+# Vectors of floats serve most intervals. Scalar doubles serve those far out or very narrow.
 
-from libc.math cimport copysign, erfc, exp, expm1, fabs, log, log1p, sqrt
+from libc.math cimport erfc, exp, expm1, log, log1p, sqrt
 
 cdef enum:
     CDF_LIMIT = 8  # Φ is tabulated over ±CDF_LIMIT
@@ -45,22 +47,13 @@ cdef inline double log_far_tail(double x) noexcept nogil:
     return -x * x / 2 - log(-x * ROOT_TWO_PI) + log1p(small * (small * (3 - 15 * small) - 1))
 
 
-cdef struct Likelihood:  # exp(logarithm)·product, so that most factors need no log
-    double logarithm
-    double product
-
-
-cdef inline void add_interval(Likelihood* total, double low, double high) noexcept nogil:
-    """Multiply by Φ(high) − Φ(low), mirrored into the lower tail, where Φ keeps its digits."""
+cdef double log_interval(double low, double high) noexcept nogil:
+    """log(Φ(high) − Φ(low)), mirrored into the lower tail, where Φ keeps its digits."""
     cdef double near = min(high, -low), far = min(low, -high), tail
     if near < -6:
         tail = log_far_tail(near)
-        total.logarithm += tail + log(-expm1(log_far_tail(far) - tail))
-        return
-    total.product *= normal_cdf(near) - normal_cdf(far)
-    if total.product < 1e-200:
-        total.logarithm += log(total.product)
-        total.product = 1
+        return tail + log(-expm1(log_far_tail(far) - tail))
+    return log(normal_cdf(near) - normal_cdf(far))
 
 
 cdef inline double open_uniform(uint64_t* stream) noexcept nogil:
@@ -74,7 +67,10 @@ cdef inline bint accept(uint64_t* stream, double cost) noexcept nogil:
 
 
 cdef double truncated_normal(uint64_t* stream, double low, double high) noexcept nogil:
-    """An exact draw from between the bounds, however far out, by rejection (Robert, 1995)."""
+    """An exact draw from between the bounds, however far out, by rejection (Robert, 1995).
+
+    It is slow for a wide interval that reaches far to both sides of 0.
+    """
     cdef double side = 1.0 if low + high > 0 else -1.0, draw, rate
     if not low < high:  # never loop on NaN
         return low
@@ -85,53 +81,149 @@ cdef double truncated_normal(uint64_t* stream, double low, double high) noexcept
             draw = low + (high - low) * open_uniform(stream)
             if accept(stream, (draw - nearest) * (draw + nearest) / 2):
                 return side * draw
-    if low > -0.3:
-        rate = (low + sqrt(low * low + 4)) / 2
-        while True:
-            draw = low - log(open_uniform(stream)) / rate
-            if draw <= high and accept(stream, (draw - rate) * (draw - rate) / 2):
-                return side * draw
+    rate = (low + sqrt(low * low + 4)) / 2
     while True:
-        draw = standard_normal(stream)
-        if low < draw < high:
+        draw = low - log(open_uniform(stream)) / rate
+        if draw <= high and accept(stream, (draw - rate) * (draw - rate) / 2):
             return side * draw
 
 
-cdef enum:
-    LAYERS = 128
-
-cdef double TAIL_START = 3.442619855899, LAYER_AREA = 9.91256303526217e-3
-cdef double[LAYERS + 1] layer_edges
-
-
-cdef void stack_layers() noexcept:
-    """Marsaglia and Tsang's ziggurat: layers of equal area under exp(−x²/2)."""
-    cdef double height = exp(-TAIL_START * TAIL_START / 2)
-    cdef int layer
-    layer_edges[0], layer_edges[1], layer_edges[<int>LAYERS] = LAYER_AREA / height, TAIL_START, 0
-    for layer in range(2, LAYERS):
-        height += LAYER_AREA / layer_edges[layer - 1]
-        layer_edges[layer] = sqrt(-2 * log(height))
+# A least-squares fit to log Φ(−x) on [0, 7], at Chebyshev points weighted by 1/(1 + x²)
+cdef float[11] LOG_TAIL = [
+    -0.69314706, -0.7978916, -0.3182529, -0.036509503, 0.0050430726, -0.00017948869,
+    -0.000110535446, 2.9703424e-05, -3.7533878e-06, 2.4961636e-07, -6.986714e-09,
+]
+# Odeh and Evans (1974): Φ⁻¹(1 − p) = r − numerator(r)/denominator(r), with r = √(−2·log p)
+cdef float[5] QUANTILE_NUMERATOR = [
+    0.322232431088, 1, 0.342242088547, 0.0204231210245, 0.453642210148e-4,
+]
+cdef float[5] QUANTILE_DENOMINATOR = [
+    0.099348462606, 0.588581570495, 0.531103462366, 0.10353775285, 0.0038560700634,
+]
 
 
-stack_layers()
+# Φ and Φ⁻¹ are long chains of dependent operations. Several short loops over a few vectors let the
+# processor overlap them, where one long loop would wait.
+DEF INTERVALS = 4 * LANES
+
+cdef struct Intervals:
+    Py_ssize_t count
+    float[INTERVALS] low, high
+    # Φ(low), Φ(high) − Φ(low) and 1 − Φ(high), once mirrored so that the centre is at most 0
+    float[INTERVALS] below, mass, above
+    float[INTERVALS] precise  # 1, or 0 if too far out or too narrow for floats, or past `count`
 
 
-cdef inline double standard_normal(uint64_t* stream) noexcept nogil:
-    cdef uint32_t bits, layer
-    cdef double draw, outer, inner
-    while True:
-        bits = next_bits(stream)
-        layer = bits % LAYERS
-        outer, inner = layer_edges[layer], layer_edges[layer + 1]
-        draw = outer * <int32_t>(bits - layer) * (1.0 / 2147483648.0)
-        if fabs(draw) < inner:
-            return draw
-        if layer == 0:
-            return copysign(truncated_normal(stream, TAIL_START, 1e30), draw)
-        outer, inner = exp(-outer * outer / 2), exp(-inner * inner / 2)
-        if outer + open_uniform(stream) * (inner - outer) < exp(-draw * draw / 2):
-            return draw
+cdef inline vec v_log_tail(vec x) noexcept nogil:
+    """log Φ(−|x|), to 1e-6 near the centre and 1e-5 far out. |x| is clamped to 7."""
+    return v_polynomial(v_min(v_max(x, v_sub(v_fill(0.0), x)), v_fill(7.0)), LOG_TAIL, 10)
+
+
+cdef inline vec v_sign(vec negative) noexcept nogil:
+    """−1 where `negative` is 1, and 1 where it is 0"""
+    return v_fma(negative, v_fill(-2.0), v_fill(1.0))
+
+
+cdef inline bint measure_intervals(Intervals* these) noexcept nogil:
+    """Fill in the rest from the count and the bounds. Returns whether all are precise."""
+    cdef float[INTERVALS] nears
+    cdef vec zero = v_fill(0.0), one = v_fill(1.0), all_precise = zero
+    cdef vec low, high, near, positive, tail, at_most, mass, precise
+    cdef Py_ssize_t n, count = these.count
+    for n in range(0, count, LANES):
+        low, high = v_load(these.low + n), v_load(these.high + n)
+        near = v_min(high, v_sub(zero, low))
+        v_store(nears + n, near)
+        v_store(these.above + n, v_log_tail(near))
+        v_store(these.below + n, v_log_tail(v_min(low, v_sub(zero, high))))
+    for n in range(0, count, LANES):
+        v_store(these.above + n, v_exp(v_load(these.above + n)))
+        v_store(these.below + n, v_exp(v_load(these.below + n)))
+    for n in range(0, count, LANES):
+        near = v_load(nears + n)
+        positive = v_less(zero, near)
+        tail = v_mul(v_sign(positive), v_load(these.above + n))
+        at_most = v_add(positive, tail)
+        mass = v_sub(at_most, v_load(these.below + n))
+        precise = v_mul(v_less(v_fill(-4.5), near), v_less(at_most, v_mul(v_fill(128.0), mass)))
+        precise = v_mul(precise, v_mask(min(LANES, count - n)))
+        v_store(these.mass + n, mass)
+        v_store(these.above + n, v_sub(v_sub(one, positive), tail))
+        v_store(these.precise + n, precise)
+        all_precise = v_add(all_precise, precise)
+    return v_sum(all_precise) == count
+
+
+cdef inline double log_masses(Intervals* these) noexcept nogil:
+    """Σ log(Φ(high) − Φ(low))"""
+    cdef bint all_precise = measure_intervals(these)
+    cdef vec precise, product = v_fill(1.0)  # of four masses, each above 2e-8 if precise
+    cdef Py_ssize_t n
+    for n in range(0, these.count, LANES):
+        precise = v_load(these.precise + n)
+        product = v_mul(
+            product, v_fma(precise, v_load(these.mass + n), v_sub(v_fill(1.0), precise))
+        )
+    cdef double total = v_sum(v_log(product))
+    if not all_precise:
+        for n in range(these.count):
+            if not these.precise[n]:
+                total += log_interval(these.low[n], these.high[n])
+    return total
+
+
+cdef inline void draw_24_bits(float* out, Py_ssize_t count, uint64_t* stream) noexcept nogil:
+    """Whole numbers below 2^24, in pairs from SplitMix64, whose outputs need not wait in turn."""
+    cdef uint64_t[INTERVALS] pairs
+    cdef Py_ssize_t n, half = count // 2
+    next_bits(stream)
+    for n in range(half):
+        pairs[n] = start_stream(stream[0], n)
+    for n in range(half):
+        out[2 * n], out[2 * n + 1] = <int32_t>(pairs[n] >> 40), <int32_t>(pairs[n] & 0xFFFFFF)
+
+
+cdef inline void draw_by_inversion(
+    float* out, const Intervals* these, uint64_t* stream
+) noexcept nogil:
+    """out = Φ⁻¹(below + uniform·mass), worked out from the nearer tail
+
+    A uniform has 24 bits, so 3e-8 of the mass is out of reach at each end.
+    """
+    cdef float[INTERVALS] signs
+    cdef vec uniform, mass, below, above, r, excess, half_step = v_fill(0.5 / 16777216)
+    cdef Py_ssize_t n, count = these.count
+    draw_24_bits(out, round_up(count, LANES), stream)
+    for n in range(0, count, LANES):
+        uniform, mass = v_mul(v_load(out + n), v_fill(1.0 / 16777216)), v_load(these.mass + n)
+        below = v_fma(v_add(uniform, half_step), mass, v_load(these.below + n))
+        above = v_fma(v_sub(v_sub(v_fill(1.0), uniform), half_step), mass, v_load(these.above + n))
+        v_store(signs + n, v_sign(v_less(below, above)))
+        v_store(out + n, v_min(below, above))
+    for n in range(0, count, LANES):
+        v_store(out + n, v_log(v_load(out + n)))
+    for n in range(0, count, LANES):
+        r = v_sqrt(v_mul(v_fill(-2.0), v_load(out + n)))
+        excess = v_div(
+            v_polynomial(r, QUANTILE_NUMERATOR, 4), v_polynomial(r, QUANTILE_DENOMINATOR, 4)
+        )
+        v_store(out + n, v_mul(v_sub(r, excess), v_load(signs + n)))
+
+
+cdef inline void draw_within(float* out, Intervals* these, uint64_t* stream) noexcept nogil:
+    """A truncated standard normal for each interval. `out` has room for whole vectors."""
+    cdef bint all_precise = measure_intervals(these)
+    cdef vec low, high, draws
+    cdef Py_ssize_t n
+    draw_by_inversion(out, these, stream)
+    for n in range(0, these.count, LANES):
+        low, high = v_load(these.low + n), v_load(these.high + n)
+        draws = v_mul(v_load(out + n), v_sign(v_less(v_fill(0.0), v_add(low, high))))
+        v_store(out + n, v_min(v_max(draws, low), high))
+    if not all_precise:
+        for n in range(these.count):
+            if not these.precise[n]:
+                out[n] = truncated_normal(stream, these.low[n], these.high[n])
 
 
 cdef class _Normals(Loop):
@@ -141,11 +233,14 @@ cdef class _Normals(Loop):
     cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Py_ssize_t row, k
         cdef uint64_t stream
-        cdef float* out
+        cdef Intervals whole_line
+        whole_line.count = INTERVALS
+        for k in range(INTERVALS):
+            whole_line.below[k], whole_line.mass[k], whole_line.above[k] = 0, 1, 0
         for row in range(first, last):
-            stream, out = start_stream(self.key, row), &self.out[row, 0]
-            for k in range(self.out.shape[1]):
-                out[k] = standard_normal(&stream)
+            stream = start_stream(self.key, row)
+            for k in range(0, self.out.shape[1], INTERVALS):
+                draw_by_inversion(&self.out[row, k], &whole_line, &stream)
 
 
 def normals(uint64_t key, Py_ssize_t count, int threads):

@@ -6,6 +6,7 @@
 #ifndef ORDREC_SIMD_H
 #define ORDREC_SIMD_H
 
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -30,6 +31,7 @@ typedef __m512 vec;
 #define v_sub _mm512_sub_ps
 #define v_mul _mm512_mul_ps
 #define v_div _mm512_div_ps
+#define v_sqrt _mm512_sqrt_ps
 #define v_min _mm512_min_ps
 #define v_max _mm512_max_ps
 #define v_fma _mm512_fmadd_ps
@@ -40,6 +42,7 @@ static inline vec v_less(vec a, vec b) {
 static inline vec v_into_exponent(vec a) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23));
 }
+static inline vec v_bits(vec a) { return _mm512_cvtepi32_ps(_mm512_castps_si512(a)); }
 static inline vec v_gather(const float *table, int size, const uint8_t *indices) {
     __m512i at = _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)indices));
     return size <= 16 ? _mm512_permutexvar_ps(at, v_load(table)) : _mm512_i32gather_ps(at, table, 4);
@@ -66,6 +69,7 @@ static inline vec v_add(vec a, vec b) { EACH_HALF(_mm256_add_ps(A, B)); }
 static inline vec v_sub(vec a, vec b) { EACH_HALF(_mm256_sub_ps(A, B)); }
 static inline vec v_mul(vec a, vec b) { EACH_HALF(_mm256_mul_ps(A, B)); }
 static inline vec v_div(vec a, vec b) { EACH_HALF(_mm256_div_ps(A, B)); }
+static inline vec v_sqrt(vec a) { EACH_HALF(_mm256_sqrt_ps(A)); }
 static inline vec v_min(vec a, vec b) { EACH_HALF(_mm256_min_ps(A, B)); }
 static inline vec v_max(vec a, vec b) { EACH_HALF(_mm256_max_ps(A, B)); }
 static inline vec v_fma(vec a, vec b, vec c) { EACH_HALF(_mm256_fmadd_ps(A, B, c.half[k])); }
@@ -75,6 +79,7 @@ static inline vec v_less(vec a, vec b) {
 static inline vec v_into_exponent(vec a) {
     EACH_HALF(_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(A), 23)));
 }
+static inline vec v_bits(vec a) { EACH_HALF(_mm256_cvtepi32_ps(_mm256_castps_si256(A))); }
 static inline __m256 gather_eight(const float *table, int size, const uint8_t *indices) {
     __m256i at = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)indices));
     if (size > 16) return _mm256_i32gather_ps(table, at, 4);
@@ -101,6 +106,7 @@ static inline vec v_add(vec a, vec b) { EACH_LANE(a.lane[k] + b.lane[k]); }
 static inline vec v_sub(vec a, vec b) { EACH_LANE(a.lane[k] - b.lane[k]); }
 static inline vec v_mul(vec a, vec b) { EACH_LANE(a.lane[k] * b.lane[k]); }
 static inline vec v_div(vec a, vec b) { EACH_LANE(a.lane[k] / b.lane[k]); }
+static inline vec v_sqrt(vec a) { EACH_LANE(sqrtf(a.lane[k])); }
 static inline vec v_min(vec a, vec b) { EACH_LANE(a.lane[k] < b.lane[k] ? a.lane[k] : b.lane[k]); }
 static inline vec v_max(vec a, vec b) { EACH_LANE(a.lane[k] > b.lane[k] ? a.lane[k] : b.lane[k]); }
 static inline vec v_fma(vec a, vec b, vec c) { EACH_LANE(a.lane[k] * b.lane[k] + c.lane[k]); }
@@ -113,6 +119,11 @@ static inline float into_exponent(float a) {
     return a;
 }
 static inline vec v_into_exponent(vec a) { EACH_LANE(into_exponent(a.lane[k])); }
+static inline vec v_bits(vec a) {
+    int32_t bits[16];
+    memcpy(bits, a.lane, sizeof bits);
+    EACH_LANE((float)bits[k]);
+}
 static inline vec v_gather(const float *table, int size, const uint8_t *indices) {
     EACH_LANE(((void)size, table[indices[k]]));
 }

@@ -10,11 +10,13 @@ cdef extern from "common/simd.h" nogil:
     vec v_sub(vec a, vec b)
     vec v_mul(vec a, vec b)
     vec v_div(vec a, vec b)
+    vec v_sqrt(vec a)
     vec v_min(vec a, vec b)
     vec v_max(vec a, vec b)
     vec v_fma(vec a, vec b, vec c)  # a·b + c
     vec v_less(vec a, vec b)  # 1 where a < b, else 0
     vec v_into_exponent(vec a)  # the bits of each lane, shifted left by 23
+    vec v_bits(vec a)  # the bits of each lane, read as an integer
     float v_sum(vec a)
     void v_store_sums(float* four, vec a, vec b, vec c, vec d)
     vec v_mask(int count)  # 1 in the first `count` lanes, else 0
@@ -59,6 +61,29 @@ cdef inline vec v_exp(vec x) noexcept nogil:
     series = v_fma(square, series, v_fma(r, v_fill(1.0 / 6), v_fill(0.5)))
     series = v_fma(square, series, v_add(r, v_fill(1.0)))
     return v_mul(series, v_into_exponent(biased))
+
+
+cdef inline vec v_log(vec x) noexcept nogil:
+    """log(x) = n·ln(2) + 2·atanh((m − 1)/(m + 1)), for x = 2^n·m > 0 with m within √2 of 1."""
+    # The bits of x are about 2^23·(127 + log₂ x). The rounding is as in v_exp, but to −n.
+    cdef vec rounder = v_fill(12582912.0 + 127.0), one = v_fill(1.0)
+    cdef vec biased = v_add(v_fma(v_bits(x), v_fill(-1.0 / 8388608), v_fill(126.914)), rounder)
+    cdef vec m = v_mul(x, v_into_exponent(biased))
+    cdef vec s = v_div(v_sub(m, one), v_add(m, one)), square = v_mul(s, s)
+    cdef vec series = v_fma(square, v_fill(2.0 / 7), v_fill(2.0 / 5))
+    series = v_fma(square, v_fma(square, series, v_fill(2.0 / 3)), v_fill(2.0))
+    return v_fma(s, series, v_mul(v_sub(rounder, biased), v_fill(0.69314718)))
+
+
+cdef inline vec v_polynomial(vec x, const float* coefficients, int degree) noexcept nogil:
+    """Σ coefficients[k]·x^k, for an even degree. The even and odd terms are summed side by side."""
+    cdef vec square = v_mul(x, x), even = v_fill(coefficients[degree])
+    cdef vec odd = v_fill(coefficients[degree - 1])
+    cdef int k
+    for k in range(degree - 2, 0, -2):
+        even = v_fma(square, even, v_fill(coefficients[k]))
+        odd = v_fma(square, odd, v_fill(coefficients[k - 1]))
+    return v_fma(x, odd, v_fma(square, even, v_fill(coefficients[0])))
 
 
 cdef inline vec v_sigmoid(vec x) noexcept nogil:

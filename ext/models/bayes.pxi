@@ -1,141 +1,39 @@
-# Bayesian OrdRec's conditionals. ordrec_cli.models.bayes has the model.
+# Bayesian OrdRec's rows and predictions. ordrec_cli.models.bayes has the model.
 #
 # A user's or an item's row holds f factors, then its bias, then at least one lane of zeros.
-# Rows of log gaps are laid out as in ordrec.pxi: lane r belongs to level r.
 
 DEF GRAM_ROWS = 32  # ratings that are added to a precision matrix at a time
 
 
-cdef class _Latents(RowLoop):
-    cdef const float[:, ::1] users, items, root
-    cdef const float[:, :, ::1] noise
-    cdef const float[::1] mean, shifts
-    cdef float[:, ::1] log_gaps, thresholds
-    cdef float[::1] step_sizes, latents, residuals
-    cdef double[::1] likelihoods
-    cdef Py_ssize_t factors, levels
-    cdef uint64_t key
-    cdef double adaptation
-    cdef bint shifted
-
-    cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        cdef double[MAX_LEVELS + 1] bounds
-        cdef const uint8_t* levels = self.pairs.levels
-        cdef float* latents = &self.latents[0]
-        cdef Py_ssize_t user, n
-        cdef uint64_t stream
-        cdef double residual
-        for user in range(first, last):
-            stream = start_stream(self.key, user)
-            self.score(user, last)
-            self.draw_gaps(user, &stream)
-            self.compute_bounds(bounds, &self.log_gaps[user, 0])
-            for n in range(self.levels - 1):
-                self.thresholds[user, n] = bounds[n + 1]
-            for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
-                residual = truncated_normal(
-                    &stream, bounds[levels[n]] - latents[n], bounds[levels[n] + 1] - latents[n]
-                )
-                latents[n] += residual
-                if self.shifted:
-                    latents[n] -= self.shifts[n]
-                    self.residuals[n] = residual
-
-    @cython.final
-    cdef void score(self, Py_ssize_t user, Py_ssize_t last) noexcept nogil:
-        """Put y = a_u + c_i + p_u·q_i + shift in place of each of the user's latent scores."""
-        cdef float[MAX_WIDTH] vector
-        cdef Py_ssize_t n, width = self.users.shape[1], final = self.pairs.offsets[last] - 1
-        cdef const float* table = &self.items[0, 0]
-        cdef const int32_t* items = self.pairs.items
-        cdef float* latents = &self.latents[0]
-        cdef float bias = self.users[user, self.factors]
-        copy_row(vector, &self.users[user, 0], width)
-        vector[self.factors] = 1
-        for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
-            prefetch(table + items[min(n + AHEAD, final)] * width)
-            latents[n] = bias + dot_row(vector, table + items[n] * width, width)
-        if self.shifted:
-            for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
-                latents[n] += self.shifts[n]
-
-    @cython.final
-    cdef void compute_bounds(self, double* bounds, const float* log_gaps) noexcept nogil:
-        """The bounds of the levels, with the middle threshold at zero."""
-        cdef float[MAX_GAP_WIDTH] gaps
-        cdef Py_ssize_t level, middle = self.levels // 2
-        for level in range(0, self.levels, LANES):
-            v_store(gaps + level, v_gap(v_load(log_gaps + level)))
-        bounds[0], bounds[middle], bounds[self.levels] = -INF_BOUND, 0, INF_BOUND
-        for level in range(middle, self.levels - 1):
-            bounds[level + 1] = bounds[level] + gaps[level]
-        for level in range(middle - 1, 0, -1):
-            bounds[level] = bounds[level + 1] - gaps[level]
-
-    @cython.final
-    cdef double likelihood(self, Py_ssize_t user, const float* log_gaps) noexcept nogil:
-        """Σ log P(level | y), with the latent scores integrated out."""
-        cdef double[MAX_LEVELS + 1] bounds
-        cdef Likelihood total = Likelihood(0, 1)
-        cdef const uint8_t* levels = self.pairs.levels
-        cdef const float* scores = &self.latents[0]
-        cdef Py_ssize_t n
-        self.compute_bounds(bounds, log_gaps)
-        for n in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
-            add_interval(&total, bounds[levels[n]] - scores[n], bounds[levels[n] + 1] - scores[n])
-        return total.logarithm + log(total.product)
-
-    @cython.final
-    cdef void draw_gaps(self, Py_ssize_t user, uint64_t* stream) noexcept nogil:
-        """Metropolis steps to β' = m + √(1 − s²)·(β − m) + s·Lε, where the prior is N(m, LLᵀ).
-
-        That proposal keeps the prior, so only the likelihood decides. A user with few ratings
-        adapts to s = 1, and draws afresh from the prior.
-        """
-        cdef float[MAX_GAP_WIDTH] proposal
-        cdef float* log_gaps = &self.log_gaps[user, 0]
-        cdef double current = self.likelihood(user, log_gaps), proposed
-        cdef float step_size = self.step_sizes[user]
-        cdef Py_ssize_t step, c, k, accepted = 0, steps = self.noise.shape[1]
-        cdef vec move, mean, kept
-        for step in range(steps):
-            for c in range(0, self.levels, LANES):
-                move, mean = v_fill(0.0), v_load(&self.mean[c])
-                for k in range(self.levels - 2):
-                    move = v_fma(v_fill(self.noise[user, step, k]), v_load(&self.root[k, c]), move)
-                kept = v_sub(v_load(log_gaps + c), mean)
-                kept = v_mul(v_fill(sqrt(1 - step_size * step_size)), kept)
-                v_store(proposal + c, v_fma(v_fill(step_size), move, v_add(mean, kept)))
-            proposed = self.likelihood(user, proposal)
-            if accept(stream, current - proposed):
-                copy_row(log_gaps, proposal, self.log_gaps.shape[1])
-                current, accepted = proposed, accepted + 1
-        if self.adaptation:
-            self.step_sizes[user] = min(
-                1.0, step_size * exp(self.adaptation * (accepted - 0.3 * steps))
-            )
-        self.likelihoods[user] = current
+cdef inline void add_gram(
+    float* matrix, const float* rows, Py_ssize_t count, Py_ssize_t size, Py_ssize_t width
+) noexcept nogil:
+    """matrix += rowsᵀ·rows, on and above the diagonal of its first `size` lines"""
+    cdef Py_ssize_t n, j, k, c
+    cdef const float* row
+    cdef float* line
+    cdef vec[QUAD] totals
+    for j in range(0, size, QUAD):
+        for c in range(j - j % LANES, width, LANES):
+            for k in range(QUAD):
+                totals[k] = v_fill(0.0)
+            for n in range(count):
+                row = rows + n * width
+                for k in range(QUAD):
+                    totals[k] = v_fma(v_fill(row[j + k]), v_load(row + c), totals[k])
+            for k in range(QUAD):
+                line = matrix + (j + k) * width + c
+                v_store(line, v_add(v_load(line), totals[k]))
 
 
-def draw_latents(
-    ratings, users, items, int factors, gaps, noise, uint64_t key, double adaptation, latents,
-    int threads, shifts=None, residuals=None,
-):
-    """Update each user's log gaps, then draw each rating's latent score within its level.
-
-    `gaps` is a models.bayes_conditionals.Gaps. Returns each user's log-likelihood.
-    With `shifts` of the scores, `latents` gets z − shift, and `residuals` gets z − y.
-    """
-    cdef _Latents loop = _Latents()
-    likelihoods = np.empty(ratings.user_count)
-    loop.users, loop.items, loop.factors, loop.latents = users, items, factors, latents
-    loop.log_gaps, loop.thresholds = gaps.log_gaps, gaps.thresholds
-    loop.step_sizes = gaps.step_sizes
-    loop.shifted, loop.shifts, loop.residuals = shifts is not None, shifts, residuals
-    loop.mean, loop.root, loop.levels = gaps.mean, gaps.root, gaps.thresholds.shape[1] + 1
-    loop.noise, loop.key, loop.adaptation, loop.likelihoods = noise, key, adaptation, likelihoods
-    loop.run_rows(ratings, 8, 1 << 19, threads)
-    return likelihoods
+cdef inline void interleave(
+    float* lane, const float* matrix, Py_ssize_t size, Py_ssize_t width
+) noexcept nogil:
+    """Transpose the upper triangle into one lane of a matrix of (size + 1) × size vectors."""
+    cdef Py_ssize_t i, j
+    for j in range(size):
+        for i in range(j, size + 1):
+            lane[(i * size + j) * LANES] = matrix[j * width + i]
 
 
 cdef class _Rows(RowLoop):
@@ -144,79 +42,94 @@ cdef class _Rows(RowLoop):
     cdef const uint32_t[::1] indices
     cdef float[:, ::1] out
     cdef float[:, :, ::1] scratch  # per task: the matrix, then GRAM_ROWS regressors
+    cdef float[:, :, ::1] triangles  # per task: the lower triangles of LANES matrices, interleaved
     cdef Py_ssize_t size  # the factors and the bias
 
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        cdef Py_ssize_t row, j, n, size = self.size, width = self.out.shape[1]
+        cdef Py_ssize_t start, lane, count, size = self.size, width = self.out.shape[1]
+        cdef Py_ssize_t final = self.pairs.offsets[last] - 1
         cdef float* matrix = &self.scratch[task, 0, 0]
-        for row in range(first, last):
-            clear_row(matrix, round_up(size, QUAD) * width)
-            for j in range(size):
-                matrix[j * width + j] = self.precisions[j]
-                matrix[j * width + size] = self.precisions[j] * self.means[row, j]
-            for n in range(self.pairs.offsets[row], self.pairs.offsets[row + 1], GRAM_ROWS):
-                self.add_ratings(
-                    matrix, n, min(<int64_t>GRAM_ROWS, self.pairs.offsets[row + 1] - n),
-                    self.pairs.offsets[last] - 1,
-                )
-            self.draw(matrix, row)
+        cdef float* triangles = &self.triangles[task, 0, 0]
+        for start in range(first, last, LANES):
+            count = min(LANES, last - start)
+            for lane in range(count):
+                if size == LANES - 1:  # the default, whose loops the compiler can then unroll
+                    self.add_up(matrix, start + lane, final, LANES - 1, LANES)
+                    interleave(triangles + lane, matrix, LANES - 1, LANES)
+                else:
+                    self.add_up(matrix, start + lane, final, size, width)
+                    interleave(triangles + lane, matrix, size, width)
+            self.draw(triangles, start, count)
 
     @cython.final
-    cdef void add_ratings(
-        self, float* matrix, Py_ssize_t first, Py_ssize_t count, Py_ssize_t final
+    cdef inline void add_up(
+        self, float* matrix, Py_ssize_t row, Py_ssize_t final, Py_ssize_t size, Py_ssize_t width
     ) noexcept nogil:
-        """matrix += Σ w·(w, z − the other's bias)ᵀ, with w = (the other's factors, 1)"""
-        cdef Py_ssize_t n, j, k, c, later, size = self.size, width = self.out.shape[1]
+        """matrix = Σ w·(w, z − the other's bias)ᵀ, with w = (the other's factors, 1)"""
+        cdef Py_ssize_t first, n, count, later, end = self.pairs.offsets[row + 1]
         cdef const float* others = &self.others[0, 0]
+        cdef const float* latents = &self.latents[0]
+        cdef const int32_t* items = self.pairs.items
+        cdef const uint32_t* indices = &self.indices[0] if end else NULL
         cdef float* regressors = matrix + round_up(size, QUAD) * width
-        cdef float* row
-        cdef vec[QUAD] totals
-        for n in range(count):
-            row, later = regressors + n * width, min(first + n + GRAM_ROWS, final)
-            prefetch(others + self.pairs.items[later] * width)
-            prefetch(&self.latents[self.indices[later]])
-            for c in range(0, width, LANES):
-                v_store(row + c, v_load(others + self.pairs.items[first + n] * width + c))
-            row[size] = self.latents[self.indices[first + n]] - row[size - 1]
-            row[size - 1] = 1
-        for j in range(0, size, QUAD):
-            for c in range(j - j % LANES, width, LANES):
-                for k in range(QUAD):
-                    totals[k] = v_fill(0.0)
-                for n in range(count):
-                    row = regressors + n * width
-                    for k in range(QUAD):
-                        totals[k] = v_fma(v_fill(row[j + k]), v_load(row + c), totals[k])
-                for k in range(QUAD):
-                    row = matrix + (j + k) * width + c
-                    v_store(row, v_add(v_load(row), totals[k]))
+        cdef const float* other
+        cdef float* regressor
+        clear_row(matrix, round_up(size, QUAD) * width)
+        for first in range(self.pairs.offsets[row], end, GRAM_ROWS):
+            count = min(GRAM_ROWS, end - first)
+            for n in range(first, first + count):
+                later = min(n + GRAM_ROWS, final)
+                prefetch(others + items[later] * width)
+                prefetch(latents + indices[later])
+                other, regressor = others + items[n] * width, regressors + (n - first) * width
+                copy_row(regressor, other, width)
+                regressor[size - 1], regressor[size] = 1, latents[indices[n]] - other[size - 1]
+            add_gram(matrix, regressors, count, size, width)
 
     @cython.final
-    cdef void draw(self, float* matrix, Py_ssize_t row) noexcept nogil:
-        """With the matrix (P, b) and P = UᵀU, the draw is U⁻¹(U⁻ᵀb + ε)."""
-        cdef Py_ssize_t i, j, c, size = self.size, width = self.out.shape[1]
-        cdef float* upper
-        cdef float* out = &self.out[row, 0]
-        cdef float total
-        cdef vec scale, part
+    cdef void draw(self, float* triangles, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        """With precision P = LLᵀ and weighted sum b, the draw is L⁻ᵀ(L⁻¹b + ε), a row to a lane.
+
+        b is the triangle's last line, so Cholesky's steps turn it into L⁻¹b. The diagonal is kept
+        inverted.
+        """
+        cdef Py_ssize_t i, j, k, lane, size = self.size, stride = size * LANES
+        cdef Py_ssize_t width = self.out.shape[1]
+        cdef const float* means = &self.means[first, 0]
+        cdef const float* noise = &self.noise[first, 0]
+        cdef float* out = &self.out[first, 0]
+        cdef float* solution = triangles + size * stride
+        cdef float* pivots
+        cdef float* line
+        cdef float precision
+        cdef vec total, scale = v_fill(0.0)
         for j in range(size):
-            upper = matrix + j * width
-            # A pivot is never below the prior's precision, except by rounding.
-            total = 1 / sqrt(max(upper[j], self.precisions[j]))
-            scale, out[j] = v_fill(-total * total), total
-            for c in range(j - j % LANES, width, LANES):
-                part = v_mul(scale, v_load(upper + c))
-                for i in range(j + 1, min(size, c + LANES)):
-                    v_store(
-                        matrix + i * width + c,
-                        v_fma(v_fill(upper[i]), part, v_load(matrix + i * width + c)),
-                    )
-        for j in range(size - 1, -1, -1):  # row j of U is `upper` times out[j]
-            upper = matrix + j * width
-            total = upper[size]
-            for i in range(size - 1, j, -1):
-                total -= upper[i] * out[i]
-            out[j] *= out[j] * total + self.noise[row, j]
+            precision = self.precisions[j]
+            for lane in range(count):
+                solution[j * LANES + lane] += precision * means[lane * width + j]
+        for j in range(size):
+            pivots = triangles + j * stride
+            for i in range(j, size + 1):
+                line, total = triangles + i * stride, v_fill(0.0)
+                for k in range(0, j * LANES, LANES):
+                    total = v_fma(v_load(pivots + k), v_load(line + k), total)
+                total = v_sub(v_load(line + j * LANES), total)
+                if i == j:  # a pivot is never below the prior's precision, except by rounding
+                    total = v_add(v_max(total, v_fill(0.0)), v_fill(self.precisions[j]))
+                    total, scale = v_fill(1.0), v_div(v_fill(1.0), v_sqrt(total))
+                v_store(line + j * LANES, v_mul(total, scale))
+        for lane in range(count):
+            for j in range(size):
+                solution[j * LANES + lane] += noise[lane * size + j]
+        for j in range(size - 1, -1, -1):
+            line = triangles + j * stride
+            total = v_mul(v_load(solution + j * LANES), v_load(line + j * LANES))
+            v_store(solution + j * LANES, total)
+            for k in range(0, j * LANES, LANES):
+                v_store(solution + k, v_sub(v_load(solution + k), v_mul(total, v_load(line + k))))
+        for lane in range(count):
+            for j in range(size):
+                out[lane * width + j] = solution[j * LANES + lane]
 
 
 def draw_rows(pairs, indices, latents, others, means, precisions, noise, out, int threads):
@@ -228,7 +141,40 @@ def draw_rows(pairs, indices, latents, others, means, precisions, noise, out, in
     loop.indices, loop.latents, loop.others, loop.out = indices, latents, others, out
     loop.means, loop.precisions, loop.noise, loop.size = means, precisions, noise, noise.shape[1]
     loop.scratch = aligned_zeros(threads, loop.size + GRAM_ROWS + 2 * QUAD, out.shape[1])
-    loop.run_rows(pairs, 30, (1 << 28) // out.shape[1] ** 2, threads)
+    loop.triangles = aligned_zeros(threads, loop.size + 1, loop.size * LANES)
+    loop.run_rows(pairs, 15, (1 << 28) // out.shape[1] ** 2, threads)
+
+
+def perturb(
+    float[:, ::1] out, const float[:, ::1] values, const float[::1] weights,
+    const float[:, ::1] noise, const float[::1] stdevs,
+):
+    """out += weights·values + stdevs·noise, with a weight and a stdev for each lane"""
+    cdef Py_ssize_t n, k, size = noise.shape[1]
+    cdef const float* value
+    cdef const float* draws
+    cdef float* row
+    for n in range(out.shape[0]):
+        row, value, draws = &out[n, 0], &values[n, 0], &noise[n, 0]
+        for k in range(size):
+            row[k] += weights[k] * value[k] + stdevs[k] * draws[k]
+
+
+def moments(const float[:, ::1] values, const float[::1] norms):
+    """Each lane's sum and sum of squares, over the rows whose norm is not 0."""
+    result = np.zeros((2, values.shape[1]))
+    cdef double[:, ::1] totals = result
+    cdef double* sums = &totals[0, 0]
+    cdef double* squares = &totals[1, 0]
+    cdef const float* row
+    cdef Py_ssize_t n, k
+    for n in range(values.shape[0]):
+        if norms[n]:
+            row = &values[n, 0]
+            for k in range(values.shape[1]):
+                sums[k] += row[k]
+                squares[k] += <double>row[k] * row[k]
+    return result
 
 
 cdef class _CumulativeProbabilities(Loop):

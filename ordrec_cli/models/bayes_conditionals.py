@@ -17,7 +17,7 @@ SCANT_PRIOR_RATE, SCANT_RATINGS, SCANT_PER_ROW = 0.05, 40_000, 15
 MEAN_PRECISION = 0.01  # of the prior on a side's mean: vague
 WISHART_SCALE = 0.25  # Ψ = this·I, in the inverse-Wishart prior on the log gaps' covariance
 MIN_MEAN_RATINGS = 4  # per row of a side, for it to have implicit factors
-RIDGE_TOLERANCE, RIDGE_STEPS = 0.05, 60
+RIDGE_TOLERANCE, RIDGE_STEPS = 0.05, 60  # a tolerance of 0.1 already shifts the precisions
 
 
 def normals(random: np.random.Generator, *shape: int, threads: int = 1) -> Array:
@@ -105,18 +105,18 @@ class Side:
         for standard normal ε and ε'. `transposed` is the other side's links.
         Returns the solver's steps.
         """
-        kernels, lanes, norms = _kernels.active, slice(self.size), self.links.norms
+        kernels, norms = _kernels.active, self.links.norms
         ratio = self.implicit_precision / self.precision
-        errors = self.rows - self.mean - self.sums
-        errors[:, lanes] += row_noise / np.sqrt(self.precision[lanes])
+        errors = np.subtract(self.rows, self.mean, out=kernels.aligned_zeros(*self.rows.shape))
+        kernels.perturb(errors, self.sums, -np.ones_like(ratio), row_noise, self.precision**-0.5)
         errors *= norms[:, None]
         ones = np.ones(len(self.implicit), np.float32)
         residuals = kernels.scaled_sums(
             transposed.pairs, ones, errors, np.empty_like(self.implicit), threads
         )
-        residuals -= ratio * self.implicit
-        residuals[:, lanes] += prior_noise * (ratio / np.sqrt(self.implicit_precision))[lanes]
-        steps = kernels.solve_ridge(
+        stdevs = ratio / np.sqrt(self.implicit_precision)
+        kernels.perturb(residuals, self.implicit, -ratio, prior_noise, stdevs)
+        return kernels.solve_ridge(
             self.links.pairs,
             transposed.pairs,
             norms**2,
@@ -124,27 +124,29 @@ class Side:
             ratio,
             residuals,
             self.implicit,
+            self.sums,
             RIDGE_TOLERANCE,
             RIDGE_STEPS,
             threads,
         )
-        self.add_up_implicit(threads)
-        return steps
 
     def draw_prior(self, transposed: Links, random: np.random.Generator) -> None:
         """The mean, and then both precisions. Unrated rows tell nothing."""
-        lanes = slice(self.size)
-        errors = (self.rows - self.sums)[self.links.norms > 0]
-        mean_precision = len(errors) * self.precision[lanes] + MEAN_PRECISION
-        weighted_sum = self.precision[lanes] * np.einsum("nk->k", errors, dtype=np.float64)[lanes]
-        self.mean[lanes] = random.normal(weighted_sum / mean_precision, mean_precision**-0.5)
-        for precision, values in [
-            (self.precision, errors - self.mean),
-            (self.implicit_precision, self.implicit[transposed.norms > 0]),
+        lanes, moments = slice(self.size), _kernels.active.moments
+        count = np.count_nonzero(self.links.norms)
+        total, squares = moments(self.rows - self.sums, self.links.norms)[:, lanes]
+        mean_precision = count * self.precision[lanes] + MEAN_PRECISION
+        mean = random.normal(self.precision[lanes] * total / mean_precision, mean_precision**-0.5)
+        self.mean[lanes] = mean
+        for precision, rows, scatter in [
+            (self.precision, count, squares - mean * (2 * total - count * mean)),
+            (
+                self.implicit_precision,
+                np.count_nonzero(transposed.norms),
+                moments(self.implicit, transposed.norms)[1, lanes],
+            ),
         ]:
-            squares = np.einsum("nk,nk->k", values, values)[lanes]
-            rates = self.prior_rate + squares / 2
-            precision[lanes] = random.gamma(1 + len(values) / 2, 1 / rates)
+            precision[lanes] = random.gamma(1 + rows / 2, 1 / (self.prior_rate + scatter / 2))
 
 
 class Gaps:

@@ -148,10 +148,13 @@ def draw_latents(levels, score, users, log_gaps, random, prior_stdev=0.0, steps=
     return latents.reshape(users, -1), likelihoods, gaps
 
 
-@pytest.mark.parametrize("score", [-40, -7, -2.5, 0.1, 1.5, 5.9, 40])
-def test_latent_scores_are_truncated_normals_even_far_out(score, random):
-    bounds = np.array([-np.inf, -0.05, 0, 3, np.inf])
-    latents, likelihoods, gaps = draw_latents(range(4), score, 3000, np.log([0.05, 3]), random)
+@builds
+@pytest.mark.parametrize("score", [-40, -7, -4.4, -2.5, 0.1, 1.5, 4.4, 4.6, 5.9, 40])
+@pytest.mark.parametrize("gap", [0.002, 0.05], ids=["very narrow", "narrow"])
+def test_latent_scores_are_truncated_normals_even_far_out(build, score, gap, random, monkeypatch):
+    monkeypatch.setattr(_kernels, "active", _kernels.load(build))
+    bounds = np.array([-np.inf, -gap, 0, 3, np.inf])
+    latents, likelihoods, gaps = draw_latents(range(4), score, 3000, np.log([gap, 3]), random)
     assert_allclose(gaps.thresholds[0], bounds[1:-1], atol=1e-5)
     low, high = bounds[:-1] - score, bounds[1:] - score
     assert (
@@ -160,6 +163,21 @@ def test_latent_scores_are_truncated_normals_even_far_out(score, random):
     near, far = np.minimum(high, -low), np.minimum(low, -high)
     wanted = logsumexp([log_ndtr(near), log_ndtr(far)], axis=0, b=[[1], [-1]]).sum()
     assert likelihoods[0] == pytest.approx(wanted, rel=1e-5)
+
+
+@builds
+@pytest.mark.parametrize("count", [1, 16, 17, 64, 203])
+@pytest.mark.parametrize("levels", [3, 17, 101])
+def test_every_rating_of_a_long_row_gets_its_own_level(build, count, levels, random, monkeypatch):
+    monkeypatch.setattr(_kernels, "active", _kernels.load(build))
+    given, log_gaps = random.integers(levels, size=count), np.full(levels - 2, np.log(10 / levels))
+    latents, likelihoods, gaps = draw_latents(given, 0.7, 40, log_gaps, random)
+    bounds = np.concatenate([[-np.inf], gaps.thresholds[0], [np.inf]]) - 0.7
+    low, high = bounds[given], bounds[given + 1]
+    assert ((low - 1e-5 < latents - 0.7) & (latents - 0.7 < high + 1e-5)).all()
+    quantiles = stats.truncnorm.cdf(latents - 0.7, low, high).ravel()
+    assert stats.kstest(quantiles, "uniform").pvalue > 1e-4
+    assert_allclose(likelihoods, np.log(ndtr(high) - ndtr(low)).sum(), rtol=3e-5)
 
 
 def test_metropolis_steps_reach_the_gaps_posterior(random):
@@ -273,7 +291,9 @@ def test_the_commands_know_that_it_has_no_rates(ordrec, data_file):
     assert "Bayesian OrdRec † (fixed f=14)" in printed
 
 
-def test_the_kernels_normal_draws_are_normal(random):
+@builds
+def test_the_kernels_normal_draws_are_normal(build, random, monkeypatch):
+    monkeypatch.setattr(_kernels, "active", _kernels.load(build))
     draws = normals(random, 1_000_000, threads=2)
     assert stats.kstest(draws, "norm").pvalue > 0.001
     assert np.mean(np.abs(draws) > 3.5) == pytest.approx(2 * ndtr(-3.5), rel=0.15)
