@@ -62,7 +62,8 @@ def described():
 
 @pytest.fixture(scope="module", params=["bayes-ordrec", "ordrec", "svdpp"])
 def model(request, described):
-    return ordrec_cli.fit(described, request.param, **EVERYTHING)
+    longer = {"epochs": 200} if request.param == "bayes-ordrec" else {}  # for the chain to settle
+    return ordrec_cli.fit(described, request.param, **EVERYTHING | longer)
 
 
 @pytest.fixture(scope="module")
@@ -269,15 +270,15 @@ def test_movielens_files_and_many_categories(ordrec):
     }
     for name, rows in lines.items():
         Path(name).write_text("\n".join(rows), encoding="utf-8")
-    quick = ("train", "ratings.dat", "--model", "bayes-ordrec", "--epochs", 10)
-    used = ordrec.json(*quick, "--users", "users.dat", "--items", "movies.dat")["used"]
+    train = ("train", "ratings.dat", "--model", "bayes-ordrec", "--epochs")
+    used = ordrec.json(*train, 300, "--users", "users.dat", "--items", "movies.dat")["used"]
     assert used["item_attributes"] == ["year in title", "genres"]
     comedy, horror = predictions(
         ordrec("predict", "model.h5", "pairs.dat", "--items", "movies.csv")
     )
     assert comedy > horror + 0.4
     assert "'1' is not '01'" in ordrec.error("similar", "model.h5", "--all", "--items", "wrong.csv")
-    assert "60 of the 60 rated" in ordrec(*quick, "--items", "tags.csv").stderr
+    assert "60 of the 60 rated" in ordrec(*train, 10, "--items", "tags.csv").stderr
     assert len(records(ordrec("recommend", "model.h5", "--user", 1))) == 10
 
 
