@@ -199,7 +199,8 @@ def test_fold_in_allows_for_the_context(model):
 
 def test_test_ratings_change_no_prediction(model, described):
     other = replace(described, test=replace(described.test, levels=4 - described.test.levels))
-    twin = ordrec_cli.fit(other, model.trained.model.settings.model, **EVERYTHING)
+    settings = model.trained.model.settings
+    twin = ordrec_cli.fit(other, settings.model, **EVERYTHING | {"epochs": settings.epochs})
     asked = {"time": RATINGS.time, "context": RATINGS}
     first, second = (one.predict(RATINGS.user, RATINGS.item, **asked) for one in (model, twin))
     assert np.array_equal(first, second)
