@@ -11,6 +11,7 @@ import numpy as np
 from ordrec_cli.api.arguments import File, Ids, as_circumstances, as_ids, as_pairs
 from ordrec_cli.api.lists import ListMaker
 from ordrec_cli.api.reading import read_for_model, read_for_scoring, wanted_by
+from ordrec_cli.api.updating import update_from
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.dataset import Dataset
@@ -26,6 +27,7 @@ from ordrec_cli.serving.columns import (
 from ordrec_cli.serving.fold_in import fold_in, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, save_model
+from ordrec_cli.training.choice import Progress
 from ordrec_cli.training.epochs import training_set
 
 log = logging.getLogger(__name__)
@@ -179,6 +181,46 @@ class Recommender(ListMaker):
             Columns by name, which `pandas.DataFrame` takes.
         """
         return predicted_columns(self, *self._asked(users, items, time, context))
+
+    def update(
+        self,
+        ratings: File | Any,
+        *,
+        data: Dataset | File | Any = None,
+        users: File | Any = None,
+        items: File | Any = None,
+        progress: Progress = lambda *_: None,
+        **options: Any,
+    ) -> "Recommender":
+        """Take in new and changed ratings, new users and new items, as `ordrec update` does.
+
+        Parameters
+        ----------
+        ratings : path or table in memory
+            Any source that `load_ratings` takes, on the model's scale.
+        data : Dataset, path or table in memory, optional
+            What the model was first trained on. By default, the data file that a loaded model
+            notes. It is needed if the model has no choice model, or uses time or context.
+        users, items : path or table in memory, optional
+            Side tables, which are added to the model's own.
+        progress : callable, optional
+            Called with a text, the steps done and the steps in all.
+        **options
+            Those of `load_ratings`, for `ratings`.
+
+        Returns
+        -------
+        Recommender
+            A model of all the users and items. This one is not changed.
+
+        Examples
+        --------
+        >>> model = ordrec_cli.fit(ordrec_cli.load_ratings("ratings.csv"), factors=8)
+        >>> model.update([("ann", "i1", 5), ("ann", "new film", 4)])
+        <Recommender: OrdRec, 8 factors, 121 users, 61 items, 5 levels>
+        """
+        done = update_from(self, ratings, data, users, items, options, progress)
+        return replace(self, trained=done.trained)
 
     def fold_in(
         self, ratings: File | Any, *, keep_history: bool = False, **options: Any

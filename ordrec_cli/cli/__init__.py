@@ -16,6 +16,7 @@ from ordrec_cli.cli.simulate import simulate
 from ordrec_cli.cli.split import split
 from ordrec_cli.cli.train import train
 from ordrec_cli.cli.tune import tune
+from ordrec_cli.cli.update import update
 from ordrec_cli.errors import OrdrecError
 
 
@@ -36,6 +37,7 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
         split,
         info,
         train,
+        update,
         evaluate,
         predict,
         recommend,

@@ -1,6 +1,6 @@
 """One split's ratings, grouped by user."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -97,6 +97,11 @@ class Ratings:
     def without_levels(self) -> Self:
         """The same pairs, with every level 0."""
         return type(self)(self.offsets, self.items, np.zeros(len(self), np.uint8), self.columns)
+
+    def padded(self, user_count: int) -> Self:
+        """The same ratings, with further users who have none."""
+        more = user_count - self.user_count
+        return replace(self, offsets=np.pad(self.offsets, (0, more), mode="edge"))
 
     def of_users(self, users: Array) -> Self:
         """The ratings of the given users, who are renumbered from 0 in that order."""

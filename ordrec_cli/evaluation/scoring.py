@@ -72,7 +72,8 @@ def evaluate(
     """With no `metrics`, measure every one that the model has, except those of lists."""
     metrics = [_checked(name, trained) for name in metrics] or applicable_metrics(trained)
     of_lists = [name for name in metrics if name not in METRICS]
-    own_data = data.fingerprint == trained.data_fingerprint
+    first_data = data.fingerprint == trained.data_fingerprint
+    own_data = first_data and trained.added is None  # an update may have trained on any pair
     if of_lists or not own_data:
         trained = grown(trained)
     lists = _list_setup(trained, liked, rank) if of_lists else None
@@ -95,7 +96,7 @@ def evaluate(
     else:
         truth, users, items = _translate(trained, data, truth)
         total = sum(map(len, data.splits.values()))
-        if total > len(truth):
+        if total > len(truth) and not first_data:
             log.warning(
                 "This is not the data that the model was trained on. Ids are matched by their "
                 f"text. Only its {split} split is scored, so {total - len(truth):,} of its "

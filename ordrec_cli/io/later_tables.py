@@ -51,7 +51,7 @@ def add_table(
     merged = {name: column.take_or_empty(old_rows) for name, column in own.items()}
     for name, column in columns.items():
         new = column.take_or_empty(new_rows)
-        merged[name] = _overlaid(merged[name], new, name) if name in merged else new
+        merged[name] = overlaid(merged[name], new, name) if name in merged else new
     return SideTable(IdMap(ids), merged)
 
 
@@ -66,7 +66,7 @@ def _renamed(later: SideTable, stored: SideTable) -> dict[str, Column]:
     return dict(zip(names, later.columns.values(), strict=True))
 
 
-def _overlaid(old: Column, new: Column, name: str) -> Column:
+def overlaid(old: Column, new: Column, name: str) -> Column:
     """The stored kind holds, since a few rows may well look like another."""
     if not is_present(old).any():
         return new

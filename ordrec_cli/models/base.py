@@ -89,6 +89,21 @@ class TrainingSet:
         return np.asarray(counts / counts.sum())
 
 
+@dataclass(frozen=True, eq=False)
+class WarmStart:
+    """How an earlier model is taken up. Its users and items keep their numbers; new ones follow."""
+
+    epochs: int  # that it was trained for
+    repeated: tuple[int, ...]  # the numbers of those that are run again
+    users: Array  # the numbers of those whose ratings it learned from
+    items: Array
+
+    def kept(self, decay: float) -> float:
+        """The share of all the learning rates that belongs to the epochs that are not run again."""
+        rates = decay ** np.arange(self.epochs)
+        return float(1 - rates[list(self.repeated)].sum() / rates.sum())
+
+
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
@@ -160,6 +175,13 @@ class Model(ABC, Generic[SettingsT]):
     @abstractmethod
     def initialise(self, data: TrainingSet) -> None:
         """Set the initial parameters, and keep what `train_epoch` needs of the data."""
+
+    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
+        """Move a started model to `earlier`, less what the repeated epochs will learn again.
+
+        A model that cannot returns False, and an update then trains it from the beginning.
+        """
+        return False
 
     @abstractmethod
     def train_epoch(self, epoch: int, threads: int) -> None:
@@ -261,6 +283,11 @@ def fill_normal(array: Array, stdev: float, random: np.random.Generator) -> None
     for start in range(0, len(array), rows):
         part = array[start : start + rows]
         part[...] = random.standard_normal(part.shape, dtype=np.float32) * np.float32(stdev)
+
+
+def blend(array: Array, rows: Array, learned: Array, share: Array | float) -> None:
+    """Move these rows of an array a share of the way to `learned`, which has one row for each."""
+    array[rows] += share * (learned - array[rows])
 
 
 def row_bytes(factors: int) -> int:

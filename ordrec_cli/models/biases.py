@@ -20,7 +20,7 @@ from ordrec_cli.data.arrays import CHUNK, Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.base import MAX_EPOCHS, Model, Settings, Shape, TrainingSet
+from ordrec_cli.models.base import MAX_EPOCHS, Model, Settings, Shape, TrainingSet, WarmStart
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -85,6 +85,12 @@ class Biases(Model[BiasesSettings]):
         self.mean[0] = self.centre = np.average(points, weights=level_counts)
         self.squares = _dot(level_counts, (points - self.centre) ** 2)
         self.totals = _totals(data.ratings, points - self.centre, self.shape.items)
+
+    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
+        """An epoch solves the users first, so it needs only the items and the penalties."""
+        self.item_bias[start.items] = earlier.item_bias[start.items]
+        self.penalties[:] = earlier.penalties.clip(*PENALTY_RANGE)
+        return True
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         users, items = self.user_bias[:-1], self.item_bias[:-1]

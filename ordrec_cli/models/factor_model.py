@@ -23,11 +23,14 @@ from ordrec_cli.models.base import (
     Settings,
     Shape,
     TrainingSet,
+    WarmStart,
+    blend,
     fill_normal,
     row_bytes,
 )
 
 FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
+FACTOR_REWIND = 2.0  # factors grow faster than biases, so a warm start takes more of them back
 
 
 class FactorSettings(Settings):
@@ -171,6 +174,30 @@ class FactorModel(Model[FactorSettingsT]):
         ]:
             fill_normal(self.parameters[name], settings.initial_stdev, random)
             self.parameters[name][counts == 0] = 0  # never trained, so as good as unknown
+
+    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
+        """θ = θ_start + kept·(θ_earlier − θ_start), with new users folded in first.
+
+        Stopping early is part of the penalty, so more epochs alone would overfit. A parameter that
+        few ratings bear on grows with the sum of the rates, and this takes back as much as the
+        repeated epochs will add. The others soon return to where their ratings hold them.
+        Factors keep a power of that share.
+        """
+        own, kept = self.factors, start.kept(self.settings.decay)
+        lanes = np.full(own.users.shape[1], kept, np.float32)
+        lanes[: own.count] **= FACTOR_REWIND
+        new = np.setdiff1d(np.flatnonzero(data.ratings.counts), start.users)
+        rated = data.ratings.of_users(new)
+        rated = rated.where(np.isin(rated.items, start.items))
+        folded = earlier.fold_in(rated, start.epochs, threads).factors
+        old, items = earlier.factors, start.items
+        for rows, source, places in ((start.users, old, start.users), (new, folded, slice(-1))):
+            blend(own.users, rows, source.users[places], lanes)
+            blend(own.user_terms, rows, source.user_terms[places], kept)
+        blend(own.items, items, old.items[items], lanes)
+        blend(own.implicit, items, old.implicit[items], lanes)
+        blend(own.item_terms, items, old.item_terms[items], kept)
+        return True
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         decay = self.settings.decay**epoch

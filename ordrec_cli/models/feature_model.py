@@ -19,7 +19,7 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.attributes import Encoded
 from ordrec_cli.models.backfitting import Backfitting, Residuals
-from ordrec_cli.models.base import Shape, TrainingSet
+from ordrec_cli.models.base import Shape, TrainingSet, WarmStart
 from ordrec_cli.models.bias_prior import BiasPrior
 from ordrec_cli.models.effects import Effects
 from ordrec_cli.models.factor_model import FactorModel, FactorSettings
@@ -103,6 +103,11 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
             now = RatingColumns(np.full(count, self.shape.features.now))
             scores += self.effects.shifts(Query(np.full(count, UNKNOWN), np.arange(count), now))[0]
         return scores
+
+    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
+        """Not with features: `finish` has moved the stored biases, and would move them again."""
+        plain = earlier.shape.features == NO_FEATURES
+        return plain and super().warm_start(earlier, start, data, threads)
 
     def finish(self, data: TrainingSet, threads: int) -> None:
         features, ratings = self.shape.features, data.ratings

@@ -26,6 +26,8 @@ from ordrec_cli.models.base import (
     Settings,
     Shape,
     TrainingSet,
+    WarmStart,
+    blend,
     fill_normal,
     row_bytes,
 )
@@ -128,6 +130,13 @@ class RBM(Model[RBMSettings]):
             pattern = settings.initial_tilt / pairs * (positions[:, None] - switches)
             weights[..., :pairs] += pattern
             weights[..., pairs : 2 * pairs] -= pattern
+
+    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
+        """As in `FactorModel`. Users have nothing to keep, since their ratings give all of it."""
+        kept = start.kept(self.settings.decay)
+        blend(self.weights, start.items, earlier.weights[start.items], kept)
+        self.hidden_bias[:] = earlier.hidden_bias
+        return True
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         settings, units = self.settings, self.settings.factors

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -53,6 +54,8 @@ class TrainedModel:
     item_table: SideTable | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # why a column taught nothing
     is_grown: bool = False  # whether serving/cold_start.py has taken in the side tables' ids
+    added: Ratings | None = None  # what updates have taken in, which the data file lacks
+    data_paths: tuple[Path, ...] = ()  # where its own file said that the data file is
 
     def __repr__(self) -> str:
         return (

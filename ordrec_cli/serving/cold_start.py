@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.ids import UNKNOWN, IdMap
-from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.attributes import attributes_of, encode
 from ordrec_cli.models.choice import ChoiceModel
 from ordrec_cli.models.trained import TrainedModel
@@ -42,24 +41,19 @@ def grown(trained: TrainedModel) -> TrainedModel:
         model=model,
         users=users,
         items=items,
-        pairs={name: _padded(pairs, len(users)) for name, pairs in trained.pairs.items()},
+        pairs={name: pairs.padded(len(users)) for name, pairs in trained.pairs.items()},
         item_support=np.pad(trained.item_support, (0, len(items) - len(trained.items))),
         is_grown=True,
     )
     if not trained.choice:
         return trained
-    choice = replace(trained.choice, ratings=_padded(trained.choice.ratings, len(users)))
+    choice = replace(trained.choice, ratings=trained.choice.ratings.padded(len(users)))
     return replace(trained, choice=_with_cold_users(_with_cold_items(choice, trained), trained))
 
 
 def _with_table_ids(ids: IdMap, table: SideTable | None) -> IdMap:
     new = [] if table is None else table.ids.array[ids.numbers(table.ids.ids) == UNKNOWN].tolist()
     return IdMap([*ids.ids, *new]) if new else ids
-
-
-def _padded(ratings: Ratings, users: int) -> Ratings:
-    more = users - ratings.user_count
-    return replace(ratings, offsets=np.pad(ratings.offsets, (0, more), mode="edge"))
 
 
 def _with_cold_items(choice: ChoiceModel, trained: TrainedModel) -> ChoiceModel:

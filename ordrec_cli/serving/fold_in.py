@@ -84,6 +84,7 @@ def fold_in(
         data_fingerprint="",
         choice=trained.choice and trained.choice.for_users(learned, recency),
         user_table=None,
+        added=None,
     )
     # These have the same items, and are slow to work out.
     vars(folded).update(catalogue=trained.catalogue, described_items=trained.described_items)

@@ -23,13 +23,14 @@ def save_data(data: Dataset, path: Path) -> None:
         hdf5.write_json(file, "time_problem", data.time_problem)
         hdf5.write_vocabulary(file, data.users, data.items, data.scale)
         for name, split in data.splits.items():
-            group = file.create_group(name)
-            write_arrays(
-                group, {"offsets": split.offsets, "items": split.items, "levels": split.levels}
-            )
-            columns.write_rating_columns(group, split.columns)
+            write_ratings(file.create_group(name), split)
         columns.write_side_table(file, "user_table", data.user_table)
         columns.write_side_table(file, "item_table", data.item_table)
+
+
+def write_ratings(group: h5py.Group, split: Ratings) -> None:
+    write_arrays(group, {"offsets": split.offsets, "items": split.items, "levels": split.levels})
+    columns.write_rating_columns(group, split.columns)
 
 
 def load_data(path: Path, only: Collection[Part] | None = None) -> Dataset:
@@ -37,7 +38,7 @@ def load_data(path: Path, only: Collection[Part] | None = None) -> Dataset:
     with hdf5.reading(path, "data") as file:
         users, items, scale = hdf5.read_vocabulary(file)
         train, validation, test = (
-            _read_split(file[name], len(users), len(items), len(scale)) for name in SPLITS
+            read_split(file[name], len(users), len(items), len(scale)) for name in SPLITS
         )
         data = Dataset(users, items, scale, train, validation, test, read_origin(file))
         data = _with_columns(data, file, only)
@@ -67,7 +68,7 @@ def read_origin(file: hdf5.StoredFile) -> Origin:
     return TypeAdapter(Origin).validate_python(hdf5.read_json(file, "origin"))
 
 
-def _read_split(group: h5py.Group, user_count: int, item_count: int, level_count: int) -> Ratings:
+def read_split(group: h5py.Group, user_count: int, item_count: int, level_count: int) -> Ratings:
     offsets, items = hdf5.read_pairs(group, user_count, item_count)
     levels = read_array(group, "levels", np.uint8, len(items))
     require(levels.max(initial=0) < level_count, f"{group.name}/levels is out of range")

@@ -1,6 +1,7 @@
 """Model files: a TrainedModel as plain HDF5."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -26,12 +27,14 @@ from ordrec_cli.store.arrays import (
     write_arrays,
 )
 from ordrec_cli.store.choice import read_choice, write_choice
-from ordrec_cli.store.columns import read_side_table, write_side_table
-from ordrec_cli.store.data import read_origin
+from ordrec_cli.store.columns import read_rating_columns, read_side_table, write_side_table
+from ordrec_cli.store.data import read_origin, read_split, write_ratings
 
 
 def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None) -> None:
     """`data_path` is noted so that `eval` can find the data again."""
+    if data_path is None and trained.added is not None and trained.data_paths:
+        data_path = next(filter(Path.is_file, trained.data_paths), trained.data_paths[-1])
     with hdf5.writing(path, "model") as file:
         hdf5.write_json(file, "data_fingerprint", trained.data_fingerprint)
         if data_path is not None:
@@ -58,6 +61,8 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         write_arrays(file.create_group("parameters"), trained.model.stored)
         write_side_table(file, "user_table", trained.user_table)
         write_side_table(file, "item_table", trained.item_table)
+        if trained.added is not None:
+            write_ratings(file.create_group("added"), trained.added)
         if trained.choice:
             write_choice(file, trained.choice)
 
@@ -105,7 +110,12 @@ def load_model(path: Path) -> TrainedModel:
             user_table=read_side_table(file.root, "user_table"),
             item_table=read_side_table(file.root, "item_table"),
             left_out=TypeAdapter(dict[str, str]).validate_python(_optional(file, "left_out", {})),
+            data_paths=_data_paths(file, path),
         )
+        if "added" in file.root:
+            added = read_split(file["added"], len(users), len(items), len(scale))
+            columns = read_rating_columns(file["added"], len(added), ())
+            trained = replace(trained, added=replace(added, columns=columns))
         if "choice" not in file.metadata:
             return trained
         return replace(trained, choice=read_choice(file, trained))
@@ -123,18 +133,27 @@ def _check_support(trained: TrainedModel) -> None:
         require(np.array_equal(support, counted), "item_support does not match its pairs")
 
 
-def find_training_data(path: Path) -> Path:
-    """The data file that the model at `path` was trained on."""
-    with hdf5.reading(path, "model") as file:
-        noted = _optional(file, "data_paths", [])
-        places = [path.resolve().parent / str(place) for place in noted]
-        fingerprint = hdf5.read_json(file, "data_fingerprint")
-    present = [place for place in places if place.is_file()]
-    for place in present:
+def _data_paths(file: hdf5.StoredFile, path: Path) -> tuple[Path, ...]:
+    return tuple(path.resolve().parent / str(place) for place in _optional(file, "data_paths", []))
+
+
+def matching_data(places: Iterable[Path], fingerprint: str) -> Path | None:
+    """The first of these places that holds the data with this fingerprint."""
+    for place in filter(Path.is_file, places):
         with hdf5.reading(place, "data") as file:
             if hdf5.read_json(file, "fingerprint") == fingerprint:
                 return place
-    if present:
+    return None
+
+
+def find_training_data(path: Path) -> Path:
+    """The data file that the model at `path` was trained on."""
+    with hdf5.reading(path, "model") as file:
+        places = _data_paths(file, path)
+        fingerprint = hdf5.read_json(file, "data_fingerprint")
+    if found := matching_data(places, fingerprint):
+        return found
+    if present := [place for place in places if place.is_file()]:
         raise OrdrecError(
             f"{present[0]} has changed since {path} was trained on it. Train again, or name it as "
             "DATA to evaluate on it as it is now."

@@ -40,18 +40,24 @@ TREND_PRIOR = 2  # ratings at an even pace, which shrink a rare item's trend tow
 
 
 def fit_choice(
-    ratings: Ratings, trained: TrainedModel, threads: int, progress: Progress
+    ratings: Ratings,
+    trained: TrainedModel,
+    threads: int,
+    progress: Progress,
+    earlier: ChoiceModel | None = None,
 ) -> ChoiceModel:
-    """A choice model of these ratings, with the default settings."""
-    items, liked, recency = len(trained.items), default_liked(trained.scale), recency_of(ratings)
+    """A choice model of these ratings, with the default settings or those of an `earlier` one."""
+    items, recency = len(trained.items), recency_of(ratings)
+    liked = earlier.liked if earlier else default_liked(trained.scale)
+    start = earlier.eigenvectors if earlier else None
     random, report = trained.model.random(4), partial(progress, "Fitting the choice model")
     with threadpool_limits(1, "blas"):
         values, vectors = leading_eigenvectors(
-            ratings, recency, items, liked, random, threads, report
+            ratings, recency, items, liked, random, threads, report, start
         )
     popularity, trends = _item_statistics(ratings, items, liked)
     return ChoiceModel(
-        ChoiceSettings(),
+        earlier.settings if earlier else ChoiceSettings(),
         liked,
         vectors.astype(np.float16),
         values,
@@ -92,6 +98,21 @@ def _item_statistics(ratings: Ratings, items: int, liked: int) -> tuple[Array, A
         recent += np.bincount(ratings.items[rows], weights, items)
     trends = (recent * totals.sum() / recent.sum() + TREND_PRIOR) / (totals + TREND_PRIOR)
     return (likes + 1e-3 * (totals + 1)) / np.count_nonzero(ratings.counts), trends
+
+
+def later_trends(earlier: ChoiceModel, new: Ratings, items: int) -> Array:
+    """The trends once `new` has followed the earlier ratings, whose times are not known."""
+    before, added = np.zeros((2, items))
+    for totals, ratings in ((before, earlier.ratings), (added, new)):
+        for rows in chunks(len(ratings)):
+            weights = pair_weights(ratings.levels[rows], earlier.liked)
+            totals += np.bincount(ratings.items[rows], weights, items)
+    trends = np.pad(earlier.trends, (0, items - len(earlier.trends)), constant_values=1)
+    recent = np.maximum(trends * (before + TREND_PRIOR) - TREND_PRIOR, 0)
+    left = np.exp2(-len(new) / (len(new) + len(earlier.ratings)) / TREND_HALF_LIFE)
+    shares = left * recent / recent.sum() + (1 - left) * added / added.sum()
+    totals = before + added
+    return np.asarray((shares * totals.sum() + TREND_PRIOR) / (totals + TREND_PRIOR))
 
 
 def with_choice(

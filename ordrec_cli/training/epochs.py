@@ -36,6 +36,7 @@ class Run:
     metric: str
     limit: int  # the most epochs that it may take
     exact: bool  # take all of them, and keep the last
+    repeated: tuple[int, ...] = ()  # after a warm start, which epochs of the schedule to run
     seconds: list[float] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
     interactions: list[float] = field(default_factory=list)
@@ -122,7 +123,7 @@ def run_epochs(run: Run, query: Query, truth: Ratings, threads: int, observe: Ob
     observe(run)
     while not run.finished:
         started = time.perf_counter()
-        model.train_epoch(run.epoch, threads)
+        model.train_epoch(run.repeated[run.epoch] if run.repeated else run.epoch, threads)
         run.seconds.append(time.perf_counter() - started)
         if len(query) or run.finished:
             model.refresh(threads)

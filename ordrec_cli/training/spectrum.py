@@ -35,16 +35,18 @@ def leading_eigenvectors(
     random: np.random.Generator,
     threads: int,
     progress: Callable[[int, int], None],
+    start: Array | None = None,
 ) -> tuple[Array, Array]:
     """Eigenvalues and [item, rank] eigenvectors, by Nyström's method after some power steps.
 
     With G = XᵀX, G ≈ GQ·(QᵀGQ)⁻¹·(GQ)ᵀ. Q is the identity if the catalogue is small enough, and
     the result is then exact. BLAS must be held to one thread, or its threads would change the bits.
+    `start`, the eigenvectors from before some ratings and items were added, saves the power steps.
     """
     rank, timed = rank_for(item_count), bool(recency.any())
     spans = ratings.spans(BLOCK_RATINGS)
     sample = spans[:: 1 + len(ratings) // POWER_RATINGS]
-    passes = [sample] * (POWER_STEPS if rank < item_count else 0) + [spans]
+    passes = [sample] * (POWER_STEPS if rank < item_count and start is None else 0) + [spans]
 
     def gram_times(users: slice) -> Array:
         matrix = _rows(ratings, recency if timed else None, users, item_count, liked)
@@ -54,6 +56,9 @@ def leading_eigenvectors(
 
     if rank < item_count:
         image = random.standard_normal((item_count, rank), dtype=np.float32)
+        if start is not None:
+            image *= 0.1 / np.sqrt(item_count)  # little, but no new item's row may be zero
+            image[: len(start), : start.shape[1]] = start[:, :rank]
     else:
         image = np.eye(item_count, dtype=np.float32)
     done = 0

@@ -1,0 +1,169 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from planted import labelled_rows, planted_data, ratings_of, rows_of
+
+import ordrec_cli
+from ordrec_cli.data.columns import Column, RatingColumns
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.training import spectrum
+from ordrec_cli.training.merging import merged, without
+
+FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
+WARM = ["ordrec", "svdpp", "multimf", "rbm", "biases"]
+NEW = "user,item,rating\nann,i1,5\nann,fresh,1\n"
+
+
+def learned(model):
+    """The rating of each pair in the choice model."""
+    trained = model.trained
+    rows = rows_of(trained.choice.ratings)
+    return {(trained.users.ids[u], trained.items.ids[i]): level + 1 for u, i, level in rows}
+
+
+def timed_rows(data):
+    rows = labelled_rows(data, data.train)
+    times = np.random.default_rng(0).permutation(len(rows)) * 40_000 + 10**9
+    return [(*row, int(time)) for row, time in zip(rows, times, strict=True)]
+
+
+def test_merging_agrees_with_a_dictionary():
+    random = np.random.default_rng(0)
+
+    def draw(count, texts):
+        pairs = np.divmod(random.permutation(42)[:count], 7)
+        ratings = ratings_of(np.column_stack([*pairs, random.integers(5, size=count)]), 6)
+        device = Column("category", random.integers(2, size=count, dtype=np.int32), texts)
+        return replace(ratings, columns=RatingColumns(random.random(count), {"device": device}))
+
+    def contents(ratings):
+        columns = ratings.columns.times, ratings.columns.context["device"].cells()
+        rows = zip(rows_of(ratings), *columns, strict=True)
+        return {(u, i): (level, time, device) for (u, i, level), time, device in rows}
+
+    for _ in range(30):
+        old, new = draw(random.integers(30), ("a", "b")), draw(random.integers(30), ("c", "a"))
+        expected = sorted((contents(old) | contents(new)).items())
+        assert list(contents(merged(old, new)).items()) == expected
+        assert contents(without(old, new)).keys() == contents(old).keys() - contents(new).keys()
+
+
+@pytest.mark.parametrize("name", [*WARM, "bayes-ordrec"])
+def test_every_model_takes_new_users_items_and_changed_ratings(ordrec, data, data_file, name):
+    ordrec("train", data_file, "--model", name, "--factors", 4, "--epochs", 12)
+    before = learned(ordrec_cli.load("model.h5"))
+    (user, item), rating = next(iter(before.items()))
+    Path("new.csv").write_text(f"{NEW}{user},{item},{rating % 5 + 1}\n")
+    done = ordrec.json("update", "model.h5", "new.csv", "-o", "model.h5")
+    counts = [done[key] for key in ("new_ratings", "changed_ratings", "new_users", "new_items")]
+    assert counts == [2, 1, 1, 1]
+    assert (done["refitted"], done["epochs"]) == ((False, 2) if name in WARM else (True, 12))
+    model = ordrec_cli.load("model.h5")
+    changes = {("ann", "i1"): 5, ("ann", "fresh"): 1, (user, item): rating % 5 + 1}
+    assert learned(model) == before | changes
+    assert not {"i1", "fresh"} & set(model.recommend("ann", top=60)["item"])
+    assert model.predict_columns("ann", "fresh")["known"].all()
+
+
+@pytest.mark.parametrize("name", WARM)
+def test_updates_come_near_a_new_fit_and_do_not_drift(name):
+    data = planted_data(300, 80, 40)
+    turns = np.random.default_rng(0).integers(-40, 5, size=len(data.train))
+    turns[data.train.users < 15] = 0
+    first = replace(data, train=data.train.where(turns < 0))
+    model = ordrec_cli.fit(first, name, factors=8, choice="none")
+    stale = model.evaluate(data)["rmse"]
+    fresh = ordrec_cli.fit(data, name, factors=8, choice="none").evaluate(data)["rmse"]
+    nothing = data.train.where(turns > 5)
+    for turn in range(20):
+        part = data.train.where(turns == turn % 5)
+        later = replace(data, train=part, validation=nothing, test=nothing)
+        model = model.update(later, data=first)
+    assert model.evaluate(data)["rmse"] < fresh + 0.3 * (stale - fresh)
+
+
+@pytest.mark.parametrize("choice", ["auto", "none"])
+def test_eval_finds_the_data_and_warns_of_what_updates_trained_on(ordrec, data, data_file, choice):
+    ordrec("train", data_file, "--epochs", 8, "--choice", choice)
+    Path("new.csv").write_text(NEW)
+    ordrec("update", "model.h5", "new.csv", "-o", "deep/one.h5")
+    assert ordrec("eval", "deep/one.h5").stderr == ""
+    Path("new.csv").write_text(
+        "user,item,rating\n" + "{},{},{}\n".format(*labelled_rows(data, data.test)[0])
+    )
+    ordrec("update", "deep/one.h5", "new.csv", "-o", "two.h5")
+    assert "TRAINED ON 1 of" in ordrec("eval", "two.h5", "--metric", "ndcg@10").stderr
+    assert ordrec_cli.load("two.h5").trained.item_support.sum() == len(data.train) + 3
+
+
+def test_it_says_what_data_it_needs_and_leaves_the_model_whole(ordrec, data_file, table):
+    ordrec("train", data_file, "--epochs", 8, "--choice", "none")
+    stored = Path("model.h5").read_bytes()
+    Path("new.csv").write_text(NEW)
+    Path("bad.csv").write_text(NEW + "ann,i2,9\n")
+    command = "update", "model.h5", "new.csv", "-o"
+    assert "also an input" in ordrec.error(*command, data_file)
+    assert "9" in ordrec.error("update", "model.h5", "bad.csv", "-o", "model.h5")
+    data_file.rename("moved.h5")
+    assert "Name that data with --data" in ordrec.error(*command, "model.h5")
+    assert "--data lacks" in ordrec.error(*command, "model.h5", "--data", "new.csv")
+    assert Path("model.h5").read_bytes() == stored
+    ordrec(*command, "one.h5", "--data", "moved.h5", "--threads", 1)
+    ordrec(*command, "two.h5", "--data", table, "--threads", 2)
+    assert ordrec.json("eval", "one.h5") == ordrec.json("eval", "two.h5", "moved.h5")
+
+
+@pytest.mark.parametrize("name", ["ordrec-sum", "svdpp", "multimf", "rbm", "bayes-ordrec"])
+def test_format_1_models_are_updated(ordrec, name):
+    shutil.copy(FORMAT_1 / f"{name}.h5", "old.h5")
+    data = ordrec_cli.load_ratings(FORMAT_1 / "data.h5")
+    Path("new.csv").write_text(f"user,item,rating\nann,{data.items.ids[0]},{data.scale.labels[0]}")
+    ordrec("update", "old.h5", "new.csv", "-o", "new.h5", "--data", FORMAT_1 / "data.h5")
+    old = ordrec.json("eval", "old.h5", FORMAT_1 / "data.h5")["rmse"]
+    assert ordrec.json("eval", "new.h5")["rmse"] == pytest.approx(old, rel=0.1)
+
+
+def test_a_model_with_time_context_and_attributes_is_refitted_with_them(data, tmp_path, caplog):
+    def frame(rows, devices):
+        names = ["user", "item", "rating", "time"]
+        columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        return columns | {"device": [devices[n % 2] for n in range(len(rows))]}
+
+    films = {"item": data.items.ids, "genre": ["a", "b"] * 30}
+    source = frame(timed_rows(data), ["tv", "phone"])
+    first = ordrec_cli.load_ratings(source, context="device", items=films, split="none")
+    model = ordrec_cli.fit(first, factors=4, epochs=6, use="time,context,attributes")
+    later = frame([("ann", f"i{n}", 5, 2 * 10**9) for n in range(9)], ["car", "car"])
+    with pytest.raises(OrdrecError, match="times and context"):
+        model.update(later)
+    with pytest.raises(OrdrecError, match="uses times or context"):
+        model.update(later, data=data)
+    model.update(later, data=first, items={"item": ["fresh"], "genre": ["a"]}).save(tmp_path / "m")
+    assert "trained again" in caplog.text
+    again = ordrec_cli.load(tmp_path / "m").update([("bob", "fresh", 3)], data=first).trained
+    features = again.model.shape.features
+    assert features.now == 2 * 10**9
+    assert any("car" in one.by.texts for one in features.groupings if one.source)
+    assert again.described_items[again.items.numbers(["fresh"])].all()
+
+
+def test_the_choice_model_comes_near_a_new_one_without_the_data(monkeypatch):
+    monkeypatch.setattr(spectrum, "rank_for", lambda items: 16)
+    rows = sorted(timed_rows(planted_data(200, 60, 30)), key=lambda row: row[3])
+    first, whole = (ordrec_cli.load_ratings(part, split="none") for part in (rows[:-100], rows))
+    model = ordrec_cli.fit(first, "biases")
+    updated = model.update(rows[-100:]).trained.choice
+    fresh = ordrec_cli.fit(whole, "biases").trained.choice
+    assert updated.settings == model.trained.choice.settings
+    np.testing.assert_array_equal(updated.recency, fresh.recency)
+    np.testing.assert_allclose(updated.trends, fresh.trends, atol=0.2)
+    np.testing.assert_allclose(updated.eigenvalues[:4], fresh.eigenvalues[:4], rtol=0.1)
+
+
+def test_folded_in_users_are_not_updated(data):
+    folded = ordrec_cli.fit(data, "biases", choice="none").fold_in_user({"i1": 5})
+    with pytest.raises(OrdrecError, match="folded-in"):
+        folded.update([("ann", "i1", 5)])
