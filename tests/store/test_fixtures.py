@@ -12,6 +12,7 @@ from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_table
 from ordrec_cli.models import MODELS
 from ordrec_cli.store.data import load_data
+from ordrec_cli.store.model import load_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODEL_FILES = [path for path in sorted(FIXTURES.glob("*/*.h5")) if path.stem != "data"]
@@ -79,3 +80,9 @@ def test_the_manual_names_every_array_and_attribute():
             file.visit(names.append)
         for name in names:
             assert name.rstrip("/_0123456789").rpartition("/")[2] in manual, (path.name, name)
+
+
+def test_a_stored_update_still_knows_the_ratings_that_it_took_in():
+    trained = load_model(FIXTURES / "format-2" / "updated.h5")
+    assert trained.added.levels.tolist() == [4, 1, 3]
+    assert [trained.users.ids[user] for user in trained.added.users] == ["u0", "zoé", "zoé"]
