@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array, count_values, offsets_of, row_numbers
+from ordrec_cli.data.arrays import CHUNK, Array, count_values, offsets_of, pair_keys, row_numbers
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.ids import MAX_IDS
 
@@ -114,6 +114,10 @@ class Ratings:
         """The ratings that a mask keeps, of the same users."""
         offsets = offsets_of(count_values(self.users[kept], self.user_count))
         return type(self)(offsets, self.items[kept], self.levels[kept], self.columns.take(kept))
+
+    def pair_keys(self) -> Array:
+        """One number for each rating's pair, which sorts by user and then by item."""
+        return pair_keys(self.users, self.items)
 
     def spans(self, size: int) -> list[slice]:
         """Ranges that cover the users, each with about `size` ratings or with one larger user."""

@@ -100,7 +100,7 @@ def list_sums(
 
 def _levels_of(truth: Ratings, users: Array, items: Array) -> Array:
     """The level of each pair, or UNRATED."""
-    held_out, keys = pair_keys(truth.users, truth.items), pair_keys(users, items)
+    held_out, keys = truth.pair_keys(), pair_keys(users, items)
     rows = np.searchsorted(held_out, keys).clip(max=len(truth) - 1)
     return np.where(held_out[rows] == keys, truth.levels[rows].astype(int), UNRATED)
 

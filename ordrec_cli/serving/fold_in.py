@@ -7,7 +7,7 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array, offsets_of
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
-from ordrec_cli.data.ids import MAX_IDS, UNKNOWN, IdMap
+from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.attributes import encode
@@ -62,10 +62,13 @@ def fold_in(
             f"The model already knows {known:,} of these users. What they rated before is not "
             f"listed, but it shapes their lists only with {option('keep_history', True)}."
         )
-    taken = _keys(learned)
+    taken = learned.pair_keys()
     pairs = {"train": learned}
     for name, earlier in [("validation", trained.learned_pairs), ("test", trained.pairs.values())]:
-        keys = [_keys(untrained), *(_keys(_of_users(part, numbers)[0]) for part in earlier)]
+        keys = [
+            untrained.pair_keys(),
+            *(_of_users(part, numbers)[0].pair_keys() for part in earlier),
+        ]
         fresh = np.setdiff1d(np.concatenate(keys), taken)
         pairs[name], taken = _from_keys(fresh, len(ids)), np.append(taken, fresh)
     model, features = trained.model, trained.model.shape.features
@@ -96,13 +99,14 @@ def _after_history(
 ) -> tuple[Ratings, Array]:
     """The stored ratings and the new ones, which are later and win, with the recency of each."""
     old, rows = _of_users(choice.ratings, numbers)
-    ages, kept = choice.recency[rows], ~np.isin(_keys(old), _keys(new))
+    old_keys, new_keys = old.pair_keys(), new.pair_keys()
+    ages, kept = choice.recency[rows], ~np.isin(old_keys, new_keys)
     # A replaced rating no longer counts among those that are later than another.
     by_age = old.users.astype(np.int64) << 16 | ages
     gone = np.sort(by_age[~kept])
     later_gone = np.searchsorted(gone, by_age) - np.searchsorted(gone, by_age - ages)
     ages = np.minimum(ages - later_gone + new.counts[old.users], np.iinfo(recency.dtype).max)
-    keys = np.append(_keys(new), _keys(old)[kept])
+    keys = np.append(new_keys, old_keys[kept])
     order = np.argsort(keys)
     levels = np.append(new.levels, old.levels[kept])[order]
     # The model does not store the times and context of the earlier ratings.
@@ -124,9 +128,5 @@ def _of_users(ratings: Ratings, numbers: Array) -> tuple[Ratings, Array]:
     return Ratings(offsets, ratings.items[rows], ratings.levels[rows]), rows
 
 
-def _keys(ratings: Ratings) -> Array:
-    return ratings.users.astype(np.int64) * MAX_IDS + ratings.items
-
-
 def _from_keys(keys: Array, user_count: int) -> Ratings:
-    return Ratings.group(keys // MAX_IDS, keys % MAX_IDS, np.zeros(len(keys), np.uint8), user_count)
+    return Ratings.group(*np.divmod(keys, 1 << 32), np.zeros(len(keys), np.uint8), user_count)

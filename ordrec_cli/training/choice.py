@@ -185,7 +185,7 @@ def _ndcg(choice: ChoiceModel, users: Array, liking: Liking, liked: Ratings) -> 
     places, items, scores = best_items(choice, users, liking, exclude, DEPTH)
     order, ranks = in_list_order(places, items, scores)
     places, items = places[order], items[order]
-    hit = (ranks <= DEPTH) & np.isin(pair_keys(places, items), pair_keys(liked.users, liked.items))
+    hit = (ranks <= DEPTH) & np.isin(pair_keys(places, items), liked.pair_keys())
     discounts = 1 / np.log2(2 + np.arange(DEPTH))
     gains = np.bincount(places[hit], discounts[ranks[hit] - 1], len(users))
     return np.asarray(gains / np.cumsum(discounts)[np.minimum(liked.counts, DEPTH) - 1])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, pair_keys
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.io.later_tables import overlaid
@@ -10,7 +10,7 @@ from ordrec_cli.io.later_tables import overlaid
 
 def find(old: Ratings, new: Ratings) -> tuple[Array, Array]:
     """For each new rating: its place among the old ones, and whether its pair is there already."""
-    keys, wanted = pair_keys(old.users, old.items), pair_keys(new.users, new.items)
+    keys, wanted = old.pair_keys(), new.pair_keys()
     places = np.searchsorted(keys, wanted)
     found = places < len(keys)
     found[found] = keys[places[found]] == wanted[found]
