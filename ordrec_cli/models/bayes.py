@@ -37,6 +37,7 @@ from ordrec_cli.models.bayes_compact import Summary
 from ordrec_cli.models.bayes_conditionals import Links, Side, normals, prior_rate
 from ordrec_cli.models.bayes_effects import EffectsSampler, RunningShifts, effects_memory
 from ordrec_cli.models.bayes_first_ratings import FirstRatings
+from ordrec_cli.models.bayes_fold_in import FoldIn
 from ordrec_cli.models.bayes_settings import (
     BayesSettings,
     Shapes,
@@ -45,7 +46,7 @@ from ordrec_cli.models.bayes_settings import (
     sample_count,
     sample_shapes,
 )
-from ordrec_cli.models.bayes_users import FoldIn, UsersChain
+from ordrec_cli.models.bayes_users import UsersChain
 from ordrec_cli.models.effects import Effects
 from ordrec_cli.models.features import NO_FEATURES
 
