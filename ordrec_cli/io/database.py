@@ -3,8 +3,9 @@
 import glob
 import itertools
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,34 @@ from ordrec_cli.system import machine
 
 
 class Database:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
-        self.execute = connection.execute
-        self._folder = folder
+    """It connects when first asked, which takes longer than reading a small frame does."""
+
+    def __init__(self, closing: ExitStack) -> None:
+        self._closing = closing
         self._serial = itertools.count()
+
+    @cached_property
+    def _folder(self) -> Path:
+        return Path(self._closing.enter_context(tempfile.TemporaryDirectory(prefix="ordrec-")))
+
+    @cached_property
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "threads": machine.threads(None),
+            "temp_directory": str(self._folder / "spill"),
+            # This one would run the slow, rarely taken branches of a CASE on every row.
+            "disabled_optimizers": "common_subexpressions",
+        }
+        connection = self._closing.enter_context(duckdb.connect(config=settings))
+        self._closing.callback(connection.interrupt)  # or closing would wait for a stopped query
+        return connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+
+    @property
+    def execute(self) -> Callable[..., duckdb.DuckDBPyConnection]:
+        """Not wrapped, since DuckDB looks for arrays among its caller's variables."""
+        return self._connection.execute
 
     def new_name(self) -> str:
         return f"t{next(self._serial)}"
@@ -32,28 +57,17 @@ class Database:
 
 @contextmanager
 def open_database() -> Iterator[Database]:
-    with tempfile.TemporaryDirectory(prefix="ordrec-") as folder:
-        settings: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "threads": machine.threads(None),
-            "temp_directory": str(Path(folder, "spill")),
-            # This one would run the slow, rarely taken branches of a CASE on every row.
-            "disabled_optimizers": "common_subexpressions",
-        }
-        with duckdb.connect(config=settings) as connection:
-            try:
-                connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-                yield Database(connection, Path(folder))
-            except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
-                raise OrdrecError(
-                    f"{first_line(error)}. Free some memory, or point TMPDIR at a larger disk."
-                ) from error
-            except RuntimeError as error:
-                if "interrupted" not in str(error):  # DuckDB's way of reporting Ctrl-C
-                    raise
-                connection.interrupt()
-                raise KeyboardInterrupt from None
+    with ExitStack() as closing:
+        try:
+            yield Database(closing)
+        except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+            raise OrdrecError(
+                f"{first_line(error)}. Free some memory, or point TMPDIR at a larger disk."
+            ) from error
+        except RuntimeError as error:
+            if "interrupted" not in str(error):  # DuckDB's way of reporting Ctrl-C
+                raise
+            raise KeyboardInterrupt from None
 
 
 def first_line(error: Exception) -> str:

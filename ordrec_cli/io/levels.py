@@ -79,11 +79,7 @@ class LevelRule:
         self, table: RawTable, cells: Cells, earlier: Sequence[Problem], unrated: Array
     ) -> tuple[Array, Problem]:
         """Each row's value or NaN, and the problem of the latter. `earlier` rows are bad anyway."""
-        distinct = cells.distinct
-        values = distinct.evaluate(self._sql(distinct.number_sql))
-        if self.declared is not None:
-            values = self.declared.nearest(values)
-        values = values[cells.coded.codes]
+        values = self._distinct_values(cells)[cells.coded.codes]
         if self.declared is not None:
             reason = f"is not one of {option('levels', ','.join(self.declared.labels))}"
             return values, unreadable(cells, values, "rating", reason)
@@ -124,6 +120,17 @@ class LevelRule:
                 f"{'a larger ' if self.step else ''}{option('step')}, or choose the right column "
                 f"with {option('columns')}."
             )
+
+    def _distinct_values(self, cells: Cells) -> Array:
+        if self.declared is not None and self.step is None:
+            points = {"": np.nan} | dict(
+                zip(self.declared.labels, self.declared.points, strict=True)
+            )
+            if points.keys() >= set(cells.coded.texts):  # a frame then needs no database
+                return np.array([points[text] for text in cells.coded.texts])
+        distinct = cells.distinct
+        values = distinct.evaluate(self._sql(distinct.number_sql))
+        return values if self.declared is None else self.declared.nearest(values)
 
     def _sql(self, number: str) -> str:
         """SQL for the value of `text`, NULL where it has none."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.layout import first_numbered
@@ -23,6 +24,7 @@ def usual_names(role: str) -> list[str]:
     return _USUAL_NAMES[role].split()
 
 
+@lru_cache(1024)
 def simplified(name: str) -> str:
     """A name without letter case, punctuation or the type that RecBole appends."""
     return re.sub(r":(token|float)$|[\W_]", "", name.strip().casefold())
