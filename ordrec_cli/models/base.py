@@ -97,6 +97,7 @@ class WarmStart:
     repeated: tuple[int, ...]  # the numbers of those that are run again
     users: Array  # the numbers of those whose ratings it learned from
     items: Array
+    new: Ratings  # those that it has not seen, with the changed ones
 
     def kept(self, decay: float) -> float:
         """The share of all the learning rates that belongs to the epochs that are not run again."""
@@ -175,6 +176,10 @@ class Model(ABC, Generic[SettingsT]):
     @abstractmethod
     def initialise(self, data: TrainingSet) -> None:
         """Set the initial parameters, and keep what `train_epoch` needs of the data."""
+
+    def least_update_epochs(self) -> int:
+        """The fewest epochs in which `warm_start` from this model can take in new ratings."""
+        return 2
 
     def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
         """Move a started model to `earlier`, less what the repeated epochs will learn again.

@@ -32,7 +32,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import setting
 from ordrec_cli.models import bayes_attributes
 from ordrec_cli.models.attributes import Encoded
-from ordrec_cli.models.base import Model, Shape, TrainingSet, is_bounded, row_bytes
+from ordrec_cli.models.base import Model, Shape, TrainingSet, WarmStart, is_bounded, row_bytes
 from ordrec_cli.models.bayes_compact import Summary
 from ordrec_cli.models.bayes_conditionals import Links, Side, normals, prior_rate
 from ordrec_cli.models.bayes_effects import EffectsSampler, RunningShifts, effects_memory
@@ -46,6 +46,7 @@ from ordrec_cli.models.bayes_settings import (
     sample_count,
     sample_shapes,
 )
+from ordrec_cli.models.bayes_update import ShortChain, least_sweeps
 from ordrec_cli.models.bayes_users import UsersChain
 from ordrec_cli.models.effects import Effects
 from ordrec_cli.models.features import NO_FEATURES
@@ -72,6 +73,7 @@ class BayesOrdRec(Model[BayesSettings]):
         self.effects = Effects.empty(groupings, shape.users)  # until the last sweep
         self.sampler: EffectsSampler | None = None
         self.summary: Summary | None = None
+        self.short_chain: ShortChain | None = None  # during an update
         self.score_variances = np.zeros(len(groupings) + 1)  # from each grouping, then in all
 
     def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
@@ -156,7 +158,28 @@ class BayesOrdRec(Model[BayesSettings]):
                 f"{setting('keep_samples', False)} for a small model made from all of them."
             )
 
+    def least_update_epochs(self) -> int:
+        return least_sweeps(self.settings)
+
+    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
+        """The model has the short chain's settings until `finish`."""
+        self.short_chain = ShortChain(self, earlier, start)
+        self.settings = self.short_chain.settings
+        self.count = sample_count(self.settings, self.shape)
+        self._start_keeping()
+        self.short_chain.place(threads)
+        return True
+
+    def finish(self, data: TrainingSet, threads: int) -> None:
+        if chain := self.short_chain:
+            if self.summary:
+                chain.average()
+            self.settings, self.trace, self.short_chain = chain.whole, chain.earlier.trace, None
+            self.count = sample_count(self.settings, self.shape)
+
     def train_epoch(self, epoch: int, threads: int) -> None:
+        if self.short_chain:
+            epoch = self.short_chain.start.repeated.index(epoch)
         settings, users, items = self.settings, self.users, self.items
         random, after = self.random(1, epoch), epoch - settings.burn_in_sweeps
         noise = partial(normals, random, threads=threads)

@@ -27,7 +27,6 @@ from ordrec_cli.training.merging import find, merged, without
 
 log = logging.getLogger(__name__)
 
-LEAST_EPOCHS = 2
 EPOCHS_PER_SHARE = 3  # a tenth of new ratings repeats three tenths of the epochs
 
 
@@ -52,7 +51,9 @@ def update(
     new = _renumbered(later, trained, users, items)
     old = _earlier_ratings(trained, first).padded(len(users))
     places, found = find(old, new)
-    fresh, changed = np.sum(~found), np.sum(old.levels[places[found]] != new.levels[found])
+    differs = ~found
+    differs[found] = old.levels[places[found]] != new.levels[found]
+    fresh, changed, news = np.sum(~found), np.sum(differs & found), new.where(differs)
     ratings = _followed(old, new)
     del old
     validation, test = (
@@ -63,7 +64,7 @@ def update(
     )
     tables = trained.user_table, trained.item_table
     data = Dataset(users, items, trained.scale, ratings, validation, test, trained.origin, *tables)
-    result, run = _train(trained, data, (fresh + changed) / len(ratings), threads, progress)
+    result, run = _train(trained, data, news, threads, progress)
     result = replace(
         result,
         left_out=trained.left_out if run.repeated else _still_left_out(result, data),
@@ -77,7 +78,7 @@ def update(
 
 
 def _train(
-    trained: TrainedModel, data: Dataset, share: float, threads: int, progress: Progress
+    trained: TrainedModel, data: Dataset, new: Ratings, threads: int, progress: Progress
 ) -> tuple[TrainedModel, Run]:
     """Run some of the epochs again: the more of them, the larger the share of new ratings."""
     earlier, epochs = trained.model, trained.history.epochs
@@ -86,13 +87,14 @@ def _train(
     seen = training_set(data, "train", settings.uses)
     seen = replace(seen, validation=Query.of(Ratings.empty(0)))
     model = type(earlier).start(settings, seen)
-    count = min(epochs, max(LEAST_EPOCHS, ceil(EPOCHS_PER_SHARE * share * epochs)))
+    share = len(new) / len(data.train)
+    count = min(epochs, max(earlier.least_update_epochs(), ceil(EPOCHS_PER_SHARE * share * epochs)))
     # Evenly spaced and ending with the last, so that the rates fall as they did in training
     repeated = tuple((step + 1) * epochs // count - 1 for step in range(count))
     rated = np.flatnonzero(trained.user_support), np.flatnonzero(trained.item_support)
     if count == epochs:
         repeated = ()
-    elif not model.warm_start(earlier, WarmStart(epochs, repeated, *rated), seen, threads):
+    elif not model.warm_start(earlier, WarmStart(epochs, repeated, *rated, new), seen, threads):
         count, repeated = epochs, ()
         log.warning(
             f"This {earlier.title} model cannot start from its stored parameters, so it is trained "

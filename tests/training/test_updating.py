@@ -13,7 +13,7 @@ from ordrec_cli.training import spectrum
 from ordrec_cli.training.merging import merged, without
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
-WARM = ["ordrec", "svdpp", "multimf", "rbm", "biases"]
+WARM = ["ordrec", "svdpp", "multimf", "rbm", "biases", "bayes-ordrec"]
 NEW = "user,item,rating\nann,i1,5\nann,fresh,1\n"
 
 
@@ -51,7 +51,7 @@ def test_merging_agrees_with_a_dictionary():
         assert contents(without(old, new)).keys() == contents(old).keys() - contents(new).keys()
 
 
-@pytest.mark.parametrize("name", [*WARM, "bayes-ordrec"])
+@pytest.mark.parametrize("name", WARM)
 def test_every_model_takes_new_users_items_and_changed_ratings(ordrec, data, data_file, name):
     ordrec("train", data_file, "--model", name, "--factors", 4, "--epochs", 12)
     before = learned(ordrec_cli.load("model.h5"))
@@ -60,7 +60,7 @@ def test_every_model_takes_new_users_items_and_changed_ratings(ordrec, data, dat
     done = ordrec.json("update", "model.h5", "new.csv", "-o", "model.h5")
     counts = [done[key] for key in ("new_ratings", "changed_ratings", "new_users", "new_items")]
     assert counts == [2, 1, 1, 1]
-    assert (done["refitted"], done["epochs"]) == ((False, 2) if name in WARM else (True, 12))
+    assert (done["refitted"], done["epochs"]) == (False, 2)
     model = ordrec_cli.load("model.h5")
     changes = {("ann", "i1"): 5, ("ann", "fresh"): 1, (user, item): rating % 5 + 1}
     assert learned(model) == before | changes
