@@ -53,7 +53,7 @@ def update(
 
     new_users = len(done.trained.users) - len(before.users)
     new_items = len(done.trained.items) - len(before.items)
-    added = len(done.trained.added or ()) / int(done.trained.item_support.sum())
+    added = done.trained.added_share
     if as_json:
         print_json(
             {

@@ -29,6 +29,13 @@ def pair_keys(first: Array, second: Array) -> Array:
     return np.asarray(first.astype(np.int64) << 32 | second)
 
 
+def find_keys(keys: Array, wanted: Array) -> tuple[Array, Array]:
+    """Where each wanted key belongs among the sorted `keys`, and whether it is there."""
+    places = np.searchsorted(keys, wanted)
+    found = keys.take(places, mode="clip") == wanted if len(keys) else np.zeros(len(wanted), bool)
+    return places, found
+
+
 def count_values(values: Array, size: int) -> Array:
     """`np.bincount` in chunks: on a whole array it first copies every value to 64 bits."""
     counts = np.zeros(size, dtype=np.int64)

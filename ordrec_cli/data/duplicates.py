@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, chunks, pair_keys
+from ordrec_cli.data.arrays import Array, chunks, find_keys, pair_keys
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
@@ -62,7 +62,5 @@ def _rows_of_repeated_pairs(rows: Table) -> Array:
         return np.zeros(0, dtype=np.int64)
     found = []
     for chunk in chunks(len(rows)):
-        pairs = _pair_keys(rows, chunk)
-        nearest = repeated.take(np.searchsorted(repeated, pairs), mode="clip")
-        found.append(chunk.start + np.flatnonzero(nearest == pairs))
+        found.append(chunk.start + np.flatnonzero(find_keys(repeated, _pair_keys(rows, chunk))[1]))
     return np.concatenate(found)

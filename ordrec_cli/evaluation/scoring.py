@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, chunks, pair_keys
+from ordrec_cli.data.arrays import Array, chunks, find_keys, pair_keys
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
@@ -229,5 +229,5 @@ def _among(pairs: Ratings, users: Array, items: Array) -> Array:
     for chunk in chunks(len(pairs) if len(wanted) else 0):
         rows = np.arange(chunk.start, chunk.stop)
         keys = pair_keys(np.searchsorted(pairs.offsets, rows, side="right") - 1, pairs.items[chunk])
-        found[chunk] = wanted[np.searchsorted(wanted, keys) % len(wanted)] == keys
+        found[chunk] = find_keys(wanted, keys)[1]
     return found

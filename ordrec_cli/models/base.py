@@ -188,6 +188,9 @@ class Model(ABC, Generic[SettingsT]):
         """
         return False
 
+    def settle(self, earlier: Self, start: WarmStart, threads: int) -> None:
+        """After a warm start's epochs and before `finish`: undo what repeating them distorts."""
+
     @abstractmethod
     def train_epoch(self, epoch: int, threads: int) -> None:
         """Run epoch number `epoch`, counted from 0."""

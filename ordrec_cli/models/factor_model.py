@@ -7,6 +7,7 @@ from abc import abstractmethod
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
+from math import ceil
 from typing import Self, TypeVar
 
 import numpy as np
@@ -28,9 +29,11 @@ from ordrec_cli.models.base import (
     fill_normal,
     row_bytes,
 )
+from ordrec_cli.models.restoring import restore_lengths
 
 FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
 FACTOR_REWIND = 2.0  # factors grow faster than biases, so a warm start takes more of them back
+CATCH_UP = 0.4  # of the missed rates. Grown factors learn faster than they did in training.
 
 
 class FactorSettings(Settings):
@@ -176,28 +179,62 @@ class FactorModel(Model[FactorSettingsT]):
             self.parameters[name][counts == 0] = 0  # never trained, so as good as unknown
 
     def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
-        """θ = θ_start + kept·(θ_earlier − θ_start), with new users folded in first.
+        """θ = θ_start + kept·(θ_earlier − θ_start), and then some passes over the new ratings.
 
         Stopping early is part of the penalty, so more epochs alone would overfit. A parameter that
         few ratings bear on grows with the sum of the rates, and this takes back as much as the
         repeated epochs will add. The others soon return to where their ratings hold them.
         Factors keep a power of that share.
         """
-        own, kept = self.factors, start.kept(self.settings.decay)
+        own, old, kept = self.factors, earlier.epoch_factors(), start.kept(self.settings.decay)
         lanes = np.full(own.users.shape[1], kept, np.float32)
         lanes[: own.count] **= FACTOR_REWIND
-        new = np.setdiff1d(np.flatnonzero(data.ratings.counts), start.users)
-        rated = data.ratings.of_users(new)
-        rated = rated.where(np.isin(rated.items, start.items))
-        folded = earlier.fold_in(rated, start.epochs, threads).factors
-        old, items = earlier.factors, start.items
-        for rows, source, places in ((start.users, old, start.users), (new, folded, slice(-1))):
-            blend(own.users, rows, source.users[places], lanes)
-            blend(own.user_terms, rows, source.user_terms[places], kept)
+        users, items = start.users, start.items
+        blend(own.users, users, old.users[users], lanes)
+        blend(own.user_terms, users, old.user_terms[users], kept)
         blend(own.items, items, old.items[items], lanes)
         blend(own.implicit, items, old.implicit[items], lanes)
         blend(own.item_terms, items, old.item_terms[items], kept)
+        if len(start.new):
+            self._catch_up(start.new, ceil(CATCH_UP * kept * self._passes(start.epochs)), threads)
         return True
+
+    def epoch_factors(self) -> Factors:
+        """The arrays as the last epoch left them, before `finish`."""
+        return self.factors
+
+    def _catch_up(self, new: Ratings, passes: int, threads: int) -> None:
+        """Steps on the new ratings alone, for the epochs that they missed.
+
+        x is held still, since it would cost a visit to every old rating. p takes its steps too.
+        """
+        self.refresh(threads)
+        own, part = self.factors, copy(self.factors)
+        part.users, part.implicit = own.vectors, _kernels.active.aligned_zeros(*own.implicit.shape)
+        kernel, rates = self.kernel(0.5, users_only=True), self._lane_rates(0.5)
+        rates[2] += rates[4]
+        rates[4:] = 0
+        nothing, counts = Ratings.empty(new.user_count), new.item_counts(self.shape.items)
+        batch = schedule.USUAL_BATCH_USERS
+        alone = schedule.Schedule(new, nothing, counts, batch, schedule.choose_stripes(new, batch))
+        own.users -= own.vectors
+        for number in range(passes):
+            plan = alone.plan(self.random(7, number))
+            kernel.run(plan, part, rates, self.settings.ratings_per_step, threads)
+        own.users += own.vectors
+
+    def settle(self, earlier: Self, start: WarmStart, threads: int) -> None:
+        old, own = earlier.parameters, self.parameters
+        for measured, rows, stretched in [
+            ("user_vectors", start.users, ["user_factors", "implicit_factors"]),
+            ("item_factors", start.items, ["item_factors"]),
+        ]:
+            restore_lengths(old[measured], own[measured], rows, [own[name] for name in stretched])
+        self.refresh(threads)
+
+    def _passes(self, epochs: int) -> int:
+        """How many, at half the first epoch's rate, add up to the rates of this many epochs."""
+        return round(2 * sum(self.settings.decay**epoch for epoch in range(epochs)))
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         decay = self.settings.decay**epoch
@@ -216,7 +253,6 @@ class FactorModel(Model[FactorSettingsT]):
         folded = self.for_users(ratings.user_count)
         folded.factors = self.factors.for_users(ratings.user_count)
         folded.start_users(ratings)
-        passes = round(2 * sum(self.settings.decay**epoch for epoch in range(epochs)))
         kernel, rates = self.kernel(0.5, users_only=True), self._lane_rates(0.5)
         rates[0], rates[1] = 0, 1
         for users in ratings.spans(1 + FOLD_IN_FLOATS // self.factors.items[0].size):
@@ -228,7 +264,7 @@ class FactorModel(Model[FactorSettingsT]):
             nothing = Ratings.empty(rated.user_count)
             alone = schedule.Schedule(rated, nothing, np.ones(len(rated)), 256, stripes=1)
             plan = replace(alone.plan(self.random()), rotate=False)
-            for _ in range(passes):
+            for _ in range(self._passes(epochs)):
                 kernel.run(plan, part, rates, self.settings.ratings_per_step, 1)
             _kernels.active.user_vectors(rated, nothing, part, threads)
         return folded

@@ -19,10 +19,10 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.attributes import Encoded
 from ordrec_cli.models.backfitting import Backfitting, Residuals
-from ordrec_cli.models.base import Shape, TrainingSet, WarmStart
+from ordrec_cli.models.base import Shape, TrainingSet
 from ordrec_cli.models.bias_prior import BiasPrior
 from ordrec_cli.models.effects import Effects
-from ordrec_cli.models.factor_model import FactorModel, FactorSettings
+from ordrec_cli.models.factor_model import FactorModel, Factors, FactorSettings
 from ordrec_cli.models.features import NO_FEATURES, Use
 
 SAMPLE = 1 << 19  # ratings from which the variances are estimated
@@ -50,12 +50,15 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         self.noise = np.ones(1)  # the variance of a gradient, for each unit of its weight
         self.penalties = np.zeros(1 + len(features.groupings))  # of user biases, then groupings
         self.shares = np.zeros(len(features.titles))
+        # What `finish` added to the biases, which an update takes off before it goes on
+        self.user_moves, self.item_moves = np.zeros(shape.users, "f4"), np.zeros(shape.items, "f4")
 
     @property
     def parameters(self) -> dict[str, Array]:
         parameters = super().parameters
         if self.shape.features != NO_FEATURES:
             parameters |= {"noise": self.noise, "penalties": self.penalties, "shares": self.shares}
+            parameters |= {"user_bias_moves": self.user_moves, "item_bias_moves": self.item_moves}
             for part in (self.effects, self.user_prior, self.item_prior):
                 parameters |= part.parameters
         return parameters
@@ -104,15 +107,20 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
             scores += self.effects.shifts(Query(np.full(count, UNKNOWN), np.arange(count), now))[0]
         return scores
 
-    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
-        """Not with features: `finish` has moved the stored biases, and would move them again."""
-        plain = earlier.shape.features == NO_FEATURES
-        return plain and super().warm_start(earlier, start, data, threads)
+    def epoch_factors(self) -> Factors:
+        if self.shape.features == NO_FEATURES:
+            return self.factors
+        factors = copy(self.factors)
+        factors.user_terms, factors.items = factors.user_terms.copy(), factors.items.copy()
+        factors.user_terms[:-1, 0] -= self.user_moves
+        factors.items[:-1, 0, factors.count] -= self.item_moves
+        return factors
 
     def finish(self, data: TrainingSet, threads: int) -> None:
         features, ratings = self.shape.features, data.ratings
         if features == NO_FEATURES:
             return
+        before = self.factors.user_terms[:-1, 0].copy()
         raters = np.flatnonzero(ratings.counts)
         sample = self._residuals(ratings, raters[:: 1 + len(ratings) // SAMPLE], threads)
         scores = self.scores(sample.query, threads)[0] + self._user_bias[sample.query.users]
@@ -142,6 +150,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
             spreads += [np.cov(part, aweights=weights, ddof=0) for part in prior.parts(encoded)]
         self.factors.user_terms[:-1, 0] += self.user_bias_sign * shifts[0]
         items[:-1, count] += shifts[1]
+        self.user_moves[:], self.item_moves[:] = self.factors.user_terms[:-1, 0] - before, shifts[1]
         self.shares[:] = np.append(spreads, variances) / max(scores.var() + variances.sum(), 1e-9)
 
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
@@ -154,6 +163,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         folded = super().fold_in(ratings, epochs, threads)
         if self.shape.features == NO_FEATURES:
             return folded
+        folded.user_moves = np.zeros(ratings.user_count, "f4")  # such a model is never updated
         effects = folded.effects = self.effects.for_new_users(ratings.user_count)
         own = [True, *(grouping.owner == "user" for grouping in effects.groupings)]
         _, (_, weights), _ = folded._backfit(ratings, effects, self.penalties * own, threads)
@@ -170,6 +180,10 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         factors = twin.factors = self.factors.extended(users.count, items.count)
         factors.user_terms[old.users : -1, 0] = self.user_bias_sign * self.user_prior.shifts(users)
         factors.items[old.items : -1, 0, factors.count] = self.item_prior.shifts(items)
+        twin.user_moves = np.append(self.user_moves, factors.user_terms[old.users : -1, 0])
+        twin.item_moves = np.append(
+            self.item_moves, factors.items[old.items : -1, 0, factors.count]
+        )
         twin.effects = self.effects.with_more_users(users.count)
         return twin
 

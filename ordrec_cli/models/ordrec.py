@@ -7,7 +7,7 @@ user with few ratings has the population's scale. The same holds for an item's Î
 that have one.
 """
 
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,7 @@ from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
-from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
+from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet, WarmStart
 from ordrec_cli.models.bias_start import start_biases
 from ordrec_cli.models.factor_model import Layout
 from ordrec_cli.models.feature_model import FeatureModel, FeatureSettings
@@ -96,6 +96,11 @@ class OrdRec(FeatureModel[OrdRecSettings]):
             curvature = (1 - np.sum(data.level_shares**3)) / 3  # the Fisher information in y
             shift = start_biases(self, data, slopes, curvature, always=bool(self.heavy_users.users))
             self.first_threshold -= shift / slope
+
+    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
+        if self.settings.thresholds == "global":  # the one scheme that learns them
+            self.log_gaps[:] = earlier.log_gaps
+        return super().warm_start(earlier, start, data, threads)
 
     def kernel(self, decay: float, users_only: bool = False) -> "_kernels.active.FactorEpoch":
         settings, kernels = self.settings, _kernels.active

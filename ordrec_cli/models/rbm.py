@@ -32,6 +32,7 @@ from ordrec_cli.models.base import (
     row_bytes,
 )
 from ordrec_cli.models.level_prior import item_tilts, standard_positions
+from ordrec_cli.models.restoring import restore_lengths
 from ordrec_cli.models.tilts import Tilts
 
 
@@ -137,6 +138,11 @@ class RBM(Model[RBMSettings]):
         blend(self.weights, start.items, earlier.weights[start.items], kept)
         self.hidden_bias[:] = earlier.hidden_bias
         return True
+
+    def settle(self, earlier: Self, start: WarmStart, threads: int) -> None:
+        weights = self.parameters["weights"]
+        restore_lengths(earlier.parameters["weights"], weights, start.items, [weights])
+        self.refresh(threads)
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         settings, units = self.settings, self.settings.factors

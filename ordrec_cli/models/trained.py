@@ -64,6 +64,11 @@ class TrainedModel:
         )
 
     @property
+    def added_share(self) -> float:
+        """The share of the ratings that it learned from which came by updates."""
+        return len(self.added or ()) / int(self.item_support.sum())
+
+    @property
     def scale(self) -> Scale:
         return self.model.shape.scale
 

@@ -10,6 +10,7 @@ from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.later_ratings import find, merged
 from ordrec_cli.models.attributes import encode
 from ordrec_cli.models.choice import ChoiceModel, recency_of
 from ordrec_cli.models.trained import TrainedModel
@@ -99,24 +100,16 @@ def _after_history(
 ) -> tuple[Ratings, Array]:
     """The stored ratings and the new ones, which are later and win, with the recency of each."""
     old, rows = _of_users(choice.ratings, numbers)
-    old_keys, new_keys = old.pair_keys(), new.pair_keys()
-    ages, kept = choice.recency[rows], ~np.isin(old_keys, new_keys)
+    ages, kept = choice.recency[rows], ~find(new, old)[1]
     # A replaced rating no longer counts among those that are later than another.
     by_age = old.users.astype(np.int64) << 16 | ages
     gone = np.sort(by_age[~kept])
     later_gone = np.searchsorted(gone, by_age) - np.searchsorted(gone, by_age - ages)
     ages = np.minimum(ages - later_gone + new.counts[old.users], np.iinfo(recency.dtype).max)
-    keys = np.append(new_keys, old_keys[kept])
-    order = np.argsort(keys)
-    levels = np.append(new.levels, old.levels[kept])[order]
-    # The model does not store the times and context of the earlier ratings.
-    rows, times = np.where(order < len(new), order, -1), new.columns.times
-    columns = RatingColumns(
-        None if times is None else np.append(times, np.nan)[rows],
-        {name: column.take_or_empty(rows) for name, column in new.columns.context.items()},
-    )
-    both = replace(_from_keys(keys[order], new.user_count), levels=levels, columns=columns)
-    return both, np.append(recency, ages[kept])[order].astype(recency.dtype)
+    both = merged(old, new)  # the model does not store the times and context of the old ones
+    is_new, result = find(new, both)[1], np.empty(len(both), recency.dtype)
+    result[is_new], result[~is_new] = recency, ages[kept]
+    return both, result
 
 
 def _of_users(ratings: Ratings, numbers: Array) -> tuple[Ratings, Array]:

@@ -17,7 +17,7 @@ from ordrec_cli.models.choice import ChoiceModel, ChoiceSettings, pair_weights, 
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
 from ordrec_cli.serving.best import Liking, best_items, in_list_order
 from ordrec_cli.serving.liking import default_liked, liked_probability
-from ordrec_cli.training.spectrum import leading_eigenvectors
+from ordrec_cli.training.spectrum import leading_eigenvectors, with_items_placed
 
 Progress = Callable[[str, int, int], None]  # what is happening, steps done, steps in all
 
@@ -45,16 +45,23 @@ def fit_choice(
     threads: int,
     progress: Progress,
     earlier: ChoiceModel | None = None,
+    placed: Array | None = None,
 ) -> ChoiceModel:
-    """A choice model of these ratings, with the default settings or those of an `earlier` one."""
+    """A choice model of these ratings, with the default settings or those of an `earlier` one.
+
+    With `placed`, a mask of items, the others keep their places among its eigenvectors.
+    """
     items, recency = len(trained.items), recency_of(ratings)
     liked = earlier.liked if earlier else default_liked(trained.scale)
     start = earlier.eigenvectors if earlier else None
     random, report = trained.model.random(4), partial(progress, "Fitting the choice model")
     with threadpool_limits(1, "blas"):
-        values, vectors = leading_eigenvectors(
-            ratings, recency, items, liked, random, threads, report, start
-        )
+        if earlier and placed is not None:
+            values, vectors = with_items_placed(earlier, ratings, recency, placed, threads)
+        else:
+            values, vectors = leading_eigenvectors(
+                ratings, recency, items, liked, random, threads, report, start
+            )
     popularity, trends = _item_statistics(ratings, items, liked)
     return ChoiceModel(
         earlier.settings if earlier else ChoiceSettings(),

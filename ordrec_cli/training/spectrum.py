@@ -4,15 +4,15 @@ Where there are times, X also has a row for each run of SESSION consecutive rati
 since items that are picked at about the same time have more in common than a lifetime's items.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, offsets_of
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.choice import pair_weights
+from ordrec_cli.models.choice import ChoiceModel, pair_weights
 
 MAX_FLOATS = 4_700_000  # in the eigenvectors: rank 512 for 9,000 items, and 256 for 18,000
 LEAST_RANK = 128  # for any larger catalogue
@@ -43,17 +43,9 @@ def leading_eigenvectors(
     the result is then exact. BLAS must be held to one thread, or its threads would change the bits.
     `start`, the eigenvectors from before some ratings and items were added, saves the power steps.
     """
-    rank, timed = rank_for(item_count), bool(recency.any())
-    spans = ratings.spans(BLOCK_RATINGS)
+    rank, spans = rank_for(item_count), ratings.spans(BLOCK_RATINGS)
     sample = spans[:: 1 + len(ratings) // POWER_RATINGS]
     passes = [sample] * (POWER_STEPS if rank < item_count and start is None else 0) + [spans]
-
-    def gram_times(users: slice) -> Array:
-        matrix = _rows(ratings, recency if timed else None, users, item_count, liked)
-        step = max(1, BLOCK_FLOATS // rank)
-        parts = (matrix[first : first + step] for first in range(0, matrix.shape[0], step))
-        return np.asarray(sum(part.T @ (part @ basis) for part in parts))
-
     if rank < item_count:
         image = random.standard_normal((item_count, rank), dtype=np.float32)
         if start is not None:
@@ -62,16 +54,52 @@ def leading_eigenvectors(
     else:
         image = np.eye(item_count, dtype=np.float32)
     done = 0
-    with ThreadPoolExecutor(threads) as pool:  # SciPy's sparse products release the GIL
-        for blocks in passes:
-            basis = _principal_axes(image)[1] if done else image
-            image = np.zeros_like(basis)
-            for first in range(0, len(blocks), threads):  # so that few products wait in memory
-                for product in pool.map(gram_times, blocks[first : first + threads]):
-                    image += product
-                    progress(done := done + 1, sum(map(len, passes)))
+    for blocks in passes:
+        basis = _principal_axes(image)[1] if done else image
+        image = np.zeros_like(basis)
+        for product in _gram_products(ratings, recency, liked, blocks, basis, threads):
+            image += product
+            progress(done := done + 1, sum(map(len, passes)))
     values, vectors = _positive_eigenpairs(_cross_product(basis, image))
     return _principal_axes(image @ (vectors / np.sqrt(values)).astype(np.float32))
+
+
+def with_items_placed(
+    earlier: ChoiceModel, ratings: Ratings, recency: Array, placed: Array, threads: int
+) -> tuple[Array, Array]:
+    """The earlier eigenpairs, with new rows for the items of the mask `placed`.
+
+    G ≈ A·Aᵀ for A = V·√s, and Nyström's extension gives item i the row (G·V)_i/√s. That needs only
+    the users who rated it.
+    """
+    values, vectors = earlier.eigenvalues, earlier.eigenvectors
+    basis = np.pad(vectors, ((0, len(placed) - len(vectors)), (0, 0))).astype(np.float32)
+    raters = np.zeros(ratings.user_count, bool)
+    raters[np.searchsorted(ratings.offsets, np.flatnonzero(placed[ratings.items]), "right") - 1] = 1
+    if not raters.any():
+        return values, basis
+    rows = np.repeat(raters, ratings.counts)
+    theirs = Ratings(offsets_of(ratings.counts[raters]), ratings.items[rows], ratings.levels[rows])
+    spans, timed = theirs.spans(BLOCK_RATINGS), recency[rows]
+    products = _gram_products(theirs, timed, earlier.liked, spans, basis, threads)
+    basis[placed] = sum(product[placed] for product in products) / values
+    return _principal_axes(basis * np.sqrt(values, dtype=np.float32))
+
+
+def _gram_products(
+    ratings: Ratings, recency: Array, liked: int, blocks: list[slice], basis: Array, threads: int
+) -> Iterator[Array]:
+    """Xᵀ·X·basis for the rows of each block of users."""
+    order, step = recency if recency.any() else None, max(1, BLOCK_FLOATS // basis.shape[1])
+
+    def product(users: slice) -> Array:
+        matrix = _rows(ratings, order, users, len(basis), liked)
+        parts = (matrix[first : first + step] for first in range(0, matrix.shape[0], step))
+        return np.asarray(sum(part.T @ (part @ basis) for part in parts))
+
+    with ThreadPoolExecutor(threads) as pool:  # SciPy's sparse products release the GIL
+        for first in range(0, len(blocks), threads):  # so that few products wait in memory
+            yield from pool.map(product, blocks[first : first + threads])
 
 
 def _rows(

@@ -14,6 +14,7 @@ from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.later_ratings import find, merged, without
 from ordrec_cli.models.base import WarmStart
 from ordrec_cli.models.choice import ChoiceModel
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
@@ -23,11 +24,15 @@ from ordrec_cli.training.choice import Progress, fit_choice, later_trends
 from ordrec_cli.training.columns import left_out
 from ordrec_cli.training.epochs import Run, run_epochs, training_set
 from ordrec_cli.training.level_weights import learn_weights
-from ordrec_cli.training.merging import find, merged, without
+from ordrec_cli.training.spectrum import rank_for
 
 log = logging.getLogger(__name__)
 
 EPOCHS_PER_SHARE = 3  # a tenth of new ratings repeats three tenths of the epochs
+# Up to this many ratings, every update finds the choice model's eigenvectors again. Past it, only
+# one does in each STALE_SHARE of added ratings, and the others place the items that changed much.
+FEW_RATINGS, STALE_SHARE = 1_000_000, 0.05
+CHANGED_ITEM_SHARE = 0.2  # of an item's ratings
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ def update(
     differs = ~found
     differs[found] = old.levels[places[found]] != new.levels[found]
     fresh, changed, news = np.sum(~found), np.sum(differs & found), new.where(differs)
-    ratings = _followed(old, new)
+    ratings = _followed(old, new, (places, found))
     del old
     validation, test = (
         Ratings.empty(len(users))
@@ -71,9 +76,9 @@ def update(
         added=merged((trained.added or Ratings.empty(0)).padded(len(users)), new),
     )
     if trained.choice:
-        result = replace(
-            result, choice=_choice(trained.choice, result, data, new, threads, progress)
-        )
+        placed = _items_to_place(trained, result, news)
+        choice = _choice(trained.choice, result, data, new, placed, threads, progress)
+        result = replace(result, choice=choice)
     return Update(result, int(fresh), int(changed), run.epoch, refitted=not run.repeated)
 
 
@@ -92,9 +97,10 @@ def _train(
     # Evenly spaced and ending with the last, so that the rates fall as they did in training
     repeated = tuple((step + 1) * epochs // count - 1 for step in range(count))
     rated = np.flatnonzero(trained.user_support), np.flatnonzero(trained.item_support)
+    start = WarmStart(epochs, repeated, *rated, new)
     if count == epochs:
         repeated = ()
-    elif not model.warm_start(earlier, WarmStart(epochs, repeated, *rated, new), seen, threads):
+    elif not model.warm_start(earlier, start, seen, threads):
         count, repeated = epochs, ()
         log.warning(
             f"This {earlier.title} model cannot start from its stored parameters, so it is trained "
@@ -106,6 +112,8 @@ def _train(
         progress(f"Epoch {run.epoch} of {run.limit}", run.epoch, run.limit)
 
     run_epochs(run, seen.validation, data.validation, threads, observe)
+    if repeated:
+        model.settle(earlier, start, threads)
     model.finish(seen, threads)
     if model.has_distribution:
         model.level_weights = learn_weights(model, data.train, threads)
@@ -126,32 +134,42 @@ def _still_left_out(trained: TrainedModel, data: Dataset) -> dict[str, str]:
     return kept | left_out(trained, data)
 
 
+def _items_to_place(before: TrainedModel, after: TrainedModel, new: Ratings) -> Array | None:
+    """A mask of the items that need new rows of the eigenvectors, or None if it is time for all."""
+    steps = {int(one.added_share / STALE_SHARE) for one in (before, after)}
+    support = after.item_support[:-1]
+    if len(steps) > 1 or support.sum() <= FEW_RATINGS or rank_for(len(support)) == len(support):
+        return None
+    return np.asarray(new.item_counts(len(support)) > CHANGED_ITEM_SHARE * support)
+
+
 def _choice(
     earlier: ChoiceModel,
     trained: TrainedModel,
     data: Dataset,
     new: Ratings,
+    placed: Array | None,
     threads: int,
     progress: Progress,
 ) -> ChoiceModel:
     """Without times on both sides, the new ratings follow the stored order of the others."""
     timed = new.columns.times is not None
     if (timed and data.train.columns.times is not None) or not earlier.recency.any():
-        return fit_choice(data.train, trained, threads, progress, earlier)
+        return fit_choice(data.train, trained, threads, progress, earlier, placed)
     remedy = f" To order them by their times, name the model's data with {option('data')}."
     log.info(f"The new ratings count as later than all the others.{remedy * timed}")
     old = _with_times(earlier.ratings, -1.0 - earlier.recency).padded(new.user_count)
     times = np.zeros(len(new)) if new.columns.times is None else new.columns.times
     ratings = merged(old, _with_times(new, np.unique(times, return_inverse=True)[1]))
-    choice = fit_choice(ratings, trained, threads, progress, earlier)
+    choice = fit_choice(ratings, trained, threads, progress, earlier, placed)
     return replace(choice, trends=later_trends(earlier, new, len(trained.items)))
 
 
-def _followed(old: Ratings, new: Ratings) -> Ratings:
+def _followed(old: Ratings, new: Ratings, found: tuple[Array, Array] | None = None) -> Ratings:
     """Times for the new ratings alone would put all the others in one unknown moment."""
     if old.columns.times is None:
         new = replace(new, columns=replace(new.columns, times=None))
-    return merged(old, new)
+    return merged(old, new, found)
 
 
 def _with_times(ratings: Ratings, times: Array) -> Ratings:
@@ -195,13 +213,20 @@ def _earlier_ratings(trained: TrainedModel, first: Dataset | None) -> Ratings:
             f"The model uses times or context that {option('data')} lacks. Give the data file that "
             "it was first trained on."
         )
-    if first.fingerprint == trained.data_fingerprint:
+    same = first.fingerprint == trained.data_fingerprint
+    if same:
         fitted = (first.splits[name] for name in FITTED_SPLITS[trained.history.fit_on])
         old = reduce(Ratings.joined, fitted).padded(len(trained.users))
         old = replace(old, columns=_used_columns(old.columns, trained))
-        return _followed(old, trained.added) if trained.added else old
-    old = _renumbered(first, trained, trained.users, trained.items)
-    old = _followed(old, trained.added) if trained.added else old
+    else:
+        old = _renumbered(first, trained, trained.users, trained.items)
+    if trained.added:
+        old = _followed(old, trained.added)
+    return old if same else _only_fitted(old, trained)
+
+
+def _only_fitted(old: Ratings, trained: TrainedModel) -> Ratings:
+    """Another file than the model's own may hold more than it learned from, but not less."""
     pairs = reduce(Ratings.joined, trained.fitted_pairs)
     old = old.where(find(pairs, old)[1])
     if lacking := len(pairs) - len(old):

@@ -9,8 +9,8 @@ from planted import labelled_rows, planted_data, ratings_of, rows_of
 import ordrec_cli
 from ordrec_cli.data.columns import Column, RatingColumns
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.training import spectrum
-from ordrec_cli.training.merging import merged, without
+from ordrec_cli.io.later_ratings import merged, without
+from ordrec_cli.training import spectrum, updating
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
 WARM = ["ordrec", "svdpp", "multimf", "rbm", "biases", "bayes-ordrec"]
@@ -85,6 +85,53 @@ def test_updates_come_near_a_new_fit_and_do_not_drift(name):
     assert model.evaluate(data)["rmse"] < fresh + 0.3 * (stale - fresh)
 
 
+@pytest.mark.parametrize("name", ["ordrec", "svdpp", "multimf", "rbm"])
+def test_updates_keep_the_strong_and_weak_factors_in_proportion(name):
+    def strengths(model):
+        parameters = model.trained.model.parameters
+        rows = parameters["weights" if name == "rbm" else "item_factors"]
+        return np.linalg.svd(rows.reshape(-1, 8), compute_uv=False)
+
+    data = planted_data(300, 80, 40)
+    first = model = ordrec_cli.fit(data, name, factors=8, epochs=12, choice="none")
+    for _ in range(10):
+        model = model.update(labelled_rows(data, data.train)[:1], data=data)
+    np.testing.assert_allclose(strengths(model), strengths(first), rtol=0.1)
+
+
+@pytest.mark.parametrize("name", ["ordrec", "svdpp"])
+def test_a_new_item_is_learned_almost_as_in_a_new_fit(name):
+    data = planted_data(300, 80, 40)
+    rows = labelled_rows(data, data.train)
+    late = [(user, "dud", 1) for user in data.users.ids[:10]]
+    first, whole = (ordrec_cli.load_ratings(one, split="none") for one in (rows, rows + late))
+    model, fresh = (ordrec_cli.fit(one, name, factors=8, choice="none") for one in (first, whole))
+    unknown, found, wanted = (
+        one.predict_columns(data.users.ids, ["dud"] * 300)["prediction"].mean()
+        for one in (model, model.update(late, data=first), fresh)
+    )
+    assert 0.5 < (unknown - found) / (unknown - wanted) < 1.5
+
+
+@pytest.mark.parametrize("name", ["ordrec", "svdpp"])
+def test_updates_do_not_add_what_attributes_say_a_second_time(name, tmp_path):
+    random = np.random.default_rng(0)
+    pairs = zip(*np.divmod(random.permutation(400 * 400)[:1200], 400), strict=True)
+    rows = [(u, i, 1 + u % 2 + 2 * (i % 2) + random.integers(2)) for u, i in pairs]
+    sides = {
+        f"{side}s": {side: list(range(400)), "kind": ["a", "b"] * 200} for side in ("user", "item")
+    }
+    data = ordrec_cli.load_ratings(rows, split="none", **sides)
+    first = ordrec_cli.fit(data, name, factors=2, use="attributes", choice="none")
+    first.save(tmp_path / "m")
+    model = ordrec_cli.load(tmp_path / "m")
+    for _ in range(5):
+        model = model.update(rows[:1], data=data)
+    users, items, _ = map(list, zip(*rows, strict=True))
+    before, after = (one.predict_columns(users, items)["prediction"] for one in (first, model))
+    assert np.abs(after - before).mean() < 0.03
+
+
 @pytest.mark.parametrize("choice", ["auto", "none"])
 def test_eval_finds_the_data_and_warns_of_what_updates_trained_on(ordrec, data, data_file, choice):
     ordrec("train", data_file, "--epochs", 8, "--choice", choice)
@@ -126,7 +173,7 @@ def test_format_1_models_are_updated(ordrec, name):
     assert ordrec.json("eval", "new.h5")["rmse"] == pytest.approx(old, rel=0.1)
 
 
-def test_a_model_with_time_context_and_attributes_is_refitted_with_them(data, tmp_path, caplog):
+def test_a_model_with_time_context_and_attributes_is_updated_with_them(data, tmp_path, caplog):
     def frame(rows, devices):
         names = ["user", "item", "rating", "time"]
         columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
@@ -142,7 +189,7 @@ def test_a_model_with_time_context_and_attributes_is_refitted_with_them(data, tm
     with pytest.raises(OrdrecError, match="uses times or context"):
         model.update(later, data=data)
     model.update(later, data=first, items={"item": ["fresh"], "genre": ["a"]}).save(tmp_path / "m")
-    assert "trained again" in caplog.text
+    assert "trained again" not in caplog.text
     again = ordrec_cli.load(tmp_path / "m").update([("bob", "fresh", 3)], data=first).trained
     features = again.model.shape.features
     assert features.now == 2 * 10**9
@@ -161,6 +208,29 @@ def test_the_choice_model_comes_near_a_new_one_without_the_data(monkeypatch):
     np.testing.assert_array_equal(updated.recency, fresh.recency)
     np.testing.assert_allclose(updated.trends, fresh.trends, atol=0.2)
     np.testing.assert_allclose(updated.eigenvalues[:4], fresh.eigenvalues[:4], rtol=0.1)
+
+
+def test_on_large_data_small_updates_place_only_the_items_that_changed_much(monkeypatch):
+    for module in (spectrum, updating):
+        monkeypatch.setattr(module, "rank_for", lambda items: 16)
+    monkeypatch.setattr(updating, "FEW_RATINGS", 0)
+    rows = timed_rows(planted_data(300, 60, 30))
+    twin = [(user, "twin", *rest) for user, item, *rest in rows if item == "i7"]
+    first = ordrec_cli.load_ratings(rows[:-400], split="none")
+    model = ordrec_cli.fit(first, "biases")
+    before = model.trained.choice
+
+    few = model.update(rows[-5:], data=first).trained.choice
+    np.testing.assert_array_equal(few.eigenvectors, before.eigenvectors)
+    assert len(few.ratings) == len(before.ratings) + 5
+
+    trained = model.update(twin, data=first).trained
+    vectors = trained.choice.item_vectors()
+    new, old = vectors[trained.items.numbers(["twin", "i7"])]
+    assert np.linalg.norm(new - old) < 0.25 * np.linalg.norm(old)
+
+    many = model.update(rows[-400:], data=first).trained.choice
+    assert many.eigenvalues[0] > 1.05 * before.eigenvalues[0]
 
 
 def test_folded_in_users_are_not_updated(data):

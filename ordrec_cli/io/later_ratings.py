@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, find_keys
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.io.later_tables import overlaid
@@ -10,11 +10,7 @@ from ordrec_cli.io.later_tables import overlaid
 
 def find(old: Ratings, new: Ratings) -> tuple[Array, Array]:
     """For each new rating: its place among the old ones, and whether its pair is there already."""
-    keys, wanted = old.pair_keys(), new.pair_keys()
-    places = np.searchsorted(keys, wanted)
-    found = places < len(keys)
-    found[found] = keys[places[found]] == wanted[found]
-    return places, found
+    return find_keys(old.pair_keys(), new.pair_keys())
 
 
 def without(old: Ratings, new: Ratings) -> Ratings:
@@ -22,9 +18,9 @@ def without(old: Ratings, new: Ratings) -> Ratings:
     return old.where(~find(new, old)[1])
 
 
-def merged(old: Ratings, new: Ratings) -> Ratings:
-    """Both, where a new rating replaces an old one of its pair."""
-    places, found = find(old, new)
+def merged(old: Ratings, new: Ratings, known: tuple[Array, Array] | None = None) -> Ratings:
+    """Both, where a new rating replaces an old one of its pair. `known` is what `find` gave."""
+    places, found = known or find(old, new)
     rows = places + np.cumsum(~found) - ~found  # of the new ratings in the result
 
     def both(earlier: Array, later: Array) -> Array:
