@@ -1,16 +1,18 @@
 """An update against a new fit: accuracy after one update and after ten in a row, and time.
 
-python benchmarks/updating.py accuracy DATA.h5 [validation|test] [MODEL,...]
+python benchmarks/updating.py accuracy DATA.h5|simulated [validation|test] [MODEL,...]
 python benchmarks/updating.py time [SCALE] [MODEL,...]
 
 A twentieth of the users, a twentieth of the items and a tenth of the other training ratings are
 held back. The time is for 1% of new ratings, on the simulated Netflix set. All on one thread.
+It is also given for the update that finds all of the choice model's eigenvectors again.
 """
 
 import logging
 import sys
 import time
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 
@@ -40,7 +42,8 @@ def held_back(data):
 
 
 def accuracy(path, split="test", models=MODELS):
-    data = ordrec_cli.load_ratings(path)
+    simulated = path == "simulated"
+    data = simulate_dataset("netflix", 0.008) if simulated else ordrec_cli.load_ratings(path)
     turns = held_back(data)
     first = replace(data, train=data.train.where(turns < 0))
     print("model: RMSE and NDCG@10 before, after a new fit, one update and ten updates")
@@ -64,18 +67,22 @@ def timing(scale="0.05", models="ordrec"):
     first, later = replace(data, train=data.train.where(~new)), only(data, new)
     print(f"SIMULATED netflix, {len(data.train):,} ratings; seconds of processor time")
     for name in models.split(","):
-        for choice in ("auto", "none"):
-            started = time.process_time()
-            model = ordrec_cli.fit(first, name, choice=choice, threads=1)
-            fitted = time.process_time()
-            updated = model.update(later, data=first)
-            fit, update = fitted - started, time.process_time() - fitted
-            rmse = (one.evaluate(data, metrics="rmse")["rmse"] for one in (model, updated))
-            print(
-                f"{name}, choice {choice}: fit {fit:.1f}, update {update:.1f}, ratio "
-                f"{update / fit:.2f}; RMSE {' to '.join(f'{one:.4f}' for one in rmse)}",
-                flush=True,
-            )
+        model, fit = timed(ordrec_cli.fit, first, name, threads=1)
+        updated, usual = timed(model.update, later, data=first)
+        with patch("ordrec_cli.training.updating.FEW_RATINGS", len(data.train)):
+            _, whole = timed(model.update, later, data=first)
+        rmse = (one.evaluate(data, metrics="rmse")["rmse"] for one in (model, updated))
+        print(
+            f"{name}: fit {fit:.1f}, update {usual:.1f} (ratio {usual / fit:.2f}), with all "
+            f"eigenvectors {whole:.1f} ({whole / fit:.2f}); "
+            f"RMSE {' to '.join(f'{one:.4f}' for one in rmse)}",
+            flush=True,
+        )
+
+
+def timed(function, *arguments, **options):
+    started = time.process_time()
+    return function(*arguments, **options), time.process_time() - started
 
 
 if __name__ == "__main__":

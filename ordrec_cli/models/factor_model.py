@@ -32,7 +32,7 @@ from ordrec_cli.models.base import (
 from ordrec_cli.models.restoring import restore_lengths
 
 FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
-FACTOR_REWIND = 2.0  # factors grow faster than biases, so a warm start takes more of them back
+FACTOR_REWIND = 1.25  # factors grow faster than biases, so a warm start takes more of them back
 CATCH_UP = 0.4  # of the missed rates. Grown factors learn faster than they did in training.
 
 
