@@ -20,10 +20,11 @@ class ArrayCells(Cells):
 
     def __init__(self, database: Database, column: Any, name: str) -> None:
         super().__init__(database)
-        self._values, self._present = _values_of(column, name)
+        series = _as_series(column)
+        self._values, self._present = _values_of(column, series, name)
         self.floats = self._values.dtype == np.float64
         self.numeric = self._values.dtype.kind in "iuf"
-        if (series := _as_series(column)) is not None:
+        if series is not None:
             self.categorical = series.dtype in (nw.Categorical, nw.Enum)
             # Older polars calls any Categorical ordered, by where its values first appear.
             unordered = series.implementation.is_polars() and series.dtype != nw.Enum
@@ -63,7 +64,7 @@ class ArrayCells(Cells):
 
 def as_text(column: Any, name: str) -> list[str]:
     """Each cell as a table's reader spells it."""
-    values, present = _values_of(column, name)
+    values, present = _values_of(column, _as_series(column), name)
     texts = iter(values.tolist() if values.dtype.kind in "iuU" else values)
     return [trimmed(cell_text(next(texts))) if there else "" for there in present.tolist()]
 
@@ -83,6 +84,10 @@ def cell_text(value: object) -> str:
 
 
 def _as_series(column: Any) -> "nw.Series[Any] | None":
+    """None for a list, and for whatever holds NumPy's numbers, which are quicker read as such."""
+    kind = getattr(column, "dtype", None)
+    if isinstance(kind, np.dtype) and kind.kind in "iufM":
+        return None
     pandas, pyarrow = get_pandas(), get_pyarrow()  # None unless the caller has imported them
     if pandas and isinstance(column, pandas.Index | pandas.api.extensions.ExtensionArray):
         column = pandas.Series(column)
@@ -100,13 +105,14 @@ def _categories(series: "nw.Series[Any]") -> Iterable[object]:
     return series.cat.get_categories().to_list()
 
 
-def _values_of(column: Any, name: str) -> tuple[Array, Array]:
+def _values_of(column: Any, series: "nw.Series[Any] | None", name: str) -> tuple[Array, Array]:
     """The values of the cells that are present, and which rows those are.
 
     Gaps go first, since with them whole numbers would become floats and lose digits.
     """
-    if (series := _as_series(column)) is not None:
-        present, series = ~series.is_null().to_numpy(), series.drop_nulls()
+    if series is not None:
+        present = ~series.is_null().to_numpy()
+        series = series if present.all() else series.drop_nulls()
         if isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         kind = series.dtype

@@ -93,7 +93,8 @@ class Effects:
 
     def has(self, source: str | None, query: Query) -> bool:
         """Whether any pair comes with its time, or with this context."""
-        return bool(self._from_source(source, query)[2].any())
+        own = (one for one in self.groupings if one.source == source)
+        return any((one.keys(query) != NO_GROUP).any() for one in own)
 
     def summarise(self, training: Query) -> None:
         """Set what stands in for a missing time or context, once the values are final."""

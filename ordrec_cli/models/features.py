@@ -76,8 +76,8 @@ class Grouping:
         if isinstance(self.by, Attribute) and self.by.name in context:
             groups = self.by.codes(context[self.by.name]).astype(np.int64)
         elif isinstance(self.by, str) and times is not None:
-            periods = np.clip(np.floor(times / PERIODS[self.by]) + 2**31, 0, 2**32 - 1)
-            groups = np.nan_to_num(periods, nan=MISSING).astype(np.int64)
+            periods = (np.floor(times / PERIODS[self.by]) + 2**31).clip(0, 2**32 - 1)
+            groups = np.where(np.isnan(periods), MISSING, periods).astype(np.int64)
         else:
             return np.full(len(query), NO_GROUP)
         owners = {"user": query.users, "item": query.items, None: np.zeros(1)}[self.owner]
