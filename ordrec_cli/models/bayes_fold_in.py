@@ -3,19 +3,26 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.attributes import Encoded
 from ordrec_cli.models.bayes_attributes import Prior
 from ordrec_cli.models.bayes_compact import MeanThresholds
+from ordrec_cli.models.bayes_conditionals import Side
 from ordrec_cli.models.bayes_effects import NewUsersEffects
 from ordrec_cli.models.bayes_users import UsersChain
 from ordrec_cli.models.effects import Effects
 
 FOLD_IN_BURN_IN, FOLD_IN_SWEEPS = 20, 3  # before the first kept sample, and for each
-# The compact form's one chain is short, so the gaps, which mix slowly, get more steps in a sweep.
-COMPACT_BURN_IN, COMPACT_SWEEPS, COMPACT_GAP_STEPS = 10, 25, 30
+COMPACT_BURN_IN, COMPACT_SWEEPS = 2, 14
+# So short a chain gives the gaps, which mix slowly, many steps in a sweep. Users with many ratings
+# start near their own thresholds, and get fewer: GAP_WORK divided by their mean number of ratings.
+GAP_STEPS, GAP_WORK = (10, 50), 10_000
+CHAIN_FACTORS = 14  # which fill one vector; more gained nothing
+START_WIDTH = 1.2  # of latent scores about a user's mean: the noise, and some for the items
+PRIOR_RATINGS = 10  # of an average user, which are added to a new one's for the start
 
 
 class FoldIn(UsersChain):
@@ -70,35 +77,76 @@ class FoldIn(UsersChain):
         return {"users": users, "thresholds": thresholds}
 
     def compact_form(self, random: np.random.Generator, threads: int) -> dict[str, Array]:
-        """Run one chain under the items' means, and summarise it as training does."""
+        """Run one chain under the items' means, and summarise it as training does.
+
+        The chain has only the strongest factors. All of them are then fitted to its latent scores.
+        """
         self._take_sample(0, threads)
-        self.gap_steps = max(self.gap_steps, COMPACT_GAP_STEPS)
+        whole, items, moments = self.side, self.items, self.kept["item_moments"][0]
+        lanes = self._keep_strongest(moments)
+        rows, own_moments = self.side.rows[:, : len(lanes)], moments[:, lanes]
+        self._start_from_levels(own_moments)
+        per_user = len(self.latents) / max(len(rows) - 1, 1)
+        self.gap_steps = max(self.gap_steps, int(np.clip(GAP_WORK / per_user, *GAP_STEPS)))
         for _ in range(COMPACT_BURN_IN):
             self.draw(self.items, random, True, 0, threads)
-        rows, weight = self.side.rows[:, : self.side.size], 1 / COMPACT_SWEEPS
-        thresholds = MeanThresholds(*self.gaps.thresholds.shape)
-        latents, spreads = np.zeros_like(self.latents), np.zeros(len(rows))
+        thresholds, weight = MeanThresholds(*self.gaps.thresholds.shape), 1 / COMPACT_SWEEPS
+        latents, drawn = np.zeros_like(self.latents), np.zeros((2, len(rows)))
         for _ in range(COMPACT_SWEEPS):
             self.draw(self.items, random, False, weight, threads)
-            mean, spread = self._over_items(rows)
+            mean, spread = _over_items(rows, own_moments)
             thresholds.add(self.gaps.thresholds, mean, spread, weight)
             latents += weight * self.latents
-            spreads += weight * spread
+            drawn += weight * np.array([mean, spread])
         # A row's conditional mean is linear in the latent scores, and less noisy than its draws.
-        self.side.draw_rows(self.items, latents, np.zeros(rows.shape, np.float32), threads)
-        mean, spread = self._over_items(rows)
-        variances = (spreads - spread).clip(0) + thresholds.variances
+        for side, others in [(self.side, self.items), (whole, items)]:
+            side.draw_rows(others, latents, np.zeros((len(rows), side.size), np.float32), threads)
+        noise, variances = drawn - _over_items(rows, own_moments)
+        variances, rows = variances.clip(0) + thresholds.variances, whole.rows[:, : whole.size]
+        mean, spread = _over_items(rows, moments)
+        mean = mean + noise  # the thresholds were measured from the draws' mean
         found = {
             "users": rows,
-            "thresholds": thresholds.matched(mean, spread + variances),
+            "thresholds": thresholds.matched(mean, spread + variances + self._item_variances()),
             "user_variances": variances,
         }
         return {name: np.array([value], np.float32) for name, value in found.items()}
 
-    def _over_items(self, rows: Array) -> tuple[Array, Array]:
-        """The mean and, taking the items' lanes as independent, the variance of users' scores."""
-        (means, variances), factors = self.kept["item_moments"][0], rows[:, :-1]
-        return (
-            np.einsum("nk,k->n", factors, means[:-1]) + rows[:, -1] + means[-1],
-            np.einsum("nk,nk,k->n", factors, factors, variances[:-1]) + variances[-1],
-        )
+    def _keep_strongest(self, moments: Array) -> Array:
+        """Cut the chain to the factors that move scores most, and the bias. Returns their lanes."""
+        whole, items, bias = self.side, self.items, self.side.size - 1
+        strengths = (moments[0] ** 2 + moments[1])[:bias] / whole.precision[:bias]
+        lanes = np.append(np.argsort(-strengths, kind="stable")[:CHAIN_FACTORS], bias)
+        side, own = Side(whole.links, len(lanes) - 1), slice(len(lanes))
+        self.side, self.items = side, np.zeros_like(side.implicit)
+        side.rows[:, own] = side.sums[:, own] = (whole.sums + whole.mean)[:, lanes]
+        side.precision[own], self.items[:, own] = whole.precision[lanes], items[:, lanes]
+        return lanes
+
+    def _start_from_levels(self, moments: Array) -> None:
+        """Thresholds that give each user's own shares of the levels need little burn-in."""
+        pairs, rows = self.side.links.pairs, self.side.rows[:, : self.side.size]
+        unknown = _over_items(self.kept["users"][0, -1:], self.kept["item_moments"][0])[0]
+        usual = ndtr((self.kept["thresholds"][0, -1] - unknown) / START_WIDTH)
+        counts = np.zeros((len(rows), len(usual) + 1))
+        np.add.at(counts, (pairs.users, pairs.levels), 1)
+        counts += PRIOR_RATINGS * np.diff(usual, prepend=0, append=1).clip(1e-4)
+        at_most = counts.cumsum(axis=1)
+        thresholds = START_WIDTH * ndtri(at_most[:, :-1] / at_most[:, -1:])
+        self.gaps.log_gaps[:, self.gaps.lanes] = np.log(np.diff(thresholds))
+        rows[:, -1] -= thresholds[:, counts.shape[1] // 2 - 1] + _over_items(rows, moments)[0]
+
+    def _item_variances(self) -> Array:
+        """The mean over each user's items. The chain took it for noise, and predictions add it."""
+        pairs, own = self.side.links.pairs, self.kept["item_variances"][0, self.rated]
+        totals = np.bincount(pairs.users, own[pairs.items], pairs.user_count)
+        return np.asarray(totals / np.maximum(pairs.counts, 1))
+
+
+def _over_items(rows: Array, moments: Array) -> tuple[Array, Array]:
+    """The mean and, taking the items' lanes as independent, the variance of users' scores."""
+    (means, variances), factors = moments, rows[:, :-1]
+    return (
+        np.einsum("nk,k->n", factors, means[:-1]) + rows[:, -1] + means[-1],
+        np.einsum("nk,nk,k->n", factors, factors, variances[:-1]) + variances[-1],
+    )
