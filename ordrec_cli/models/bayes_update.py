@@ -31,7 +31,8 @@ START_PRECISION = 15  # low, since the rows start as means, which spread less th
 ATTRIBUTE_DRAWS = 6  # before the implicit factors can take up what attributes explain
 SWEEPS_PER_DRAW = 4  # about as many make one independent draw of a row
 PRIOR_RATINGS = 10  # that say about as much of a row as its prior does
-NEGLIGIBLE = 1e-6  # of the largest eigenvalue; float32 resolves no less
+RIDGE = 0.01  # times the mean eigenvalue
+NEGLIGIBLE = 1e-6  # as a singular value of the scores
 
 Sides = Mapping[str, Array]  # an array for "user" and one for "item"
 
@@ -187,18 +188,25 @@ def leading_factors(rows: Sides, counts: Sides, rank: int) -> dict[str, Array]:
 def average_scores(rows: Sides, earlier: Sides, weights: Sides, counts: Sides) -> None:
     """Fit `rows` to the averaged scores by one step of alternating least squares.
 
-    That leaves them in their own frame, to which the priors of new users and items belong.
+    That leaves them in their own frame, to which the priors of new users and items belong. A ridge
+    on the change holds the lanes in which the other side hardly varies.
     """
     terms = {}  # the averaged scores are terms["user"] @ terms["item"].T
     for owner, sign in [("user", -1), ("item", 1)]:
-        ones = rows[owner].shape[1] - (owner == "item")  # which meet the other side's biases
-        own, old = (np.insert(one[owner], ones, 1, axis=1) for one in (rows, earlier))
+        own, old = (_with_ones(one, owner) for one in (rows, earlier))
         weight = weights[owner][:, None]
         terms[owner] = np.hstack([own, weight * old, sign * weight * own])
     for owner, other in [("item", "user"), ("user", "item")]:
         design = rows[other].copy()
         design[:, -1] = 1
         weighted = design.T * np.sqrt(counts[other] + 1, dtype=np.float32)
-        inverse = np.linalg.pinv(weighted @ design, NEGLIGIBLE, hermitian=True)
-        rows[owner][:] = terms[owner] @ (inverse @ (weighted @ terms[other])).T
-        rows[owner][:] -= inverse @ (weighted @ rows[other][:, -1])
+        gram = weighted @ design
+        errors = terms[owner] @ (weighted @ terms[other]).T
+        errors -= _with_ones(rows, owner) @ (weighted @ _with_ones(rows, other)).T
+        gram += np.eye(len(gram)) * RIDGE * np.trace(gram) / len(gram)
+        rows[owner][:] += errors @ np.linalg.inv(gram)
+
+
+def _with_ones(rows: Sides, owner: str) -> Array:
+    """With a lane that meets the other side's bias, so that a score is a plain product."""
+    return np.insert(rows[owner], rows[owner].shape[1] - (owner == "item"), 1, axis=1)

@@ -49,12 +49,13 @@ def test_leading_factors_keep_scores_of_that_rank():
 
 @pytest.mark.parametrize("weight", [0, 1])
 def test_the_weights_choose_between_the_two_models(weight):
-    rows, earlier = random_rows(0, 3), random_rows(1, 3)
-    earlier["user"][:, -1] = rows["user"][:, -1]  # one step cannot also find these
+    rows, change = random_rows(0, 3), random_rows(1, 3)
+    earlier = {owner: own + 0.2 * change[owner] for owner, own in rows.items()}
+    distance = np.std(scores(earlier) - scores(rows))
     wanted = scores(earlier if weight else rows)
     weights = {owner: np.full(len(own), weight) for owner, own in COUNTS.items()}
     average_scores(rows, earlier, weights, COUNTS)
-    assert_allclose(scores(rows), wanted, atol=1e-4)
+    assert np.std(scores(rows) - wanted) <= weight * 0.1 * distance + 1e-6
 
 
 def test_few_new_ratings_change_less_than_another_seed_but_a_new_taste_counts():
@@ -100,3 +101,11 @@ def test_time_context_and_attributes_are_kept_with_any_number_of_threads(caplog)
     assert "trained again" not in caplog.text
     assert one.evaluate(test)["rmse"] < model.evaluate(test)["rmse"] + 0.005 < 0.65
     assert_equal(one.trained.model.parameters, two.trained.model.parameters)
+
+
+def test_a_direction_in_which_users_hardly_differ_does_not_inflate_the_items():
+    rows, earlier = random_rows(0, 3), random_rows(1, 3)
+    rows["user"][:, 0] *= 0.003
+    weights = {owner: np.full(len(own), 0.9) for owner, own in COUNTS.items()}
+    average_scores(rows, earlier, weights, COUNTS)
+    assert np.abs(rows["item"]).max() < 5  # or a user folded in later would get extreme scores
