@@ -98,11 +98,12 @@ class WarmStart:
     users: Array  # the numbers of those whose ratings it learned from
     items: Array
     new: Ratings  # those that it has not seen, with the changed ones
+    pace: float = 1.0  # multiplies the learning rates of the repeated epochs
 
     def kept(self, decay: float) -> float:
-        """The share of all the learning rates that belongs to the epochs that are not run again."""
+        """The share of all the learning rates that the repeated epochs do not take again."""
         rates = decay ** np.arange(self.epochs)
-        return float(1 - rates[list(self.repeated)].sum() / rates.sum())
+        return float(1 - self.pace * rates[list(self.repeated)].sum() / rates.sum())
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)

@@ -129,6 +129,7 @@ class FactorModel(Model[FactorSettingsT]):
         super().__init__(settings, shape)
         self.factors = Factors(settings.factors, shape, self.layout(settings, shape))
         self.sparsity = np.ones(1)
+        self.pace = 1.0  # see WarmStart
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -189,7 +190,7 @@ class FactorModel(Model[FactorSettingsT]):
         own, old, kept = self.factors, earlier.epoch_factors(), start.kept(self.settings.decay)
         lanes = np.full(own.users.shape[1], kept, np.float32)
         lanes[: own.count] **= FACTOR_REWIND
-        users, items = start.users, start.items
+        users, items, self.pace = start.users, start.items, start.pace
         blend(own.users, users, old.users[users], lanes)
         blend(own.user_terms, users, old.user_terms[users], kept)
         blend(own.items, items, old.items[items], lanes)
@@ -237,7 +238,7 @@ class FactorModel(Model[FactorSettingsT]):
         return round(2 * sum(self.settings.decay**epoch for epoch in range(epochs)))
 
     def train_epoch(self, epoch: int, threads: int) -> None:
-        decay = self.settings.decay**epoch
+        decay = self.pace * self.settings.decay**epoch
         plan = self.schedule.plan(self.random(1, epoch))
         self.kernel(decay).run(
             plan, self.factors, self._lane_rates(decay), self.settings.ratings_per_step, threads

@@ -68,6 +68,7 @@ class RBM(Model[RBMSettings]):
         self.weights = zeros(shape.items + 1, len(shape.scale), units + 1)
         self.hidden_bias = zeros(units + 1)
         self.tilts = Tilts(shape)
+        self.pace = 1.0  # see WarmStart
         self._new_users()
 
     def _new_users(self) -> None:
@@ -134,7 +135,7 @@ class RBM(Model[RBMSettings]):
 
     def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
         """As in `FactorModel`. Users have nothing to keep, since their ratings give all of it."""
-        kept = start.kept(self.settings.decay)
+        kept, self.pace = start.kept(self.settings.decay), start.pace
         blend(self.weights, start.items, earlier.weights[start.items], kept)
         self.hidden_bias[:] = earlier.hidden_bias
         return True
@@ -146,7 +147,7 @@ class RBM(Model[RBMSettings]):
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         settings, units = self.settings, self.settings.factors
-        decay = settings.decay**epoch
+        decay = self.pace * settings.decay**epoch
         rate, shrink = _kernels.active.aligned_zeros(2, units + 1)
         for lanes, step in [(slice(units), settings.weights), (units, settings.visible_bias)]:
             rate[lanes], shrink[lanes] = decay * step.rate, decay * step.rate * step.penalty

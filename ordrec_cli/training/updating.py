@@ -29,6 +29,7 @@ from ordrec_cli.training.spectrum import rank_for
 log = logging.getLogger(__name__)
 
 EPOCHS_PER_SHARE = 3  # a tenth of new ratings repeats three tenths of the epochs
+LEAST_PACE = 0.25  # where that is less than the epochs that are run, their rates are lowered
 # Up to this many ratings, every update finds the choice model's eigenvectors again. Past it, only
 # one does in each STALE_SHARE of added ratings, and the others place the items that changed much.
 FEW_RATINGS, STALE_SHARE = 1_000_000, 0.05
@@ -92,12 +93,12 @@ def _train(
     seen = training_set(data, "train", settings.uses)
     seen = replace(seen, validation=Query.of(Ratings.empty(0)))
     model = type(earlier).start(settings, seen)
-    share = len(new) / len(data.train)
-    count = min(epochs, max(earlier.least_update_epochs(), ceil(EPOCHS_PER_SHARE * share * epochs)))
+    wanted = EPOCHS_PER_SHARE * len(new) / len(data.train) * epochs
+    count = min(epochs, max(earlier.least_update_epochs(), ceil(wanted)))
     # Evenly spaced and ending with the last, so that the rates fall as they did in training
     repeated = tuple((step + 1) * epochs // count - 1 for step in range(count))
     rated = np.flatnonzero(trained.user_support), np.flatnonzero(trained.item_support)
-    start = WarmStart(epochs, repeated, *rated, new)
+    start = WarmStart(epochs, repeated, *rated, new, min(max(wanted / count, LEAST_PACE), 1))
     if count == epochs:
         repeated = ()
     elif not model.warm_start(earlier, start, seen, threads):
