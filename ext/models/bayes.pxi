@@ -3,6 +3,7 @@
 # A user's or an item's row holds f factors, then its bias, then at least one lane of zeros.
 
 DEF GRAM_ROWS = 32  # ratings that are added to a precision matrix at a time
+DEF FLOAT_TERMS = 64  # that are summed in floats, before doubles take over
 
 
 cdef inline void add_gram(
@@ -53,11 +54,15 @@ cdef class _Rows(RowLoop):
         for start in range(first, last, LANES):
             count = min(LANES, last - start)
             for lane in range(count):
-                if size == LANES - 1:  # the default, whose loops the compiler can then unroll
-                    self.add_up(matrix, start + lane, final, LANES - 1, LANES)
-                    interleave(triangles + lane, matrix, LANES - 1, LANES)
+                if width == LANES:  # the usual widths, whose loops the compiler can then unroll
+                    self.add_up(matrix, start + lane, final, size, LANES)
+                elif width == 2 * LANES:
+                    self.add_up(matrix, start + lane, final, size, 2 * LANES)
                 else:
                     self.add_up(matrix, start + lane, final, size, width)
+                if size == LANES - 1:
+                    interleave(triangles + lane, matrix, LANES - 1, LANES)
+                else:
                     interleave(triangles + lane, matrix, size, width)
             self.draw(triangles, start, count)
 
@@ -79,7 +84,7 @@ cdef class _Rows(RowLoop):
             count = min(GRAM_ROWS, end - first)
             for n in range(first, first + count):
                 later = min(n + GRAM_ROWS, final)
-                prefetch(others + items[later] * width)
+                prefetch_row(others + items[later] * width, width)
                 prefetch(latents + indices[later])
                 other, regressor = others + items[n] * width, regressors + (n - first) * width
                 copy_row(regressor, other, width)
@@ -93,7 +98,7 @@ cdef class _Rows(RowLoop):
         b is the triangle's last line, so Cholesky's steps turn it into L⁻¹b. The diagonal is kept
         inverted.
         """
-        cdef Py_ssize_t i, j, k, lane, size = self.size, stride = size * LANES
+        cdef Py_ssize_t i, j, k, n, lane, size = self.size, stride = size * LANES
         cdef Py_ssize_t width = self.out.shape[1]
         cdef const float* means = &self.means[first, 0]
         cdef const float* noise = &self.noise[first, 0]
@@ -103,21 +108,28 @@ cdef class _Rows(RowLoop):
         cdef float* line
         cdef float precision
         cdef vec total, scale = v_fill(0.0)
+        cdef vec[QUAD] totals
         for j in range(size):
             precision = self.precisions[j]
             for lane in range(count):
                 solution[j * LANES + lane] += precision * means[lane * width + j]
         for j in range(size):
             pivots = triangles + j * stride
-            for i in range(j, size + 1):
-                line, total = triangles + i * stride, v_fill(0.0)
+            for i in range(j, size + 1, QUAD):  # several lines at once, whose sums need not wait
+                line = triangles + i * stride
+                for n in range(QUAD):
+                    totals[n] = v_fill(0.0)
                 for k in range(0, j * LANES, LANES):
-                    total = v_fma(v_load(pivots + k), v_load(line + k), total)
-                total = v_sub(v_load(line + j * LANES), total)
+                    total = v_load(pivots + k)
+                    for n in range(QUAD):
+                        totals[n] = v_fma(total, v_load(line + n * stride + k), totals[n])
+                for n in range(QUAD):
+                    totals[n] = v_sub(v_load(line + n * stride + j * LANES), totals[n])
                 if i == j:  # a pivot is never below the prior's precision, except by rounding
-                    total = v_add(v_max(total, v_fill(0.0)), v_fill(self.precisions[j]))
-                    total, scale = v_fill(1.0), v_div(v_fill(1.0), v_sqrt(total))
-                v_store(line + j * LANES, v_mul(total, scale))
+                    total = v_add(v_max(totals[0], v_fill(0.0)), v_fill(self.precisions[j]))
+                    totals[0], scale = v_fill(1.0), v_div(v_fill(1.0), v_sqrt(total))
+                for n in range(QUAD):
+                    v_store(line + n * stride + j * LANES, v_mul(totals[n], scale))
         for lane in range(count):
             for j in range(size):
                 solution[j * LANES + lane] += noise[lane * size + j]
@@ -141,7 +153,7 @@ def draw_rows(pairs, indices, latents, others, means, precisions, noise, out, in
     loop.indices, loop.latents, loop.others, loop.out = indices, latents, others, out
     loop.means, loop.precisions, loop.noise, loop.size = means, precisions, noise, noise.shape[1]
     loop.scratch = aligned_zeros(threads, loop.size + GRAM_ROWS + 2 * QUAD, out.shape[1])
-    loop.triangles = aligned_zeros(threads, loop.size + 1, loop.size * LANES)
+    loop.triangles = aligned_zeros(threads, loop.size + QUAD, loop.size * LANES)
     loop.run_rows(pairs, 15, (1 << 28) // out.shape[1] ** 2, threads)
 
 
@@ -160,21 +172,47 @@ def perturb(
             row[k] += weights[k] * value[k] + stdevs[k] * draws[k]
 
 
-def moments(const float[:, ::1] values, const float[::1] norms):
-    """Each lane's sum and sum of squares, over the rows whose norm is not 0."""
+def moments(const float[:, ::1] values, const float[::1] norms, const float[:, ::1] less=None):
+    """Each lane's sum and sum of squares of values − less, over the rows whose norm is not 0."""
     result = np.zeros((2, values.shape[1]))
     cdef double[:, ::1] totals = result
-    cdef double* sums = &totals[0, 0]
-    cdef double* squares = &totals[1, 0]
-    cdef const float* row
-    cdef Py_ssize_t n, k
-    for n in range(values.shape[0]):
-        if norms[n]:
-            row = &values[n, 0]
-            for k in range(values.shape[1]):
-                sums[k] += row[k]
-                squares[k] += <double>row[k] * row[k]
+    cdef float[2 * LANES] partial
+    cdef Py_ssize_t first, n, c, k, rows = values.shape[0]
+    cdef vec value, sums, squares
+    cdef bint subtract = less is not None
+    for first in range(0, rows, FLOAT_TERMS):
+        for c in range(0, values.shape[1], LANES):
+            sums, squares = v_fill(0.0), v_fill(0.0)
+            for n in range(first, min(first + FLOAT_TERMS, rows)):
+                if norms[n]:
+                    value = v_load(&values[n, c])
+                    if subtract:
+                        value = v_sub(value, v_load(&less[n, c]))
+                    sums, squares = v_add(sums, value), v_fma(value, value, squares)
+            v_store(partial, sums)
+            v_store(partial + LANES, squares)
+            for k in range(LANES):
+                totals[0, c + k] += partial[k]
+                totals[1, c + k] += partial[LANES + k]
     return result
+
+
+def cross_moments(const float[:, ::1] values, const uint8_t[::1] counted, Py_ssize_t size):
+    """Over the counted rows, the sum of the first `size` lanes, and of their outer product."""
+    result = np.zeros((size + 1, size))
+    cdef double[:, ::1] totals = result
+    cdef float[MAX_GAP_WIDTH] row
+    cdef double* line
+    cdef Py_ssize_t n, j, k
+    for n in range(values.shape[0]):
+        if counted[n]:
+            copy_row(row, &values[n, 0], values.shape[1])
+            row[size] = 1
+            for j in range(size + 1):
+                line = &totals[j, 0]
+                for k in range(size):
+                    line[k] += <double>row[j] * row[k]
+    return result[size], result[:size]
 
 
 cdef class _CumulativeProbabilities(Loop):

@@ -2,6 +2,9 @@
 #
 # Rows of log gaps are laid out as in ordrec.pxi: lane r belongs to level r.
 
+DEF OUTWEIGHS = 1  # the ratings' precision ÷ the prior's, for the average gap
+DEF WALK_SCALE = 2.0  # ÷ √gaps; a little below the 2.38 that suits a normal posterior
+
 cdef struct Rated:  # one user's ratings, with room to round their count up to whole vectors
     float* scores
     uint8_t* levels
@@ -53,7 +56,7 @@ cdef class _Latents(RowLoop):
         vector[self.factors] = 1
         for n in range(0, count, QUAD):
             for k in range(QUAD):
-                prefetch(table + items[min(n + k + AHEAD, final)] * width)
+                prefetch_row(table + items[min(n + k + AHEAD, final)] * width, width)
             dot_rows(scores + n, table, items + n, min(QUAD, count - n), width, vector, width)
         for n in range(count):
             scores[n] += bias
@@ -125,34 +128,91 @@ cdef class _Latents(RowLoop):
 
     @cython.final
     cdef void draw_gaps(self, Rated rated, Py_ssize_t user, uint64_t* stream) noexcept nogil:
-        """Metropolis steps to β' = m + √(1 − s²)·(β − m) + s·Lε, where the prior is N(m, LLᵀ).
-
-        That proposal keeps the prior, so only the likelihood decides. A user with few ratings
-        adapts to s = 1, and draws afresh from the prior.
-        """
-        cdef float[MAX_GAP_WIDTH] proposal
+        """Metropolis steps on the user's log gaps β, whose prior is N(m, LLᵀ)."""
+        cdef float[MAX_GAP_WIDTH] proposal, shares
         cdef float* log_gaps = &self.log_gaps[user, 0]
-        cdef double current = self.likelihood(rated, log_gaps), proposed
+        cdef double current = self.likelihood(rated, log_gaps), proposed, cost = 0
         cdef float step_size = self.step_sizes[user]
-        cdef Py_ssize_t step, c, k, accepted = 0, steps = self.noise.shape[1]
-        cdef vec move, mean, kept
+        cdef Py_ssize_t step, accepted = 0, steps = self.noise.shape[1]
+        cdef bint walks = self.ratings_outweigh_prior(shares, rated)
         for step in range(steps):
-            for c in range(0, self.levels, LANES):
-                move, mean = v_fill(0.0), v_load(&self.mean[c])
-                for k in range(self.levels - 2):
-                    move = v_fma(v_fill(self.noise[user, step, k]), v_load(&self.root[k, c]), move)
-                kept = v_sub(v_load(log_gaps + c), mean)
-                kept = v_mul(v_fill(sqrt(1 - step_size * step_size)), kept)
-                v_store(proposal + c, v_fma(v_fill(step_size), move, v_add(mean, kept)))
+            if walks:
+                cost = self.walk(proposal, log_gaps, &self.noise[user, step, 0], shares)
+            else:
+                self.move_within_prior(proposal, log_gaps, &self.noise[user, step, 0], step_size)
             proposed = self.likelihood(rated, proposal)
-            if accept(stream, current - proposed):
+            if accept(stream, cost + current - proposed):
                 copy_row(log_gaps, proposal, self.log_gaps.shape[1])
                 current, accepted = proposed, accepted + 1
-        if self.adaptation:
+        if self.adaptation and not walks:
             self.step_sizes[user] = min(
                 1.0, step_size * exp(self.adaptation * (accepted - 0.3 * steps))
             )
         self.likelihoods[user] = current
+
+    @cython.final
+    cdef inline void move_within_prior(
+        self, float* proposal, const float* log_gaps, const float* noise, float step_size
+    ) noexcept nogil:
+        """β' = m + √(1 − s²)·(β − m) + s·Lε
+
+        That proposal keeps the prior, so only the likelihood decides. A user with few ratings
+        adapts to s = 1, and draws afresh from the prior.
+        """
+        cdef Py_ssize_t c, k
+        cdef vec move, mean, kept
+        for c in range(0, self.levels, LANES):
+            move, mean = v_fill(0.0), v_load(&self.mean[c])
+            for k in range(self.levels - 2):
+                move = v_fma(v_fill(noise[k]), v_load(&self.root[k, c]), move)
+            kept = v_sub(v_load(log_gaps + c), mean)
+            kept = v_mul(v_fill(sqrt(1 - step_size * step_size)), kept)
+            v_store(proposal + c, v_fma(v_fill(step_size), move, v_add(mean, kept)))
+
+    @cython.final
+    cdef inline bint ratings_outweigh_prior(self, float* shares, Rated rated) noexcept nogil:
+        """If so, `shares` gets the prior's share of each gap's precision, 1/(1 + n_r·L_rr²)."""
+        cdef Py_ssize_t n, k, size = self.levels - 2
+        cdef float total = 0
+        if rated.count < OUTWEIGHS * size or not size:
+            return False
+        clear_row(shares, self.log_gaps.shape[1])
+        for n in range(rated.count):
+            shares[rated.levels[n]] += 1
+        for k in range(size):
+            shares[k + 1] *= self.root[k, k + 1] * self.root[k, k + 1]
+            total += shares[k + 1]
+            shares[k + 1] = 1 / (1 + shares[k + 1])
+        return total >= OUTWEIGHS * size
+
+    @cython.final
+    cdef inline double walk(
+        self, float* proposal, const float* log_gaps, const float* noise, const float* shares
+    ) noexcept nogil:
+        """A random walk, β' = β + Lη, with short steps for the levels that the user often gives.
+
+        Within the prior, those levels would force short steps on all the others too. Here each
+        gap follows the earlier ones by the prior's share w of what L implies, and adds √w of its
+        own noise. Returns the loss in log prior, (|ξ + η|² − |ξ|²)/2 for β = m + Lξ.
+        """
+        cdef float[MAX_GAP_WIDTH] rest
+        cdef Py_ssize_t c, k, size = self.levels - 2
+        cdef float white, step, inverse, cost = 0, scale = WALK_SCALE / sqrt(size)
+        cdef vec line
+        for c in range(0, self.levels, LANES):
+            v_store(proposal + c, v_load(log_gaps + c))
+            v_store(rest + c, v_sub(v_load(log_gaps + c), v_load(&self.mean[c])))
+        for k in range(size):
+            inverse = 1 / self.root[k, k + 1]
+            white = rest[k + 1] * inverse
+            step = (shares[k + 1] - 1) * (proposal[k + 1] - log_gaps[k + 1]) * inverse
+            step += scale * sqrt(shares[k + 1]) * noise[k]
+            cost += step * (white + step / 2)
+            for c in range(0, self.levels, LANES):
+                line = v_load(&self.root[k, c])
+                v_store(proposal + c, v_fma(v_fill(step), line, v_load(proposal + c)))
+                v_store(rest + c, v_fma(v_fill(-white), line, v_load(rest + c)))
+        return cost
 
 
 def draw_latents(
@@ -161,7 +221,8 @@ def draw_latents(
 ):
     """Update each user's log gaps, then draw each rating's latent score within its level.
 
-    `gaps` is a models.bayes_conditionals.Gaps. Returns each user's log-likelihood.
+    `gaps` is a models.bayes_conditionals.Gaps. Its root must be triangular.
+    Returns each user's log-likelihood.
     With `shifts` of the scores, `latents` gets z − shift, and `residuals` gets z − y.
     """
     cdef _Latents loop = _Latents()

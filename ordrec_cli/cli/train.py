@@ -94,7 +94,7 @@ def train(
     model.save(output, data_path)
 
     trained = model.trained
-    history = trained.history
+    history, settings = trained.history, trained.model.settings
     score = history.validation[history.epochs - 1] if history.validation else None
     chosen = choice_facts(trained)
     if as_json:

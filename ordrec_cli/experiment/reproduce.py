@@ -25,6 +25,7 @@ from ordrec_cli.training.checks import (
     check_trainable,
     chooses_epochs,
     selection_metric,
+    sized,
     training_memory,
 )
 from ordrec_cli.training.columns import lacking_parts, warn_of_lacking_parts
@@ -122,7 +123,7 @@ class Reproduction:
         settings, problems = {}, {}
         for key in self._cell_keys():
             try:
-                chosen = self.experiment.settings(*key)
+                chosen = sized(self.data_file.load(), self.experiment.settings(*key))
                 # A cluster's workers may have the memory that this machine lacks.
                 check_trainable(self.data_file.load(), chosen, not self.resources.scheduler)
                 settings[key] = chosen

@@ -48,6 +48,10 @@ class Settings(Checked):
     # What chooses epochs and rates. None is RMSE, or NLL on a scale without numbers.
     metric: Literal["rmse", "mae", "fcp", "nll", "ndcg"] | None = None
 
+    def sized_for(self, shape: "Shape", ratings: int) -> Self:
+        """These settings, with any default that depends on the size of the train split."""
+        return self
+
     @property
     def uses(self) -> tuple[Part, ...]:
         """What it learns from beside the ratings. A model that can has a setting `use`."""

@@ -38,6 +38,7 @@ from ordrec_cli.models.bayes_conditionals import Links, Side, normals, prior_rat
 from ordrec_cli.models.bayes_effects import EffectsSampler, RunningShifts, effects_memory
 from ordrec_cli.models.bayes_first_ratings import FirstRatings
 from ordrec_cli.models.bayes_fold_in import FoldIn
+from ordrec_cli.models.bayes_mixing import LEAST_SWEEPS, TracedRatings, split_r_hat
 from ordrec_cli.models.bayes_settings import (
     BayesSettings,
     Shapes,
@@ -68,6 +69,7 @@ class BayesOrdRec(Model[BayesSettings]):
         self.count = sample_count(settings, shape)
         self.samples = _zeros(kept_shapes(settings, shape))  # or their compact form
         self.trace = np.zeros(settings.epochs)  # each sweep's mean log-likelihood in training
+        self.r_hats = np.zeros(2)  # of predictions: the median, and the 95th percentile
         self.first_ratings = FirstRatings(shape)
         groupings = shape.features.groupings
         self.effects = Effects.empty(groupings, shape.users)  # until the last sweep
@@ -78,11 +80,14 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
         self.effects = Effects.sized_as(self.effects.groupings, self.shape.users, sizes)
+        self.r_hats = self.r_hats[: 2 * ("r_hats" in sizes)]  # which format 1 lacks
 
     @property
     def parameters(self) -> dict[str, Array]:
         found = self.samples | {"trace": self.trace} | self.effects.parameters
         found |= self.first_ratings.parameters
+        if len(self.r_hats):
+            found["r_hats"] = self.r_hats
         if self.shape.features != NO_FEATURES:
             found["score_variances"] = self.score_variances
         return found
@@ -115,8 +120,8 @@ class BayesOrdRec(Model[BayesSettings]):
         for side in (self.users, self.items):
             side.rows[:, :factors] = 0.1 * normals(random, len(side.rows), factors)
             side.rows += side.mean
-            side.prior_rate = prior_rate(self.users.links, self.items.links)
             side.precision[:] = side.implicit_precision[:] = START_PRECISION
+        self.prior_rate = prior_rate(self.users.links, self.items.links)
         self.validation_totals = np.zeros((len(data.validation), len(shape.scale) - 1))
         self.validation_sweeps = np.zeros(1, np.int64)
         self.training_state = {
@@ -146,6 +151,8 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def _start_keeping(self) -> None:
         settings = self.settings
+        self.traced = TracedRatings(self.chain, settings.kept_sweeps)
+        self.training_state["traced"] = self.traced.moments
         if not settings.keep_samples:
             counts = {"user": self.users.links.pairs.counts, "item": self.items.links.pairs.counts}
             sample = _zeros(sample_shapes(self.shape, settings.factors))
@@ -175,6 +182,7 @@ class BayesOrdRec(Model[BayesSettings]):
             if self.summary:
                 chain.average()
             self.settings, self.trace, self.short_chain = chain.whole, chain.earlier.trace, None
+            self.r_hats = chain.earlier.r_hats
             self.count = sample_count(self.settings, self.shape)
 
     def train_epoch(self, epoch: int, threads: int) -> None:
@@ -183,21 +191,24 @@ class BayesOrdRec(Model[BayesSettings]):
         settings, users, items = self.settings, self.users, self.items
         random, after = self.random(1, epoch), epoch - settings.burn_in_sweeps
         noise = partial(normals, random, threads=threads)
-        span = settings.epochs - settings.burn_in_sweeps
+        span = settings.kept_sweeps
         weight = (0 <= after < span) / span
         likelihood = self.chain.draw(items.rows, random, after < 0, weight, threads)
         items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
-        for side, other in [(users, items), (items, users)]:
-            row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
-            if side.has_implicit:
+        rate = self.prior_rate * (1 if after < 0 else settings.rate_after_burn_in)
+        for turn, (side, other) in enumerate([(users, items), (items, users)]):
+            # The dearest draw. Taking it in turns costs no accuracy that we could measure.
+            if side.has_implicit and epoch % 2 == turn:
+                row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
                 side.draw_implicit(other.links, row_noise, own_noise, threads)
-            side.draw_prior(other.links, random)
+            side.draw_prior(other.links, rate, random)
         for regression in self.regressions.values():
             regression.draw(epoch, random, threads)
         if epoch >= settings.burn_in_sweeps // 4:  # all users start alike, so let them part first
             self.gaps.draw_prior(users.links.norms > 0, random)
         if epoch < settings.epochs:  # a timing may ask for more
             self.trace[epoch] = likelihood / len(self.latents)
+            self.traced.add(after, items.rows)
             # Each sample ends an equal stretch of the sweeps after the burn-in.
             kept, due = (sweeps * self.count // span for sweeps in (after, after + 1))
             if 0 <= kept < due:
@@ -209,6 +220,7 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def _finish(self, threads: int) -> None:
         latents = self.latents
+        self.r_hats[:] = self.traced.r_hats()
         if self.sampler:
             self.effects = self.sampler.estimates(threads)
             self.score_variances[:-1] = self.sampler.explained
@@ -358,7 +370,11 @@ class BayesOrdRec(Model[BayesSettings]):
             "sample_megabytes": sum(one.nbytes for one in self.samples.values()) / 1e6,
         }
         trace = self.trace[self.settings.burn_in_sweeps :]
-        return found | ({"split_r_hat": split_r_hat(trace)} if len(trace) >= 8 else {})
+        if len(trace) >= LEAST_SWEEPS:
+            found["split_r_hat"] = split_r_hat(trace)
+        if self.r_hats.any():
+            found["prediction_r_hat"], found["prediction_r_hat_95"] = self.r_hats.tolist()
+        return found
 
 
 def _zeros(shapes: Shapes) -> dict[str, Array]:
@@ -368,11 +384,3 @@ def _zeros(shapes: Shapes) -> dict[str, Array]:
 def _shifted(shifts: Array, variances: Array) -> tuple[Array, Array]:
     """E Φ(t − y − e) = Φ((t − y − shift)/√(1 + variance)), for e ~ N(shift, variance)"""
     return shifts, 1 / np.sqrt(1 + variances)
-
-
-def split_r_hat(trace: Array) -> float:
-    """Gelman and Rubin's statistic between a chain's halves. It nears 1 as the chain settles."""
-    length = len(trace) // 2
-    halves = trace[-2 * length :].reshape(2, length)
-    within = max(halves.var(axis=1, ddof=1).mean(), 1e-300)
-    return float(np.sqrt((length - 1) / length + halves.mean(axis=1).var(ddof=1) / within))

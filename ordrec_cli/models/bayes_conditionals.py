@@ -71,7 +71,7 @@ class Side:
 
     def __init__(self, links: Links, factors: int) -> None:
         zeros = _kernels.active.aligned_zeros
-        self.links, self.size, self.prior_rate = links, factors + 1, PRIOR_RATE
+        self.links, self.size = links, factors + 1
         self.rows = zeros(links.pairs.user_count, factors + 2)
         self.implicit = zeros(len(links.diagonal), factors + 2)  # x_j for each j of the other side
         self.sums = zeros(*self.rows.shape)  # n^(-1/2)·Σ x_j, with the shifts
@@ -130,11 +130,11 @@ class Side:
             threads,
         )
 
-    def draw_prior(self, transposed: Links, random: np.random.Generator) -> None:
+    def draw_prior(self, transposed: Links, rate: float, random: np.random.Generator) -> None:
         """The mean, and then both precisions. Unrated rows tell nothing."""
         lanes, moments = slice(self.size), _kernels.active.moments
         count = np.count_nonzero(self.links.norms)
-        total, squares = moments(self.rows - self.sums, self.links.norms)[:, lanes]
+        total, squares = moments(self.rows, self.links.norms, self.sums)[:, lanes]
         mean_precision = count * self.precision[lanes] + MEAN_PRECISION
         mean = random.normal(self.precision[lanes] * total / mean_precision, mean_precision**-0.5)
         self.mean[lanes] = mean
@@ -146,7 +146,7 @@ class Side:
                 moments(self.implicit, transposed.norms)[1, lanes],
             ),
         ]:
-            precision[lanes] = random.gamma(1 + rows / 2, 1 / (self.prior_rate + scatter / 2))
+            precision[lanes] = random.gamma(1 + rows / 2, 1 / (rate + scatter / 2))
 
 
 class Gaps:
@@ -161,17 +161,20 @@ class Gaps:
         # Of each user's Metropolis proposal
         self.step_sizes = np.minimum(1, 3 / np.sqrt(1 + counts)).astype(np.float32)
 
+    def set_root(self, root: Array) -> None:
+        """Of the covariance. The kernels need the triangular one."""
+        self.root[:, self.lanes] = np.linalg.qr(root, mode="r")
+
     def draw_prior(self, rated: Array, random: np.random.Generator) -> None:
         """Covariance ~ inverse Wishart(d + 2 + n − 1, Ψ + scatter), and then the mean, whose prior
         is flat. With Ψ + scatter = CCᵀ and Bartlett's triangle T, the covariance is CT⁻ᵀT⁻¹Cᵀ.
         """
-        values = self.log_gaps[rated, self.lanes].astype(np.float64)
-        count, size = values.shape
-        centre = values.mean(axis=0)
-        values -= centre
-        scatter = WISHART_SCALE * np.eye(size) + np.einsum("nj,nk->jk", values, values)
+        count, size = np.count_nonzero(rated), len(self.root)
+        total, products = _kernels.active.cross_moments(self.log_gaps, rated, size + 1)
+        centre = total[1:] / count
+        scatter = WISHART_SCALE * np.eye(size) + products[1:, 1:] - count * np.outer(centre, centre)
         triangle = np.tril(random.standard_normal((size, size)), -1)
         triangle += np.diag(np.sqrt(random.chisquare(size + 1 + count - np.arange(size))))
         root = np.linalg.solve(triangle, np.linalg.cholesky(scatter).T)
-        self.root[:, self.lanes] = root
+        self.set_root(root)
         self.mean[self.lanes] = centre + random.standard_normal(size) @ root / np.sqrt(count)

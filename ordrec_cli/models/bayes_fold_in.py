@@ -57,7 +57,7 @@ class FoldIn(UsersChain):
         side.mean[lanes] = kept["user_mean"][n]
         side.precision[lanes] = np.exp(kept["user_log_precision"][n].clip(-30, 30))
         gaps.mean[gaps.lanes] = kept["gap_mean"][n]
-        gaps.root[:, gaps.lanes] = kept["gap_root"][n]
+        gaps.set_root(kept["gap_root"][n])
         if self.prior:
             self.prior.apply(n, side)
         side.add_up_implicit(threads)

@@ -1,6 +1,7 @@
 """Bayesian OrdRec's settings, and the sizes of what they make it keep."""
 
 import math
+from typing import Self
 
 from pydantic import Field
 
@@ -11,9 +12,13 @@ from ordrec_cli.models.features import PARTS, Use
 
 Shapes = dict[str, tuple[int, ...]]
 
+# With a bias and a latent score, 14 factors fill one of the kernels' vectors, and 30 fill two.
+FEW_FACTORS, MANY_FACTORS = 14, 30
+DENSE = 25  # ratings ÷ √(users · items), from which the many factors do better
+
 
 class BayesSettings(Settings):
-    factors: int = Field(default=14, ge=0, le=MAX_BAYES_FACTORS)  # 14 fill one vector
+    factors: int = Field(default=FEW_FACTORS, ge=0, le=MAX_BAYES_FACTORS)
     epochs: int = Field(default=300, ge=1, le=MAX_EPOCHS)
     burn_in: int = Field(default=40, ge=0)  # at most half of the sweeps
     samples: int = Field(default=130, ge=1, le=10_000)  # evenly spaced after the burn-in
@@ -22,20 +27,39 @@ class BayesSettings(Settings):
     gap_steps: int = Field(default=2, ge=1, le=100)  # Metropolis steps per user and sweep
     use: Use = PARTS
 
+    def sized_for(self, shape: Shape, ratings: int) -> Self:
+        """The rank that a sparse matrix can reveal grows as its entries ÷ √(rows · columns)."""
+        if "factors" in self.model_fields_set:
+            return self
+        dense = ratings >= DENSE * math.sqrt(shape.users * shape.items)
+        return self.model_copy(update={"factors": MANY_FACTORS if dense else FEW_FACTORS})
+
     @property
     def burn_in_sweeps(self) -> int:
         return min(self.burn_in, self.epochs // 2)
 
     @property
+    def kept_sweeps(self) -> int:
+        return self.epochs - self.burn_in_sweeps
+
+    @property
+    def rate_after_burn_in(self) -> float:
+        """As a share of the precisions' prior rate, which holds factors open until they find a use.
+
+        Where there are many, a lower one then lets those that found none fade.
+        """
+        return (FEW_FACTORS / max(self.factors, FEW_FACTORS)) ** 2
+
+    @property
     def wanted_samples(self) -> int:
-        return min(self.samples, self.epochs - self.burn_in_sweeps)
+        return min(self.samples, self.kept_sweeps)
 
     @property
     def kept_factors(self) -> int:
         """The samples' mean has a higher rank than any one of them."""
         if self.keep_samples or not self.factors:
             return self.factors
-        return min(4 * self.factors + 6, self.factors + 96, MAX_BAYES_FACTORS)
+        return min(4 * self.factors + 6, max(62, self.factors + 32), MAX_BAYES_FACTORS)
 
 
 def sample_shapes(shape: Shape, factors: int) -> Shapes:

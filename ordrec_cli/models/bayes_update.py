@@ -66,7 +66,9 @@ class ShortChain:
         whole, sweeps, burn_in = self.whole, len(self.start.repeated), _burn_in(self.whole)
         short = {"epochs": sweeps, "burn_in": burn_in, "seed": zlib.crc32(self.sample["items"])}
         if not whole.keep_samples:
-            short["samples"] = max(1, whole.wanted_samples * (sweeps - burn_in) // _span(whole))
+            short["samples"] = max(
+                1, whole.wanted_samples * (sweeps - burn_in) // whole.kept_sweeps
+            )
         return whole.model_copy(update=short)
 
     def _earlier(self, owner: str, name: str = "") -> Array:
@@ -101,7 +103,7 @@ class ShortChain:
         # The compact form's thresholds are wider than the draws that they stand for.
         log_gaps += self.sample["gap_mean"] - log_gaps[self.counts["user"] > 0].mean(axis=0)
         gaps.log_gaps[:, gaps.lanes], gaps.mean[gaps.lanes] = log_gaps, self.sample["gap_mean"]
-        gaps.root[:, gaps.lanes] = self.sample["gap_root"]
+        gaps.set_root(self.sample["gap_root"])
         return thresholds[:, (thresholds.shape[1] - 1) // 2]
 
     def _weights(self, owner: str) -> Array:
@@ -109,11 +111,11 @@ class ShortChain:
         new, counts = self.start.new, self.counts[owner]
         fresh = new.counts if owner == "user" else new.item_counts(len(counts) - 1)
         stale = np.append(fresh, 0) / (counts + PRIOR_RATINGS)
-        error = stale / SWEEPS_PER_DRAW + 0.5 / _span(self.whole)
+        error = stale / SWEEPS_PER_DRAW + 0.5 / self.whole.kept_sweeps
         known = self.places[owner] != UNKNOWN
         if owner not in self.model.regressions:  # all unrated rows are then like the unknown one
             known |= counts == 0
-        return np.asarray(known / (1 + _span(self.settings) * error), np.float32)
+        return np.asarray(known / (1 + self.settings.kept_sweeps * error), np.float32)
 
     def average(self) -> None:
         """Move the model's compact form, and its effects, towards the earlier ones."""
@@ -144,10 +146,6 @@ class ShortChain:
             if source in old.sources:
                 before = old.user_means[old.sources.index(source), self.places["user"]]
                 means += shares["user"] * (before - means)
-
-
-def _span(settings: BayesSettings) -> int:
-    return settings.epochs - settings.burn_in_sweeps
 
 
 def _place_effects(sampler: EffectsSampler, earlier: Effects) -> None:

@@ -16,6 +16,10 @@ def shape_of(data: Dataset) -> Shape:
     return Shape(len(data.users), len(data.items), data.scale)
 
 
+def sized(data: Dataset, settings: Settings) -> Settings:
+    return settings.sized_for(shape_of(data), len(data.train))
+
+
 def training_memory(data: Dataset, settings: Settings) -> int:
     ratings = sum(len(split) for split in data.splits.values())
     return model_class(settings.model).memory(settings, shape_of(data), ratings)

@@ -20,7 +20,7 @@ from ordrec_cli.models.base import Model, Settings, TrainingSet
 from ordrec_cli.models.features import Features, Part
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
 from ordrec_cli.training.advice import likely_cause
-from ordrec_cli.training.checks import shape_of
+from ordrec_cli.training.checks import shape_of, sized
 
 MIN_GAIN = 1e-4  # a smaller relative gain on validation does not renew the patience
 USUAL_PATIENCE = 6
@@ -111,7 +111,8 @@ def training_set(data: Dataset, fit_on: FitOn, use: tuple[Part, ...] = ()) -> Tr
 
 def started_model(data: Dataset, settings: Settings) -> Model[Any]:
     """A model before its first epoch on the train split, for timing."""
-    return model_class(settings.model).start(settings, training_set(data, "train", settings.uses))
+    seen = training_set(data, "train", settings.uses)
+    return model_class(settings.model).start(sized(data, settings), seen)
 
 
 def run_epochs(run: Run, query: Query, truth: Ratings, threads: int, observe: Observer) -> None:

@@ -16,7 +16,7 @@ from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.features import NO_FEATURES
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, History, TrainedModel
 from ordrec_cli.system import machine
-from ordrec_cli.training.checks import check_trainable, chooses_epochs, selection_metric
+from ordrec_cli.training.checks import check_trainable, chooses_epochs, selection_metric, sized
 from ordrec_cli.training.choice import Progress, with_choice
 from ordrec_cli.training.epochs import Observer, Run, run_epochs, training_set
 from ordrec_cli.training.level_weights import learn_weights
@@ -54,6 +54,7 @@ def fit_and_score(
         raise OrdrecError(f"The epochs must number from 1 to {MAX_EPOCHS:,}, not {epochs}.")
     if choice not in ("auto", "none"):
         raise OrdrecError(f"{option('choice')} is auto or none, not {choice!r}.")
+    settings = sized(data, settings)
     check_trainable(data, settings)
     if epochs is None and not chooses_epochs(data, settings):
         epochs = settings.epochs

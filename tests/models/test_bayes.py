@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from planted import fit, planted_data, ratings_of, scale_of
 from scipy import stats
-from scipy.special import log_ndtr, logsumexp, ndtr
+from scipy.special import log_ndtr, logsumexp, ndtr, softmax
 
 import ordrec_cli
 from ordrec_cli import _kernels
@@ -16,8 +16,8 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import bayes_conditionals, resolve_settings
-from ordrec_cli.models.bayes import split_r_hat
 from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals
+from ordrec_cli.models.bayes_mixing import split_r_hat
 
 DATA = planted_data(users=12, items=50, per_user=45, validation=0, test=0.1)
 builds = pytest.mark.parametrize("build", _kernels.available())
@@ -103,7 +103,7 @@ def test_means_and_precisions_follow_their_conditionals(random):
     errors, probabilities = (users.rows - users.sums)[:12, 0], []
     for _ in range(1000):
         users.precision[0] = 3
-        users.draw_prior(items.links, random)
+        users.draw_prior(items.links, 0.5, random)
         squares = np.sum((errors - users.mean[0]) ** 2), np.sum(users.implicit[:50, 0] ** 2)
         probabilities.append(
             [
@@ -129,12 +129,13 @@ def test_the_gaps_prior_follows_the_inverse_wishart(random):
     assert stats.kstest(surprises, "norm").pvalue.min() > 0.001
 
 
-def draw_latents(levels, score, users, log_gaps, random, prior_stdev=0.0, steps=1):
+def draw_latents(levels, score, users, log_gaps, random, prior_stdev=0.0, steps=1, correlation=0):
     """Like users, who each gave these levels to items of one score."""
     ratings = ratings_of([(u, i, level) for u in range(users) for i, level in enumerate(levels)])
     gaps, zeros = Gaps(ratings.counts, len(log_gaps) + 2), _kernels.active.aligned_zeros
     gaps.log_gaps[:, gaps.lanes] = gaps.mean[gaps.lanes] = log_gaps
-    gaps.root[:, gaps.lanes] = prior_stdev * np.eye(len(log_gaps))
+    correlations = correlation + (1 - correlation) * np.eye(len(log_gaps))
+    gaps.set_root(prior_stdev * np.linalg.cholesky(correlations).T)
     rows, items, latents = (
         zeros(users, 3),
         zeros(len(levels), 3),
@@ -191,6 +192,23 @@ def test_metropolis_steps_reach_the_gaps_posterior(random):
     )
 
 
+@pytest.mark.parametrize("counts", [(1, 1, 0, 1), (20, 200, 0, 30)], ids=["few", "many"])
+def test_correlated_gaps_reach_their_posterior_even_at_an_unused_level(counts, random):
+    """Many ratings at one level must not freeze the gap of another."""
+    levels, score, mean = np.repeat(range(4), counts), -0.8, [0.5, -1.5]
+    gaps = draw_latents(levels, score, 1000, mean, random, 1.5, steps=150, correlation=0.6)[2]
+    axes = np.linspace(-6, 6, 2401), np.linspace(-13, 5, 901)
+    first, second = np.meshgrid(*axes, indexing="ij")
+    bounds = np.stack([-np.exp(first), 0 * first, np.exp(second)], axis=-1)
+    masses = np.diff(ndtr(bounds - score), prepend=0, append=1).clip(1e-300)
+    prior = stats.multivariate_normal(mean, 1.5**2 * np.array([[1, 0.6], [0.6, 1]]))
+    density = softmax(np.log(masses) @ counts + prior.logpdf(np.dstack([first, second])))
+    for lane, axis in enumerate(axes):
+        below = np.cumsum(density.sum(axis=1 - lane))
+        quantiles = np.interp(gaps.log_gaps[:, 1 + lane], axis + (axis[1] - axis[0]) / 2, below)
+        assert stats.kstest(quantiles, "uniform").pvalue > 0.001
+
+
 @pytest.fixture(scope="module")
 def planted():
     """A model fitted to ratings from its own family, and the true thresholds."""
@@ -217,6 +235,7 @@ def test_planted_thresholds_are_recovered_within_their_intervals(planted):
     low, high = np.quantile(drawn, [0.05, 0.95], axis=0)
     assert np.mean((low < true) & (true < high)) == pytest.approx(0.9, abs=0.06)
     assert model.diagnostics()["split_r_hat"] < 1.1
+    assert model.diagnostics()["prediction_r_hat_95"] < 1.1
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.8, 0.95])
@@ -281,14 +300,35 @@ def test_a_drifting_chain_is_flagged(random):
     assert split_r_hat(noise + np.linspace(0, 4, 200)) > 1.3
 
 
+def test_r_hat_of_predictions_is_that_of_the_samples(tmp_path):
+    fitted = ordrec_cli.fit(DATA, "bayes-ordrec", epochs=24, keep_samples=True, choice="none")
+    samples, ratings = fitted.trained.model.samples, DATA.train
+    rows, columns = samples["users"][:, ratings.users], samples["items"][:, ratings.items]
+    scores = np.sum(rows[..., :-1] * columns[..., :-1], axis=2) + rows[..., -1] + columns[..., -1]
+    at_most = ndtr(samples["thresholds"][:, ratings.users] - scores[..., None])
+    traces = np.diff(at_most, prepend=0, append=1)[:, np.arange(len(ratings)), ratings.levels]
+    wanted = np.quantile([split_r_hat(trace) for trace in traces.T], [0.5, 0.95])
+    fitted.save(tmp_path / "model.h5")
+    found = ordrec_cli.load(tmp_path / "model.h5").trained.model.diagnostics()
+    assert_allclose([found["prediction_r_hat"], found["prediction_r_hat_95"]], wanted, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("per_user", "given", "factors"), [(10, {}, 14), (80, {}, 30), (80, {"factors": 14}, 14)]
+)
+def test_dense_data_gets_more_factors_unless_they_are_given(per_user, given, factors):
+    trained = train(planted_data(100, 100, per_user), epochs=2, **given)
+    assert trained.model.settings.factors == factors
+
+
 def test_the_commands_know_that_it_has_no_rates(ordrec, data_file):
     assert "no learning rates" in ordrec.error("tune", data_file, "--model", "bayes-ordrec")
     printed = ordrec("train", data_file, "--model", "bayes-ordrec", "--epochs", 20).stdout
-    assert "14 factors" in printed
+    assert "30 factors" in printed
     assert "split_r_hat" in printed
     rows = ("--models", "bayes-ordrec", "--set", "models.bayes-ordrec.epochs=20", "--tune")
     printed = ordrec("reproduce", "insteval", "--data", data_file, *rows, "--workers", 1).stdout
-    assert "Bayesian OrdRec † (fixed f=14)" in printed
+    assert "Bayesian OrdRec † (fixed f=30)" in printed
 
 
 @builds

@@ -235,7 +235,7 @@ def test_a_first_rating_follows_how_its_user_likes_obscure_items():
     items = sorted({item for _, item, _ in rows})
     table = {"item": items, "flag": np.arange(len(items)) % 2}
     data = ordrec_cli.load_ratings(rows, items=table, split="none")
-    model = trained(data)
+    model = trained(data, epochs=400)
     larger = model.extended(Encoded(1), described(model, data, "item", ["0 0"]))
     users, hit = [*data.users.numbers([0, 1]), 60], data.items.numbers(["hit 0"])[0]
     new, old = (probabilities(larger, users, [one]) @ np.arange(5) for one in (len(items), hit))
