@@ -1,4 +1,7 @@
-"""Fitting our models and myFM. Each fit gives its prediction of the test split, and its seconds."""
+"""Fitting our models and myFM. Each fit gives its prediction of the test split, and its seconds.
+
+Those are the processor's, which other work on the machine disturbs less than the clock's.
+"""
 
 import tempfile
 import time
@@ -14,9 +17,9 @@ from ordrec_cli.data.query import Query
 
 
 def fit_ours(data, settings, threads):
-    started = time.perf_counter()
+    started = time.process_time()
     model = ordrec_cli.fit(data, fit_on="train+validation", threads=threads, **settings)
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.h5"))
         return ordrec_cli.load(path).trained.model.predict(Query.of(data.test), threads), seconds
@@ -41,7 +44,7 @@ def fit_myfm(data, ratings, rank, sweeps, attributes=((), ()), context=((), ()))
     def blocks(split):
         return list(map(myfm.RelationBlock, (split.users, split.items), sides))
 
-    started = time.perf_counter()
+    started = time.process_time()
     model = myfm.MyFMOrderedProbit(rank=rank).fit(
         fitted,
         ratings.levels.astype(int),
@@ -50,6 +53,6 @@ def fit_myfm(data, ratings, rank, sweeps, attributes=((), ()), context=((), ()))
         n_kept_samples=sweeps - 20,
         group_shapes=[group.shape[1] for group in groups],
     )
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     probabilities = np.maximum(model.predict_proba(tested, X_rel=blocks(data.test)), 1e-9)
     return Prediction.of(probabilities, data.scale, data.scale.points), seconds

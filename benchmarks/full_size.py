@@ -1,8 +1,9 @@
 """The paper's sizes, on simulated ratings, with the shipped configs' settings.
 
-    python benchmarks/full_size.py netflix              SVD++ and OrdRec to convergence, at f = 50
+    python benchmarks/full_size.py netflix [MODEL...]   OrdRec and SVD++ to convergence, at f = 50
     python benchmarks/full_size.py ymusic2 [MODEL:F...] one epoch of each cell of Table 5
 
+A model that is not the paper's, such as bayes-ordrec, has its default settings.
 MODEL:F:N times an epoch on one Nth of the users, with all the items, and multiplies by N.
 The simulated data is kept in out/full-size, and takes 2 GB.
 """
@@ -38,20 +39,26 @@ def data_file(name: str) -> Path:
     return path
 
 
-def converge() -> None:
+def converge(rows: list[str]) -> None:
     path, experiment = data_file("netflix"), load_experiment(find_config("netflix"))
     planted = PlantedModel(scaled_profile("netflix", 1), 0)
     losses = sum(planted_losses(block.parts[2], block.thresholds) for block in planted.blocks())
     squares, nll = losses / planted.profile.size.test
     print(json.dumps({"model": "planted", "rmse": math.sqrt(squares), "nll": nll}), flush=True)
-    for row in ("ordrec", "svdpp"):
+    for row in rows or ("ordrec", "svdpp"):
         config, output = FOLDER / f"{row}.yaml", FOLDER / "model.h5"
-        config.write_text(yaml.safe_dump(experiment.settings(row, 50).model_dump()))
-        seconds, peak = run_ordrec("train", path, "--config", config, "-o", output)
+        values = experiment.settings(row, 50).model_dump() if row in PAPER_MODELS else {}
+        config.write_text(yaml.safe_dump(values | {"model": row}))
+        seconds, peak = run_ordrec(
+            "train", path, "--config", config, "--choice", "none", "-o", output
+        )
         trained = load_model(output)
         found = {
             "model": row,
             **evaluate(trained, load_data(path)).metrics,
+            **trained.model.diagnostics(),
+            "factors": trained.model.settings.factors,
+            "megabytes": output.stat().st_size / 1e6,
             "epochs": trained.history.epochs,
             "seconds_per_epoch": trained.history.seconds_per_epoch,
             "seconds": seconds,
@@ -77,8 +84,8 @@ def time_cells(cells: list[list[str]]) -> None:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["netflix"]:
-            converge()
+        case ["netflix", *rows]:
+            converge(rows)
         case ["ymusic2", *cells]:
             time_cells([cell.split(":") for cell in cells])
         case _:

@@ -2,7 +2,8 @@
 
     python benchmarks/side_information.py movielens-small insteval movietweetings=RATINGS,MOVIES
 
-Both have our default rank and sweeps, and are fitted on train and validation.
+Both have 14 factors and our default sweeps, and are fitted on train and validation. A last row has
+our default rank, where that is another.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.uncertainty import compare
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.features import PARTS, PERIODS
+from ordrec_cli.training.checks import sized
 from ordrec_cli.training.epochs import training_set
 
 RANDOM, LATEST = "random:0.1,0.2", "latest:0.1,0.2"
@@ -111,7 +113,8 @@ def main():
     parser.add_argument("sets", nargs="+", metavar="NAME[=RATINGS,MOVIES]")
     parser.add_argument("--cache", type=Path, help="a folder that keeps myFM's predictions")
     arguments = parser.parse_args()
-    ours = {"model": "bayes-ordrec", "choice": "none"}  # the choice model only serves lists
+    defaults = {"model": "bayes-ordrec", "choice": "none"}  # the choice model only serves lists
+    ours = defaults | {"factors": DEFAULTS.factors}
     for word in arguments.sets:
         name, _, paths = word.partition("=")
         load, splits = SETS[name]
@@ -122,6 +125,8 @@ def main():
                 EVERYTHING: fit_ours(data, ours, threads=1)[0],
                 MYFM: myfm_with_everything(data, arguments.cache),
             }
+            if (factors := sized(data, DEFAULTS).factors) != DEFAULTS.factors:
+                runs[f"{EVERYTHING}, f = {factors}"] = fit_ours(data, defaults, threads=1)[0]
             report(f"{name}, {split}", data, runs)
 
 

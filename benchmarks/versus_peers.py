@@ -2,7 +2,8 @@
 
     python benchmarks/versus_peers.py movielens-small insteval movietweetings=PATH jester=PATH
 
-With --speed SWEEPS first, it only times myFM and Bayesian OrdRec, in turn, at equal rank.
+With --speed SWEEPS first, it only times myFM and Bayesian OrdRec, in turn, at equal rank and on
+one thread each.
 Every model is fitted on train and validation. Ours are saved and loaded again before they predict.
 """
 
@@ -15,6 +16,7 @@ import pandas as pd
 import surprise
 from fits import fit_myfm, fit_ours
 from tabulate import tabulate
+from threadpoolctl import threadpool_limits
 from timing import shipped_data
 
 from ordrec_cli.data.prediction import Prediction
@@ -25,11 +27,11 @@ from ordrec_cli.training.epochs import training_set
 
 THREADS, RANK, SWEEPS = 2, 10, 300
 MYFM = f"myFM, rank {RANK}"
-BAYES = {"model": "bayes-ordrec", "use": "none"}  # the peers here get the ratings alone
+BAYES = {"model": "bayes-ordrec", "use": "none", "choice": "none"}  # as the peers, ratings alone
 OURS = {
     f"Bayesian OrdRec, f = {RANK}": BAYES | {"factors": RANK, "epochs": SWEEPS},
     "Bayesian OrdRec, defaults": BAYES,
-    "OrdRec, defaults": {"model": "ordrec"},
+    "OrdRec, defaults": {"model": "ordrec", "choice": "none"},
 }
 
 
@@ -76,8 +78,9 @@ def accuracy(name, data, ratings):
 
 def speed(name, data, ratings, sweeps):
     settings = BAYES | {"factors": RANK, "epochs": sweeps}
-    ours = fit_ours(data, settings, THREADS)[1]
-    theirs = fit_myfm(data, ratings, RANK, sweeps)[1]
+    with threadpool_limits(1):
+        ours = fit_ours(data, settings, threads=1)[1]
+        theirs = fit_myfm(data, ratings, RANK, sweeps)[1]
     print(f"{name}: {ours:.2f} s; myFM takes {theirs / ours:.1f} times as long", flush=True)
 
 
