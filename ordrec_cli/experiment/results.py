@@ -8,6 +8,8 @@ from ordrec_cli.evaluation.summary import Statistics
 from ordrec_cli.experiment.config import Experiment
 
 Status = Literal["finished", "stopped early", "diverged"]
+# One of our models, another tool's predictions, or lists of the most rated items
+RowKind = Literal["model", "outside", "popularity"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Search:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A test metric: the mean over training seeds, with a 95% bootstrap interval over users."""
+    """A test metric over all the folds' ratings: the mean over seeds, with a 95% interval."""
 
     value: float
     low: float
@@ -45,18 +47,43 @@ class Estimate:
     seed_stdev: float | None  # None with one seed
     best: bool  # among the rows, at this number of factors
     p_value: float | None  # of the paired test against the best, Holm-adjusted; None for the best
+    p_at_floor: bool = False  # no resample went the other way, so the true p is below `p_value`
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A cell's metrics on some of the test ratings. Rows are compared within the slice."""
+
+    by: str  # an entry of the config's `by`, such as user-support
+    label: str  # which of its slices
+    count: int  # of test ratings, over all folds
+    metrics: dict[str, Estimate]  # of ratings, never of lists
+
+
+@dataclass(frozen=True)
+class UserScale:
+    """How one user turns an item's score into a level."""
+
+    ratings: int  # that the model learned from
+    thresholds: list[float]  # rising: one between each two levels, less the user's bias
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One row of the experiment at one of its numbers of factors. Details are the first seed's."""
+    """One row of the experiment at one of its numbers of factors.
+
+    Its metrics and slices cover every fold and seed, and the other details are the first run's.
+    A row whose kind is not "model" has only metrics and slices, and its settings are empty. Like a
+    row of fixed size, it has a cell in each column, since it is compared with the others there.
+    """
 
     row: str
     title: str
     factors: int  # the column; settings["factors"] differs in a row of fixed size
     settings: dict[str, Any]
     problem: str | None = None  # why it could not run; the rest is then empty
-    metrics: dict[str, Estimate] = field(default_factory=dict)  # those that it has
+    # Those that it has: names in METRICS, then the config's list metrics, such as ndcg@10
+    metrics: dict[str, Estimate] = field(default_factory=dict)
     epochs: int = 0
     seconds_per_epoch: float | None = None  # timed with nothing else running
     curve_metric: str = ""
@@ -64,18 +91,28 @@ class Cell:
     # Per bin of the forecasts P(rating ≤ r): mean forecast, observed frequency, count
     reliability: list[tuple[float, float, int]] = field(default_factory=list)
     confidence: Confidence | None = None
+    kind: RowKind = "model"
+    slices: list[Slice] = field(default_factory=list)  # in the order of the config's `by`
+    scales: list[UserScale] = field(default_factory=list)  # of a sample, if it has thresholds
 
 
 @dataclass(frozen=True)
 class Results:
+    """What an experiment found on one data set."""
+
     name: str
     experiment: Experiment
-    statistics: Statistics
+    statistics: Statistics  # with folds, the first fold's
     cells: list[Cell]  # row by row, and within a row by factors
-    searches: dict[str, Search]  # by row; empty without --tune
+    searches: dict[str, Search]  # by row; empty without --tune; with folds, the first fold's
     seeds: int
     threads: int  # with which epochs were timed
     # The paper's figures (configs/published/paper.yaml), only if this run may be set beside them
     published: dict[str, Any] | None
     differences: list[str]  # for one of the paper's experiments: why it may not
     manifest: dict[str, Any]  # config, data fingerprint, versions and hardware
+    folds: int = 1  # 1 is a single split; with more, every rating was tested once
+    resampled: str = ""  # whole sentences on where the intervals and p values come from
+    # The title of a config that lists several data sets. Each has its own Results, with the same
+    # rows and numbers of factors, and together they make one summary table.
+    study: str | None = None

@@ -23,7 +23,7 @@ RESULT_COLUMNS = (
     *("experiment", "data", "simulated", "row", "title", "model", "factors", "model_factors"),
     *("metric", "metric_title", "value", "low", "high", "best", "p_value", "seed_stdev", "seeds"),
     *("published", "epochs", "seconds_per_epoch", "threads", "tuned", "fit_on", "held_out_pairs"),
-    *("beyond_paper", "problem", "caveats"),
+    *("beyond_paper", "problem", "caveats", "p_at_floor"),
 )
 TRIAL_COLUMNS = ("data", "simulated", "row", "metric", *(field.name for field in fields(Trial)))
 # Only what strict JSON can hold: NaN and infinity become null.
