@@ -1,0 +1,158 @@
+"""Slices of the held-out ratings: cold against warm, by level, or by any column.
+
+A slice is a label with a mask over one split's ratings. The labels depend on the data set and not
+on how it is split, so that every fold has the same. A mask may therefore be empty.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ordrec_cli.data.arrays import Array, count_values
+from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.evaluation.metrics import METRICS
+
+Slices = dict[str, Array]
+
+BUILT_IN = ("user-support", "item-support", "level")
+# The support of a user or an item is its number of training ratings. Each bin has its least.
+SUPPORT_BINS = {
+    "0 (new)": 0,
+    "1-4 (cold)": 1,
+    "5-19 (warm)": 5,
+    "20-99 (warm)": 20,
+    "100+ (warm)": 100,
+}
+MAX_CATEGORIES = 30  # those with the most ratings; the rest share one slice
+FEW_NUMBERS = 16  # up to this many distinct numbers, each is a slice: they may well be codes
+NUMBER_BINS = 5  # with about equally many ratings, for more numbers than that
+OTHER, EMPTY = "(other)", "(missing)"
+
+
+def slices_of(data: Dataset, split: str, fitted: Sequence[str], by: str) -> Slices:
+    """The slices of one split, for a model that was trained on the `fitted` splits.
+
+    `by` is one of BUILT_IN, or the name of a column of context or attributes.
+    """
+    truth, trained_on = data.splits[split], [data.splits[name] for name in fitted]
+    name = slice_name(data, by)
+    if name == "user-support":
+        return support_slices(_counts(data, trained_on, "user")[truth.users])
+    if name == "item-support":
+        return support_slices(_counts(data, trained_on, "item")[truth.items])
+    if name == "level":
+        return {label: truth.levels == level for level, label in enumerate(data.scale.labels)}
+    owner, key = _columns(data)[name]
+    if owner == "context":
+        parts = [one.columns.context[key] for one in data.splits.values() if len(one)]
+        column = truth.columns.context.get(key, parts[0].take(slice(0)))
+        pooled = np.concatenate([part.values for part in parts])
+        return _column_slices(column, *np.unique(pooled, return_counts=True))
+    ids, table = (data.users, data.user_table) if owner == "user" else (data.items, data.item_table)
+    assert table is not None
+    column = table.columns[key].take_or_empty(table.ids.numbers(ids.ids))
+    counts = _counts(data, list(data.splits.values()), owner)
+    rated = column.take(truth.users if owner == "user" else truth.items)
+    return _column_slices(rated, column.values[counts > 0], counts[counts > 0])
+
+
+def slice_name(data: Dataset, by: str) -> str:
+    """`by` as the data spells it. Letter case is ignored unless it tells two columns apart."""
+    names = [*BUILT_IN, *_columns(data)]
+    if by in names:
+        return by
+    for name in names:
+        if _plain(name) == _plain(by):
+            return name
+    raise OrdrecError(
+        f"Cannot slice the ratings by {by!r}. Choose from {', '.join(names)}. Any other column "
+        "must first be read with the ratings, as context or as an attribute of users or items."
+    )
+
+
+def support_slices(support: Array) -> Slices:
+    """From the support of each rating's user, or of each rating's item."""
+    bins = np.searchsorted(list(SUPPORT_BINS.values()), support, side="right") - 1
+    return {label: bins == number for number, label in enumerate(SUPPORT_BINS)}
+
+
+def sums_on(
+    mask: Array, truth: Ratings, prediction: Prediction, scale: Scale, metrics: Sequence[str]
+) -> dict[str, Array]:
+    """Each metric's [bucket of users, term] on one slice. Every slice has the same buckets.
+
+    FCP and the rated-item order compare only ratings that are both in the slice.
+    """
+    probabilities = None if prediction.probabilities is None else prediction.probabilities[mask]
+    part = Prediction(prediction.expected[mask], prediction.score[mask], probabilities)
+    kept = Ratings(truth.offsets, truth.items, truth.levels).where(mask)
+    return {name: METRICS[name].sums(kept, part, scale) for name in metrics}
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold().replace("_", "-")
+
+
+def _columns(data: Dataset) -> dict[str, tuple[str, str]]:
+    """Each column's owner and its name there. A name that is taken becomes, say, `item.age`."""
+    owners = {
+        "context": max(data.splits.values(), key=len).columns.context,
+        "user": data.user_table.columns if data.user_table else {},
+        "item": data.item_table.columns if data.item_table else {},
+    }
+    every = [*BUILT_IN, *(name for columns in owners.values() for name in columns)]
+    return {
+        f"{owner}.{name}" if every.count(name) > 1 else name: (owner, name)
+        for owner, columns in owners.items()
+        for name in columns
+    }
+
+
+def _counts(data: Dataset, splits: Sequence[Ratings], owner: str) -> Array:
+    """How many ratings each user, or each item, has in these splits."""
+    size = len(data.users if owner == "user" else data.items)
+    counts = (one.counts if owner == "user" else count_values(one.items, size) for one in splits)
+    return sum(counts, np.zeros(size, np.int64))
+
+
+def _column_slices(column: Column, values: Array, counts: Array) -> Slices:
+    """`column` has a cell for each measured rating. The whole data has `counts` of `values`."""
+    if column.kind != "number":
+        return _category_slices(column, values, counts)
+    present = ~np.isnan(values)
+    distinct, places = np.unique(values[present], return_inverse=True)
+    starts = np.arange(len(distinct))
+    if len(distinct) > FEW_NUMBERS:
+        totals = np.cumsum(np.bincount(places, counts[present]))
+        ends = np.searchsorted(totals, totals[-1] * np.arange(1, NUMBER_BINS) / NUMBER_BINS) + 1
+        starts = np.unique([0, *ends[ends < len(distinct)]])
+    found = {}
+    for start, end in pairwise([*starts, len(distinct)]):
+        low, high = distinct[[start, end - 1]].tolist()
+        label = " to ".join(dict.fromkeys(repr(one).removesuffix(".0") for one in (low, high)))
+        found[label] = (low <= column.values) & (column.values <= high)
+    return found if present.all() else found | {EMPTY: np.isnan(column.values)}
+
+
+def _category_slices(column: Column, codes: Array, counts: Array) -> Slices:
+    """The largest category is first. A list puts a rating in the slice of each of its entries."""
+    members: dict[str, list[int]] = {}  # the codes of the cells that have each category
+    for code in np.unique(codes[codes != MISSING]).tolist():
+        text = column.texts[code]
+        for entry in set(text.split(LIST_SEPARATOR) if column.kind == "list" else [text]) - {""}:
+            members.setdefault(entry, []).append(code)
+    totals = np.bincount(codes % (len(column.texts) + 1), counts).tolist()
+    ranked = sorted(members, key=lambda one: (-sum(totals[code] for code in members[one]), one))
+    groups = {entry: members[entry] for entry in ranked[:MAX_CATEGORIES]}
+    rest = [code for entry in ranked[MAX_CATEGORIES:] for code in members[entry]]
+    empty = np.setdiff1d(codes, [code for held in members.values() for code in held]).tolist()
+    for label, held in ((OTHER, rest), (EMPTY, empty)):
+        if held:
+            groups[label] = groups.get(label, []) + held
+    return {label: np.isin(column.values, held) for label, held in groups.items()}
