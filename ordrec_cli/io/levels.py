@@ -79,7 +79,7 @@ class LevelRule:
         self, table: RawTable, cells: Cells, earlier: Sequence[Problem], unrated: Array
     ) -> tuple[Array, Problem]:
         """Each row's value or NaN, and the problem of the latter. `earlier` rows are bad anyway."""
-        values = self._distinct_values(cells)[cells.coded.codes]
+        values = self.distinct_values(cells)[cells.coded.codes]
         if self.declared is not None:
             reason = f"is not one of {option('levels', ','.join(self.declared.labels))}"
             return values, unreadable(cells, values, "rating", reason)
@@ -121,7 +121,8 @@ class LevelRule:
                 f"with {option('columns')}."
             )
 
-    def _distinct_values(self, cells: Cells) -> Array:
+    def distinct_values(self, cells: Cells) -> Array:
+        """The value of each of the column's distinct texts, or NaN."""
         if self.declared is not None and self.step is None:
             points = {"": np.nan} | dict(
                 zip(self.declared.labels, self.declared.points, strict=True)

@@ -15,6 +15,7 @@ _USUAL_NAMES = {
     "item": "itemid item iid movieid parentasin asin productid businessid bookid isbn songid "
     "trackid animeid jokeid movie product book song track",
     "score": "score prediction predicted estimate est",
+    "prediction": "prediction predictions predicted predictedrating pred ypred estimate est score",
     "rating": "rating ratings overall stars starrating bookrating grade score",
     "time": "timestamp unixreviewtime time datetime date ratedat createdat ts",
 }

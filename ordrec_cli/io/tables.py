@@ -114,12 +114,14 @@ def open_table(
     """Open a table and find each role's position. `name` is for one that is not a file."""
     opened: Opened
     if isinstance(table, str | PathLike):
-        purpose = name if name in ("validation", "test", "pairs", "scores") else "ratings"
+        sheets = ("validation", "test", "pairs", "scores", "predictions")
+        purpose = name if name in sheets else "ratings"
         opened = open_file(database, Path(table), purpose, roles, options)
     else:
         opened = table if isinstance(table, Frame) else open_frame(table, name)
+    scored = "score" in roles.required or "prediction" in roles.required
     if options.wide and not is_long(opened.names or [], roles):
-        if "score" in roles.required:
+        if scored:
             raise OrdrecError(
                 f"A wide table cannot hold the scores. Leave out {option('wide', True)}, and give "
                 "a row for each user, item and score."
@@ -130,7 +132,7 @@ def open_table(
             opened = melt_frame(database, table, name, roles)
         return opened, replace(roles, columns=None).find(opened.name, LONG_NAMES, 3)
     advice = f"one row for each user and one column for each item, pass {option('wide', True)}"
-    may_be_wide = len(opened.columns) > 2 and "score" not in roles.required
+    may_be_wide = len(opened.columns) > 2 and not scored
     if may_be_wide and isinstance(opened, Source) and opened.looks_wide:
         doubt = f"{opened.name} looks like a sheet of users by items. If it has {advice}."
         if not roles.chosen and "rating" in roles.required:
