@@ -245,6 +245,23 @@ class Model(ABC, Generic[SettingsT]):
         """
         return None
 
+    def user_thresholds(self, item_counts: Array) -> Array | None:
+        """[user, threshold]: t_r − y for the average item, if the model has thresholds.
+
+        The average is over the items' parameters, weighted by their numbers of ratings. The user's
+        bias is folded in, so users can be compared: higher thresholds mean lower ratings. Time and
+        context are left out.
+        """
+        return None
+
+    def level_probabilities(self, thresholds: Array) -> Array:
+        """[..., level]: the distributions that some rows of `user_thresholds` give."""
+        return np.diff(self.noise_cdf(thresholds), axis=-1, prepend=0, append=1)
+
+    def noise_cdf(self, distances: Array) -> Array:
+        """P(rating ≤ r) from t_r − y, in a model that has thresholds."""
+        raise NotImplementedError
+
     def diagnostics(self) -> dict[str, float]:
         """Figures that `train` and `info` show about the trained model."""
         return {}

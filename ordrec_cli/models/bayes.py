@@ -20,7 +20,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
@@ -293,6 +293,18 @@ class BayesOrdRec(Model[BayesSettings]):
             scores += self.effects.shifts(self._items_now())[0]
         self.first_ratings.add_to(scores, users)
         return np.asarray(scores)
+
+    def user_thresholds(self, item_counts: Array) -> Array:
+        """The mean over the samples."""
+        users, items = self.samples["users"][:, :-1], self.samples["items"][:, :-1]
+        shares = item_counts[: self.shape.items] / item_counts.sum()
+        average = np.einsum("i,nif->nf", shares, items)
+        item_bias, average[:, -1] = average[:, -1].mean(), 1
+        scores = np.einsum("nuf,nf->u", users, average) / len(users) + item_bias
+        return np.asarray(self.samples["thresholds"][:, :-1].mean(axis=0) - scores[:, None])
+
+    def noise_cdf(self, distances: Array) -> Array:
+        return np.asarray(ndtr(distances))
 
     def ranking_groups(self) -> Array:
         """Items whose scores are equally uncertain."""

@@ -11,6 +11,7 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
+from scipy.special import expit
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
@@ -184,6 +185,21 @@ class OrdRec(FeatureModel[OrdRecSettings]):
             self.factors.item_terms,
             additive=self.settings.thresholds == "sum",
         )
+
+    def user_thresholds(self, item_counts: Array) -> Array:
+        factors, shares = self.factors, item_counts[: self.shape.items] / item_counts.sum()
+        own, items = factors.user_terms[:-1].astype(float), 0
+        if self.settings.item_gaps:
+            items = np.einsum("i,is->s", shares, self.parameters["item_gaps"])
+        users, items = np.exp(own[:, 1:]), np.exp(items)
+        widths = (users + items) / 2 if self.settings.thresholds == "sum" else users * items
+        average = np.einsum("i,if->f", shares, factors.items[:-1, 0])
+        own[:, 0] += self.first_threshold - np.einsum("uf,f->u", factors.vectors[:-1], average)
+        own[:, 1:] = np.exp(self.log_gaps) * widths
+        return own.cumsum(axis=1)
+
+    def noise_cdf(self, distances: Array) -> Array:
+        return np.asarray(expit(distances))
 
     def ranking_scores(self, users: Array) -> Array | None:
         # An item with no rating in the present period has a wider distribution than the others.
