@@ -155,17 +155,14 @@ def given(choices: dict[str, Any]) -> dict[str, Any]:
 
 def parse_assignments(assignments: tuple[str, ...]) -> dict[str, Any]:
     """The values of --set: ("a.b=1",) as {"a": {"b": 1}}."""
-    from ordrec_cli.system.settings import merged, parse_yaml
+    from ordrec_cli.system.settings import merged, nested, parse_yaml
 
     layers = []
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise OrdrecError(f"--set takes KEY=VALUE, such as decay=0.95, not {assignment!r}.")
-        value = parse_yaml(text, f"--set {key}")
-        for part in reversed(key.strip().split(".")):
-            value = {part: value}
-        layers.append(value)
+        layers.append(nested(key.strip().split("."), parse_yaml(text, f"--set {key}")))
     return merged(*layers)
 
 

@@ -1,6 +1,6 @@
 """Reading settings from YAML, and checking them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,6 +32,11 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
             both_nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
             result[key] = merged(result[key], value) if both_nested else value
     return result
+
+
+def nested(keys: Sequence[str], value: Any) -> dict[str, Any]:
+    """The value under each key in turn: {"gaps": {"rate": value}} for gaps and rate."""
+    return {keys[0]: nested(keys[1:], value) if keys[1:] else value}
 
 
 def check(kind: type[CheckedT], values: Mapping[str, Any], source: str) -> CheckedT:
