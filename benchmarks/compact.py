@@ -6,15 +6,15 @@ The same chain is kept once as its samples and once in the compact form, and sco
 The files have no choice model, so the lists are ranked by the expected rating.
 """
 
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from side_information import RANDOM, SETS
 from threadpoolctl import threadpool_limits
-from timing import ratios, shipped_data, spread, take_turns
+from timing import ratios, run_ordrec, shipped_data, spread, take_turns
 
 import ordrec_cli
 from ordrec_cli.api.reading import public
@@ -27,12 +27,14 @@ def measured(model, data):
         return np.array([metrics["rmse"], metrics["nll"], path.stat().st_size / 1e6])
 
 
-def all_lists(model):
+def recommend_all(model, path):
+    """The whole command's processor time."""
+    model.save(path)
+
     def contender():
-        started = time.process_time()
-        for _ in model.recommend_blocks(top=10):
-            pass
-        return time.process_time() - started
+        started = sum(os.times()[2:4])
+        run_ordrec("recommend", path, "--all", "--threads", 1, "-o", path.with_suffix(".csv"))
+        return sum(os.times()[2:4]) - started
 
     return contender
 
@@ -44,13 +46,15 @@ def compare(name, data, use):
     model = ordrec_cli.fit(data, **bayes)
     compact = measured(model, data)
     ordrec = ordrec_cli.fit(data, epochs=20, **options)
-    seconds = take_turns({"bayes": all_lists(model), "ordrec": all_lists(ordrec)}, 3)
+    with tempfile.TemporaryDirectory() as folder:
+        models = {"bayes": model, "ordrec": ordrec}
+        seconds = take_turns({k: recommend_all(m, Path(folder, k)) for k, m in models.items()}, 3)
     print(
         f"{name}, use {use}, f = {model.trained.model.settings.factors}: "
         f"RMSE {compact[0]:.4f} ({compact[0] - whole[0]:+.4f}), "
         f"NLL {compact[1]:.4f} ({compact[1] - whole[1]:+.4f}), "
         f"{compact[2]:.1f} MB for {whole[2]:.0f} MB, "
-        f"lists ÷ OrdRec's {spread(ratios(seconds['bayes'], seconds['ordrec']), 2)}",
+        f"recommend --all ÷ OrdRec's {spread(ratios(seconds['bayes'], seconds['ordrec']), 2)}",
         model.trained.model.diagnostics(),
         flush=True,
     )

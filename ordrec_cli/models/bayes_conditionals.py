@@ -167,14 +167,14 @@ class Gaps:
 
     def draw_prior(self, rated: Array, random: np.random.Generator) -> None:
         """Covariance ~ inverse Wishart(d + 2 + n − 1, Ψ + scatter), and then the mean, whose prior
-        is flat. With Ψ + scatter = CCᵀ and Bartlett's triangle T, the covariance is CT⁻ᵀT⁻¹Cᵀ.
+        is flat. With Ψ + scatter = CCᵀ and Bartlett's upper triangle T, its root is T⁻¹Cᵀ.
         """
         count, size = np.count_nonzero(rated), len(self.root)
         total, products = _kernels.active.cross_moments(self.log_gaps, rated, size + 1)
         centre = total[1:] / count
         scatter = WISHART_SCALE * np.eye(size) + products[1:, 1:] - count * np.outer(centre, centre)
-        triangle = np.tril(random.standard_normal((size, size)), -1)
-        triangle += np.diag(np.sqrt(random.chisquare(size + 1 + count - np.arange(size))))
+        triangle = np.triu(random.standard_normal((size, size)), 1)
+        triangle += np.diag(np.sqrt(random.chisquare(2 + count + np.arange(size))))
         root = np.linalg.solve(triangle, np.linalg.cholesky(scatter).T)
-        self.set_root(root)
+        self.root[:, self.lanes] = root
         self.mean[self.lanes] = centre + random.standard_normal(size) @ root / np.sqrt(count)

@@ -75,7 +75,7 @@ class Ranker:
                 "or `best`."
             )
 
-    @property
+    @cached_property
     def follows_score(self) -> bool:
         """Whether the model's one score per item gives this order, as it does the others."""
         model = self.trained.model

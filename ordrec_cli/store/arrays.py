@@ -10,6 +10,7 @@ import numpy as np
 from ordrec_cli.data.arrays import CHUNK, Array
 
 _CHUNK_BYTES = 1 << 20  # HDF5 keeps a checksum for each chunk
+_FREE_PADDING = 1 << 16  # bytes, in an array of texts
 
 
 class DamagedError(ValueError):
@@ -86,7 +87,7 @@ def write_texts(group: h5py.Group, name: str, texts: Sequence[str]) -> None:
     encoded = [text.encode(errors="replace") for text in texts]
     width, whole = max(map(len, encoded), default=0) or 1, b"".join(encoded)
     faithful = b"\0" not in whole and whole.decode() == "".join(texts)
-    if faithful and width * len(texts) <= 8 * len(whole) + _CHUNK_BYTES:
+    if faithful and width * len(texts) <= 3 * len(whole) + _FREE_PADDING:
         write_array(group, name, np.array(encoded, h5py.string_dtype(length=width)))
     else:
         write_array(group, name, json_bytes(list(texts)))
