@@ -3,6 +3,7 @@
 from ordrec_cli.api.calibrator import Calibrator, calibrate, load_calibrator
 from ordrec_cli.api.dataset import Dataset
 from ordrec_cli.api.fitting import fit
+from ordrec_cli.api.predictions import evaluate_predictions
 from ordrec_cli.api.reading import load_ratings
 from ordrec_cli.api.recommender import Recommender, load
 from ordrec_cli.errors import OrdrecError
@@ -13,6 +14,7 @@ __all__ = [
     "OrdrecError",
     "Recommender",
     "calibrate",
+    "evaluate_predictions",
     "fit",
     "load",
     "load_calibrator",

@@ -31,6 +31,10 @@ def as_ids(values: Ids, name: str) -> list[str]:
     return as_text([values] if is_single(values) else values, name)
 
 
+def as_names(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else [] if names is None else [*names]
+
+
 def as_circumstances(time: Any, context: Any, count: int, wanted: Wanted) -> RatingColumns:
     """What a model wants of the arguments `time` and `context`. One value stands for all."""
     if context is not None and not (isinstance(context, Mapping) or hasattr(context, "columns")):

@@ -140,11 +140,20 @@ class Calibrator(TidyDir):
         assert probabilities is not None
         return probabilities
 
-    def predict_columns(self, users: Ids, items: Ids, scores: Iterable[float]) -> Columns:
-        """The columns of `ordrec predict`. `known` is about the user alone."""
+    def predict_columns(
+        self,
+        users: Ids,
+        items: Ids,
+        scores: Iterable[float],
+        *,
+        at_least: str | float | None = None,
+        interval: float | None = None,
+    ) -> Columns:
+        """As `Recommender.predict_columns`, but `known` is about the user alone."""
         users, items = as_pairs(users, items)
         prediction, known = self._predict(users, _as_scores(scores))
-        return prediction_columns(users, items, prediction, self.calibration.scale, known)
+        scale = self.calibration.scale
+        return prediction_columns(users, items, prediction, scale, known, at_least, interval)
 
     def _predict(self, users: list[str], values: Array) -> tuple[Prediction, Array]:
         who = self.calibration.users.numbers(users)

@@ -1,6 +1,5 @@
 """The data set that Python users hold."""
 
-from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 
@@ -10,13 +9,14 @@ from ordrec_cli.api.arguments import File
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data import dataset
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import Column, SideTable
+from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.core import MinRatings
 from ordrec_cli.data.dataset import SPLITS
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_again, to_table
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.parts import named_cells, rating_columns, write_parts
 from ordrec_cli.store.data import save_data
 from ordrec_cli.system.files import check_output
 
@@ -131,17 +131,22 @@ class Dataset(dataset.Dataset, TidyDir):
         table = to_table(self)
         assert table.parts is not None
         rows = slice(None) if split is None else table.parts == SPLITS.index(split)
-        levels = self.scale.points if self.scale.numeric else np.array(self.scale.labels, object)
-        found = {
-            "user": self.users.array[table.users[rows]],
-            "item": self.items.array[table.items[rows]],
-            "rating": levels[table.levels[rows]],
-        }
-        columns = table.columns.take(rows)
-        if columns.times is not None:
-            found["time"] = columns.times.astype(np.float64)
-        parts = {"split": np.array(SPLITS, object)[table.parts[rows]]}
-        return found | _cells(columns.context, found | parts) | parts
+        return rating_columns(table, rows) | {"split": np.array(SPLITS, object)[table.parts[rows]]}
+
+    def to_csv(self, folder: File) -> list[Path]:
+        """Write the parts as train.csv, validation.csv and test.csv, for another tool.
+
+        Parameters
+        ----------
+        folder : str or path
+            It is made if need be. Files of those names in it are replaced.
+
+        Returns
+        -------
+        list of Path
+            The three files, which have the columns of `to_columns` but for ``split``.
+        """
+        return write_parts(self, Path(folder))
 
     def user_columns(self) -> dict[str, Array]:
         """The user table as columns, in the order of its source.
@@ -180,15 +185,4 @@ def public(data: dataset.Dataset) -> Dataset:
 def _side_columns(role: str, table: SideTable | None, rated: IdMap) -> dict[str, Array]:
     table = table or SideTable(rated, {})
     ids = {role: table.ids.array.copy()}
-    return ids | _cells(table.columns, ids)
-
-
-def _cells(columns: Mapping[str, Column], taken: Mapping[str, Array]) -> dict[str, Array]:
-    """The columns' cells. A name that is taken gets an underscore at its end."""
-    found: dict[str, Array] = {}
-    for name, column in columns.items():
-        key = name
-        while key in taken or key in found or (key != name and key in columns):
-            key += "_"
-        found[key] = column.cells().copy()
-    return found
+    return ids | named_cells(table.columns, ids)

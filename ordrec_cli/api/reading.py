@@ -1,7 +1,7 @@
 """Reading ratings in Python."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,12 +10,15 @@ from typing import Any
 from ordrec_cli.api.arguments import File
 from ordrec_cli.api.dataset import Dataset, public
 from ordrec_cli.data import dataset
+from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option, spelling
+from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.io import conversion
 from ordrec_cli.io.circumstances import Wanted, naming_the_time, warn_of_unreadable_times
 from ordrec_cli.io.options import OptionsForModel, ReadOptions
+from ordrec_cli.io.roles import place_of_name, usual_names
 from ordrec_cli.models.attributes import Attribute
 from ordrec_cli.models.features import Part
 from ordrec_cli.models.trained import TrainedModel
@@ -110,18 +113,29 @@ def wanted_by(trained: TrainedModel) -> Wanted:
 
 
 def read_for_model(
-    source: Any, trained: TrainedModel, options: Mapping[str, Any], times: bool = False
+    source: Any,
+    trained: TrainedModel,
+    options: Mapping[str, Any],
+    times: bool = False,
+    by: str | None = None,
 ) -> dataset.Dataset:
     """Converted data as it is, but a table on a model's scale and with every rating in train.
 
-    It has what the model uses of time and context. `times` asks for those in any case.
+    It has what the model uses of time and context. `times` asks for those in any case,
+    and `by` for the column that the ratings are to be sliced by.
     """
     wanted = wanted_by(trained)
-    parts: dict[Part, object] = {"time": times or wanted.time, "context": wanted.context}
-    data = _read_on_scale(source, trained.scale, options, wanted, [p for p in parts if parts[p]])
+    parts: dict[Part, object] = {
+        "time": times or wanted.time,
+        "context": wanted.context or by,
+        "attributes": by,
+    }
+    context = (*wanted.context, *_column_to_slice(by, trained.user_table, trained.item_table))
+    data = _read_on_scale(source, trained.scale, options, context, [p for p in parts if parts[p]])
     if wanted.context:
         train, validation, test = (
-            replace(one, columns=wanted.renamed(one.columns)) for one in data.splits.values()
+            replace(one, columns=wanted.renamed(one.columns, bool(by)))
+            for one in data.splits.values()
         )
         data = replace(data, train=train, validation=validation, test=test)
     columns = max(data.splits.values(), key=len).columns
@@ -132,14 +146,14 @@ def read_for_model(
 
 
 def _read_on_scale(
-    source: Any, scale: Scale, options: Mapping[str, Any], wanted: Wanted, parts: list[Part]
+    source: Any,
+    scale: Scale,
+    options: Mapping[str, Any],
+    context: tuple[str, ...],
+    parts: list[Part],
 ) -> dataset.Dataset:
-    if isinstance(source, dataset.Dataset):
-        _refuse(options, "The data set")
-        return source
     if is_converted(source):
-        _refuse(options, str(source))
-        return load_data(Path(source), parts)
+        return _open(source, options, parts)
     usual = spelling.get()
 
     def spelled(name: str, value: object) -> str:
@@ -150,26 +164,62 @@ def _read_on_scale(
 
     earlier = spelling.set(spelled)
     try:
-        chosen = ReadOptions.of({"levels": scale.labels, "split": "none", **options})
-        widened = OptionsForModel.model_construct(**dict(chosen), wanted_context=wanted.context)
-        data = _read(source, options, widened)
+        return _read_whole(source, {"levels": scale.labels}, options, context)
     finally:
         spelling.reset(earlier)
+
+
+def _read_whole(
+    source: Any, defaults: Mapping[str, Any], options: Mapping[str, Any], context: tuple[str, ...]
+) -> dataset.Dataset:
+    """A table with every rating in train, and with those of the `context` columns that it has."""
+    chosen = ReadOptions.of({**defaults, "split": "none", **options})
+    widened = OptionsForModel.model_construct(**dict(chosen), wanted_context=context)
+    data = _read(source, options, widened)
     for line in data.origin.summary:
         if line.startswith(("Dropped", "Skipped", "Left out")):
             log.warning(line)
     return data
 
 
+def _column_to_slice(by: str | None, *tables: SideTable | None) -> tuple[str, ...]:
+    """`by`, if a ratings table must supply it. The time stays the time."""
+    others = [*BUILT_IN, *usual_names("time"), *(n for one in tables if one for n in one.columns)]
+    return (by,) if by and place_of_name(by, others) is None else ()
+
+
 def read_for_scoring(
-    source: Any, trained: TrainedModel, split: str, options: Mapping[str, Any]
+    source: Any,
+    trained: TrainedModel,
+    split: str,
+    options: Mapping[str, Any],
+    by: str | None = None,
 ) -> dataset.Dataset:
     """As `read_for_model`, but all of a table is the test."""
+    return _as_test(source, split, lambda: read_for_model(source, trained, options, by=by))
+
+
+def read_without_model(
+    source: Any, split: str, options: Mapping[str, Any], by: str | None
+) -> dataset.Dataset:
+    """As `read_for_scoring`, but a table gives its own scale."""
     if is_converted(source):
-        return read_for_model(source, trained, options)
+        return _open(source, options, ["context", "attributes"] if by else [])
+    return _as_test(source, split, lambda: _read_whole(source, {}, options, _column_to_slice(by)))
+
+
+def _open(source: Any, options: Mapping[str, Any], parts: list[Part]) -> dataset.Dataset:
+    in_memory = isinstance(source, dataset.Dataset)
+    _refuse(options, "The data set" if in_memory else str(source))
+    return source if in_memory else load_data(Path(source), parts)
+
+
+def _as_test(source: Any, split: str, read: Callable[[], dataset.Dataset]) -> dataset.Dataset:
+    if is_converted(source):
+        return read()
     if split != "test":
         raise OrdrecError(f"A table is scored whole, so leave out {option('split', split)}.")
-    data = read_for_model(source, trained, options)
+    data = read()
     return replace(data, train=data.test, test=data.train)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ordrec_cli.api.arguments import File, Ids, as_circumstances, as_ids, as_pairs
-from ordrec_cli.api.lists import ListMaker
+from ordrec_cli.api.arguments import File, Ids, as_circumstances, as_ids, as_names, as_pairs
+from ordrec_cli.api.parameters import ParameterReader
 from ordrec_cli.api.reading import read_for_model, read_for_scoring, wanted_by
 from ordrec_cli.api.updating import update_from
 from ordrec_cli.data.arrays import Array
@@ -49,7 +49,7 @@ def load(path: File, threads: int | None = None) -> "Recommender":
     return Recommender(load_model(Path(path)), threads)
 
 
-class Recommender(ListMaker):
+class Recommender(ParameterReader):
     """A trained model that speaks in your own ids and levels. `fit` and `load` make one.
 
     Ids are compared as text, so 196 finds "196". An id that the model has not seen is predicted
@@ -93,8 +93,9 @@ class Recommender(ListMaker):
         metrics: str | Iterable[str] | None = None,
         liked: str | float | None = None,
         rank: Rank | None = None,
+        by: str | None = None,
         **options: Any,
-    ) -> dict[str, float | None]:
+    ) -> dict[str, Any]:
         """Measure the model on held-out ratings.
 
         Parameters
@@ -109,17 +110,21 @@ class Recommender(ListMaker):
             The lowest rating that is a hit in a list. By default, three quarters up the scale.
         rank : str, optional
             How the lists are ranked, as for `recommend`.
+        by : str, optional
+            Also measure slices of the ratings: "user-support", "item-support", "level", or the
+            name of a column of attributes or context.
         **options
             Those of `load_ratings`, for a table.
 
         Returns
         -------
         dict
-            Each metric, by name. It is None where there is nothing to measure.
+            Each metric, by name. It is None where there is nothing to measure. With `by`, the key
+            ``slices`` lists a dict for each slice, with its counts and metrics.
         """
-        data = read_for_scoring(data, self.trained, split, options)
-        names = [metrics] if isinstance(metrics, str) else [] if metrics is None else [*metrics]
-        return scoring.evaluate(self.trained, data, names, split, self.threads, liked, rank).metrics
+        data, names = read_for_scoring(data, self.trained, split, options, by), as_names(metrics)
+        found = scoring.evaluate(self.trained, data, names, split, self.threads, liked, rank, by)
+        return found.figures
 
     def predict(self, users: Ids, items: Ids, *, time: Any = None, context: Any = None) -> Array:
         """Predict one rating for each pair.
@@ -164,7 +169,14 @@ class Recommender(ListMaker):
         return probabilities
 
     def predict_columns(
-        self, users: Ids, items: Ids, *, time: Any = None, context: Any = None
+        self,
+        users: Ids,
+        items: Ids,
+        *,
+        time: Any = None,
+        context: Any = None,
+        at_least: str | float | None = None,
+        interval: float | None = None,
     ) -> Columns:
         """Predict all that `ordrec predict` prints.
 
@@ -174,13 +186,20 @@ class Recommender(ListMaker):
             The pairs to predict. A single id is paired with each of the others.
         time, context : optional
             As for `predict`.
+        at_least : level, optional
+            Adds the column ``at_least_<level>``, the probability of that rating or a higher one.
+        interval : float, optional
+            Adds ``lower`` and ``upper``, the levels between which the rating lies with at least
+            this probability.
 
         Returns
         -------
         dict of ndarray
             Columns by name, which `pandas.DataFrame` takes.
         """
-        return predicted_columns(self, *self._asked(users, items, time, context))
+        return predicted_columns(
+            self, *self._asked(users, items, time, context), at_least, interval
+        )
 
     def update(
         self,
@@ -333,8 +352,15 @@ class Recommender(ListMaker):
 
 
 def predicted_columns(
-    model: Recommender, users: list[str], items: list[str], columns: RatingColumns = NO_COLUMNS
+    model: Recommender,
+    users: list[str],
+    items: list[str],
+    columns: RatingColumns = NO_COLUMNS,
+    at_least: str | float | None = None,
+    interval: float | None = None,
 ) -> Columns:
     """`Recommender.predict_columns`, for ids, times and context that are already read."""
     prediction, known = model._predict(users, items, columns)
-    return prediction_columns(users, items, prediction, model.trained.scale, known)
+    return prediction_columns(
+        users, items, prediction, model.trained.scale, known, at_least, interval
+    )

@@ -1,4 +1,4 @@
-"""`ordrec eval`: a model's accuracy on held-out ratings."""
+"""`ordrec eval`: the accuracy of a model, or of another tool's predictions, on held-out ratings."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,13 +9,15 @@ from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
 
 if TYPE_CHECKING:
+    from ordrec_cli.data.dataset import Dataset
+    from ordrec_cli.data.scale import Scale
+    from ordrec_cli.evaluation.scoring import Evaluation
+    from ordrec_cli.models.trained import FitOn
     from ordrec_cli.serving.ranking import Rank
 
 
 @click.command("eval")
-@click.argument(
-    "model_path", metavar="[MODEL]", default="model.h5", type=click.Path(path_type=Path)
-)
+@click.argument("model_path", metavar="[MODEL]", required=False, type=click.Path(path_type=Path))
 @click.argument("data_path", metavar="[DATA]", required=False, type=options.EXISTING_PATH)
 @click.option(
     "--metric",
@@ -39,18 +41,39 @@ if TYPE_CHECKING:
 @click.option(
     "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True
 )
+@click.option(
+    "--by",
+    metavar="user-support|item-support|level|COLUMN",
+    help="Also measure slices: cold and warm users or items, each level, or each value of a column "
+    "of attributes or context.",
+)
+@click.option(
+    "--predictions",
+    type=options.EXISTING_PATH,
+    metavar="FILE",
+    help="In place of MODEL, another tool's user,item,prediction[,p_<level>...]. --columns, "
+    "--delimiter and --encoding are then for this file.",
+)
+@click.option(
+    "--fit-on",
+    type=click.Choice(["train", "train+validation", "all"]),
+    help="The splits that the tool behind --predictions learned from.  [default: train]",
+)
 @options.later_users
 @options.later_items
 @options.ratings_for_model
 @options.threads
 @options.as_json
 def evaluate(
-    model_path: Path,
+    model_path: Path | None,
     data_path: Path | None,
     metrics: tuple[str, ...],
     liked: str | None,
     rank: "Rank | None",
     split: str,
+    by: str | None,
+    predictions: Path | None,
+    fit_on: "FitOn | None",
     user_table: Path | None,
     items: Path | None,
     threads: int | None,
@@ -59,60 +82,89 @@ def evaluate(
 ) -> None:
     """Score MODEL (default: model.h5) on DATA (default: the data file it was trained on).
 
-    DATA may also be a ratings table, all of which is then scored.
+    DATA may also be a ratings table, all of which is then scored. To score another tool, run
+    `ordrec eval --predictions FILE DATA`.
     """
     from ordrec_cli import api
+    from ordrec_cli.api.predictions import score_predictions
     from ordrec_cli.api.reading import is_converted, read_for_scoring
     from ordrec_cli.evaluation import scoring
+    from ordrec_cli.store.model import find_training_data
+
+    if predictions:
+        if data_path or not model_path:
+            raise click.UsageError("With --predictions, give DATA and no MODEL.")
+        if liked or rank or user_table or items:
+            raise click.UsageError("--liked, --rank, --users and --items need a MODEL.")
+        source, fit_on = model_path, fit_on or "train"
+        data, result = score_predictions(
+            predictions, source, split, metrics, by, fit_on, options.given(reading)
+        )
+        title, scale, learner = str(predictions), data.scale, f"a fit on {fit_on}"
+    else:
+        if fit_on:
+            raise click.UsageError("--fit-on is for --predictions. A model knows its own.")
+        model_path = model_path or Path("model.h5")
+        model = options.with_tables(api.load(model_path), user_table, items, reading["encoding"])
+        trained, source = model.trained, data_path or find_training_data(model_path)
+        if is_converted(source) and (user_table or items):
+            del reading["encoding"]  # it was meant for those tables
+        data = read_for_scoring(source, trained, split, options.given(reading), by)
+        result = scoring.evaluate(trained, data, metrics, split, threads, liked, rank, by)
+        title, scale, learner = trained.model.title, trained.scale, "the model"
+    whole = not is_converted(source)
+    if not as_json:
+        part = "all" if whole else f"the {split} split"
+        title = f"{title} on {part} of {data.origin.labelled()}"
+        _print_tables(title, result, data, scale, None if predictions and whole else learner)
+        return
+    lists = result.lists
+    print_json(
+        {
+            **result.figures,
+            "split": "all" if whole else split,
+            "ratings": len(result.truth),
+            "unknown_users": None if predictions and whole else result.unknown_users,
+            "unknown_items": None if predictions and whole else result.unknown_items,
+            "trained_on": result.trained_on,
+            "simulated": data.origin.simulated,
+            **({"rank": lists.rank, "liked": scale.labels[lists.liked]} if lists else {}),
+        }
+    )
+
+
+def _print_tables(
+    title: str, result: "Evaluation", data: "Dataset", scale: "Scale", learner: str | None
+) -> None:
+    """`learner` is None if nothing tells what was trained on."""
     from ordrec_cli.evaluation.lists import metric_named
     from ordrec_cli.evaluation.metrics import METRICS, metric_title
     from ordrec_cli.report.table import Table, as_text, figure
-    from ordrec_cli.store.model import find_training_data
 
-    trained = options.with_tables(
-        api.load(model_path), user_table, items, reading["encoding"]
-    ).trained
-    source = data_path or find_training_data(model_path)
-    whole = not is_converted(source)
-    if not whole and (user_table or items):
-        del reading["encoding"]  # it was meant for those tables
-    data = read_for_scoring(source, trained, split, options.given(reading))
-    result = scoring.evaluate(trained, data, metrics, split, threads, liked, rank)
-    lists = {}
-    if result.lists:
-        lists = {"rank": result.lists.rank, "liked": trained.scale.labels[result.lists.liked]}
-    if as_json:
-        print_json(
-            {
-                **result.metrics,
-                "split": "all" if whole else split,
-                "ratings": len(result.truth),
-                "unknown_users": result.unknown_users,
-                "unknown_items": result.unknown_items,
-                "trained_on": result.trained_on,
-                "simulated": data.origin.simulated,
-                **lists,
-            }
-        )
-        return
-    counts = (
-        f"{len(result.truth):,} ratings; the model never saw the user of {result.unknown_users:,} "
-        f"and the item of {result.unknown_items:,}."
-    )
-    if result.lists:
+    counts = f"{len(result.truth):,} ratings"
+    if learner:
         counts += (
-            f" Lists rank all {result.lists.items:,} items by `{lists['rank']}`, and a hit is a "
-            f"rating of {lists['liked']} or above."
+            f"; {learner} never saw the user of {result.unknown_users:,} and the item of "
+            f"{result.unknown_items:,}"
         )
-    part = "all" if whole else f"the {split} split"
-    titles = {name: metric_title(name, trained.scale.numeric) for name in METRICS}
-    table = Table(
-        f"{trained.model.title} on {part} of {data.origin.labelled()}",
-        ["Metric", "Value"],
-        [
-            [titles.get(name, metric_named(name).title), figure(name, value)]
-            for name, value in result.metrics.items()
-        ],
-        [*data.origin.caveats, counts],
+    if lists := result.lists:
+        counts += (
+            f". Lists rank all {lists.items:,} items by `{lists.rank}`, and a hit is a rating of "
+            f"{scale.labels[lists.liked]} or above"
+        )
+    titles = {
+        name: metric_title(name, scale.numeric) if name in METRICS else metric_named(name).title
+        for name in result.sums
+    }
+    rows = [[titles[name], figure(name, value)] for name, value in result.metrics.items()]
+    click.echo(
+        as_text(Table(title, ["Metric", "Value"], rows, [*data.origin.caveats, f"{counts}."]))
     )
-    click.echo(as_text(table))
+    if result.by:
+        rows = [
+            [one["slice"], f"{one['ratings']:,}", f"{one['users']:,}"]
+            + [figure(name, one[name]) for name in titles]
+            for one in result.slices
+        ]
+        headers = ["Slice", "Ratings", "Users", *titles.values()]
+        click.echo("\n" + as_text(Table(f"By {result.by}", headers, rows)))

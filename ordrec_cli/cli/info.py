@@ -1,5 +1,6 @@
 """`ordrec info`: what a data or model file holds."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
@@ -17,13 +18,19 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("path", metavar="FILE.h5", type=options.EXISTING_FILE)
+@click.option(
+    "--user", metavar="ID", help="Show this user's scale in a model, and the typical one."
+)
 @options.as_json
-def info(path: Path, as_json: bool) -> None:
+def info(path: Path, user: str | None, as_json: bool) -> None:
     """Describe a data, model or calibration file."""
     import yaml
 
     from ordrec_cli.store import hdf5
 
+    if user is not None:
+        _show_scale(path, user, as_json)
+        return
     with hdf5.reading(path, "data", "model", "calibration") as file:
         kind, version = file.kind, file.version
     facts: dict[str, Any] = {"kind": kind, "format_version": version}
@@ -38,16 +45,52 @@ def info(path: Path, as_json: bool) -> None:
     click.echo(text, nl=False)
 
 
-def report_written(data: "Dataset", output: Path, as_json: bool, first_line: int = 0) -> None:
-    """What `convert` and `split` say of the file they wrote: its summary from `first_line` on."""
+def _show_scale(path: Path, user: str, as_json: bool) -> None:
+    from ordrec_cli import api
+    from ordrec_cli.report.table import Table, as_text
+
+    model = api.load(path)
+    scale, origin = model.user_scale(user), model.trained.origin
+    if as_json:
+        print_json(scale | {"simulated": origin.simulated})
+        return
+    shares = ([f"{one:.1%}" for one in scale[key]] for key in ("shares", "typical_shares"))
+    edges = (
+        [*(f"{one:.2f}" for one in scale[key]), ""] for key in ("thresholds", "typical_thresholds")
+    )
+    table = Table(
+        f"The scale of user {scale['user']} in {model.trained.model.title} on {origin.labelled()}",
+        ["Level", "Share", "Typical share", "Threshold", "Typical threshold"],
+        [list(row) for row in zip(model.levels, *shares, *edges, strict=True)],
+        [f"Learned from {scale['ratings']:,} rating(s)."],
+        [
+            "A share is the probability of that level for an average item. A threshold parts a "
+            "level from the next, and higher thresholds mean lower ratings. The typical ones are "
+            f"the medians over {scale['users']:,} user(s)."
+        ],
+    )
+    click.echo(as_text(table))
+
+
+def report_written(
+    data: "Dataset",
+    output: Path | None,
+    as_json: bool,
+    first_line: int = 0,
+    tables: Sequence[Path] = (),
+) -> None:
+    """What `convert` and `split` say of what they wrote: the summary from `first_line` on."""
     if data.origin.simulated:
         click.echo("These ratings are SIMULATED.", err=True)
     for caveat in data.origin.caveats:
         click.echo(caveat, err=True)
     if as_json:
-        print_json({"output": str(output), **_facts(data), "summary": data.origin.summary})
+        written: dict[str, Any] = {"output": output and str(output)}
+        written |= {"csv": [*map(str, tables)]} if tables else {}
+        print_json({**written, **_facts(data), "summary": data.origin.summary})
     else:
-        click.echo("\n".join([*data.origin.summary[first_line:], f"Wrote {output}."]))
+        files = ", ".join(str(path) for path in (output, *tables) if path)
+        click.echo("\n".join([*data.origin.summary[first_line:], f"Wrote {files}."]))
 
 
 def choice_facts(trained: "TrainedModel") -> dict[str, Any] | None:

@@ -21,6 +21,16 @@ log = logging.getLogger(__name__)
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=options.EXISTING_FILE)
 @click.argument("pairs", metavar="PAIRS", type=options.EXISTING_PATH)
+@click.option(
+    "--at-least", metavar="LEVEL", help="Add the probability of this rating or a higher one."
+)
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="0.8",
+    help="Add the lower and the upper level of a range that holds the rating with at least this "
+    "probability.",
+)
 @options.later_users
 @options.later_items
 @options.rows_output
@@ -30,6 +40,8 @@ log = logging.getLogger(__name__)
 def predict(
     model_path: Path,
     pairs: Path,
+    at_least: str | None,
+    interval: float | None,
     user_table: Path | None,
     items: Path | None,
     output: Path | None,
@@ -65,6 +77,8 @@ def predict(
         predicted, wanted = partial(predicted_columns, model), wanted_by(model.trained)
     elif user_table or items:
         raise click.UsageError("A calibration uses no attributes. Leave out --users and --items.")
+    predicted = partial(predicted, at_least=at_least, interval=interval)
+    predicted(*[[]] * (3 if scored else 2))  # refuses those options before a long table is read
 
     def is_known(user: str, item: str) -> bool:
         row: list[Any] = [[user], [item], [0.0]] if scored else [[user], [item]]

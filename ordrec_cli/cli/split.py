@@ -1,4 +1,4 @@
-"""`ordrec split`: a data file's ratings, split another way."""
+"""`ordrec split`: a data file's ratings, split another way or written as CSV."""
 
 from pathlib import Path
 
@@ -10,43 +10,68 @@ from ordrec_cli.cli.info import report_written
 
 @click.command()
 @click.argument("source", metavar="DATA.h5", type=options.EXISTING_FILE)
-@click.option("-o", "--output", required=True, type=options.OUTPUT, help="The data file to write.")
+@click.option("-o", "--output", type=options.OUTPUT, help="The data file to write.")
+@click.option(
+    "--csv",
+    "folder",
+    type=options.OUTPUT,
+    metavar="FOLDER",
+    help="Write the parts there as train.csv, validation.csv and test.csv, for another tool.",
+)
 @click.option(
     "--split",
     "rule",
-    required=True,
     metavar="random:V,T|latest:V,T|time:V,T|none",
     help="Validation and test: random shares, counts or shares of each user's latest ratings, or "
-    "the newest shares of all ratings.",
+    "the newest shares of all ratings. With --csv alone, the default is the file's own split.",
 )
 @click.option(
     "--min-ratings",
     metavar="U,I",
     help="First drop users with fewer than U ratings and items with fewer than I, repeatedly.",
 )
-@click.option("--seed", type=options.SEED, default=0, show_default=True, help="For a random split.")
+@click.option("--seed", type=options.SEED, help="For a random split.  [default: 0]")
 @options.as_json
 def split(
-    source: Path, output: Path, rule: str, min_ratings: str | None, seed: int, as_json: bool
+    source: Path,
+    output: Path | None,
+    folder: Path | None,
+    rule: str | None,
+    min_ratings: str | None,
+    seed: int | None,
+    as_json: bool,
 ) -> None:
-    """Pool a data file's ratings and split them anew, without reading their source again."""
+    """Split a data file's ratings anew, or write its parts as CSV files, or both."""
     from ordrec_cli.data.core import parse_min_ratings
     from ordrec_cli.data.splits import parse_split
     from ordrec_cli.data.splitting import SPLIT_LINES, split_again
     from ordrec_cli.errors import OrdrecError
+    from ordrec_cli.io.parts import write_parts
     from ordrec_cli.store import hdf5
     from ordrec_cli.store.data import load_data, save_data
-    from ordrec_cli.system.files import check_output
+    from ordrec_cli.system.files import check_folder, check_output
 
+    if not (output or folder):
+        raise click.UsageError("Give -o for a data file, --csv for CSV files, or both.")
+    if rule is None and (output or min_ratings is not None or seed is not None):
+        raise click.UsageError("Missing option '--split', which -o, --min-ratings and --seed need.")
     if not hdf5.looks_like(source):
         raise OrdrecError(
             f"{source} is not a data file. For a ratings table, run `ordrec convert` with the "
             "same options."
         )
-    chosen = parse_split(rule)
+    chosen = None if rule is None else parse_split(rule)
     least = None if min_ratings is None else parse_min_ratings(min_ratings)
-    check_output(output, [source])
-    data = split_again(load_data(source), chosen, seed=seed, min_ratings=least)
-    save_data(data, output)
+    if output:
+        check_output(output, [source])
+    if folder:
+        check_folder(folder)
+    if chosen is None:
+        data = load_data(source)
+    else:
+        data = split_again(load_data(source), chosen, seed=seed or 0, min_ratings=least)
+    if output:
+        save_data(data, output)
+    tables = write_parts(data, folder, filter(None, (source, output))) if folder else []
     new_lines = SPLIT_LINES + (least is not None)  # the k-core adds one
-    report_written(data, output, as_json, first_line=-new_lines)
+    report_written(data, output, as_json, -new_lines, tables)

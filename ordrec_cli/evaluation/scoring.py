@@ -1,21 +1,23 @@
 """Scoring a trained model on one split of a data set."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, chunks, find_keys, pair_keys
+from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.lists import LIST_METRICS, list_sums, metric_named, parse_list_metric
 from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.evaluation.slices import Slices, slice_name, slices_of, support_slices
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
 from ordrec_cli.serving.cold_start import grown
@@ -45,16 +47,20 @@ class Evaluation:
     unknown_items: int
     trained_on: int
     lists: ListSetup | None = None  # if a list metric was measured
+    by: str | None = None  # what the ratings were sliced by
+    slices: list[dict[str, Any]] = field(default_factory=list)  # from `breakdown`
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        return {
-            name: metric_named(name).value(sums.sum(axis=0)) for name, sums in self.sums.items()
-        }
+        return _values(self.sums)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The metrics, with the slices if there are any."""
+        return self.metrics | ({"by": self.by, "slices": self.slices} if self.by else {})
 
 
-def applicable_metrics(trained: TrainedModel) -> list[str]:
-    distribution = trained.model.has_distribution
+def applicable_metrics(distribution: bool) -> list[str]:
     return [
         name for name, metric in METRICS.items() if distribution or not metric.needs_distribution
     ]
@@ -68,9 +74,13 @@ def evaluate(
     threads: int | None = None,
     liked: str | float | None = None,
     rank: Rank | None = None,
+    by: str | None = None,
 ) -> Evaluation:
     """With no `metrics`, measure every one that the model has, except those of lists."""
-    metrics = [_checked(name, trained) for name in metrics] or applicable_metrics(trained)
+    possible = applicable_metrics(trained.model.has_distribution)
+    metrics = [*map(metric_key, metrics)] or possible
+    for name in [name for name in metrics if name in METRICS and name not in possible]:
+        raise OrdrecError(f"{trained.model.title} predicts no distribution, so it has no {name}.")
     of_lists = [name for name in metrics if name not in METRICS]
     first_data = data.fingerprint == trained.data_fingerprint
     own_data = first_data and trained.added is None  # an update may have trained on any pair
@@ -82,14 +92,7 @@ def evaluate(
             f"{option('rank' if rank else 'liked')} applies only to the metrics of lists. "
             "Name one, such as ndcg@10."
         )
-    if split not in data.splits:
-        raise OrdrecError(f"The split is one of {', '.join(data.splits)}, not {split}.")
-    truth = data.splits[split]
-    if not len(truth):
-        raise OrdrecError(
-            f"The {split} split is empty. Choose another with {option('split')}, "
-            "or split the data again."
-        )
+    truth = split_to_score(data, split)
     if own_data:
         users, items = truth.users, truth.items
         trained_on = len(truth) if split in FITTED_SPLITS[trained.history.fit_on] else 0
@@ -110,11 +113,21 @@ def evaluate(
         )
     query = Query(users, items, truth.columns)
     threads, of_ratings = machine.threads(threads), [name for name in metrics if name in METRICS]
-    prediction, sums = measure(
-        trained.model, trained.query(users, items, truth.columns), truth, of_ratings, threads
-    )
-    if lists:
-        sums |= _measure_lists(trained, query, truth, of_lists, lists, bool(trained_on), threads)
+
+    def measured(asked: Query, given: Ratings) -> tuple[Prediction, dict[str, Array]]:
+        rows = trained.query(asked.users, asked.items, asked.columns)
+        prediction, sums = measure(trained.model, rows, given, of_ratings, threads)
+        if lists:
+            sums |= _measure_lists(trained, asked, given, of_lists, lists, trained_on > 0, threads)
+        return prediction, sums
+
+    slices = []
+    if by is not None:
+        by, masks = _slices(trained, data, split, query, by)
+        slices = breakdown(
+            masks, truth, metrics, lambda mask: measured(query.take(mask), truth.where(mask))[1]
+        )
+    prediction, sums = measured(query, truth)
     return Evaluation(
         truth,
         prediction,
@@ -123,10 +136,74 @@ def evaluate(
         unknown_items=int(np.sum(trained.item_support[items] == 0)),
         trained_on=trained_on,
         lists=lists,
+        by=by,
+        slices=slices,
     )
 
 
-def _checked(name: str, trained: TrainedModel) -> str:
+def split_to_score(data: Dataset, split: str) -> Ratings:
+    if split not in data.splits:
+        raise OrdrecError(f"The split is one of {', '.join(data.splits)}, not {split}.")
+    if not len(data.splits[split]):
+        raise OrdrecError(
+            f"The {split} split is empty. Choose another with {option('split')}, "
+            "or split the data again."
+        )
+    return data.splits[split]
+
+
+def breakdown(
+    slices: Slices,
+    truth: Ratings,
+    metrics: Sequence[str],
+    sums_of: Callable[[Array], Mapping[str, Array]],
+) -> list[dict[str, Any]]:
+    """Each slice's label, counts and metrics. `sums_of` measures the ratings that a mask keeps."""
+    users = truth.users
+    return [
+        {"slice": label, "ratings": int(mask.sum()), "users": len(np.unique(users[mask]))}
+        | dict.fromkeys(metrics)
+        | (_values(sums_of(mask)) if mask.any() else {})
+        for label, mask in slices.items()
+    ]
+
+
+def _values(sums: Mapping[str, Array]) -> dict[str, float | None]:
+    return {name: metric_named(name).value(one.sum(axis=0)) for name, one in sums.items()}
+
+
+def _slices(
+    trained: TrainedModel, data: Dataset, split: str, query: Query, by: str
+) -> tuple[str, Slices]:
+    """Support is what the model trained on, which other data does not show."""
+    data = replace(
+        data,
+        user_table=_joined(data.users, trained.user_table, data.user_table),
+        item_table=_joined(data.items, trained.item_table, data.item_table),
+    )
+    by = slice_name(data, by)
+    if by == "user-support":
+        return by, support_slices(trained.user_support[query.users])
+    if by == "item-support":
+        return by, support_slices(trained.item_support[query.items])
+    return by, slices_of(data, split, (), by)
+
+
+def _joined(ids: IdMap, *tables: SideTable | None) -> SideTable:
+    """Every column of the tables. Of two with one name, the one that describes more ids counts."""
+    aligned = [(table, table.ids.numbers(ids.ids)) for table in tables[::-1] if table]
+    aligned.sort(key=lambda pair: np.count_nonzero(pair[1] != UNKNOWN))
+    return SideTable(
+        ids,
+        {
+            name: column.take_or_empty(rows)
+            for table, rows in aligned
+            for name, column in table.columns.items()
+        },
+    )
+
+
+def metric_key(name: str) -> str:
     """The metric's key: a list metric's name as it was given, and any other in lower case."""
     if parse_list_metric(name := str(name)):
         return name
@@ -136,8 +213,6 @@ def _checked(name: str, trained: TrainedModel) -> str:
             f"items, {', '.join(f'{kind}@K' for kind in LIST_METRICS)}. K is a whole number from "
             "1, as in ndcg@10."
         )
-    if name.lower() not in applicable_metrics(trained):
-        raise OrdrecError(f"{trained.model.title} predicts no distribution, so it has no {name}.")
     return name.lower()
 
 

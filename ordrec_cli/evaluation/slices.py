@@ -20,7 +20,8 @@ from ordrec_cli.evaluation.metrics import METRICS
 
 Slices = dict[str, Array]
 
-BUILT_IN = ("user-support", "item-support", "level")
+SUPPORTS = ("user-support", "item-support")
+BUILT_IN = (*SUPPORTS, "level")
 # The support of a user or an item is its number of training ratings. Each bin has its least.
 SUPPORT_BINS = {
     "0 (new)": 0,
@@ -43,9 +44,9 @@ def slices_of(data: Dataset, split: str, fitted: Sequence[str], by: str) -> Slic
     truth, trained_on = data.splits[split], [data.splits[name] for name in fitted]
     name = slice_name(data, by)
     if name == "user-support":
-        return support_slices(_counts(data, trained_on, "user")[truth.users])
+        return support_slices(rating_counts(data, trained_on, "user")[truth.users])
     if name == "item-support":
-        return support_slices(_counts(data, trained_on, "item")[truth.items])
+        return support_slices(rating_counts(data, trained_on, "item")[truth.items])
     if name == "level":
         return {label: truth.levels == level for level, label in enumerate(data.scale.labels)}
     owner, key = _columns(data)[name]
@@ -57,7 +58,7 @@ def slices_of(data: Dataset, split: str, fitted: Sequence[str], by: str) -> Slic
     ids, table = (data.users, data.user_table) if owner == "user" else (data.items, data.item_table)
     assert table is not None
     column = table.columns[key].take_or_empty(table.ids.numbers(ids.ids))
-    counts = _counts(data, list(data.splits.values()), owner)
+    counts = rating_counts(data, list(data.splits.values()), owner)
     rated = column.take(truth.users if owner == "user" else truth.items)
     return _column_slices(rated, column.values[counts > 0], counts[counts > 0])
 
@@ -114,7 +115,7 @@ def _columns(data: Dataset) -> dict[str, tuple[str, str]]:
     }
 
 
-def _counts(data: Dataset, splits: Sequence[Ratings], owner: str) -> Array:
+def rating_counts(data: Dataset, splits: Sequence[Ratings], owner: str) -> Array:
     """How many ratings each user, or each item, has in these splits."""
     size = len(data.users if owner == "user" else data.items)
     counts = (one.counts if owner == "user" else count_values(one.items, size) for one in splits)

@@ -39,11 +39,14 @@ class Wanted:
         places = {name: place_of_name(name, names) for name in self.context}
         return {name: n for name, n in places.items() if n is not None}
 
-    def renamed(self, columns: RatingColumns) -> RatingColumns:
-        """Only the wanted context, under the model's spelling of its names."""
+    def renamed(self, columns: RatingColumns, keep_others: bool = False) -> RatingColumns:
+        """The wanted context, under the model's spelling of its names."""
         given = list(columns.context)
         places = {name: place_of_name(name, given) for name in self.context}
         found = {name: columns.context[given[n]] for name, n in places.items() if n is not None}
+        if keep_others:
+            others = [name for n, name in enumerate(given) if n not in places.values()]
+            found |= {name: columns.context[name] for name in others}
         return replace(columns, context=found)
 
     def review(self, columns: RatingColumns, what: str, time_remedy: str = "") -> None:

@@ -245,6 +245,14 @@ class Model(ABC, Generic[SettingsT]):
         """
         return None
 
+    def all_factors(self) -> tuple[Array, Array] | None:
+        """Copies of all `factor_rows`. An item with one score has one row."""
+        found = self.factor_rows(np.arange(self.shape.users), np.arange(self.shape.items))
+        if found is None:
+            return None
+        users, items = found
+        return users, items[:, 0] if items.ndim == 3 and items.shape[1] == 1 else items
+
     def user_thresholds(self, item_counts: Array) -> Array | None:
         """[user, threshold]: t_r − y for the average item, if the model has thresholds.
 

@@ -294,6 +294,14 @@ class BayesOrdRec(Model[BayesSettings]):
         self.first_ratings.add_to(scores, users)
         return np.asarray(scores)
 
+    def all_factors(self) -> tuple[Array, Array]:
+        """Samples cannot be averaged, so they lie side by side, and the product is their mean."""
+        users, items = (
+            np.hstack(list(self.samples[name][:, :-1, :-1])) / len(self.samples[name]) ** 0.5
+            for name in ("users", "items")
+        )
+        return users, items
+
     def user_thresholds(self, item_counts: Array) -> Array:
         """The mean over the samples."""
         users, items = self.samples["users"][:, :-1], self.samples["items"][:, :-1]

@@ -1,10 +1,14 @@
 """Predictions as the named columns that users get."""
 
+from numbers import Real
+
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction, entropy, spread
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.serving.liking import at_least_probability, named_level
 
 Columns = dict[str, Array]  # of equal length; text has the type object
 
@@ -33,10 +37,30 @@ def distribution_columns(prediction: Prediction, scale: Scale) -> Columns:
     }
 
 
+def interval_columns(probabilities: Array, scale: Scale, interval: float) -> Columns:
+    """The narrowest range of levels that leaves out at most (1 − interval)/2 on each side."""
+    if not isinstance(interval, Real) or not 0 < interval < 1:
+        raise OrdrecError(
+            f"Cannot use {option('interval', interval)}. Give a probability between 0 and 1, such "
+            "as 0.8."
+        )
+    tail = (1 - interval) / 2 + 1e-12  # a tail of exactly that much is left out, despite rounding
+    below = np.sum(np.cumsum(probabilities[:, :-1], axis=1) <= tail, axis=1)
+    above = np.sum(np.cumsum(probabilities[:, :0:-1], axis=1) <= tail, axis=1)
+    levels = scale.points if scale.numeric else texts(scale.labels)
+    return {"lower": levels[below], "upper": levels[np.maximum(len(scale) - 1 - above, below)]}
+
+
 def prediction_columns(
-    users: list[str], items: list[str], prediction: Prediction, scale: Scale, known: Array
+    users: list[str],
+    items: list[str],
+    prediction: Prediction,
+    scale: Scale,
+    known: Array,
+    at_least: str | float | None = None,
+    interval: float | None = None,
 ) -> Columns:
-    return {
+    columns = {
         "user": texts(users),
         "item": texts(items),
         "prediction": point_prediction(prediction, scale),
@@ -44,3 +68,16 @@ def prediction_columns(
         **distribution_columns(prediction, scale),
         "known": known,
     }
+    if at_least is None and interval is None:
+        return columns
+    if (probabilities := prediction.probabilities) is None:
+        raise OrdrecError(
+            f"{option('interval' if at_least is None else 'at_least')} needs probabilities, and "
+            "this model predicts none. Train another, such as ordrec, or calibrate its scores."
+        )
+    if at_least is not None:
+        level = named_level(scale, "at_least", at_least)
+        columns[f"at_least_{scale.labels[level]}"] = at_least_probability(probabilities, level)
+    if interval is not None:
+        columns |= interval_columns(probabilities, scale, interval)
+    return columns

@@ -20,17 +20,26 @@ def default_liked(scale: Scale) -> int:
 
 def liked_level(scale: Scale, liked: str | float | None) -> int:
     """The position of the level that a user names as the lowest liked one, or else the default."""
+    return default_liked(scale) if liked is None else named_level(scale, "liked", liked)
+
+
+def named_level(scale: Scale, key: str, level: str | float) -> int:
+    """The position of the level that the option `key` names."""
     try:
-        return default_liked(scale) if liked is None else int(scale.positions([liked])[0])
+        return int(scale.positions([level])[0])
     except OrdrecError as error:
-        raise OrdrecError(f"Cannot use {option('liked', liked)}. {error}") from error
+        raise OrdrecError(f"Cannot use {option(key, level)}. {error}") from error
+
+
+def at_least_probability(probabilities: Array, level: int) -> Array:
+    above = (np.arange(probabilities.shape[1]) >= level).astype(float)
+    return np.minimum(weighted(probabilities, above), 1)
 
 
 def liked_probability(prediction: Prediction, scale: Scale, liked: int, history: History) -> Array:
     """P(level ≥ liked). A model without a distribution is taken to have normal errors."""
     if prediction.probabilities is not None:
-        above = (np.arange(len(scale)) >= liked).astype(float)
-        return np.minimum(weighted(prediction.probabilities, above), 1)
+        return at_least_probability(prediction.probabilities, liked)
     error = USUAL_ERROR * np.ptp(scale.points)
     if history.validation and history.metric == "rmse":
         error = max(min(history.validation), error / 10)
