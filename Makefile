@@ -14,7 +14,7 @@ test test-lowest test-newest: export OMP_WAIT_POLICY = passive
 KERNEL_TESTS := tests/kernels tests/models/test_models.py tests/models/test_bayes.py
 COPY_PYTHON = $(BIN)/python setup.py --quiet build_py --build-lib build/$@/lib
 
-.PHONY: demo test test-lowest test-newest lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
+.PHONY: demo test test-lowest test-newest test-browser lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
 # Or make would delete a stamp that only a pattern rule asked for
 .PRECIOUS: $(VENV)/.%
 
@@ -33,6 +33,11 @@ test-lowest test-newest:
 	build/$@/bin/pip install --quiet uv
 	build/$@/bin/uv pip install --quiet --python build/$@ --resolution $(RESOLUTION) --editable '.[test]'
 	build/$@/bin/pytest $(ALL_CORES)
+
+# The HTML report in the Chromium or Chrome on the PATH, or in CHROMIUM=PATH/TO/PROGRAM
+test-browser: $(VENV)/.browser
+	mkdir -p build
+	$(BIN)/pytest tests/check_browser.py --basetemp build/browser
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -103,7 +108,7 @@ build/%/.built: $(BUILD_INPUTS) | $(VENV)/.dev
 	$(OPTION) $(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
 	touch $@
 
-# One stamp for each extra: .demo, .dev
+# One stamp for each extra: .browser, .demo, .dev
 $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

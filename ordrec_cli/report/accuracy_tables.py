@@ -2,20 +2,10 @@
 
 from functools import partial
 
-from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Cell, Results
-from ordrec_cli.report import notes
-from ordrec_cli.report.rows import published_lines, rows_of
-from ordrec_cli.report.table import (
-    NOT_APPLICABLE,
-    NOT_RUN,
-    SIGNIFICANCE,
-    Aside,
-    Best,
-    Table,
-    Tied,
-    figure,
-)
+from ordrec_cli.report import estimates, notes
+from ordrec_cli.report.rows import published_lines, rows_of, size_of
+from ordrec_cli.report.table import NOT_APPLICABLE, Aside, Table, figure
 
 PAPER_METRICS = ("rmse", "fcp")
 FURTHER_METRICS = ("nll", "ece", "ndcg")
@@ -25,9 +15,9 @@ def accuracy_table(results: Results) -> Table:
     lines, legend = [], notes.row_legend(results)
     for row in rows_of(results):
         figures = [
-            _marked(row.text(cell, partial(_value, metric)), results, cell, metric)
+            text
             for metric in PAPER_METRICS
-            for cell in row.cells
+            for text in row.texts(partial(estimates.value, results, metric))
         ]
         lines += [[row.label, *figures], *published_lines(results, row, PAPER_METRICS, _compared)]
     if any(isinstance(line[0], Aside) for line in lines):
@@ -47,6 +37,8 @@ def accuracy_table(results: Results) -> Table:
         lines,
         [*notes.caveats(results), *notes.protocol(results), *notes.why_not_published(results)],
         legend,
+        f"{results.name} accuracy",
+        others=_others(results),
     )
 
 
@@ -59,14 +51,16 @@ def intervals_table(results: Results) -> Table:
     lines = []
     for row in rows_of(results):
         for cell in row.runs:
-            line = [row.name, str(cell.settings["factors"])]
+            line = [row.name, size_of(cell)]
             for metric in PAPER_METRICS:
                 line += _uncertainty(results, cell, metric)
-            line += [_marked(_value(name, cell), results, cell, name) for name in FURTHER_METRICS]
+            line += [estimates.value(results, name, cell) for name in FURTHER_METRICS]
             lines.append(line)
+    at_floor = any(text.startswith("<") for line in lines for text in line[1:])
     legend = [
-        "Intervals are from a bootstrap over users. p is from the paired test against the best "
-        "at that f, Holm-adjusted."
+        *notes.resampling(results),
+        "p is from the paired test against the best at that f, Holm-adjusted."
+        + " A < marks the smallest p that this many resamples can give." * at_floor
         + f" The stdev is over {results.seeds} training seeds." * (results.seeds > 1)
         + " NLL and calibration error need a model that predicts a distribution.",
         *notes.row_legend(results, by_column=False),
@@ -77,42 +71,25 @@ def intervals_table(results: Results) -> Table:
         lines,
         [*notes.caveats(results), *notes.protocol(results)],
         legend,
+        f"{results.name} intervals",
+        others=_others(results),
     )
 
 
 def _header(results: Results, metric: str) -> str:
-    return metric_title(metric, results.statistics.numeric).replace(" ", "\n")
+    return estimates.title(results, metric).replace(" ", "\n")
 
 
-def _missing(cell: Cell) -> str:
-    return NOT_RUN if cell.problem else NOT_APPLICABLE
-
-
-def _value(metric: str, cell: Cell) -> str:
-    return figure(metric, cell.metrics[metric].value) if metric in cell.metrics else _missing(cell)
-
-
-def _marked(text: str, results: Results, cell: Cell, metric: str) -> str:
-    compared = [c for c in results.cells if c.factors == cell.factors and metric in c.metrics]
-    if metric not in cell.metrics or len(compared) < 2:  # being the best of one means nothing
-        return text
-    estimate = cell.metrics[metric]
-    if estimate.best:
-        return Best(text)
-    return Tied(text) if (estimate.p_value or 0) >= SIGNIFICANCE else text
+def _others(results: Results) -> str:
+    return "The others" if rows_of(results, ["outside"]) else Table.others
 
 
 def _uncertainty(results: Results, cell: Cell, metric: str) -> list[str]:
-    if estimate := cell.metrics.get(metric):
-        p_value = "best" if estimate.p_value is None else f"{estimate.p_value:.3f}"
-        texts = [
-            f"{figure(metric, estimate.low)}–{figure(metric, estimate.high)}",
-            _marked(p_value, results, cell, metric),
-            figure(metric, estimate.seed_stdev),
-        ]
-    else:
-        texts = [_missing(cell)] * 3
-    return texts if results.seeds > 1 else texts[:2]
+    texts = [estimates.interval(metric, cell), estimates.p_value(results, metric, cell)]
+    if results.seeds > 1:
+        stdev = cell.metrics[metric].seed_stdev if metric in cell.metrics else None
+        texts.append(estimates.missing(cell) if stdev is None else figure(metric, stdev))
+    return texts
 
 
 def _compared(cell: Cell, metric: str, published: float) -> tuple[str, str]:

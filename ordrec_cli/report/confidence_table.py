@@ -31,7 +31,7 @@ def confidence_table(results: Results, cell: Cell) -> Table:
     margin = f"{confidence.margin:g} level{'s' * (confidence.margin != 1)}"
     above = [
         *notes.caveats(results),
-        *notes.protocol(results),
+        *notes.protocol(results, all_folds=False),
         f"f = {cell.settings['factors']}. An error is large when it is over {margin}; "
         f"{confidence.large_error_rate:.1%} are.",
         *notes.why_not_published(results),
@@ -67,4 +67,5 @@ def confidence_table(results: Results, cell: Cell) -> Table:
         lines,
         above,
         legend,
+        f"{results.name} confidence {cell.row}",
     )

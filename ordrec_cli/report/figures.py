@@ -1,86 +1,62 @@
-"""An experiment's figures, as SVG. Importing this module imports matplotlib, which is slow."""
+"""An experiment's figures. Importing this module imports matplotlib, which is slow."""
 
-import io
 import math
-import textwrap
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-import matplotlib.style
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ordrec_cli.evaluation.confidence import TRADITIONAL
 from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Cell, Results
-from ordrec_cli.report import notes
+from ordrec_cli.report import canvas, notes
+from ordrec_cli.report.canvas import finished, short
 from ordrec_cli.report.confidence_table import CLASSIFIER_TITLES
+from ordrec_cli.report.drawing import Drawing
 from ordrec_cli.report.rows import rows_of
-from ordrec_cli.report.table import one_line
 
-STYLE = {
-    "text.parse_math": False,  # a user's $ is a dollar sign
-    "svg.fonttype": "none",  # the browser draws the text, and has more scripts than matplotlib
-    "svg.hashsalt": "ordrec",  # the same results give the same file
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "figure.titlesize": 10,
-    "legend.frameon": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
-PANELS_ACROSS = 3
-MAX_LEVEL_LABELS = 21
 DASHES = ("-", "--", ":", "-.")
 
 
-@dataclass(frozen=True)
-class Drawing:
-    title: str
-    caption: str
-    svg: str
-
-
 def drawings(results: Results) -> list[Drawing]:
-    # Starting from the default style keeps a user's matplotlibrc, such as usetex, out of it.
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+    names = [results.experiment.title, *(cell.title for cell in results.cells)]
+    with canvas.styled("".join(map(str, [*names, *results.statistics.levels]))):
         return [
             _histogram(results),
             *_learning_curves(results),
             *_reliability(results),
+            *_scales(results),
             *(_roc(results, c) for c in results.cells if c.confidence and c.confidence.classifiers),
         ]
 
 
 def _histogram(results: Results) -> Drawing:
     data = results.statistics
-    figure = Figure((6, 3.4), layout="constrained")
+    figure = Figure((5.4, 2.8), layout="constrained")
     axes = figure.subplots()
     shares = np.array(data.level_counts) / max(sum(data.level_counts), 1)
     axes.bar(range(len(shares)), shares)
-    ticks = range(0, len(shares), math.ceil(len(shares) / MAX_LEVEL_LABELS))
-    levels = [data.levels[tick] for tick in ticks]
-    labels = [_short(level, 24) if isinstance(level, str) else f"{level:g}" for level in levels]
+    ticks, labels = _level_ticks(results, 21)
     axes.set_xticks(ticks, labels)
     if max(map(len, labels)) * len(labels) > 65:  # characters that fit side by side
         axes.set_xticks(ticks, labels, rotation=40, ha="right")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel="Level", ylabel="Share of ratings")
-    title = f"Figure 1. Rating levels in {notes.data_name(results)}"
-    return _finished(figure, title, "The share of each level in the train split.")
+    title = "Figure 1. " * (results.study is None) + f"Rating levels in {notes.data_name(results)}"
+    return finished(figure, results, "levels", title, "The share of each level in the train split.")
 
 
 def _learning_curves(results: Results) -> Iterator[Drawing]:
     rows = [row for row in rows_of(results) if any(cell.curve for cell in row.runs)]
     if not rows:
         return
-    figure, panels = _panels(len(rows))
+    figure, panels = canvas.panels(len(rows))
     first_with_metric: dict[str, Axes] = {}
     for row, axes in zip(rows, panels, strict=True):
         for cell in row.runs:
@@ -94,10 +70,12 @@ def _learning_curves(results: Results) -> Iterator[Drawing]:
             axes.autoscale(axis="y")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         name = metric_title(metric, results.statistics.numeric)
-        axes.set(title=_short(row.name), xlabel="Epoch", ylabel=f"Validation {name}")
+        axes.set(title=short(row.name), xlabel="Epoch", ylabel=f"Validation {name}")
         axes.legend()
-    yield _finished(
+    yield finished(
         figure,
+        results,
+        "learning curves",
         f"Learning curves on {notes.data_name(results)}",
         "Fitted on the train split and scored on validation. A dot marks the chosen epoch.",
     )
@@ -107,26 +85,71 @@ def _reliability(results: Results) -> Iterator[Drawing]:
     rows = [row for row in rows_of(results) if any(cell.reliability for cell in row.runs)]
     if not rows:
         return
-    figure, panels = _panels(len(rows))
+    figure, panels = canvas.panels(len(rows))
     for row, axes in zip(rows, panels, strict=True):
         _diagonal(axes)
         for cell in row.runs:
             if cell.reliability:
                 forecasts, observed, _ = zip(*cell.reliability, strict=True)
                 axes.plot(forecasts, observed, marker=".", **_style_of(results, cell))
-        axes.set(title=_short(row.name), xlabel="Forecast P(rating ≤ r)", ylabel="Observed share")
+        axes.set(title=short(row.name), xlabel="Forecast P(rating ≤ r)", ylabel="Observed share")
         axes.legend()
-    yield _finished(
+    yield finished(
         figure,
+        results,
+        "reliability",
         f"Reliability on {notes.data_name(results)}",
         "Test forecasts for every level r but the highest, in bins. A calibrated model follows the "
         "diagonal.",
     )
 
 
+def _scales(results: Results) -> Iterator[Drawing]:
+    """Each user is a line, coloured by the level between whose thresholds a score falls."""
+    firsts = [next((cell for cell in row.runs if cell.scales), None) for row in rows_of(results)]
+    if not (cells := [cell for cell in firsts if cell]):
+        return
+    figure, panels = canvas.panels(len(cells), height=3)
+    figure.set_figwidth(canvas.FULL_WIDTH if len(cells) > 1 else 5.4)
+    count = len(results.statistics.levels)
+    colours = ScalarMappable(Normalize(-0.5, count - 0.5), colormaps["viridis"].resampled(count))
+    for cell, axes in zip(cells, panels, strict=True):
+        thresholds = np.array(sorted((one.thresholds for one in cell.scales), key=np.median))
+        low, high = np.quantile(thresholds[:, 0], 0.05), np.quantile(thresholds[:, -1], 0.95)
+        margin = (high - low) / 8 or 1
+        left, right = low - margin, high + margin
+        lines = np.arange(len(thresholds) + 1)
+        starts = np.insert(np.vstack([thresholds, thresholds[-1]]), 0, left, axis=1)
+        for level, colour in enumerate(colours.to_rgba(np.arange(count))):
+            # Each level is painted over the lower ones, which leaves no seam between them.
+            start = starts[:, level].clip(left, right)
+            axes.fill_betweenx(lines, start, right, step="post", color=colour, linewidth=0)
+        axes.set(xlim=(left, right), ylim=(0, len(thresholds)), yticks=[], xlabel="Item's score")
+        axes.set_title(short(f"{cell.title}, f = {cell.settings['factors']}"))
+        axes.set_ylabel(f"{len(thresholds):,} users, generous to strict")
+    bar = figure.colorbar(colours, ax=panels, label="Level")
+    ticks, labels = _level_ticks(results, 11)
+    bar.set_ticks(ticks, labels=labels)
+    yield finished(
+        figure,
+        results,
+        "scales",
+        f"How users' scales differ on {notes.data_name(results)}",
+        "Each line is one user of a sample, and changes colour at that user's thresholds. A "
+        "shifted line is a generous or a strict user, and a wide band is a level that they favour.",
+    )
+
+
+def _level_ticks(results: Results, most: int) -> tuple[range, list[str]]:
+    levels = results.statistics.levels
+    ticks = range(0, len(levels), math.ceil(len(levels) / most))
+    shown = [levels[tick] for tick in ticks]
+    return ticks, [short(level) if isinstance(level, str) else f"{level:g}" for level in shown]
+
+
 def _roc(results: Results, cell: Cell) -> Drawing:
     assert cell.confidence
-    figure = Figure((7, 4), layout="constrained")
+    figure = Figure((canvas.FULL_WIDTH, 3.6), layout="constrained")
     axes = figure.subplots()
     _diagonal(axes)
     for name, score in cell.confidence.classifiers.items():
@@ -141,19 +164,14 @@ def _roc(results: Results, cell: Cell) -> Drawing:
             )
     axes.set(xlabel="False positive rate", ylabel="True positive rate")
     figure.legend(loc="outside right center", title="Classifier (AUC)")
-    return _finished(
+    return finished(
         figure,
+        results,
+        f"roc {cell.row}",
         f"ROC curves for {cell.title}'s large errors on {notes.data_name(results)}",
         f"f = {cell.settings['factors']}, margin {cell.confidence.margin:g}. Dashed classifiers "
         "do not use the predicted distribution. The diagonal is the constant one.",
     )
-
-
-def _panels(count: int) -> tuple[Figure, list[Axes]]:
-    across = min(count, PANELS_ACROSS)
-    down = math.ceil(count / across)
-    figure = Figure((max(3.3 * across, 4.5), 2.8 * down + 0.4), layout="constrained")
-    return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
 
 
 def _style_of(results: Results, cell: Cell) -> dict[str, Any]:
@@ -168,16 +186,3 @@ def _style_of(results: Results, cell: Cell) -> dict[str, Any]:
 def _diagonal(axes: Axes) -> None:
     axes.plot([0, 1], [0, 1], color="0.75", linewidth=0.8)
     axes.set(xlim=(0, 1), ylim=(0, 1))
-
-
-def _short(text: str, width: int = 30) -> str:
-    text = one_line(text)
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
-def _finished(figure: Figure, title: str, caption: str) -> Drawing:
-    # The title is part of the picture, so that a copy of it still says SIMULATED.
-    figure.suptitle(textwrap.fill(one_line(title), int(11 * figure.get_figwidth())))
-    svg = io.StringIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    return Drawing(title, caption, svg.getvalue())

@@ -2,9 +2,9 @@
 
 import re
 
-from ordrec_cli.report.table import Aside, Best, Table, Tied, one_line
+from ordrec_cli.report.table import Aside, Best, Heading, Table, Tied, one_line, unmerged
 
-MARKS: dict[type, str] = {Best: "**{}**", Tied: "*{}*", Aside: "… {}"}
+MARKS: dict[type, str] = {Best: "**{}**", Tied: "*{}*", Aside: "… {}", Heading: "***{}***"}
 
 
 def as_markdown(tables: list[Table], title: str, command: str) -> str:
@@ -15,7 +15,10 @@ def as_markdown(tables: list[Table], title: str, command: str) -> str:
 
 
 def _section(table: Table) -> str:
-    rows = [[MARKS.get(type(cell), "{}").format(_escape(cell)) for cell in r] for r in table.rows]
+    rows = [
+        [MARKS.get(type(cell), "{}").format(_escape(cell)) for cell in unmerged(row)]
+        for row in table.rows
+    ]
     alignment = [":--"] + ["--:"] * (len(table.headers) - 1)
     lines = [[_escape(header) for header in table.headers], alignment, *rows]
     body = "\n".join(f"| {' | '.join(line)} |" for line in lines)

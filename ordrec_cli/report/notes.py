@@ -1,7 +1,9 @@
 """What a reader must be told beside an experiment's tables and figures."""
 
+from collections.abc import Collection
+
 from ordrec_cli.experiment.results import Results
-from ordrec_cli.report.rows import BEYOND_MARK, SAME, beyond_paper, rows_of
+from ordrec_cli.report.rows import BEYOND_MARK, OUTSIDE_MARK, RATING_KINDS, beyond_paper, rows_of
 from ordrec_cli.report.table import NOT_RUN
 
 PAPER = "Koren and Sill (RecSys 2011)"
@@ -23,9 +25,13 @@ def untuned_mark(results: Results) -> str:
     return "" if is_tuned(results) else " (untuned)"
 
 
-def protocol(results: Results) -> list[str]:
+def protocol(results: Results, all_folds: bool = True) -> list[str]:
     splits = {"train": "the train split", "train+validation": "the train and validation splits"}
     sentences = [f"Fitted on {splits[results.experiment.fit_on]}."]
+    if results.folds > 1 and all_folds:
+        sentences.insert(0, f"{results.folds}-fold cross-validation tests every rating once.")
+    elif not all_folds:
+        sentences += first_fold(results)
     if results.experiment.held_out_pairs or any(
         cell.settings.get("held_out_pairs") for cell in results.cells
     ):
@@ -35,6 +41,14 @@ def protocol(results: Results) -> list[str]:
     return [" ".join(sentences)]
 
 
+def first_fold(results: Results) -> list[str]:
+    return [f"This is from the first of the {results.folds} folds."] * (results.folds > 1)
+
+
+def resampling(results: Results) -> list[str]:
+    return [results.resampled or "Intervals are from a bootstrap over users."]
+
+
 def why_not_published(results: Results) -> list[str]:
     if results.published is not None or not results.differences:
         return []
@@ -42,21 +56,27 @@ def why_not_published(results: Results) -> list[str]:
     return [f"No published figure is shown, since this run differs from the paper's: {reasons}."]
 
 
-def row_legend(results: Results, by_column: bool = True) -> list[str]:
+def row_legend(
+    results: Results, by_column: bool = True, kinds: Collection[str] = RATING_KINDS
+) -> list[str]:
     """The marks on rows. `by_column` is for tables with a column for each number of factors."""
-    legend = []
-    if any(row.fixed for row in rows_of(results)):
+    legend, cells = [], [cell for cell in results.cells if cell.kind in kinds]
+    if any(row.fixed for row in rows_of(results, kinds)):
         if not by_column:
             legend.append(
                 "A model of fixed size is listed once, and compared with the others at "
                 f"f = {results.experiment.factors[0]}, or at its own f if they ran there."
             )
         elif len(results.experiment.factors) > 1:
-            legend.append(f'A model with a fixed f ran at that size only; "{SAME}" is that run.')
-    if any(map(beyond_paper, results.cells)):
+            legend.append(
+                "A model with a fixed f ran at that size only, and is compared at every f."
+            )
+    if any(map(beyond_paper, cells)):
         legend.append(f"{BEYOND_MARK} marks a model beyond the paper.")
+    if any(cell.kind == "outside" for cell in cells):
+        legend.append(f"{OUTSIDE_MARK} marks another tool's predictions, which ordrec only scored.")
     titles_by_problem: dict[str, dict[str, None]] = {}
-    for cell in results.cells:
+    for cell in cells:
         if cell.problem:
             titles_by_problem.setdefault(cell.problem, {})[cell.title] = None
     return legend + [

@@ -7,42 +7,50 @@ from importlib.resources import files
 from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import notes
+from ordrec_cli.report.drawing import Drawing
 from ordrec_cli.report.heat_maps import heat_maps
+from ordrec_cli.report.paper_tables import own_tables, shared_tables
 from ordrec_cli.report.search_tables import summary_tables
-from ordrec_cli.report.table import Table, one_line
+from ordrec_cli.report.table import one_line, spans
 
 
-def as_html(results: list[Results], tables: list[Table], title: str, command: str) -> str:
-    # Both are slow to import, and `ordrec tune` uses this package without them.
-    import jinja2
-
-    from ordrec_cli.report.figures import drawings
+def as_html(
+    results: list[Results],
+    drawings: list[list[Drawing]],
+    title: str,
+    command: str,
+) -> str:
+    """`drawings` holds a list for each of the results."""
+    import jinja2  # it is slow to import, and `ordrec tune` uses this package without it
 
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(one_line=one_line, mark=_mark, data_address=_data_address)
+    environment.filters.update(
+        one_line=one_line, spans=spans, mark=_mark, data_address=_data_address
+    )
     template = files("ordrec_cli.report").joinpath("report.html").read_text(encoding="utf-8")
     experiments = [
         {
             "name": notes.data_name(one),
             "caveats": notes.caveats(one),
-            "drawings": drawings(one),
+            "tables": own_tables(one),
+            "drawings": drawn,
             "searches": [
                 (summary, metric_title(search.metric, one.statistics.numeric), heat_maps(search))
                 for summary, search in zip(summary_tables(one), one.searches.values(), strict=True)
             ],
             "manifest": json.dumps(one.manifest, indent=2, ensure_ascii=False),
         }
-        for one in results
+        for one, drawn in zip(results, drawings, strict=True)
     ]
     return environment.from_string(template).render(
-        title=title, command=command, tables=tables, experiments=experiments
+        title=title, command=command, tables=shared_tables(results), experiments=experiments
     )
 
 
 def _mark(cell: str) -> str:
-    """The cell's class in the style sheet: best, tied or aside."""
+    """The cell's class in the style sheet: best, tied, aside or heading."""
     return "" if type(cell) is str else type(cell).__name__.lower()
 
 

@@ -11,9 +11,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ordrec_cli.data.dataset import Origin
-from ordrec_cli.evaluation.metrics import metric_title
-from ordrec_cli.experiment.results import Cell, Results, Search, Trial
-from ordrec_cli.report import notes
+from ordrec_cli.experiment.results import Cell, Estimate, Results, Search, Trial
+from ordrec_cli.report import estimates, notes
 from ordrec_cli.report.rows import beyond_paper, published_for
 from ordrec_cli.report.table import one_line
 
@@ -23,7 +22,11 @@ RESULT_COLUMNS = (
     *("experiment", "data", "simulated", "row", "title", "model", "factors", "model_factors"),
     *("metric", "metric_title", "value", "low", "high", "best", "p_value", "seed_stdev", "seeds"),
     *("published", "epochs", "seconds_per_epoch", "threads", "tuned", "fit_on", "held_out_pairs"),
-    *("beyond_paper", "problem", "caveats", "p_at_floor"),
+    *("beyond_paper", "problem", "caveats", "p_at_floor", "kind", "folds", "resampled"),
+)
+SLICE_COLUMNS = (
+    *("experiment", "data", "simulated", "row", "title", "factors", "by", "slice", "count"),
+    *("metric", "metric_title", *(field.name for field in fields(Estimate))),
 )
 TRIAL_COLUMNS = ("data", "simulated", "row", "metric", *(field.name for field in fields(Trial)))
 # Only what strict JSON can hold: NaN and infinity become null.
@@ -33,6 +36,11 @@ _plain = partial(TypeAdapter(Any).dump_python, mode="json")
 def results_csv(results: list[Results]) -> str:
     records = [record for one in results for cell in one.cells for record in _records(one, cell)]
     return _csv(RESULT_COLUMNS, records)
+
+
+def slices_csv(results: list[Results]) -> str:
+    records = [record for one in results for cell in one.cells for record in _slices(one, cell)]
+    return _csv(SLICE_COLUMNS, records)
 
 
 def trials_csv(searches: dict[str, Search], origin: Origin) -> str:
@@ -67,12 +75,39 @@ def _trials(searches: dict[str, Search], **shared: object) -> list[Record]:
 
 def _records(results: Results, cell: Cell) -> Iterator[Record]:
     shared = {
-        "experiment": results.name,
-        **_origin(results),
-        "row": cell.row,
-        "title": cell.title,
+        **_whose(results, cell),
+        "problem": cell.problem,
+        "caveats": " ".join(notes.caveats(results)),
+        "kind": cell.kind,
+        "folds": results.folds,
+        "resampled": results.resampled,
+    }
+    if cell.kind == "model":
+        shared |= _training(results, cell)
+    if not cell.metrics:
+        yield shared
+    for metric, estimate in cell.metrics.items():
+        published = published_for(results, cell, metric)
+        yield {**shared, **_estimate(results, metric, estimate), "published": published}
+
+
+def _slices(results: Results, cell: Cell) -> Iterator[Record]:
+    for one in cell.slices:
+        shared = {**_whose(results, cell), "by": one.by, "slice": one.label, "count": one.count}
+        if not one.metrics:
+            yield shared
+        for metric, estimate in one.metrics.items():
+            yield shared | _estimate(results, metric, estimate)
+
+
+def _whose(results: Results, cell: Cell) -> Record:
+    row = {"row": cell.row, "title": cell.title, "factors": cell.factors}
+    return {"experiment": results.name, **_origin(results), **row}
+
+
+def _training(results: Results, cell: Cell) -> Record:
+    return {
         "model": cell.settings["model"],
-        "factors": cell.factors,
         "model_factors": cell.settings["factors"],
         "seeds": results.seeds,
         "epochs": None if cell.problem else cell.epochs,
@@ -82,19 +117,11 @@ def _records(results: Results, cell: Cell) -> Iterator[Record]:
         "fit_on": results.experiment.fit_on,
         "held_out_pairs": bool(cell.settings.get("held_out_pairs")),
         "beyond_paper": beyond_paper(cell),
-        "problem": cell.problem,
-        "caveats": " ".join(notes.caveats(results)),
     }
-    if not cell.metrics:
-        yield shared
-    for metric, estimate in cell.metrics.items():
-        yield {
-            **shared,
-            "metric": metric,
-            "metric_title": metric_title(metric, results.statistics.numeric),
-            **asdict(estimate),
-            "published": published_for(results, cell, metric),
-        }
+
+
+def _estimate(results: Results, metric: str, estimate: Estimate) -> Record:
+    return {"metric": metric, "metric_title": estimates.title(results, metric), **asdict(estimate)}
 
 
 def _csv(columns: tuple[str, ...], records: list[Record]) -> str:

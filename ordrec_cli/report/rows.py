@@ -1,6 +1,6 @@
 """An experiment's cells, grouped into the rows of its tables."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -8,10 +8,10 @@ from typing import Any
 from ordrec_cli.experiment.config import BASELINE
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.models import PAPER_MODELS
-from ordrec_cli.report.table import NOT_APPLICABLE, Aside
+from ordrec_cli.report.table import NOT_APPLICABLE, Aside, merged
 
-SAME = "same"
-BEYOND_MARK = "†"
+BEYOND_MARK, OUTSIDE_MARK = "†", "‡"
+RATING_KINDS = ("model", "outside")  # the rows that predict ratings
 Comparison = Callable[[Cell, str, Any], tuple[str, str]]
 
 
@@ -21,42 +21,51 @@ class Row:
 
     @property
     def fixed(self) -> bool:
-        """Whether it has a size of its own, so that all its cells hold one run."""
-        return any(cell.settings["factors"] != cell.factors for cell in self.cells)
+        """Whether it has a size of its own, or none, so that all its cells hold one run."""
+        return any(cell.settings.get("factors") != cell.factors for cell in self.cells)
 
     @property
     def runs(self) -> list[Cell]:
         """The cells that are runs of their own. A fixed size keeps to its column, if it has one."""
-        own = [cell for cell in self.cells if cell.settings["factors"] == cell.factors]
+        own = [cell for cell in self.cells if cell.settings.get("factors") == cell.factors]
         return own or self.cells[:1]
 
     @property
     def name(self) -> str:
         first = self.cells[0]
+        if first.kind == "outside":
+            return f"{first.title} {OUTSIDE_MARK}"
         return f"{first.title} {BEYOND_MARK}" if beyond_paper(first) else first.title
 
     @property
     def label(self) -> str:
         """The name, for a table whose columns are numbers of factors."""
-        size = self.cells[0].settings["factors"]
-        return f"{self.name} (fixed f={size})" if self.fixed else self.name
+        size = self.cells[0].settings.get("factors")
+        return f"{self.name} (fixed f={size})" if self.fixed and size is not None else self.name
 
-    def text(self, cell: Cell, describe: Callable[[Cell], str]) -> str:
-        return describe(cell) if cell.problem or cell in self.runs else SAME
+    def texts(self, describe: Callable[[Cell], str]) -> list[str]:
+        """One for each column. A fixed size spans the columns in which it has the same mark."""
+        texts = list(map(describe, self.cells))
+        return merged(texts) if self.fixed else texts
 
 
-def rows_of(results: Results) -> list[Row]:
-    return [Row(list(cells)) for _, cells in groupby(results.cells, lambda cell: cell.row)]
+def rows_of(results: Results, kinds: Collection[str] = RATING_KINDS) -> list[Row]:
+    wanted = (cell for cell in results.cells if cell.kind in kinds)
+    return [Row(list(cells)) for _, cells in groupby(wanted, lambda cell: cell.row)]
+
+
+def size_of(cell: Cell) -> str:
+    return str(cell.settings.get("factors", NOT_APPLICABLE))
 
 
 def beyond_paper(cell: Cell) -> bool:
     """Biases alone are a part of the paper's SVD++, and no rival to its models."""
-    return cell.settings["model"] not in (*PAPER_MODELS, BASELINE)
+    return cell.kind == "model" and cell.settings["model"] not in (*PAPER_MODELS, BASELINE)
 
 
 def published_for(results: Results, cell: Cell, what: str) -> Any:
     """The paper's figure for this cell, or None. A renamed or resized variant has none."""
-    published, model = results.published, cell.settings["model"]
+    published, model = results.published, cell.settings.get("model")
     if not published or cell.row != model or cell.settings["factors"] != cell.factors:
         return None
     if cell.factors not in published["factors"]:

@@ -1,5 +1,7 @@
 """What a grid search tried, and what it chose."""
 
+from dataclasses import replace
+
 from ordrec_cli.data.dataset import Origin
 from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Results, Search
@@ -39,6 +41,9 @@ def summary_tables(results: Results) -> list[Table]:
     """A summary of each of an experiment's searches."""
     data, name, title_of = results.statistics, notes.data_name(results), results.experiment.title_of
     return [
-        summary_table(search, f"Tuning {title_of(row)} on {name}", data.origin, data.numeric)
+        replace(
+            summary_table(search, f"Tuning {title_of(row)} on {name}", data.origin, data.numeric),
+            key=f"{results.name} tuning {row}",
+        )
         for row, search in results.searches.items()
     ]

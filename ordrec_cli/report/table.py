@@ -2,7 +2,9 @@
 
 import re
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby, pairwise
 
 from tabulate import tabulate
 
@@ -23,6 +25,14 @@ class Aside(str):
     """The name of a row that comments on the row above it."""
 
 
+class Heading(str):
+    """A cell that spans the table, and names the rows below it."""
+
+
+class Merged(str):
+    """A cell that is one with the cell to its left. Formats that cannot merge repeat that cell."""
+
+
 @dataclass(frozen=True)
 class Table:
     title: str
@@ -30,6 +40,9 @@ class Table:
     rows: list[list[str]]  # the first column holds names, the others figures
     notes: list[str] = field(default_factory=list)  # above: what to know before reading it
     legend: list[str] = field(default_factory=list)  # below: how to read it
+    key: str = "table"  # what its label is named after
+    compared: str = "at each f"  # among which figures one is the best
+    others: str = "Our others"  # the unmarked ones, which leaves out any published figures
 
     def legend_with_marks(self, best: str, tied: str) -> list[str]:
         """The legend, after the meaning of the marks in use. Each format names its own marks."""
@@ -40,9 +53,31 @@ class Table:
         ties = (
             f"{tied} marks those not significantly worse {test}."
             if Tied in kinds
-            else f"Our others are significantly worse (Holm-adjusted paired p < {SIGNIFICANCE})."
+            else f"{self.others} are significantly worse (Holm-adjusted paired p < {SIGNIFICANCE})."
         )
-        return [f"{best} marks the best at each f. {ties}", *self.legend]
+        return [f"{best} marks the best {self.compared}. {ties}", *self.legend]
+
+
+def heading(text: str, columns: int) -> list[str]:
+    return [Heading(text), *[Merged()] * (columns - 1)]
+
+
+def merged(cells: Iterable[str]) -> list[str]:
+    """The cells, with neighbours made one where they have the same text and the same mark."""
+    groups = (list(group) for _, group in groupby(cells, lambda cell: (type(cell), cell)))
+    return [cell for first, *rest in groups for cell in (first, *map(Merged, rest))]
+
+
+def spans(row: list[str]) -> list[tuple[str, int]]:
+    """Each cell, and the number of columns that it takes."""
+    starts = [place for place, cell in enumerate(row) if not isinstance(cell, Merged)]
+    return [(row[start], end - start) for start, end in pairwise([*starts, len(row)])]
+
+
+def unmerged(row: list[str]) -> list[str]:
+    if isinstance(row[0], Heading):
+        return row  # its other cells are empty
+    return [cell for cell, span in spans(row) for _ in range(span)]
 
 
 def figure(metric: str, value: float | None) -> str:
@@ -57,7 +92,7 @@ def one_line(text: str) -> str:
 
 
 def as_text(table: Table) -> str:
-    rows = [[_marked(cell) for cell in row] for row in table.rows]
+    rows = [[_marked(cell) for cell in unmerged(row)] for row in table.rows]
     alignment = ["left"] + ["right"] * (len(table.headers) - 1)
     body = tabulate(
         rows, table.headers, disable_numparse=True, colalign=alignment if rows else None
@@ -67,8 +102,8 @@ def as_text(table: Table) -> str:
 
 
 def _marked(cell: str) -> str:
-    marks: dict[type, str] = {Best: "*", Tied: "~", Aside: "... "}
-    return marks.get(type(cell), "") + one_line(cell)
+    marks: dict[type, str] = {Best: "*{}", Tied: "~{}", Aside: "... {}", Heading: "== {}"}
+    return marks.get(type(cell), "{}").format(one_line(cell))
 
 
 def _fill(sentences: str) -> str:

@@ -9,17 +9,19 @@ DIFFERENCE_FORMATS = {"epochs": "+d", "seconds_per_epoch": "+,.1f"}
 
 
 def timing_table(results: Results) -> Table:
-    lines, legend = [], notes.row_legend(results)
-    for row in rows_of(results):
-        texts = [row.text(cell, column) for column in (_epochs, _time) for cell in row.cells]
-        lines.append([row.label, *texts])
+    rows = rows_of(results, ["model"])
+    lines, legend = [], notes.row_legend(results, kinds=["model"])
+    for row in rows:
+        lines.append([row.label, *row.texts(_epochs), *row.texts(_time)])
         lines += published_lines(results, row, DIFFERENCE_FORMATS, _compared)
     if any(isinstance(line[0], Aside) for line in lines):
         legend.append(
             f'"paper" rows are not our results: they were published by {notes.PAPER}, whose '
             "seconds were measured on other hardware (two Xeon X5650 at 2.67 GHz)."
         )
-    if any(cell.seconds_per_epoch is None and not cell.problem for cell in results.cells):
+    if any(
+        cell.seconds_per_epoch is None and not cell.problem for row in rows for cell in row.cells
+    ):
         legend.append(f"{NOT_APPLICABLE} marks a model too large to time on this machine.")
     headers = [
         f"{what}\nf={factors}"
@@ -31,8 +33,9 @@ def timing_table(results: Results) -> Table:
         f"Training on {notes.data_name(results)}, {threads}",
         ["Model", *headers],
         lines,
-        [*notes.caveats(results), *notes.why_not_published(results)],
+        [*notes.caveats(results), *notes.first_fold(results), *notes.why_not_published(results)],
         legend,
+        f"{results.name} training",
     )
 
 

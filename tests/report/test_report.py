@@ -5,7 +5,6 @@ import csv
 import io
 import json
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,92 +12,25 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
+from made_results import CONFIDENCE, NASTY, SEARCH, changed, estimate, make_results
 
 from ordrec_cli.data.dataset import Origin
-from ordrec_cli.evaluation.confidence import CLASSIFIERS, ClassifierScore, Confidence
-from ordrec_cli.evaluation.summary import Statistics
+from ordrec_cli.evaluation.confidence import Confidence
 from ordrec_cli.experiment import published
-from ordrec_cli.experiment.config import DataConfig, Experiment, TableNumbers
-from ordrec_cli.experiment.results import Cell, Estimate, Results, Search, Trial
-from ordrec_cli.models import resolve_settings
+from ordrec_cli.experiment.config import DataConfig, TableNumbers
+from ordrec_cli.experiment.results import Cell
 from ordrec_cli.report.folder import FILE_NAMES, write_report
 from ordrec_cli.report.heat_maps import heat_maps
 from ordrec_cli.report.paper_tables import tables
 from ordrec_cli.report.records import trials_csv
 from ordrec_cli.report.search_tables import summary_table
-from ordrec_cli.report.table import Best, Tied, as_text
-
-NASTY = r"=1+1 <b>&</b> $x_^$ 5% #{\bye} ~|*a* [b] `c` -- é★映"
-CONFIDENCE = Confidence(
-    1, 0.25, dict.fromkeys(CLASSIFIERS, ClassifierScore(-0.5, 0.7, [0, 0.8, 1]))
-)
-SEARCH = Search(
-    resolve_settings({"item_bias": {"rate": 0.02, "penalty": 0.004}, "epochs": 7}).model_dump(),
-    "rmse",
-    0.9,
-    [
-        Trial(0, "", None, None, "finished", 0.95, 5, chosen=True),
-        Trial(1, "item_bias", 0.01, 0.004, "finished", 0.94, 6),
-        Trial(1, "item_bias", 0.01, 0.04, "stopped early", 0.99, 2),
-        Trial(1, "item_bias", 0.02, 0.004, "finished", 0.9, 7, chosen=True),
-        Trial(1, "item_bias", 0.02, 0.04, "finished", 0.91, 7),
-        Trial(1, "item_bias", 5.0, 0.004, "diverged", None, 0),
-    ],
-    6,
-    "it reached max_trials = 6",
-    None,
-)
-
-
-def estimate(value, p_value=None, stdev=None):
-    return Estimate(value, value - 0.01, value + 0.01, stdev, p_value is None, p_value)
-
-
-def cell(row, title, factors, rmse, fcp, **changes):
-    made = Cell(
-        row,
-        title,
-        factors,
-        {"model": row, "factors": factors},
-        metrics={"rmse": rmse, "fcp": fcp},
-        epochs=2,
-        seconds_per_epoch=0.25,
-        curve_metric="rmse",
-        curve=[1.0, 0.9, 0.95],
-    )
-    return replace(made, **changes)
-
-
-def make_results(origin=None, **experiment):
-    fixed = {"settings": {"model": "svdpp", "factors": 0}}
-    bins = {"reliability": [(0.1, 0.12, 30), (0.8, 0.75, 50)]}
-    cells = [
-        cell("biases", "Biases only", 50, estimate(0.98, 0.002), estimate(0.6, 0.002), **fixed),
-        cell("biases", "Biases only", 100, estimate(0.98, 0.002), estimate(0.6, 0.002), **fixed),
-        cell("svdpp", "SVD++", 50, estimate(0.9, 0.05), estimate(0.75)),
-        cell("svdpp", "SVD++", 100, estimate(0.91, 0.049), estimate(0.73, 0.01)),
-        cell("ordrec", "OrdRec", 50, estimate(0.89), estimate(0.74, 0.3), confidence=CONFIDENCE),
-        cell("ordrec", "OrdRec", 100, estimate(0.88), estimate(0.76), **bins),
-    ]
-    ratings = {"train": 7000, "validation": 1000, "test": 2000}
-    levels, counts = [1.0, 2.0, 3.0], [1000, 2000, 4000]
-    statistics = Statistics(
-        1200, 300, levels, ratings, 4567, counts, True, "ab", origin or Origin()
-    )
-    config = Experiment(**{"title": "Films", "factors": (50, 100), **experiment})
-    name = config.paper or "films"
-    return Results(name, config, statistics, cells, {}, 1, 2, None, [], {"data_fingerprint": "ab"})
+from ordrec_cli.report.table import Best, Tied, as_text, spans
 
 
 def paper_results(name, **numbers):
     results = make_results(title=name, paper=name, tables=TableNumbers(**numbers))
     figures = published.figures()
     return replace(results, published={"factors": figures["factors"], **figures[name]})
-
-
-def changed(results, row, **changes):
-    cells = [replace(one, **changes) if one.row == row else one for one in results.cells]
-    return replace(results, cells=cells)
 
 
 def table_of(results, start):
@@ -114,7 +46,8 @@ def records(text):
 
 
 def written(results, folder, command="ordrec reproduce films"):
-    return {path.name: path.read_text("utf-8") for path in write_report(results, folder, command)}
+    paths = write_report(results, folder, command)
+    return {path.name: path.read_text("utf-8") for path in paths if path.suffix != ".pdf"}
 
 
 class Page(HTMLParser):
@@ -158,11 +91,25 @@ def test_a_lone_model_is_not_the_best():
 
 def test_a_row_of_fixed_size_is_shown_as_one_run():
     results, name = make_results(), "Biases only (fixed f=0)"
-    assert table_of(results, "Table 2.").rows[0] == [name, "0.9800", "same", "60.00%", "same"]
-    assert table_of(results, "Table 5.").rows[0] == [name, "2", "same", "0.2500", "same"]
+    accuracy, timing = table_of(results, "Table 2."), table_of(results, "Table 5.")
+    assert spans(accuracy.rows[0]) == [(name, 1), ("0.9800", 2), ("60.00%", 2)]
+    assert spans(timing.rows[0]) == [(name, 1), ("2", 2), ("0.2500", 2)]
+    assert len(spans(timing.rows[1])) == 5  # equal figures of different runs stay apart
+    assert f"{name} 0.9800 0.9800 60.00% 60.00%" in words(accuracy)
     assert [row[1] for row in table_of(results, "Intervals").rows] == ["0", *["50", "100"] * 2]
-    at_100 = changed(results, "biases", settings={"model": "svdpp", "factors": 100})
-    assert table_of(at_100, "Table 2.").rows[0][1:3] == ["same", "0.9800"]
+
+
+def test_a_fixed_size_is_not_merged_across_different_marks():
+    results = make_results()
+    tied = replace(results.cells[0], metrics={"rmse": estimate(0.98, 0.2)})
+    table = table_of(replace(results, cells=[tied, *results.cells[1:]]), "Table 2.")
+    assert [type(text) for text in table.rows[0][1:3]] == [Tied, str]
+
+
+def test_merged_cells_in_each_format(nasty):
+    assert r"& \multicolumn{2}{c}{0.9800} & \multicolumn{2}{c}{60.00\%} \\" in nasty["tables.tex"]
+    assert '<td colspan="2">0.9800</td><td colspan="2">60.00%</td></tr>' in nasty["report.html"]
+    assert "| 0.9800 | 0.9800 | 60.00% | 60.00% |" in nasty["tables.md"]
 
 
 def test_intervals_and_further_metrics_fit_a_terminal():
@@ -306,7 +253,7 @@ def nasty(tmp_path_factory):
 
 
 def test_everything_from_simulated_data_says_so(nasty):
-    assert tuple(nasty) == FILE_NAMES
+    assert set(nasty) == set(FILE_NAMES) - {"slices.csv"}
     sections = nasty["tables.md"].split("\n## ")[1:]
     assert len(sections) == 6
     for section in sections:
@@ -345,24 +292,13 @@ def test_users_text_stays_text_in_latex(nasty):
     assert r"\$x\_\textasciicircum{}\$ 5\% \#\{\textbackslash{}bye\}" in nasty["tables.tex"]
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_compiles_with_the_packages_that_it_names(nasty, tmp_path):
-    (tmp_path / "tables.tex").write_text(nasty["tables.tex"], "utf-8")
-    packages = "".join(re.findall(r"^% +(\\usepackage.*)", nasty["tables.tex"], re.MULTILINE))
-    body = r"\begin{document}\listoftables\input{tables}\end{document}"
-    (tmp_path / "paper.tex").write_text(r"\documentclass{article}" + packages + body)
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "paper"]
-    for _ in range(2):  # the second pass reads the captions back
-        run = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
-        assert run.returncode == 0, run.stdout.decode(errors="replace")[-1000:]
-
-
 def test_csv_and_json_hold_the_results_and_stale_trials_go(tmp_path):
     results = changed(paper_results("netflix"), "svdpp", problem="No.", metrics={}, curve=[])
     results = changed(results, "ordrec", curve=[1.0, 0.9, float("nan")])
-    (tmp_path / "trials.csv").write_text("from an earlier run")
+    for name in (stale := {"trials.csv", "slices.csv"}):
+        (tmp_path / name).write_text("from an earlier run")
     files = written([results], tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == set(FILE_NAMES) - {"trials.csv"}
+    assert {path.name for path in tmp_path.iterdir()} == {"figures", *FILE_NAMES} - stale
     rows = {(r["row"], r["factors"], r["metric"]): r for r in records(files["results.csv"])}
     assert len(rows) == 10
     expected = {"value": "0.74", "low": "0.73", "high": "0.75", "p_value": "0.3", "best": "false"}

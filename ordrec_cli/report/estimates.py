@@ -1,0 +1,54 @@
+"""An estimate as text, marked by how it compares with its rivals."""
+
+from collections.abc import Iterable
+
+from ordrec_cli.evaluation.lists import metric_named
+from ordrec_cli.evaluation.metrics import METRICS, metric_title
+from ordrec_cli.experiment.results import Cell, Estimate, Results
+from ordrec_cli.report.table import NOT_APPLICABLE, NOT_RUN, SIGNIFICANCE, Best, Tied, figure
+
+Estimates = dict[str, Estimate]  # by metric
+
+
+def title(results: Results, metric: str) -> str:
+    if metric in METRICS:
+        return metric_title(metric, results.statistics.numeric)
+    return metric_named(metric).title
+
+
+def missing(cell: Cell) -> str:
+    return NOT_RUN if cell.problem else NOT_APPLICABLE
+
+
+def value(results: Results, metric: str, cell: Cell) -> str:
+    if metric not in cell.metrics:
+        return missing(cell)
+    text = figure(metric, cell.metrics[metric].value)
+    return marked(text, metric, cell.metrics, _rivals(results, cell))
+
+
+def interval(metric: str, cell: Cell) -> str:
+    if not (estimate := cell.metrics.get(metric)):
+        return missing(cell)
+    return f"{figure(metric, estimate.low)}–{figure(metric, estimate.high)}"
+
+
+def p_value(results: Results, metric: str, cell: Cell) -> str:
+    if not (estimate := cell.metrics.get(metric)):
+        return missing(cell)
+    text = "best" if estimate.p_value is None else f"{estimate.p_value:.3f}"
+    return marked("<" * estimate.p_at_floor + text, metric, cell.metrics, _rivals(results, cell))
+
+
+def marked(text: str, metric: str, own: Estimates, compared: Iterable[Estimates]) -> str:
+    """`compared` holds the estimates of every row that was compared, `own` among them."""
+    if sum(metric in one for one in compared) < 2:  # being the best of one means nothing
+        return text
+    estimate = own[metric]
+    if estimate.best:
+        return Best(text)
+    return Tied(text) if (estimate.p_value or 0) >= SIGNIFICANCE else text
+
+
+def _rivals(results: Results, cell: Cell) -> list[Estimates]:
+    return [one.metrics for one in results.cells if one.factors == cell.factors]

@@ -1,0 +1,52 @@
+"""One table of accuracy over all the data sets of a study."""
+
+from collections.abc import Callable
+
+from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.experiment.results import Results
+from ordrec_cli.report import estimates, notes
+from ordrec_cli.report.rows import rows_of, size_of
+from ordrec_cli.report.table import Table, heading
+
+SUMMARY_METRICS = ("rmse", "fcp", "nll")
+
+
+def study_table(results: list[Results]) -> Table:
+    cells = [cell for one in results for cell in one.cells]
+    metrics = [name for name in SUMMARY_METRICS if any(name in cell.metrics for cell in cells)]
+    headers = ["Model", "f"]
+    for metric in metrics:
+        headers += [METRICS[metric].title, "95% interval"]
+    lines = []
+    for one in results:
+        unit = "" if one.statistics.numeric else " (RMSE in level positions)"
+        lines.append(heading(notes.data_name(one) + notes.untuned_mark(one) + unit, len(headers)))
+        for row in rows_of(one):
+            for cell in row.runs:
+                line = [row.name, size_of(cell)]
+                for metric in metrics:
+                    line += [estimates.value(one, metric, cell), estimates.interval(metric, cell)]
+                lines.append(line)
+    simulated = any(one.statistics.origin.simulated for one in results)
+    return Table(
+        f"{results[0].study}: test accuracy on each data set{', some SIMULATED' * simulated}",
+        headers,
+        lines,
+        _said_once(results, lambda one: notes.caveats(one) + notes.protocol(one)),
+        _said_once(results, lambda one: notes.resampling(one) + notes.row_legend(one, False)),
+        " ".join([*(one.name for one in results), "summary"]),
+        compared="on each data set at each f",
+        others="The others",
+    )
+
+
+def _said_once(results: list[Results], say: Callable[[Results], list[str]]) -> list[str]:
+    """What holds for every data set, and then what holds for some, under their names."""
+    said = list(map(say, results))
+    common = [text for text in said[0] if all(text in texts for texts in said)]
+    return common + [
+        f"{notes.data_name(one)}: {text}"
+        for one, texts in zip(results, said, strict=True)
+        for text in texts
+        if text not in common
+    ]
