@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from planted import planted_data, rows_of
 
 from ordrec_cli.cli import main
+from ordrec_cli.report import canvas
 from ordrec_cli.store.data import save_data
 
 
@@ -30,6 +31,8 @@ class Shell:
 def ordrec(tmp_path, monkeypatch):
     """The command line, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    # Embedding TrueType takes half the time of a report. The tests of reports cover it.
+    monkeypatch.setitem(canvas.STYLE, "pdf.fonttype", 3)
     return Shell()
 
 

@@ -24,7 +24,8 @@ def accuracy_table(results: Results) -> Table:
         legend.append(f'"paper" rows are not our results: they were published by {notes.PAPER}.')
     if results.seeds > 1:
         legend.append(f"Our figures are means over {results.seeds} training seeds.")
-    if any("rmse" in cell.metrics and "fcp" not in cell.metrics for cell in results.cells):
+    measured = {metric for cell in results.cells for metric in cell.metrics}
+    if "rmse" in measured and "fcp" not in measured:
         legend.append("There is no FCP, since no user has test ratings at two different levels.")
     headers = [
         f"{_header(results, metric)}\nf={factors}"

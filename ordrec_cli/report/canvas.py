@@ -40,7 +40,9 @@ def styled(users_text: str) -> Iterator[None]:
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         warnings.filterwarnings("ignore", "Matplotlib currently does not support")
-        matplotlib.rcParams["font.family"] = ["sans-serif", *_further_fonts(users_text)]
+        if further := list(_further_fonts(users_text)):
+            # matplotlib would embed an OpenType font as TrueType, which makes a faulty PDF.
+            matplotlib.rcParams.update({"font.family": ["sans-serif", *further], "pdf.fonttype": 3})
         if "font.enable_last_resort" in matplotlib.rcParams:
             # From 3.11, that font's boxes stand for lacking characters, at a second for each PDF.
             matplotlib.rcParams["font.enable_last_resort"] = False
@@ -51,18 +53,21 @@ def _further_fonts(text: str) -> Iterator[str]:
     """Installed fonts that have the characters which matplotlib's own font lacks."""
     plain = [one for one in font_manager.fontManager.ttflist if one.weight == 400]
     names = {one.name for one in plain if one.style == "normal" and "Last Resort" not in one.name}
-    lacking = set(map(ord, one_line(text)))
-    for name in ["DejaVu Sans", *sorted(names, key=lambda name: ("Sans" not in name, name))]:
+    lacking = set(map(ord, one_line(text))) - _characters("sans-serif")
+    for name in sorted(names, key=lambda name: ("Sans" not in name, name)):
         if not lacking:
             return
-        path = font_manager.findfont(font_manager.FontProperties(family=[name]))
-        try:
-            has = lacking & font_manager.get_font(path).get_charmap().keys()
-        except (OSError, RuntimeError):  # a font of bitmaps, as for coloured emoji
-            continue
-        if has:
+        if has := lacking & _characters(name):
             lacking -= has
             yield name
+
+
+def _characters(family: str) -> set[int]:
+    path = font_manager.findfont(font_manager.FontProperties(family=[family]))
+    try:
+        return set(font_manager.get_font(path).get_charmap())
+    except (OSError, RuntimeError):  # a font of bitmaps, as for coloured emoji
+        return set()
 
 
 def panels(count: int, height: float = 2.4) -> tuple[Figure, list[Axes]]:

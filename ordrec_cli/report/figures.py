@@ -38,13 +38,13 @@ def drawings(results: Results) -> list[Drawing]:
 
 def _histogram(results: Results) -> Drawing:
     data = results.statistics
-    figure = Figure((5.4, 2.8), layout="constrained")
+    figure = Figure((4.7, 2.6), layout="constrained")
     axes = figure.subplots()
     shares = np.array(data.level_counts) / max(sum(data.level_counts), 1)
     axes.bar(range(len(shares)), shares)
     ticks, labels = _level_ticks(results, 21)
     axes.set_xticks(ticks, labels)
-    if max(map(len, labels)) * len(labels) > 65:  # characters that fit side by side
+    if max(map(len, labels)) * len(labels) > 50:  # characters that fit side by side
         axes.set_xticks(ticks, labels, rotation=40, ha="right")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel="Level", ylabel="Share of ratings")
@@ -110,7 +110,7 @@ def _scales(results: Results) -> Iterator[Drawing]:
     if not (cells := [cell for cell in firsts if cell]):
         return
     figure, panels = canvas.panels(len(cells), height=3)
-    figure.set_figwidth(canvas.FULL_WIDTH if len(cells) > 1 else 5.4)
+    figure.set_figwidth(canvas.FULL_WIDTH if len(cells) > 1 else 4.7)
     count = len(results.statistics.levels)
     colours = ScalarMappable(Normalize(-0.5, count - 0.5), colormaps["viridis"].resampled(count))
     for cell, axes in zip(cells, panels, strict=True):

@@ -31,7 +31,8 @@ def write_report(results: list[Results], folder: Path, command: str) -> list[Pat
 
     # A file name that is not UTF-8 reaches the command line as characters that cannot be written.
     command = command.encode(errors="replace").decode()
-    title = f"{results[0].study or 'Results'} on {', '.join(map(notes.data_name, results))}"
+    names, study = ", ".join(map(notes.data_name, results)), results[0].study
+    title = f"{study}: {names}" if study else f"Results on {names}"
     all_tables = tables(results) + [table for one in results for table in summary_tables(one)]
     drawn = list(map(drawings, results))
     figures = [drawing for each in drawn for drawing in each]

@@ -1,6 +1,6 @@
 """What a reader must be told beside an experiment's tables and figures."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report.rows import BEYOND_MARK, OUTSIDE_MARK, RATING_KINDS, beyond_paper, rows_of
@@ -82,4 +82,16 @@ def row_legend(
     return legend + [
         f"{NOT_RUN} ({', '.join(titles)}): {problem}"
         for problem, titles in titles_by_problem.items()
+    ]
+
+
+def said_once(results: list[Results], say: Callable[[Results], list[str]]) -> list[str]:
+    """What holds for every data set, and then what holds for some, under their names."""
+    said = list(map(say, results))
+    common = [text for text in said[0] if all(text in texts for texts in said)]
+    return common + [
+        f"{data_name(one)}: {text}"
+        for one, texts in zip(results, said, strict=True)
+        for text in texts
+        if text not in common
     ]

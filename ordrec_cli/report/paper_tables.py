@@ -60,7 +60,7 @@ def _data_table(results: list[Results]) -> Table:
         counts = [data.users, data.items, *ratings, data.ordered_test_pairs]
         lines.append([name, *(f"{count:,}" for count in counts)])
         whose = f"{name}: " if len(results) > 1 else ""
-        caveats += [whose + caveat for caveat in notes.caveats(one) + notes.first_fold(one)]
+        caveats += [whose + caveat for caveat in notes.caveats(one)]
         if data.origin.simulated:  # the credit alone would pass them off as those people's ratings
             credit = (
                 f"Simulated ratings, not the real ones. {credit and 'They stand in for: '}{credit}"
@@ -70,7 +70,7 @@ def _data_table(results: list[Results]) -> Table:
         f"The data: {', '.join(map(notes.data_name, results))}",
         ["Data set", "Users", "Items", "Train", "Validation", "Test", "Ordered test pairs"],
         lines,
-        caveats,
+        caveats + notes.said_once(results, notes.first_fold),
         credits,
         " ".join([*(one.name for one in results), "data"]),
     )

@@ -1,7 +1,5 @@
 """One table of accuracy over all the data sets of a study."""
 
-from collections.abc import Callable
-
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import estimates, notes
@@ -32,21 +30,9 @@ def study_table(results: list[Results]) -> Table:
         f"{results[0].study}: test accuracy on each data set{', some SIMULATED' * simulated}",
         headers,
         lines,
-        _said_once(results, lambda one: notes.caveats(one) + notes.protocol(one)),
-        _said_once(results, lambda one: notes.resampling(one) + notes.row_legend(one, False)),
+        notes.said_once(results, lambda one: notes.caveats(one) + notes.protocol(one)),
+        notes.said_once(results, lambda one: notes.resampling(one) + notes.row_legend(one, False)),
         " ".join([*(one.name for one in results), "summary"]),
         compared="on each data set at each f",
         others="The others",
     )
-
-
-def _said_once(results: list[Results], say: Callable[[Results], list[str]]) -> list[str]:
-    """What holds for every data set, and then what holds for some, under their names."""
-    said = list(map(say, results))
-    common = [text for text in said[0] if all(text in texts for texts in said)]
-    return common + [
-        f"{notes.data_name(one)}: {text}"
-        for one, texts in zip(results, said, strict=True)
-        for text in texts
-        if text not in common
-    ]

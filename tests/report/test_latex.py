@@ -5,9 +5,13 @@ import shutil
 import subprocess
 from dataclasses import replace
 
+import matplotlib
 import pytest
 from made_results import awkward_study, make_results
+from matplotlib import font_manager
+from matplotlib.font_manager import FontProperties
 
+from ordrec_cli.report import canvas
 from ordrec_cli.report.folder import write_report
 from ordrec_cli.report.labels import labelled
 from ordrec_cli.report.latex import tables_as_latex
@@ -42,7 +46,6 @@ def test_every_float_has_a_label_and_every_figure_a_file(folder):
     included = re.findall(r"\\includegraphics.*\{(.*)\}", figures)
     assert len(included) == 10
     assert {folder / name for name in included} == set((folder / "figures").iterdir())
-    assert all(b"/Type3" not in (folder / name).read_bytes() for name in included)
 
 
 def test_a_long_table_is_cut_between_rows_and_repeats_its_heading():
@@ -65,6 +68,16 @@ def test_figures_keep_their_bytes_and_only_the_last_reports_are_removed(tmp_path
     write_report(one_figure("new"), tmp_path, "")
     assert sorted(path.name for path in figures.iterdir()) == ["new-levels.pdf", "own.pdf"]
     assert (figures / "new-levels.pdf").read_bytes() == before
+    assert b"/Type3" not in before
+
+
+def test_figures_take_what_their_own_font_lacks_from_another():
+    with canvas.styled("Ordinal é Ж"):
+        assert matplotlib.rcParams["font.family"] == ["sans-serif"]
+    with canvas.styled("ℊ"):  # matplotlib ships other fonts that have this letter
+        _, further = matplotlib.rcParams["font.family"]
+    path = font_manager.findfont(FontProperties(family=[further]))
+    assert ord("ℊ") in font_manager.get_font(path).get_charmap()
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
