@@ -24,9 +24,10 @@ MARKS: dict[type, str] = {
 }
 ESCAPES = {
     **{special: "\\" + special for special in "&%$#_{}"},
-    **{special: f"{{{special}}}" for special in "[]*`"},  # after \\ or ! they would be syntax
+    **{special: f"{{{special}}}" for special in "[]*"},  # after \\ they would be syntax
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
+    "`": r"\textasciigrave{}",
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from unittest.mock import patch
 
 import matplotlib
 import pytest
@@ -21,7 +22,8 @@ from ordrec_cli.report.table import Aside, Table, heading
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("paper") / "out"
-    write_report(awkward_study(), folder, "")
+    with patch.dict(canvas.STYLE, {"pdf.fonttype": 3}):  # quicker to embed
+        write_report(awkward_study(), folder, "")
     return folder
 
 
