@@ -9,7 +9,7 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array, find_keys, pair_keys
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import Prediction, weighted
 from ordrec_cli.data.scale import MAX_RATING, Scale
 from ordrec_cli.errors import OrdrecError, option
@@ -169,8 +169,7 @@ def _probabilities(
 def _match(name: str, users: Coded, items: Coded, data: Dataset, split: str) -> Array:
     """The table's row for each rating of the split."""
     truth = data.splits[split]
-    who = data.users.numbers(users.texts)[users.codes]
-    what = data.items.numbers(items.texts)[items.codes]
+    who, what = _id_numbers(data.users, users), _id_numbers(data.items, items)
     keys = np.where((who == UNKNOWN) | (what == UNKNOWN), -1, pair_keys(who, what))
     places, found = find_keys(truth.pair_keys(), keys)
     counts = np.bincount(places[found], minlength=len(truth))
@@ -199,6 +198,13 @@ def _match(name: str, users: Coded, items: Coded, data: Dataset, split: str) -> 
         "`ordrec split` writes the pairs."
     )
     raise OrdrecError(" ".join(filter(None, sentences)))
+
+
+def _id_numbers(ids: IdMap, cells: Coded) -> Array:
+    """A tool that holds its table as floats writes 196 as 196.0. An exact match comes first."""
+    exact = ids.numbers(cells.texts)
+    whole = ids.numbers(re.sub(r"^(-?\d+)\.0+$", r"\1", text) for text in cells.texts)
+    return np.asarray(np.where(exact == UNKNOWN, whole, exact)[cells.codes])
 
 
 def _listed(kind: str, rows: Array, pair: Callable[[int], tuple[str, str]]) -> str:

@@ -37,6 +37,7 @@ def table(header, *cells):
         table("score", 2, 2.5, 1.5),
         table("score,prediction", "2,2", "3,2.5", "1,1.5"),
         "7\ta\t2\n007\tb\t2.5\n007\ta\t1.5\n",
+        "user,item,est\n7.0,a,2\n007,b,2.5\n007,a,1.5\n",
         "Item;User;Predicted rating\na;7;2\nb;007;2,5\n\na;007;1,5\n",
         ',uid,iid,r_ui,est,details\n0,7,a,2,2,{}\n1,007,b,3,2.5,{}\n2,007,a,1,1.5,"{1, 2}"',
     ],
@@ -56,11 +57,11 @@ def test_four_unnamed_columns_are_not_guessed(read):
 
 def test_missing_extra_and_repeated_pairs_are_all_named(read):
     with pytest.raises(OrdrecError) as raised:
-        read("user,item,prediction\n7,a,2\n7,a,2\n007,b,2\n7,b,2\n7.0,a,2\n")
+        read("user,item,prediction\n7,a,2\n7,a,2\n007,b,2\n7,b,2\n07,a,2\n")
     for words in (
         "Missing: 1 (user '007', item 'a')",
         "Repeated: 1 (user '7', item 'a')",
-        "Extra: 2 (user '7', item 'b'; user '7.0', item 'a')",
+        "Extra: 2 (user '7', item 'b'; user '07', item 'a')",
         "The train split has 1 of the extra pairs",
     ):
         assert words in str(raised.value)
