@@ -14,12 +14,18 @@ test test-lowest test-newest: export OMP_WAIT_POLICY = passive
 KERNEL_TESTS := tests/kernels tests/models/test_models.py tests/models/test_bayes.py
 COPY_PYTHON = $(BIN)/python setup.py --quiet build_py --build-lib build/$@/lib
 
-.PHONY: demo test test-lowest test-newest test-browser lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
+.PHONY: demo study test test-lowest test-newest test-browser lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
 # Or make would delete a stamp that only a pattern rule asked for
 .PRECIOUS: $(VENV)/.%
 
 demo: $(VENV)/.demo
 	$(BIN)/ordrec reproduce movielens-small
+
+# Two data sets in five folds, with Surprise's SVD as an outside row
+study: $(VENV)/.demo $(VENV)/.surprise
+	$(BIN)/ordrec reproduce study --write-parts out/study/parts
+	$(BIN)/python -m ordrec_cli.configs.surprise_svd out/study/parts
+	$(BIN)/ordrec reproduce study
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ALL_CORES)

@@ -12,6 +12,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.core import MinRatings
 from ordrec_cli.data.dataset import SPLITS
+from ordrec_cli.data.folds import MAX_FOLDS, fold_of
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_again, to_table
@@ -99,9 +100,37 @@ class Dataset(dataset.Dataset, TidyDir):
         >>> data.to_columns()["split"].tolist()
         ['test', 'validation', 'train']
         """
-        if not isinstance(seed, int | np.integer) or seed < 0:
-            raise OrdrecError(f"Cannot use {option('seed', seed)}. Give a whole number from 0.")
+        _check_seed(seed)
         return public(split_again(self, parse_split(split), seed=seed, min_ratings=min_ratings))
+
+    def folds(self, folds: int, *, seed: int = 0) -> list["Dataset"]:
+        """Pool the three parts and cut them into the folds that `ordrec reproduce` tests on.
+
+        Parameters
+        ----------
+        folds : int
+            How many, from 2 to 100. Every rating is in the test part of exactly one.
+        seed : int, default 0
+            What a config calls ``data.seed``.
+
+        Returns
+        -------
+        list of Dataset
+            In each, an eighth of the ratings that are not tested are for validation.
+
+        Examples
+        --------
+        >>> from ordrec_cli import load_ratings
+        >>> data = load_ratings({"user": [7] * 5, "item": range(5), "rating": [5, 3, 4, 4, 1]})
+        >>> [len(fold.test) for fold in data.folds(2)]
+        [3, 2]
+        """
+        _check_seed(seed)
+        if not isinstance(folds, int | np.integer) or not 2 <= folds <= MAX_FOLDS:
+            raise OrdrecError(
+                f"Cannot use {option('folds', folds)}. Give a whole number from 2 to {MAX_FOLDS}."
+            )
+        return [public(fold_of(self, folds, number + 1, seed)) for number in range(folds)]
 
     def to_columns(self, split: str | None = None) -> dict[str, Array]:
         """The ratings as columns, in the order of their source.
@@ -180,6 +209,11 @@ class Dataset(dataset.Dataset, TidyDir):
 def public(data: dataset.Dataset) -> Dataset:
     """The same data, sharing its arrays, with the methods for Python users."""
     return Dataset(**{field.name: getattr(data, field.name) for field in fields(data)})
+
+
+def _check_seed(seed: int) -> None:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise OrdrecError(f"Cannot use {option('seed', seed)}. Give a whole number from 0.")
 
 
 def _side_columns(role: str, table: SideTable | None, rated: IdMap) -> dict[str, Array]:

@@ -5,10 +5,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ordrec_cli._kernels.limits import MAX_FACTORS
+from ordrec_cli.data.folds import MAX_FOLDS
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.evaluation.lists import LIST_METRICS, parse_list_metric
+from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.io.options import TABLE_ARGUMENTS, ReadOptions
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import Settings
@@ -18,6 +21,7 @@ from ordrec_cli.system.settings import Checked, check, merged, read_yaml
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]
 MAX_GRID_VALUES = 20  # on each of a grid's two axes
 BASELINE = "biases"
+POPULARITY = "popularity"  # the row that list metrics bring
 # What the baseline's row is when a config gives it settings or grids that only SVD++ has
 SGD_BASELINE = {"model": "svdpp", "factors": 0, "use_positions": True, "title": "Biases only"}
 
@@ -69,6 +73,23 @@ class ConfidenceConfig(Checked):
     models: tuple[str, ...] = ("ordrec",)
 
 
+class OutsideRow(Checked):
+    """Another tool's predictions for the test ratings."""
+
+    # A path relative to the config, or that starts with {out}/. It may hold {data} and {fold}.
+    predictions: str = Field(min_length=1)
+    title: str = ""
+    columns: str | None = None  # as in `eval --predictions`
+    hint: str = ""  # how to make the files, for when they are missing
+
+
+def _list_metric(name: str) -> str:
+    if not parse_list_metric(name):
+        kinds = ", ".join(f"{kind}@K" for kind in LIST_METRICS)
+        raise ValueError(f"it should be one of {kinds}; metrics of ratings are always measured")
+    return name
+
+
 class TableNumbers(Checked):
     accuracy: int = 2
     timing: int | None = None
@@ -93,9 +114,15 @@ class Experiment(Checked):
     tuned: bool = False  # the rows' rates and penalties came from --tune
     search: SearchConfig = SearchConfig()
     confidence: ConfidenceConfig = ConfidenceConfig()
+    folds: int = Field(default=1, ge=1, le=MAX_FOLDS)  # 1 is the data's own split
+    outside: dict[str, OutsideRow] = Field(default_factory=dict, max_length=50)  # by row
+    by: tuple[str, ...] = Field(default=(), max_length=20)  # what to slice the test ratings by
+    metrics: tuple[Annotated[str, AfterValidator(_list_metric)], ...] = Field((), max_length=20)
+    liked: str | float | None = None  # the lowest level that is a hit in a list
 
     @property
     def rows(self) -> list[str]:
+        """The rows that are trained here."""
         return list(dict.fromkeys([BASELINE] * self.baseline + list(self.models)))
 
     @property
@@ -103,6 +130,11 @@ class Experiment(Checked):
         """What any row learns from beside the ratings."""
         used = {part for row in self.rows for part in self.settings(row, 0).uses}
         return tuple(part for part in PARTS if part in used)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """What must be read beside the ratings. Choice models and slices by a column need all."""
+        return PARTS if self.metrics or set(self.by) - set(BUILT_IN) else self.uses
 
     def _row(self, row: str) -> dict[str, Any]:
         values = self.models.get(row) or {}
@@ -154,8 +186,21 @@ def find_config(name: str) -> Path:
 
 
 def load_experiment(path: Path, overrides: Mapping[str, Any] | None = None) -> Experiment:
-    values = {"title": path.stem, "models": dict.fromkeys(PAPER_MODELS), **read_yaml(path)}
-    experiment = check(Experiment, merged(values, overrides or {}), str(path))
+    return experiment_of(merged(config_values(path), overrides or {}), path)
+
+
+def config_values(path: Path) -> dict[str, Any]:
+    return {"title": path.stem, "models": dict.fromkeys(PAPER_MODELS), **read_yaml(path)}
+
+
+def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Experiment:
+    """From the values of the config at `path`, which messages call `source`."""
+    experiment = check(Experiment, values, source or str(path))
+    rows = [*experiment.rows, *experiment.outside, *[POPULARITY] * bool(experiment.metrics)]
+    if twice := [row for row in rows if rows.count(row) > 1]:
+        raise OrdrecError(f"{path}: two rows are called {twice[0]}. Give one another name.")
+    if experiment.liked is not None and not experiment.metrics:
+        raise OrdrecError(f"{path}: liked applies only to lists. Add a line `metrics: [ndcg@10]`.")
     for row in experiment.rows:
         experiment.settings(row, 0)  # report a bad setting now, not hours into the run
     tables = experiment.data.model_dump(include=set(TABLE_ARGUMENTS), exclude_none=True)
@@ -176,8 +221,10 @@ def load_search(path: Path | None, **flags: int | None) -> SearchConfig:
 
 def with_rows(experiment: Experiment, rows: list[str]) -> Experiment:
     """Only these rows. A model that the config does not list joins with its defaults."""
-    models = {row: experiment.models.get(row) for row in rows}
-    chosen = experiment.model_copy(update={"models": models, "baseline": False})
-    for row in rows:
+    outside = {row: experiment.outside[row] for row in rows if row in experiment.outside}
+    untrained = [*outside, *[POPULARITY] * bool(experiment.metrics)]
+    models = {row: experiment.models.get(row) for row in rows if row not in untrained}
+    chosen = experiment.model_copy(update={"models": models, "outside": outside, "baseline": False})
+    for row in models:
         chosen.settings(row, 0)
     return chosen

@@ -19,6 +19,7 @@ from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.io import conversion
 from ordrec_cli.io.archives import extracted, only_one
 from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.models.features import PARTS, Part
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.system.files import files_under
@@ -61,25 +62,24 @@ def asked_keys(config_path: Path, overrides: Mapping[str, Any], given: Path | No
 
 
 def obtain(
-    experiment: Experiment, source: Path | None, cache: RunCache, asked: Collection[str] = ()
+    experiment: Experiment,
+    source: Path | None,
+    cache: RunCache,
+    asked: Collection[str] = (),
+    every_part: bool = False,
 ) -> DataFile:
     """The data file, converted from the source unless the cache holds that conversion."""
     DataFile.forget()  # an earlier experiment's gigabytes
-    config, parts = experiment.data, experiment.uses
+    config, parts = experiment.data, PARTS if every_part else experiment.parts
     stored = source if source and hdf5.looks_like(source) else None
-    anew = stored is not None and _splits_anew(config, stored, asked)
+    anew = stored is not None and _splits_anew(experiment, stored, asked)
     recipe = config.model_dump(exclude={"credit", "needs"})
     stats = [_file_stats(one) for one in (source, *config.files)]
     held = parts if stored and not anew else None  # a half of a data file has only what was read
     path = cache.path(key_of(recipe, anew, held, stats, conversion_version()), ".data.h5")
-    if path.exists():
-        try:
-            data = load_data(path, only=parts)
-        except OrdrecError:
-            log.warning(f"The conversion in {path} is damaged, so it is made again.")
-        else:
-            log.info(f"Reusing the conversion of {experiment.title} in {path}.")
-            return DataFile.of(data, path, parts)
+    if file := cached_data(path, parts):
+        log.info(f"Reusing the conversion of {experiment.title} in {path}.")
+        return file
     if stored and anew:
         split, least = parse_split(str(config.split)), config.min_ratings
         data = split_again(load_data(stored), split, seed=config.seed, min_ratings=least)
@@ -98,11 +98,22 @@ def obtain(
     return DataFile.of(data, path, parts)
 
 
-def _splits_anew(config: DataConfig, source: Path, asked: Collection[str]) -> bool:
+def cached_data(path: Path, parts: tuple[Part, ...]) -> DataFile | None:
+    if path.exists():
+        try:
+            return DataFile.of(load_data(path, only=parts), path, parts)
+        except OrdrecError:
+            log.warning(f"The conversion in {path} is damaged, so it is made again.")
+    return None
+
+
+def _splits_anew(experiment: Experiment, source: Path, asked: Collection[str]) -> bool:
     """Whether to split a data file again. Keys that are asked for and cannot apply are refused."""
+    config = experiment.data
+    seeded = config.halve or config.halve_when or experiment.folds > 1
     unused = [key for key in (*ReadOptions.model_fields, "member") if config.given(key)]
     anew = config.split is not None and any(key in asked for key in SPLIT_KEYS)
-    used = SPLIT_KEYS if anew else ("seed",) if config.halve or config.halve_when else ()
+    used = SPLIT_KEYS if anew else ("seed",) if seeded else ()
     unused = [key for key in unused if key not in used]
     for key in unused:
         if key in asked:

@@ -23,6 +23,12 @@ class Forecast:
     bytes_per_run: int
     workers: int
 
+    def times(self, count: int) -> "Forecast":
+        (fewest, most), (low, high) = self.runs, self.seconds
+        return replace(
+            self, runs=(count * fewest, count * most), seconds=(count * low, count * high)
+        )
+
 
 def run_memory(data: Dataset, settings: Settings) -> int:
     """A worker's bytes: the model, the data, and one more copy of that for a wider fit."""

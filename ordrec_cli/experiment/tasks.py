@@ -7,17 +7,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from ordrec_cli import _kernels
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.query import Query
 from ordrec_cli.errors import DivergedError, OrdrecError
 from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
+from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.experiment.cache import RunCache, key_of, run_version
 from ordrec_cli.experiment.checkpoints import Checkpoint
-from ordrec_cli.experiment.results import Status
+from ordrec_cli.experiment.measures import Measures, measure_slices
+from ordrec_cli.experiment.results import Status, UserScale
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.features import Part
-from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
+from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, TrainedModel
 from ordrec_cli.store.data import load_data, narrowed
 from ordrec_cli.system import machine
 from ordrec_cli.training.advice import warn_if_poor
@@ -29,6 +33,7 @@ Result = TypeVar("Result")
 MIN_EPOCHS_TO_JUDGE = 6
 SLOWNESS_ALLOWED = 3
 PLATEAU_MARGIN = 0.02
+SAMPLED_SCALES = 200
 
 
 @dataclass(frozen=True)
@@ -172,8 +177,9 @@ class Tested:
     problem: str | None = None
     epochs: int = 0
     curve: list[float] = field(default_factory=list)
-    sums: dict[str, list[list[float]]] = field(default_factory=dict)  # by metric: [bucket, term]
+    measures: Measures = field(default_factory=Measures)
     confidence: Confidence | None = None
+    scales: list[UserScale] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,9 +189,14 @@ class CellTask(Task[Tested]):
     result_class = Tested
     fit_on: FitOn
     confidence_margin: float | None = None
+    by: tuple[str, ...] = ()
+    list_metrics: tuple[str, ...] = ()
+    liked: str | float | None = None
 
     def key_parts(self) -> object:
-        return self.fit_on, self.confidence_margin
+        # Slices and choice models read columns that the model itself may not.
+        columns = self.data.columns_fingerprint if self.by or self.list_metrics else ""
+        return self.fit_on, self.confidence_margin, self.by, self.list_metrics, self.liked, columns
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
         data, curve = self.data.load(), []
@@ -201,6 +212,7 @@ class CellTask(Task[Tested]):
                 self.settings,
                 fit_on=self.fit_on,
                 curve=curve,
+                choice="auto" if self.list_metrics else "none",
                 split="test",
                 threads=threads,
                 observe=checkpoint,
@@ -208,10 +220,14 @@ class CellTask(Task[Tested]):
         except DivergedError as error:
             return Tested(str(error))
         assert fit.evaluation
-        warn_if_poor(fit.trained, data)
-        model, history = fit.trained.model, fit.trained.history
-        sums = {name: sums.tolist() for name, sums in fit.evaluation.sums.items()}
-        confidence = None
+        trained, sums, slices, confidence = fit.trained, fit.evaluation.sums, [], None
+        warn_if_poor(trained, data)
+        model, history, test = trained.model, trained.history, data.test
+        if self.list_metrics:
+            sums |= evaluate(trained, data, self.list_metrics, "test", threads, self.liked).sums
+        if self.by:
+            prediction = model.predict(trained.query(test.users, test.items, test.columns), threads)
+            slices = measure_slices(data, prediction, self.fit_on, self.by)
         if self.confidence_margin and model.has_distribution:
             probabilities = model.predict(Query.of(data.test), threads).probabilities
             assert probabilities is not None
@@ -219,7 +235,17 @@ class CellTask(Task[Tested]):
             confidence = assess_confidence(
                 fitted, data.test, probabilities, len(data.items), self.confidence_margin
             )
-        return Tested(None, history.epochs, list(history.validation), sums, confidence)
+        measures, curve = Measures(sums, slices), list(history.validation)
+        return Tested(None, history.epochs, curve, measures, confidence, _sampled_scales(trained))
+
+
+def _sampled_scales(trained: TrainedModel) -> list[UserScale]:
+    thresholds = trained.model.user_thresholds(trained.item_support[:-1])
+    if thresholds is None:
+        return []
+    support = trained.user_support[:-1]
+    users = np.random.default_rng(0).permutation(np.flatnonzero(support))[:SAMPLED_SCALES]
+    return [UserScale(int(support[user]), thresholds[user].tolist()) for user in users]
 
 
 @dataclass(frozen=True, kw_only=True)

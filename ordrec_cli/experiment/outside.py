@@ -1,0 +1,56 @@
+"""Rows from other tools' predictions. Their files are read on every run, and never cached."""
+
+from pathlib import Path
+
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.evaluation.outside import evaluate_outside
+from ordrec_cli.experiment.config import Experiment
+from ordrec_cli.experiment.measures import Measures, measure_slices
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.predictions import read_predictions
+from ordrec_cli.models.trained import FITTED_SPLITS
+
+PredictionFiles = dict[str, list[Path]]  # by row, one for each fold
+
+
+def prediction_files(
+    experiment: Experiment, name: str, config_folder: Path, out: Path
+) -> PredictionFiles:
+    """Each outside row's pattern, filled in for the data set called `name`."""
+
+    def filled(pattern: str, fold: int) -> Path:
+        text = pattern.replace("{fold}", str(fold)).replace("{data}", name)
+        return out / text.removeprefix("{out}/") if text[:6] == "{out}/" else config_folder / text
+
+    return {
+        row: [filled(one.predictions, fold + 1) for fold in range(experiment.folds)]
+        for row, one in experiment.outside.items()
+    }
+
+
+def check_present(experiment: Experiment, files: PredictionFiles) -> None:
+    for row, paths in files.items():
+        if len(set(paths)) < len(paths):
+            raise OrdrecError(
+                f"Each of the {len(paths)} folds needs its own predictions, so "
+                f"outside.{row}.predictions must hold {{fold}}, which stands for 1, 2 and so on."
+            )
+        if missing := [path for path in paths if not path.exists()]:
+            more = f" and {len(missing) - 1} more like it" if missing[1:] else ""
+            raise OrdrecError(
+                f"The predictions of the row {row} are missing: {missing[0]}{more}. "
+                "To make them, run this command with "
+                f"{option('write_parts', 'DIR')}, which writes the parts of each fold as CSV. Fit "
+                f"the other tool on {experiment.fit_on.replace('+', ' and ')}, and write its "
+                "user,item,prediction for each pair of test. "
+                + f"{experiment.outside[row].hint} ".lstrip()
+                + f"To go on without this row, name the others in {option('models')}."
+            )
+
+
+def measure_outside(data: Dataset, experiment: Experiment, row: str, path: Path) -> Measures:
+    options = ReadOptions(columns=experiment.outside[row].columns)
+    prediction = read_predictions(path, data, "test", options)
+    sums = evaluate_outside(prediction, data, (), "test", FITTED_SPLITS[experiment.fit_on]).sums
+    return Measures(sums, measure_slices(data, prediction, experiment.fit_on, experiment.by))
