@@ -68,7 +68,8 @@ def make_results(origin=None, **experiment):
     )
     config = Experiment(**{"title": "Films", "factors": (50, 100), **experiment})
     name = config.paper or "films"
-    return Results(name, config, statistics, cells, {}, 1, 2, None, [], {"data_fingerprint": "ab"})
+    manifest, resampled = {"data_fingerprint": "ab"}, "Users were resampled."
+    return Results(name, config, statistics, cells, {}, 1, 2, None, [], manifest, 1, resampled)
 
 
 def changed(results, row, **changes):

@@ -59,7 +59,7 @@ def intervals_table(results: Results) -> Table:
             lines.append(line)
     at_floor = any(text.startswith("<") for line in lines for text in line[1:])
     legend = [
-        *notes.resampling(results),
+        results.resampled,
         "p is from the paired test against the best at that f, Holm-adjusted."
         + " A < marks the smallest p that this many resamples can give." * at_floor
         + f" The stdev is over {results.seeds} training seeds." * (results.seeds > 1)

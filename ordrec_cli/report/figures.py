@@ -124,7 +124,8 @@ def _scales(results: Results) -> Iterator[Drawing]:
             # Each level is painted over the lower ones, which leaves no seam between them.
             start = starts[:, level].clip(left, right)
             axes.fill_betweenx(lines, start, right, step="post", color=colour, linewidth=0)
-        axes.set(xlim=(left, right), ylim=(0, len(thresholds)), yticks=[], xlabel="Item's score")
+        axes.set(xlim=(left, right), ylim=(0, len(thresholds)), yticks=[])
+        axes.set_xlabel("Item's score (0 is average)")
         axes.set_title(short(f"{cell.title}, f = {cell.settings['factors']}"))
         axes.set_ylabel(f"{len(thresholds):,} users, generous to strict")
     bar = figure.colorbar(colours, ax=panels, label="Level")

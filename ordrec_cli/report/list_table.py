@@ -24,7 +24,7 @@ def list_tables(results: Results) -> Iterator[Table]:
             if not cell.problem:
                 intervals = [estimates.interval(metric, cell) for metric in metrics]
                 lines.append([Aside("95% interval"), "", *intervals])
-    legend = [*notes.resampling(results), *notes.row_legend(results, False, KINDS)]
+    legend = [results.resampled, *notes.row_legend(results, False, KINDS)]
     if any(name.startswith("disliked") for name in metrics):
         legend.append("Fewer disliked items are better.")
     if rows_of(results, ["outside"]):

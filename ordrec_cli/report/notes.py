@@ -22,16 +22,19 @@ def is_tuned(results: Results) -> bool:
 
 
 def untuned_mark(results: Results) -> str:
-    return "" if is_tuned(results) else " (untuned)"
+    return "" if is_tuned(results) or not rows_of(results, ["model"]) else " (untuned)"
 
 
 def protocol(results: Results, all_folds: bool = True) -> list[str]:
     splits = {"train": "the train split", "train+validation": "the train and validation splits"}
-    sentences = [f"Fitted on {splits[results.experiment.fit_on]}."]
-    if results.folds > 1 and all_folds:
-        sentences.insert(0, f"{results.folds}-fold cross-validation tests every rating once.")
-    elif not all_folds:
-        sentences += first_fold(results)
+    sentences = first_fold(results)
+    if sentences and all_folds:
+        sentences = [f"{results.folds}-fold cross-validation tests every rating once."]
+    if not rows_of(results, ["model"]):
+        return sentences
+    # How another tool's model was fitted is not known.
+    fitted = "Our models were fitted" if all_folds and rows_of(results, ["outside"]) else "Fitted"
+    sentences.append(f"{fitted} on {splits[results.experiment.fit_on]}.")
     if results.experiment.held_out_pairs or any(
         cell.settings.get("held_out_pairs") for cell in results.cells
     ):
@@ -43,10 +46,6 @@ def protocol(results: Results, all_folds: bool = True) -> list[str]:
 
 def first_fold(results: Results) -> list[str]:
     return [f"This is from the first of the {results.folds} folds."] * (results.folds > 1)
-
-
-def resampling(results: Results) -> list[str]:
-    return [results.resampled or "Intervals are from a bootstrap over users."]
 
 
 def why_not_published(results: Results) -> list[str]:
@@ -62,7 +61,9 @@ def row_legend(
     """The marks on rows. `by_column` is for tables with a column for each number of factors."""
     legend, cells = [], [cell for cell in results.cells if cell.kind in kinds]
     if any(row.fixed for row in rows_of(results, kinds)):
-        if not by_column:
+        if not by_column and len(results.experiment.factors) == 1:
+            legend.append("The rows are compared with each other, whatever their f.")
+        elif not by_column:
             legend.append(
                 "A model of fixed size is listed once, and compared with the others at "
                 f"f = {results.experiment.factors[0]}, or at its own f if they ran there."

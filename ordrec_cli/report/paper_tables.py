@@ -11,6 +11,7 @@ from ordrec_cli.report import notes
 from ordrec_cli.report.accuracy_tables import accuracy_table, intervals_table
 from ordrec_cli.report.confidence_table import confidence_table, is_papers_model
 from ordrec_cli.report.list_table import list_tables
+from ordrec_cli.report.rows import rows_of
 from ordrec_cli.report.slice_tables import slice_tables
 from ordrec_cli.report.study_table import study_table
 from ordrec_cli.report.table import Table
@@ -45,7 +46,8 @@ def _tables_of(results: Results) -> Iterator[tuple[int | None, Table]]:
     yield numbers.accuracy, accuracy_table(results)
     for table in (intervals_table(results), *slice_tables(results), *list_tables(results)):
         yield None, table
-    yield numbers.timing, timing_table(results)
+    if rows_of(results, ["model"]):
+        yield numbers.timing, timing_table(results)
     assessed = [cell for cell in results.cells if cell.confidence]
     # Only one table can have the number, and the paper's own model has first claim.
     for place, cell in enumerate(sorted(assessed, key=lambda cell: not is_papers_model(cell))):

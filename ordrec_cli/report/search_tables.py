@@ -40,10 +40,11 @@ def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> 
 def summary_tables(results: Results) -> list[Table]:
     """A summary of each of an experiment's searches."""
     data, name, title_of = results.statistics, notes.data_name(results), results.experiment.title_of
-    return [
-        replace(
-            summary_table(search, f"Tuning {title_of(row)} on {name}", data.origin, data.numeric),
-            key=f"{results.name} tuning {row}",
+    tables = []
+    for row, search in results.searches.items():
+        table = summary_table(
+            search, f"Tuning {title_of(row)} on {name}", data.origin, data.numeric
         )
-        for row, search in results.searches.items()
-    ]
+        above = table.notes + notes.first_fold(results)
+        tables.append(replace(table, notes=above, key=f"{results.name} tuning {row}"))
+    return tables

@@ -31,8 +31,8 @@ def study_table(results: list[Results]) -> Table:
         headers,
         lines,
         notes.said_once(results, lambda one: notes.caveats(one) + notes.protocol(one)),
-        notes.said_once(results, lambda one: notes.resampling(one) + notes.row_legend(one, False)),
+        notes.said_once(results, lambda one: [one.resampled, *notes.row_legend(one, False)]),
         " ".join([*(one.name for one in results), "summary"]),
-        compared="on each data set at each f",
+        compared="on each data set" + " at each f" * (len(results[0].experiment.factors) > 1),
         others="The others",
     )

@@ -3,9 +3,10 @@
 import csv
 import io
 import json
+import re
 from dataclasses import replace
 
-from made_results import RESAMPLED, changed, study_results
+from made_results import RESAMPLED, SEARCH, changed, study_results
 
 from ordrec_cli.data.dataset import Origin
 from ordrec_cli.report import records
@@ -13,6 +14,7 @@ from ordrec_cli.report.latex import tables_as_latex
 from ordrec_cli.report.markdown import as_markdown
 from ordrec_cli.report.page import as_html
 from ordrec_cli.report.paper_tables import tables
+from ordrec_cli.report.search_tables import summary_tables
 from ordrec_cli.report.table import as_text
 
 FILMS, BOOKS = study_results("films", "Films"), study_results("books", "Books")
@@ -70,10 +72,19 @@ def test_popularity_is_only_among_the_lists_and_outside_rows_have_no_training():
     assert "too large to time" not in training
 
 
+def test_nothing_is_said_of_how_another_tool_was_trained():
+    assert "Our models were fitted on" in text_of("films accuracy")
+    alone = replace(FILMS, cells=[cell for cell in FILMS.cells if cell.kind == "outside"])
+    text = " ".join(map(as_text, tables([alone]))).lower()
+    assert "their svd" in text and not re.search("fitted|untuned|epochs", text)
+
+
 def test_what_comes_from_one_fold_says_so():
     for key in ("films books data", "films training", "films confidence ordrec"):
         assert "first of the 5 folds" in text_of(key) and "every rating" not in text_of(key)
     assert RESAMPLED in text_of("films intervals")
+    [tuning] = summary_tables(replace(FILMS, searches={"ordrec": SEARCH}))
+    assert tuning.notes == ["This is from the first of the 5 folds."]
 
 
 def test_a_p_value_at_its_floor_is_a_bound_in_every_format():
