@@ -79,7 +79,9 @@ class OutsideRow(Checked):
     # A path relative to the config, or that starts with {out}/. It may hold {data} and {fold}.
     predictions: str = Field(min_length=1)
     title: str = ""
-    columns: str | None = None  # as in `eval --predictions`
+    columns: str | None = None  # this and the next two are as in `eval --predictions`
+    delimiter: str | None = None
+    encoding: str = "utf-8"
     hint: str = ""  # how to make the files, for when they are missing
 
 

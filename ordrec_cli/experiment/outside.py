@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, option, spelling
 from ordrec_cli.evaluation.outside import evaluate_outside
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.measures import Measures, measure_slices
@@ -11,6 +11,7 @@ from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.predictions import read_predictions
 from ordrec_cli.models.trained import FITTED_SPLITS
 
+READ_KEYS = {"columns", "delimiter", "encoding"}
 PredictionFiles = dict[str, list[Path]]  # by row, one for each fold
 
 
@@ -50,7 +51,19 @@ def check_present(experiment: Experiment, files: PredictionFiles) -> None:
 
 
 def measure_outside(data: Dataset, experiment: Experiment, row: str, path: Path) -> Measures:
-    options = ReadOptions(columns=experiment.outside[row].columns)
-    prediction = read_predictions(path, data, "test", options)
+    options = ReadOptions(**experiment.outside[row].model_dump(include=READ_KEYS))
+    usual = spelling.get()
+
+    def as_key(name: str, value: object) -> str:
+        """A message about this file must name the row's key, and not the data's."""
+        if name not in READ_KEYS:
+            return usual(name, value)
+        return f"`outside.{row}.{name}{'' if value is None else f': {value}'}`"
+
+    token = spelling.set(as_key)
+    try:
+        prediction = read_predictions(path, data, "test", options)
+    finally:
+        spelling.reset(token)
     sums = evaluate_outside(prediction, data, (), "test", FITTED_SPLITS[experiment.fit_on]).sums
     return Measures(sums, measure_slices(data, prediction, experiment.fit_on, experiment.by))

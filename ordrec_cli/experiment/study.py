@@ -51,10 +51,8 @@ class Study:
         if rows:
             experiment = with_rows(experiment, rows)
         check_foldable(experiment)
-        source, asked = (
-            locate(experiment, folder, given),
-            asked_keys(self.path, self.overrides, given),
-        )
+        source = locate(experiment, folder, given)
+        asked = asked_keys(self.path, self.overrides, given)
         predictions = prediction_files(experiment, name, folder, out)
         files = [self.path, source, *experiment.data.files, *chain(*predictions.values())]
         inputs = [file for file in files if file]
@@ -66,9 +64,8 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
     overrides = dict(overrides or {})
     values = config_values(path)
     if "datasets" not in values and "datasets" not in overrides:
-        return Study(
-            path, overrides, None, {path.stem: experiment_of(merged(values, overrides), path)}
-        )
+        only = experiment_of(merged(values, overrides), path)
+        return Study(path, overrides, None, {path.stem: only})
     entries = merged(*(_entries(one.pop("datasets", {}), path) for one in (values, overrides)))
     if not 1 <= len(entries) <= MAX_DATASETS:
         raise OrdrecError(f"{path}: datasets must list from 1 to {MAX_DATASETS} data sets.")

@@ -177,6 +177,8 @@ def test_outside_rows_are_compared_and_never_cached(ordrec, reproduce, data):
     last = Path("parts/b/2/theirs.csv")
     last.write_text("\n".join(last.read_text().splitlines()[:-1]))
     assert str(last) in ordrec.error(*COMMAND)
+    last.write_text("u1,i1,3,3.5\n")
+    assert "`outside.theirs.columns: prediction=4`" in ordrec.error(*COMMAND)
     last.unlink()
     message = ordrec.error(*COMMAND)
     assert all(words in message for words in (str(last), "--write-parts DIR", "Run mine.py."))
