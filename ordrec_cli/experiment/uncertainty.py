@@ -61,7 +61,7 @@ def what_was_resampled(users: int, folds: int, seeds: int) -> str:
     return f"Intervals and p values are from {RESAMPLES:,} resamples of {units}{pooled}. {luck}"
 
 
-@lru_cache(maxsize=1)  # drawing takes longer than using, and many figures have the same users
+@lru_cache(maxsize=2)  # drawing takes longer than using, and many figures have the same users
 def _resamples(count: int) -> Array:
     """[resample, bucket]: how often each bucket is drawn."""
     drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
