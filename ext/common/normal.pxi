@@ -154,28 +154,24 @@ cdef inline bint measure_intervals(Intervals* these) noexcept nogil:
     return v_sum(all_precise) == count
 
 
-cdef inline double log_masses(Intervals* these) noexcept nogil:
-    """Σ log(Φ(high) − Φ(low))"""
+cdef inline void log_masses(float* out, Intervals* these) noexcept nogil:
+    """log(Φ(high) − Φ(low)), which is kept finite. `out` has room for whole vectors."""
     cdef bint all_precise = measure_intervals(these)
-    cdef vec precise, product = v_fill(1.0)  # of four masses, each above 2e-8 if precise
+    cdef double value
     cdef Py_ssize_t n
     for n in range(0, these.count, LANES):
-        precise = v_load(these.precise + n)
-        product = v_mul(
-            product, v_fma(precise, v_load(these.mass + n), v_sub(v_fill(1.0), precise))
-        )
-    cdef double total = v_sum(v_log(product))
+        v_store(out + n, v_log(v_max(v_load(these.mass + n), v_fill(1e-30))))
     if not all_precise:
         for n in range(these.count):
             if not these.precise[n]:
-                total += log_interval(these.low[n], these.high[n])
-    return total
+                value = log_interval(these.low[n], these.high[n])
+                out[n] = value if value > -1e30 else -1e30
 
 
 cdef inline void draw_24_bits(float* out, Py_ssize_t count, uint64_t* stream) noexcept nogil:
     """Whole numbers below 2^24, in pairs from SplitMix64, whose outputs need not wait in turn."""
     cdef uint64_t[INTERVALS] pairs
-    cdef Py_ssize_t n, half = count // 2
+    cdef Py_ssize_t n, half = (count + 1) // 2
     next_bits(stream)
     for n in range(half):
         pairs[n] = start_stream(stream[0], n)
@@ -183,17 +179,14 @@ cdef inline void draw_24_bits(float* out, Py_ssize_t count, uint64_t* stream) no
         out[2 * n], out[2 * n + 1] = <int32_t>(pairs[n] >> 40), <int32_t>(pairs[n] & 0xFFFFFF)
 
 
-cdef inline void draw_by_inversion(
-    float* out, const Intervals* these, uint64_t* stream
-) noexcept nogil:
-    """out = Φ⁻¹(below + uniform·mass), worked out from the nearer tail
+cdef inline void invert(float* out, const Intervals* these) noexcept nogil:
+    """Turn `draw_24_bits` into Φ⁻¹(below + uniform·mass), worked out from the nearer tail.
 
     A uniform has 24 bits, so 3e-8 of the mass is out of reach at each end.
     """
     cdef float[INTERVALS] signs
     cdef vec uniform, mass, below, above, r, excess, half_step = v_fill(0.5 / 16777216)
     cdef Py_ssize_t n, count = these.count
-    draw_24_bits(out, round_up(count, LANES), stream)
     for n in range(0, count, LANES):
         uniform, mass = v_mul(v_load(out + n), v_fill(1.0 / 16777216)), v_load(these.mass + n)
         below = v_fma(v_add(uniform, half_step), mass, v_load(these.below + n))
@@ -210,12 +203,18 @@ cdef inline void draw_by_inversion(
         v_store(out + n, v_mul(v_sub(r, excess), v_load(signs + n)))
 
 
-cdef inline void draw_within(float* out, Intervals* these, uint64_t* stream) noexcept nogil:
-    """A truncated standard normal for each interval. `out` has room for whole vectors."""
+cdef inline void draw_within(
+    float* out, Intervals* these, uint64_t key, Py_ssize_t first
+) noexcept nogil:
+    """Turn `draw_24_bits` into a truncated standard normal for each interval.
+
+    `out` has room for whole vectors. An interval that needs more bits gets stream `first` + n.
+    """
+    cdef uint64_t stream
     cdef bint all_precise = measure_intervals(these)
     cdef vec low, high, draws
     cdef Py_ssize_t n
-    draw_by_inversion(out, these, stream)
+    invert(out, these)
     for n in range(0, these.count, LANES):
         low, high = v_load(these.low + n), v_load(these.high + n)
         draws = v_mul(v_load(out + n), v_sign(v_less(v_fill(0.0), v_add(low, high))))
@@ -223,7 +222,8 @@ cdef inline void draw_within(float* out, Intervals* these, uint64_t* stream) noe
     if not all_precise:
         for n in range(these.count):
             if not these.precise[n]:
-                out[n] = truncated_normal(stream, these.low[n], these.high[n])
+                stream = start_stream(key, first + n)
+                out[n] = truncated_normal(&stream, these.low[n], these.high[n])
 
 
 cdef class _Normals(Loop):
@@ -240,7 +240,8 @@ cdef class _Normals(Loop):
         for row in range(first, last):
             stream = start_stream(self.key, row)
             for k in range(0, self.out.shape[1], INTERVALS):
-                draw_by_inversion(&self.out[row, k], &whole_line, &stream)
+                draw_24_bits(&self.out[row, k], INTERVALS, &stream)
+                invert(&self.out[row, k], &whole_line)
 
 
 def normals(uint64_t key, Py_ssize_t count, int threads):

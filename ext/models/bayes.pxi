@@ -7,9 +7,9 @@ DEF FLOAT_TERMS = 64  # that are summed in floats, before doubles take over
 
 
 cdef inline void add_gram(
-    float* matrix, const float* rows, Py_ssize_t count, Py_ssize_t size, Py_ssize_t width
+    float* matrix, const float* rows, Py_ssize_t count, Py_ssize_t size, Py_ssize_t width, bint add
 ) noexcept nogil:
-    """matrix += rowsᵀ·rows, on and above the diagonal of its first `size` lines"""
+    """Set the matrix to rowsᵀ·rows, or add that, on and above the diagonal of `size` lines."""
     cdef Py_ssize_t n, j, k, c
     cdef const float* row
     cdef float* line
@@ -24,7 +24,7 @@ cdef inline void add_gram(
                     totals[k] = v_fma(v_fill(row[j + k]), v_load(row + c), totals[k])
             for k in range(QUAD):
                 line = matrix + (j + k) * width + c
-                v_store(line, v_add(v_load(line), totals[k]))
+                v_store(line, v_add(v_load(line), totals[k]) if add else totals[k])
 
 
 cdef inline void interleave(
@@ -71,7 +71,8 @@ cdef class _Rows(RowLoop):
         self, float* matrix, Py_ssize_t row, Py_ssize_t final, Py_ssize_t size, Py_ssize_t width
     ) noexcept nogil:
         """matrix = Σ w·(w, z − the other's bias)ᵀ, with w = (the other's factors, 1)"""
-        cdef Py_ssize_t first, n, count, later, end = self.pairs.offsets[row + 1]
+        cdef Py_ssize_t first, n, count, later
+        cdef Py_ssize_t start = self.pairs.offsets[row], end = self.pairs.offsets[row + 1]
         cdef const float* others = &self.others[0, 0]
         cdef const float* latents = &self.latents[0]
         cdef const int32_t* items = self.pairs.items
@@ -79,8 +80,7 @@ cdef class _Rows(RowLoop):
         cdef float* regressors = matrix + round_up(size, QUAD) * width
         cdef const float* other
         cdef float* regressor
-        clear_row(matrix, round_up(size, QUAD) * width)
-        for first in range(self.pairs.offsets[row], end, GRAM_ROWS):
+        for first in range(start, max(end, start + 1), GRAM_ROWS):
             count = min(GRAM_ROWS, end - first)
             for n in range(first, first + count):
                 later = min(n + GRAM_ROWS, final)
@@ -89,7 +89,7 @@ cdef class _Rows(RowLoop):
                 other, regressor = others + items[n] * width, regressors + (n - first) * width
                 copy_row(regressor, other, width)
                 regressor[size - 1], regressor[size] = 1, latents[indices[n]] - other[size - 1]
-            add_gram(matrix, regressors, count, size, width)
+            add_gram(matrix, regressors, count, size, width, first > start)
 
     @cython.final
     cdef void draw(self, float* triangles, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
@@ -201,18 +201,40 @@ def cross_moments(const float[:, ::1] values, const uint8_t[::1] counted, Py_ssi
     """Over the counted rows, the sum of the first `size` lanes, and of their outer product."""
     result = np.zeros((size + 1, size))
     cdef double[:, ::1] totals = result
-    cdef float[MAX_GAP_WIDTH] row
-    cdef double* line
-    cdef Py_ssize_t n, j, k
-    for n in range(values.shape[0]):
-        if counted[n]:
-            copy_row(row, &values[n, 0], values.shape[1])
-            row[size] = 1
-            for j in range(size + 1):
-                line = &totals[j, 0]
-                for k in range(size):
-                    line[k] += <double>row[j] * row[k]
+    cdef float[(FLOAT_TERMS + 1) * MAX_GAP_WIDTH] rows
+    cdef Py_ssize_t first, n, j, c, k, count, width = round_up(size + 1, LANES)
+    cdef float* partial = rows + FLOAT_TERMS * width
+    cdef vec total
+    for first in range(0, values.shape[0], FLOAT_TERMS):
+        count = 0
+        for n in range(first, min(first + FLOAT_TERMS, values.shape[0])):
+            copy_row(rows + count * width, &values[n, 0], width)
+            rows[count * width + size] = 1
+            count += counted[n]
+        for j in range(size + 1):
+            for c in range(0, size, LANES):
+                total = v_fill(0.0)
+                for n in range(0, count * width, width):
+                    total = v_fma(v_fill(rows[n + j]), v_load(rows + n + c), total)
+                v_store(partial + c, total)
+            for k in range(size):
+                totals[j, k] += partial[k]
     return result[size], result[:size]
+
+
+def add_thresholds(
+    double[:, :, ::1] means, const float[:, ::1] thresholds, const double[::1] biases,
+    const double[::1] scales, double weight,
+):
+    """With d = threshold − the user's bias, means += weight·(Φ(scale·d), d, d²)."""
+    cdef Py_ssize_t n, k
+    cdef double distance
+    for n in range(thresholds.shape[0]):
+        for k in range(thresholds.shape[1]):
+            distance = thresholds[n, k] - biases[n]
+            means[0, n, k] += weight * normal_cdf(scales[n] * distance)
+            means[1, n, k] += weight * distance
+            means[2, n, k] += weight * distance * distance
 
 
 cdef class _CumulativeProbabilities(Loop):

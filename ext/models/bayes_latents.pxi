@@ -2,13 +2,39 @@
 #
 # Rows of log gaps are laid out as in ordrec.pxi: lane r belongs to level r.
 
+from libc.string cimport memcpy
+
 DEF OUTWEIGHS = 1  # the ratings' precision ÷ the prior's, for the average gap
 DEF WALK_SCALE = 2.0  # ÷ √gaps; a little below the 2.38 that suits a normal posterior
 
-cdef struct Rated:  # one user's ratings, with room to round their count up to whole vectors
-    float* scores
+# Users are taken a block at a time, with their ratings end to end. One by one, those with few
+# ratings would leave most lanes empty, and every step would wait for the one before.
+DEF BLOCK_USERS = 16
+DEF BLOCK_RATINGS = 512  # unless one user has more
+
+cdef struct Rater:
+    Py_ssize_t user, first, count, accepted  # `first` is the place of their ratings in the block
+    uint64_t stream
+    double likelihood, proposed, cost
+    bint walks
+    float[MAX_GAP_WIDTH] proposal, shares
+    float[MAX_GAP_WIDTH + 1] bounds
+
+cdef struct Raters:
+    Py_ssize_t count, ratings, offset  # `offset` is the place of their ratings among all
+    Rater[BLOCK_USERS] each
+    # By rating, with room for one more vector
     uint8_t* levels
-    Py_ssize_t count
+    float* scores
+    float* low  # z − y lies between `low` and `high`
+    float* high
+    float* values
+
+
+cdef inline void take_intervals(Intervals* these, Raters* block, Py_ssize_t first) noexcept nogil:
+    these.count = min(INTERVALS, block.ratings - first)
+    copy_row(these.low, block.low + first, these.count)
+    copy_row(these.high, block.high + first, these.count)
 
 
 cdef class _Latents(RowLoop):
@@ -18,7 +44,7 @@ cdef class _Latents(RowLoop):
     cdef float[:, ::1] log_gaps, thresholds
     cdef float[::1] step_sizes, latents, residuals
     cdef double[::1] likelihoods
-    cdef float[:, ::1] task_scores
+    cdef float[:, :, ::1] task_floats
     cdef uint8_t[:, ::1] task_levels
     cdef Py_ssize_t factors, levels
     cdef uint64_t key
@@ -26,46 +52,47 @@ cdef class _Latents(RowLoop):
     cdef bint shifted
 
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        cdef float[MAX_GAP_WIDTH + 1] bounds
-        cdef Rated rated = Rated(&self.task_scores[task, 0], &self.task_levels[task, 0], 0)
-        cdef Py_ssize_t user, n
-        cdef uint64_t stream
-        for user in range(first, last):
-            stream = start_stream(self.key, user)
-            self.score(&rated, user, last)
-            self.draw_gaps(rated, user, &stream)
-            self.compute_bounds(bounds, &self.log_gaps[user, 0])
-            for n in range(self.levels - 1):
-                self.thresholds[user, n] = bounds[n + 1]
-            self.draw_scores(rated, self.pairs.offsets[user], bounds, &stream)
+        cdef const int64_t* offsets = self.pairs.offsets
+        cdef Raters block
+        cdef Rater* rater
+        block.levels, block.scores = &self.task_levels[task, 0], &self.task_floats[task, 0, 0]
+        block.low, block.high = &self.task_floats[task, 1, 0], &self.task_floats[task, 2, 0]
+        block.values = &self.task_floats[task, 3, 0]
+        while first < last:
+            block.count, block.ratings, block.offset = 0, 0, offsets[first]
+            while first < last and block.count < BLOCK_USERS:
+                if block.count and offsets[first + 1] - block.offset > BLOCK_RATINGS:
+                    break
+                rater = &block.each[block.count]
+                rater.user, rater.stream = first, start_stream(self.key, first)
+                rater.first, rater.count = block.ratings, offsets[first + 1] - offsets[first]
+                self.score(&block, rater, offsets[last] - 1 - offsets[first])
+                block.count, block.ratings = block.count + 1, block.ratings + rater.count
+                first += 1
+            self.draw_gaps(&block)
+            self.draw_scores(&block)
 
     @cython.final
-    cdef void score(self, Rated* rated, Py_ssize_t user, Py_ssize_t last) noexcept nogil:
-        """Fill `rated` with the user's levels, and scores y = a_u + c_i + p_u·q_i + shift."""
+    cdef inline void score(self, Raters* block, Rater* rater, Py_ssize_t final) noexcept nogil:
+        """y = a_u + c_i + p_u·q_i + shift. The user's items may be read ahead up to `final`."""
         cdef float[MAX_WIDTH] vector
-        cdef Py_ssize_t n, k, width = self.users.shape[1], first = self.pairs.offsets[user]
-        cdef Py_ssize_t count = self.pairs.offsets[user + 1] - first
-        cdef Py_ssize_t final = self.pairs.offsets[last] - 1 - first
+        cdef Py_ssize_t n, k, width = self.users.shape[1], count = rater.count
+        cdef Py_ssize_t first = block.offset + rater.first
         cdef const float* table = &self.items[0, 0]
         cdef const int32_t* items = self.pairs.items + first
-        cdef const uint8_t* levels = self.pairs.levels + first
-        cdef float* scores = rated.scores
-        cdef uint8_t* own_levels = rated.levels
-        cdef float bias = self.users[user, self.factors]
-        copy_row(vector, &self.users[user, 0], width)
+        cdef float* scores = block.scores + rater.first
+        cdef float bias = self.users[rater.user, self.factors]
+        copy_row(vector, &self.users[rater.user, 0], width)
         vector[self.factors] = 1
         for n in range(0, count, QUAD):
             for k in range(QUAD):
                 prefetch_row(table + items[min(n + k + AHEAD, final)] * width, width)
             dot_rows(scores + n, table, items + n, min(QUAD, count - n), width, vector, width)
-        for n in range(count):
-            scores[n] += bias
-        for n in range(count):
-            own_levels[n] = levels[n]
+        for n in range(0, count, LANES):
+            v_store(scores + n, v_add(v_load(scores + n), v_fill(bias)))
         if self.shifted:
             for n in range(count):
                 scores[n] += self.shifts[first + n]
-        rated.count = count
 
     @cython.final
     cdef void compute_bounds(self, float* bounds, const float* log_gaps) noexcept nogil:
@@ -81,74 +108,109 @@ cdef class _Latents(RowLoop):
             bounds[level] = bounds[level + 1] - gaps[level]
 
     @cython.final
-    cdef inline void bound_residuals(
-        self, Intervals* intervals, Rated rated, Py_ssize_t first, const float* bounds
-    ) noexcept nogil:
-        """The intervals in which z − y lies, for as many ratings from `first` on as fit."""
-        cdef Py_ssize_t n
-        cdef const uint8_t* levels
+    cdef void bound_residuals(self, Raters* block, bint proposed) noexcept nogil:
+        """Under the users' log gaps, or their proposals. Each overwrites the last one's overrun."""
+        cdef Py_ssize_t k, n
+        cdef Rater* rater
         cdef vec scores
-        intervals.count = min(INTERVALS, rated.count - first)
-        for n in range(0, intervals.count, LANES):
-            scores, levels = v_load(rated.scores + first + n), rated.levels + first + n
-            v_store(intervals.low + n, v_sub(v_gather(bounds, self.levels, levels), scores))
-            v_store(intervals.high + n, v_sub(v_gather(bounds + 1, self.levels, levels), scores))
-
-    @cython.final
-    cdef double likelihood(self, Rated rated, const float* log_gaps) noexcept nogil:
-        """Σ log P(level | y), with the latent scores integrated out."""
-        cdef float[MAX_GAP_WIDTH + 1] bounds
-        cdef Intervals intervals
-        cdef Py_ssize_t first
-        cdef double total = 0
-        self.compute_bounds(bounds, log_gaps)
-        for first in range(0, rated.count, INTERVALS):
-            self.bound_residuals(&intervals, rated, first, bounds)
-            total += log_masses(&intervals)
-        return total
-
-    @cython.final
-    cdef void draw_scores(
-        self, Rated rated, Py_ssize_t offset, const float* bounds, uint64_t* stream
-    ) noexcept nogil:
-        """z = y + ε, with ε a standard normal that keeps z within the bounds of its level"""
-        cdef float[INTERVALS] residuals
-        cdef float* latents = &self.latents[0] + offset
-        cdef Intervals intervals
-        cdef Py_ssize_t first, n
-        for first in range(0, rated.count, INTERVALS):
-            self.bound_residuals(&intervals, rated, first, bounds)
-            draw_within(residuals, &intervals, stream)
-            for n in range(intervals.count):
-                latents[first + n] = rated.scores[first + n] + residuals[n]
-            if self.shifted:
-                for n in range(intervals.count):
-                    latents[first + n] -= self.shifts[offset + first + n]
-                    self.residuals[offset + first + n] = residuals[n]
-
-    @cython.final
-    cdef void draw_gaps(self, Rated rated, Py_ssize_t user, uint64_t* stream) noexcept nogil:
-        """Metropolis steps on the user's log gaps β, whose prior is N(m, LLᵀ)."""
-        cdef float[MAX_GAP_WIDTH] proposal, shares
-        cdef float* log_gaps = &self.log_gaps[user, 0]
-        cdef double current = self.likelihood(rated, log_gaps), proposed, cost = 0
-        cdef float step_size = self.step_sizes[user]
-        cdef Py_ssize_t step, accepted = 0, steps = self.noise.shape[1]
-        cdef bint walks = self.ratings_outweigh_prior(shares, rated)
-        for step in range(steps):
-            if walks:
-                cost = self.walk(proposal, log_gaps, &self.noise[user, step, 0], shares)
+        for k in range(block.count):
+            rater = &block.each[k]
+            if proposed:
+                self.compute_bounds(rater.bounds, rater.proposal)
             else:
-                self.move_within_prior(proposal, log_gaps, &self.noise[user, step, 0], step_size)
-            proposed = self.likelihood(rated, proposal)
-            if accept(stream, cost + current - proposed):
-                copy_row(log_gaps, proposal, self.log_gaps.shape[1])
-                current, accepted = proposed, accepted + 1
-        if self.adaptation and not walks:
-            self.step_sizes[user] = min(
-                1.0, step_size * exp(self.adaptation * (accepted - 0.3 * steps))
+                self.compute_bounds(rater.bounds, &self.log_gaps[rater.user, 0])
+        for k in range(block.count):
+            rater = &block.each[k]
+            for n in range(rater.first, rater.first + rater.count, LANES):
+                scores = v_load(block.scores + n)
+                v_store(
+                    block.low + n,
+                    v_sub(v_gather(rater.bounds, self.levels, block.levels + n), scores),
+                )
+                v_store(
+                    block.high + n,
+                    v_sub(v_gather(rater.bounds + 1, self.levels, block.levels + n), scores),
+                )
+
+    @cython.final
+    cdef void find_likelihoods(self, Raters* block, bint proposed) noexcept nogil:
+        """Set each user's `proposed` to Σ log P(level | y), with the latent scores summed out."""
+        cdef Intervals intervals
+        cdef Py_ssize_t k, n, end
+        cdef double total
+        self.bound_residuals(block, proposed)
+        for n in range(0, block.ratings, INTERVALS):
+            take_intervals(&intervals, block, n)
+            log_masses(block.values + n, &intervals)
+        for k in range(block.count):
+            total, end = 0, block.each[k].first + block.each[k].count
+            for n in range(block.each[k].first, end, LANES):
+                total += v_sum(v_mul(v_load(block.values + n), v_mask(min(LANES, end - n))))
+            block.each[k].proposed = total
+
+    @cython.final
+    cdef void draw_scores(self, Raters* block) noexcept nogil:
+        """z = y + ε, with ε a standard normal that keeps z within the bounds of its level"""
+        cdef float* latents = &self.latents[0] + block.offset
+        cdef Intervals intervals
+        cdef Rater* rater
+        cdef Py_ssize_t k, n, end
+        self.bound_residuals(block, False)
+        for k in range(block.count):
+            rater = &block.each[k]
+            memcpy(&self.thresholds[rater.user, 0], rater.bounds + 1, 4 * (self.levels - 1))
+            end = rater.first + rater.count
+            for n in range(rater.first, end, INTERVALS):
+                draw_24_bits(block.values + n, min(INTERVALS, end - n), &rater.stream)
+        for n in range(0, block.ratings, INTERVALS):
+            take_intervals(&intervals, block, n)
+            draw_within(block.values + n, &intervals, ~self.key, block.offset + n)
+        for n in range(block.ratings):
+            latents[n] = block.scores[n] + block.values[n]
+        if self.shifted:
+            for n in range(block.ratings):
+                latents[n] -= self.shifts[block.offset + n]
+                self.residuals[block.offset + n] = block.values[n]
+        clear_row(block.values + block.ratings, LANES)  # or a NaN there could reach a later sum
+
+    @cython.final
+    cdef void draw_gaps(self, Raters* block) noexcept nogil:
+        """Metropolis steps on each user's log gaps β, whose prior is N(m, LLᵀ)."""
+        cdef Py_ssize_t k, user, step, steps = self.noise.shape[1]
+        cdef Rater* rater
+        cdef const float* noise
+        cdef float* log_gaps
+        if block.ratings:
+            memcpy(block.levels, self.pairs.levels + block.offset, block.ratings)
+        self.find_likelihoods(block, False)
+        for k in range(block.count):
+            rater = &block.each[k]
+            rater.likelihood, rater.cost, rater.accepted = rater.proposed, 0, 0
+            rater.walks = self.ratings_outweigh_prior(
+                rater.shares, block.levels + rater.first, rater.count
             )
-        self.likelihoods[user] = current
+        for step in range(steps):
+            for k in range(block.count):
+                rater, user = &block.each[k], block.each[k].user
+                log_gaps, noise = &self.log_gaps[user, 0], &self.noise[user, step, 0]
+                if rater.walks:
+                    rater.cost = self.walk(rater.proposal, log_gaps, noise, rater.shares)
+                else:
+                    self.move_within_prior(rater.proposal, log_gaps, noise, self.step_sizes[user])
+            self.find_likelihoods(block, True)
+            for k in range(block.count):
+                rater = &block.each[k]
+                if accept(&rater.stream, rater.cost + rater.likelihood - rater.proposed):
+                    copy_row(&self.log_gaps[rater.user, 0], rater.proposal, self.log_gaps.shape[1])
+                    rater.likelihood, rater.accepted = rater.proposed, rater.accepted + 1
+        for k in range(block.count):
+            rater, user = &block.each[k], block.each[k].user
+            self.likelihoods[user] = rater.likelihood
+            if self.adaptation and not rater.walks:
+                self.step_sizes[user] = min(
+                    1.0,
+                    self.step_sizes[user] * exp(self.adaptation * (rater.accepted - 0.3 * steps)),
+                )
 
     @cython.final
     cdef inline void move_within_prior(
@@ -170,15 +232,17 @@ cdef class _Latents(RowLoop):
             v_store(proposal + c, v_fma(v_fill(step_size), move, v_add(mean, kept)))
 
     @cython.final
-    cdef inline bint ratings_outweigh_prior(self, float* shares, Rated rated) noexcept nogil:
+    cdef inline bint ratings_outweigh_prior(
+        self, float* shares, const uint8_t* levels, Py_ssize_t count
+    ) noexcept nogil:
         """If so, `shares` gets the prior's share of each gap's precision, 1/(1 + n_r·L_rr²)."""
         cdef Py_ssize_t n, k, size = self.levels - 2
         cdef float total = 0
-        if rated.count < OUTWEIGHS * size or not size:
+        if count < OUTWEIGHS * size or not size:
             return False
         clear_row(shares, self.log_gaps.shape[1])
-        for n in range(rated.count):
-            shares[rated.levels[n]] += 1
+        for n in range(count):
+            shares[levels[n]] += 1
         for k in range(size):
             shares[k + 1] *= self.root[k, k + 1] * self.root[k, k + 1]
             total += shares[k + 1]
@@ -233,7 +297,8 @@ def draw_latents(
     loop.shifted, loop.shifts, loop.residuals = shifts is not None, shifts, residuals
     loop.mean, loop.root, loop.levels = gaps.mean, gaps.root, gaps.thresholds.shape[1] + 1
     loop.noise, loop.key, loop.adaptation, loop.likelihoods = noise, key, adaptation, likelihoods
-    loop.task_scores = scores = aligned_zeros(threads, ratings.counts.max(initial=1))
-    loop.task_levels = np.zeros(scores.shape, np.uint8)
+    room = ratings.counts.max(initial=BLOCK_RATINGS) + LANES
+    loop.task_floats = aligned_zeros(threads, 4, room)
+    loop.task_levels = np.zeros((threads, room), np.uint8)
     loop.run_rows(ratings, 16, 1 << 20, threads)
     return likelihoods

@@ -10,9 +10,10 @@ from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
+from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.models.bayes_sketch import Stack, truncate
 
@@ -40,10 +41,8 @@ class MeanThresholds:
         self.means = np.zeros((3, users, count))  # of F, t − a and (t − a)²
 
     def add(self, thresholds: Array, biases: Array, spreads: Array, weight: float) -> None:
-        distances = thresholds - biases[:, None]
-        self.means[0] += weight * ndtr(distances / np.sqrt(1 + spreads)[:, None], dtype=float)
-        self.means[1] += weight * distances
-        self.means[2] += weight * distances**2
+        scales = (1 + spreads.astype(float)) ** -0.5
+        _kernels.active.add_thresholds(self.means, thresholds, biases.astype(float), scales, weight)
 
     @property
     def variances(self) -> Array:

@@ -80,7 +80,7 @@ def test_uncertain_thresholds_keep_the_chance_of_rare_levels():
     drawn = np.exp(np.random.default_rng(0).normal(1, 0.6, (500, 1, 1))) * [-1, 0, 1]
     thresholds, zero = MeanThresholds(1, 3), np.zeros(1)
     for one in drawn:
-        thresholds.add(one, zero, zero, 1 / 500)
+        thresholds.add(one.astype("f4"), zero, zero, 1 / 500)
     assert_allclose(ndtr(thresholds.matched(zero, zero)), ndtr(drawn).mean(axis=0))
 
 
