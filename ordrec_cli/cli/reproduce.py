@@ -34,7 +34,7 @@ PAPER = ("netflix", "ymusic1", "ymusic2")
     metavar="DIR",
     help="For the report and the run cache.  [default: out/NAME]",
 )
-@click.option("--tune", is_flag=True, help="Search rates and penalties on validation first.")
+@click.option("--tune", is_flag=True, help="Search for settings on validation first.")
 @click.option("--models", type=options.CommaList(str), help="Only these rows.")
 @click.option("--factors", type=options.CommaList(int), help="Only these numbers of factors.")
 @click.option(

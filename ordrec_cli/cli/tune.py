@@ -1,4 +1,4 @@
-"""`ordrec tune`: data to a config with searched rates and penalties."""
+"""`ordrec tune`: data to a config with searched settings."""
 
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,18 @@ from ordrec_cli.cli.progress import progress
     type=str.lower,
     help="rmse, mae, fcp, nll or ndcg.  [default: rmse; nll on a scale without numbers]",
 )
-@click.option("--grid", type=options.EXISTING_FILE, help="A YAML file of grids and budgets.")
+@click.option(
+    "--method",
+    type=click.Choice(["grid", "optuna"], case_sensitive=False),
+    help="Optuna can search any setting.  [default: grid; optuna if there are ranges]",
+)
+@click.option(
+    "--grid",
+    "--search",
+    "grid",
+    type=options.EXISTING_FILE,
+    help="A YAML file of grids or ranges, and budgets.",
+)
 @click.option("--max-trials", type=int, help="The budget of runs.  [default: 200]")
 @click.option("--sample-users", type=int, help="Search on this many users, chosen at random.")
 @options.resources
@@ -34,6 +45,7 @@ def tune(
     missing: str | None,
     users: Path | None,
     items: Path | None,
+    method: str | None,
     grid: Path | None,
     max_trials: int | None,
     sample_users: int | None,
@@ -44,10 +56,11 @@ def tune(
     as_json: bool,
     **choices: Any,
 ) -> None:
-    """Search each type of parameter's rate and penalty on DATA's validation split.
+    """Search for a model's best settings on DATA's validation split.
 
-    Writes a config for `train --config`, and every trial beside it. The same command resumes
-    after an interruption.
+    The grid searches each type of parameter's rate and penalty, and Optuna also the factors and
+    any other setting. Writes a config for `train --config`, and every trial beside it. The same
+    command resumes after an interruption.
     """
     from dataclasses import asdict
 
@@ -71,16 +84,17 @@ def tune(
 
     resources, start = Resources(workers, threads, scheduler), choices["config"]
     settings = resolve_settings(options.chosen_settings(**choices), str(start or "Settings"))
-    config = load_search(grid, max_trials=max_trials, sample_users=sample_users)
-    search.check_grids(config, [settings])
+    config = load_search(grid, method=method, max_trials=max_trials, sample_users=sample_users)
+    search.check_config(config, [settings])
+    largest = config.largest(settings)
     trials_path = output.with_name(f"{output.stem}.trials.csv")
     for path in (output, trials_path):
         check_output(path, filter(None, (source, start, grid, users, items)))
     cache = RunCache.inside(output.parent)
     reading = ReadOptions(wide=wide, missing=missing, users=users, items=items)
-    data, data_path = load_or_convert(source, output, reading, settings.uses)
-    warn_of_lacking_parts(data, settings)
-    data_file = DataFile.of(data, data_path, settings.uses)
+    data, data_path = load_or_convert(source, output, reading, largest.uses)
+    warn_of_lacking_parts(data, largest)
+    data_file = DataFile.of(data, data_path, largest.uses)
     title = f"{model_class(settings.model).title} on {data.origin.labelled()}"
 
     if dry_run:
@@ -90,7 +104,7 @@ def tune(
         else:
             click.echo(as_text(forecast_table(title, [forecast])))
         return
-    with progress() as update, resources.executor(run_memory(data, settings), update) as executor:
+    with progress() as update, resources.executor(run_memory(data, largest), update) as executor:
         found = search.search(data_file, settings, config, cache, executor)
     write_text(trials_path, trials_csv({settings.model: found}, data.origin))
     write_text(output, yaml.safe_dump(found.settings, sort_keys=False, default_flow_style=None))

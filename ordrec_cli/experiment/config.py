@@ -12,6 +12,7 @@ from ordrec_cli.data.folds import MAX_FOLDS
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.lists import LIST_METRICS, parse_list_metric
 from ordrec_cli.evaluation.slices import BUILT_IN
+from ordrec_cli.experiment.ranges import Ranges, Space
 from ordrec_cli.io.options import TABLE_ARGUMENTS, ReadOptions
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import Settings
@@ -66,6 +67,27 @@ class SearchConfig(Checked):
     max_trials: int = Field(default=200, ge=1, le=100_000)
     max_rounds: int = Field(default=10, ge=1)
     sample_users: int | None = Field(default=None, ge=1)
+    method: Literal["grid", "optuna"] | None = None  # by default the grid, unless there are ranges
+    # The rest is for Optuna.
+    ranges: Ranges = Field(default_factory=dict)
+    add_default_ranges: bool = False  # for the settings that `ranges` leaves out
+    batch_trials: int = Field(default=4, ge=1, le=1000)  # proposed together, and run in parallel
+    seed: int = Field(default=0, ge=0, lt=2**31)
+
+    @property
+    def by_optuna(self) -> bool:
+        return self.method == "optuna" if self.method else bool(self.ranges)
+
+    def space(self, settings: Settings) -> Space:
+        return Space(settings, self.ranges, self.add_default_ranges)
+
+    def searches(self, settings: Settings) -> bool:
+        """Whether the model has anything for this search to try."""
+        return bool(self.space(settings).ranges if self.by_optuna else settings.rates)
+
+    def largest(self, settings: Settings) -> Settings:
+        """Settings that need as much memory and data as any trial."""
+        return self.space(settings).largest if self.by_optuna else settings
 
 
 class ConfidenceConfig(Checked):
@@ -130,7 +152,8 @@ class Experiment(Checked):
     @property
     def uses(self) -> tuple[Part, ...]:
         """What any row learns from beside the ratings."""
-        used = {part for row in self.rows for part in self.settings(row, 0).uses}
+        starts = [self.settings(row, 0) for row in self.rows]
+        used = {part for one in starts for part in (*one.uses, *self.search.largest(one).uses)}
         return tuple(part for part in PARTS if part in used)
 
     @property
@@ -213,7 +236,7 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
     return experiment.model_copy(update={"data": data, "factors": factors})
 
 
-def load_search(path: Path | None, **flags: int | None) -> SearchConfig:
+def load_search(path: Path | None, **flags: int | str | None) -> SearchConfig:
     """A file with the keys of an experiment's `search`, under the flags that were given."""
     given = {name: value for name, value in flags.items() if value is not None}
     return check(

@@ -58,5 +58,5 @@ def search_forecast(
 ) -> Forecast:
     sample = replace(data_file, sample_users=config.sample_users)
     search.check_searchable(sample, settings)
-    runs = search.first_round_runs(settings, config), config.max_trials
-    return forecast(label, sample.load(), settings, runs, resources)
+    runs = search.run_counts(settings, config)
+    return forecast(label, sample.load(), config.largest(settings), runs, resources)

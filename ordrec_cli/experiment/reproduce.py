@@ -70,12 +70,13 @@ class Reproduction:
         settings, problems = self._plan()
         for one in {row: one for (row, _), one in settings.items()}.values():
             warn_of_lacking_parts(data, one)
-        memory = max((run_memory(data, one) for one in settings.values()), default=0)
+        largest = map(experiment.search.largest, self._search_starts(settings).values())
+        memory = max((run_memory(data, one) for one in (*settings.values(), *largest)), default=0)
         with self.resources.executor(memory, progress) as executor:
             # A search on one fold reads ratings that the others test, so each has its own.
             searches = [self._search(fold, settings, executor) for fold in self.folds]
             plans = [
-                {key: _tuned(one, found.get(key[0])) for key, one in settings.items()}
+                {key: search.tuned(one, found.get(key[0])) for key, one in settings.items()}
                 for found in searches
             ]
             tested = self._test(plans, executor)
@@ -144,14 +145,17 @@ class Reproduction:
 
     def _search_starts(self, settings: Plan) -> dict[str, Settings]:
         """Each row is tuned at its first number of factors."""
-        starts: dict[str, Settings] = {}
-        for (row, _), start in settings.items() if self.tune else ():
+        config, starts = self.experiment.search, dict[str, Settings]()
+        for (row, factors), start in settings.items() if self.tune else ():
+            if config.by_optuna:  # which may choose the size of a row that was given none
+                start = self.experiment.settings(row, factors)
             if self.experiment.tuned:  # begin where that search began, to give the same answer
-                start = resolve_settings(start.model_dump(exclude=set(start.rates)))
-            if start.rates:
+                given = start.model_dump(exclude=set(start.rates), exclude_unset=True)
+                start = resolve_settings(given)
+            if start.rates or config.by_optuna:
                 starts.setdefault(row, start)
-        search.check_grids(self.experiment.search, starts.values())
-        return starts
+        search.check_config(config, starts.values())
+        return {row: start for row, start in starts.items() if config.searches(start)}
 
     def _search(self, fold: DataFile, settings: Plan, executor: Executor) -> dict[str, Search]:
         return {
@@ -192,7 +196,3 @@ class Reproduction:
         }
         seconds = Executor(progress, threads).run("Timing epochs", list(tasks.values()))
         return dict(zip(tasks, seconds, strict=True))
-
-
-def _tuned(settings: Settings, found: Search | None) -> Settings:
-    return settings.model_copy(update=resolve_settings(found.settings).rates) if found else settings

@@ -14,9 +14,9 @@ RowKind = Literal["model", "outside", "popularity"]
 
 @dataclass(frozen=True)
 class Trial:
-    """One point of one grid. The first trial of a search is its start, of type ""."""
+    """One point of one grid. A search's start, and each of Optuna's trials, has the type ""."""
 
-    round: int
+    round: int  # of the grids, or Optuna's batch
     type: str  # of parameter, such as item_factors
     rate: float | None
     penalty: float | None
@@ -24,6 +24,7 @@ class Trial:
     score: float | None  # the best on validation; None if it diverged
     epochs: int  # at which it scored best
     chosen: bool = False  # its values were kept
+    values: dict[str, Any] = field(default_factory=dict)  # Optuna's, by dotted key
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Search:
     runs: int  # distinct trials
     ending: str  # why it stopped
     sample_users: int | None
+    method: Literal["grid", "optuna"] = "grid"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The grid search: one type of parameter at a time, scored on validation."""
+"""Searching for settings on validation: by a grid for each type of parameter, or with Optuna."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -6,12 +6,14 @@ from itertools import product
 
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.experiment import optuna_search
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.config import Grid, SearchConfig
 from ordrec_cli.experiment.executors import Executor
+from ordrec_cli.experiment.ranges import searchable, with_values
 from ordrec_cli.experiment.results import Search, Trial
 from ordrec_cli.experiment.tasks import Curve, DataFile, TrialTask
-from ordrec_cli.models import model_class
+from ordrec_cli.models import model_class, resolve_settings
 from ordrec_cli.models.base import RateAndPenalty, Settings
 from ordrec_cli.training.checks import check_trainable, selection_metric
 
@@ -30,13 +32,17 @@ def check_searchable(data_file: DataFile, settings: Settings) -> None:
     check_trainable(data, settings, here=False)
 
 
-def check_grids(config: SearchConfig, starts: Collection[Settings]) -> None:
-    """Every model must have something to search, and every grid must belong to a model."""
+def check_config(config: SearchConfig, starts: Collection[Settings]) -> None:
+    """Every model must have something to search, and every grid or range must belong to one."""
+    if config.by_optuna:
+        _check_ranges(config, starts)
+        return
     for settings in starts:
         if not settings.rates:
             title = model_class(settings.model).title
             raise OrdrecError(
-                f"{title} has no learning rates or penalties to search. Just train it."
+                f"{title} has no learning rates or penalties to search. Just train it, or search "
+                f"its other settings with {option('method', 'optuna')}."
             )
     types = {name for settings in starts for name in settings.rates}
     if starts and (unknown := set(config.grids) - types):
@@ -46,13 +52,40 @@ def check_grids(config: SearchConfig, starts: Collection[Settings]) -> None:
         )
 
 
-def first_round_runs(settings: Settings, config: SearchConfig) -> int:
-    """The runs of a search in which nothing improves."""
+def _check_ranges(config: SearchConfig, starts: Collection[Settings]) -> None:
+    keys = dict.fromkeys(key for settings in starts for key in searchable(settings))
+    if starts and (unknown := config.ranges.keys() - keys):
+        raise OrdrecError(
+            f"ranges: {min(unknown)} cannot be searched here. Choose from {', '.join(keys)}."
+        )
+    if starts and not any(map(config.searches, starts)):
+        raise OrdrecError(
+            "There is nothing to search, since the number of factors is given. Name settings "
+            "under the search's key `ranges`."
+        )
+    if starts:
+        optuna_search.import_optuna()
+
+
+def tuned(settings: Settings, found: Search | None) -> Settings:
+    """These settings with all that a search chose, which may have been at another size."""
+    if found is None:
+        return settings
+    if found.method == "optuna":
+        return with_values(settings, next(one.values for one in found.trials if one.chosen))
+    return settings.model_copy(update=resolve_settings(found.settings).rates)
+
+
+def run_counts(settings: Settings, config: SearchConfig) -> tuple[int, int]:
+    """The fewest runs, as when nothing improves, and the most."""
+    if config.by_optuna:
+        runs = int(min(config.space(settings).size, config.max_trials))
+        return runs, runs
     runs = 1
     for name, point in settings.rates.items():
         pairs = set(product(*_axes(config.grids.get(name, Grid()), point)))
         runs += len(pairs - {(point.rate, point.penalty)})
-    return min(runs, config.max_trials)
+    return min(runs, config.max_trials), config.max_trials
 
 
 def search(
@@ -62,9 +95,11 @@ def search(
     cache: RunCache,
     executor: Executor,
 ) -> Search:
-    """Repeat rounds over the types until one improves nothing, or the budget ends."""
+    """The grid repeats rounds over the types until one improves nothing, or the budget ends."""
     data_file = replace(data_file, sample_users=config.sample_users)
-    check_searchable(data_file, settings)
+    check_searchable(data_file, config.largest(settings))
+    if config.by_optuna:
+        return optuna_search.search(data_file, settings, config, cache, executor)
     metric = selection_metric(data_file.load(), settings)
     state = _SearchState(data_file, config, cache, executor, metric, settings)
     ending = f"it reached max_rounds = {config.max_rounds}"

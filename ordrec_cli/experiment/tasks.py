@@ -129,6 +129,7 @@ class Curve:
     status: Status
     scores: list[float]  # on validation, after each epoch
     problem: str = ""
+    kept: tuple[float, int] | None = None  # the finished model's score, and its epochs
 
 
 class _HopelessError(Exception):
@@ -164,12 +165,15 @@ class TrialTask(Task[Curve]):
                     raise _HopelessError
 
         try:
-            fit_and_score(self.data.load(), self.settings, threads=threads, observe=observe)
+            fit = fit_and_score(self.data.load(), self.settings, threads=threads, observe=observe)
         except _HopelessError:
             return Curve("stopped early", scores)
         except DivergedError as error:
             return Curve("diverged", scores, str(error))
-        return Curve("finished", scores)
+        history = fit.trained.history
+        return Curve(
+            "finished", scores, "", (history.validation[history.epochs - 1], history.epochs)
+        )
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,8 @@ class Settings(Checked):
     patience: int | None = Field(default=None, ge=1)
     # What chooses epochs and rates. None is RMSE, or NLL on a scale without numbers.
     metric: Literal["rmse", "mae", "fcp", "nll", "ndcg"] | None = None
+    # What an Optuna search covers by default, beside the rates and penalties
+    search_ranges: ClassVar[dict[str, tuple[float, float]]] = {"factors": (8, 200)}
 
     def sized_for(self, shape: "Shape", ratings: int) -> Self:
         """These settings, with any default that depends on the size of the train split."""

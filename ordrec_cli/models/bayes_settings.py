@@ -1,7 +1,7 @@
 """Bayesian OrdRec's settings, and the sizes of what they make it keep."""
 
 import math
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field
 
@@ -26,6 +26,7 @@ class BayesSettings(Settings):
     max_megabytes: float = Field(default=500, gt=0)  # of kept samples; one is always kept
     gap_steps: int = Field(default=2, ge=1, le=100)  # Metropolis steps per user and sweep
     use: Use = PARTS
+    search_ranges: ClassVar[dict[str, tuple[float, float]]] = {"factors": (2, 46)}
 
     def sized_for(self, shape: Shape, ratings: int) -> Self:
         """The rank that a sparse matrix can reveal grows as its entries ÷ √(rows · columns)."""

@@ -11,7 +11,7 @@ Here n counts one user's or item's ratings, and N all of them.
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -33,6 +33,7 @@ PENALTY_RANGE = 1e-2, 1e5
 class BiasesSettings(Settings):
     factors: int = Field(default=0, ge=0)
     epochs: int = Field(default=10, ge=1, le=MAX_EPOCHS)
+    search_ranges: ClassVar[dict[str, tuple[float, float]]] = {"epochs": (1, 30)}
 
     @field_validator("factors")
     @classmethod

@@ -48,6 +48,7 @@ class FactorSettings(Settings):
     ratings_per_step: int = Field(default=16, ge=1, le=MAX_RATINGS_PER_STEP)
     batch_users: int | None = Field(default=None, ge=1, le=schedule.MAX_BATCH_USERS)
     stripes: schedule.Stripes | None = None
+    search_ranges = Settings.search_ranges | {"decay": (0.92, 1)}
 
     @property
     def rates(self) -> dict[str, RateAndPenalty]:

@@ -50,6 +50,7 @@ class RBMSettings(Settings):
     max_gibbs_steps: int = Field(default=3, ge=1, le=100)
     batch_users: int = Field(default=100, ge=1, le=schedule.MAX_BATCH_USERS)
     stripes: int = Field(default=16, ge=1, le=MAX_STRIPES)
+    search_ranges = Settings.search_ranges | {"decay": (0.92, 1)}
 
     @property
     def centre(self) -> float:

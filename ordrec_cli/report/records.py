@@ -134,6 +134,8 @@ def _csv(columns: tuple[str, ...], records: list[Record]) -> str:
 
 
 def _field(value: object) -> object:
+    if isinstance(value, dict):
+        return json.dumps(value) if value else ""
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):

@@ -1,5 +1,6 @@
-"""What a grid search tried, and what it chose."""
+"""What a search tried, and what it chose."""
 
+import json
 from dataclasses import replace
 
 from ordrec_cli.data.dataset import Origin
@@ -10,21 +11,33 @@ from ordrec_cli.report import notes
 from ordrec_cli.report.table import Table, figure
 
 
-def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> Table:
+def _chosen_rates(search: Search) -> list[list[str]]:
     searched = {trial.type for trial in search.trials}
-    start = search.trials[0].score
-    metric = metric_title(search.metric, numeric)
-    before = "no score (it diverged)" if start is None else figure(search.metric, start)
-    rows = [
+    return [["Type", "Rate", "Penalty"]] + [
         [name + " (not searched)" * (name not in searched), f"{one.rate:g}", f"{one.penalty:g}"]
         for name, one in resolve_settings(search.settings).rates.items()
     ]
+
+
+def _chosen_values(search: Search) -> list[list[str]]:
+    first, chosen = search.trials[0], next(trial for trial in search.trials if trial.chosen)
+    return [["Setting", "Start", "Chosen"]] + [
+        [key, *(json.dumps(trial.values[key]).replace('"', "") for trial in (first, chosen))]
+        for key in chosen.values
+    ]
+
+
+def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> Table:
+    start = search.trials[0].score
+    metric = metric_title(search.metric, numeric)
+    before = "no score (it diverged)" if start is None else figure(search.metric, start)
+    header, *rows = _chosen_values(search) if search.method == "optuna" else _chosen_rates(search)
     above = list(origin.caveats)
     if search.sample_users:
         above.append(f"Searched on a sample of at most {search.sample_users:,} users.")
     return Table(
         title,
-        ["Type", "Rate", "Penalty"],
+        header,
         rows,
         above,
         [

@@ -225,10 +225,9 @@ def test_search_tables():
     assert "from 0.9500 to 0.9000" in words(summary)
     assert "6 runs: it reached max_trials = 6" in words(summary)
     lines = trials_csv({"ordrec": SEARCH}, Origin("x", True)).splitlines()
-    assert (
-        lines[0] == "data,simulated,row,metric,round,type,rate,penalty,status,score,epochs,chosen"
-    )
-    assert lines[4] == "SIMULATED x,true,ordrec,rmse,1,item_bias,0.02,0.004,finished,0.9,7,true"
+    released = "data,simulated,row,metric,round,type,rate,penalty,status,score,epochs,chosen"
+    assert lines[0] == f"{released},values"
+    assert lines[4] == "SIMULATED x,true,ordrec,rmse,1,item_bias,0.02,0.004,finished,0.9,7,true,"
 
 
 @pytest.mark.parametrize(("metric", "merits"), [("rmse", [0, 1, 0.75]), ("fcp", [1, 0, 0.25])])
