@@ -43,7 +43,8 @@ def _slice_table(results: Results, by: str, column: int) -> Table:
         if block:
             lines += [heading(estimates.title(results, metric), len(headers)), *block]
     legend = [
-        "FCP compares only ratings within one slice. A slice with nothing to measure is left out. "
+        "FCP compares only ratings within one slice, and counts a tie as wrong, so it is 0 for "
+        "new items that a model cannot tell apart. A slice with nothing to measure is left out. "
         "No p is adjusted for the number of slices.",
         *notes.row_legend(results),
     ]
