@@ -161,6 +161,7 @@ def test_a_worker_refuses_other_data_or_other_code(data, data_file, tmp_path):
     ],
 )
 def test_workers_fit_the_cores_and_the_memory(monkeypatch, asked, runs_that_fit, share):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # a Dask cluster leaves it set
     monkeypatch.setattr(machine, "cores", lambda: 8)
     monkeypatch.setattr(machine, "free_memory", lambda: runs_that_fit * (10**9 + WORKER_OVERHEAD))
     assert Resources(**asked).local_share(10**9) == share

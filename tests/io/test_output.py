@@ -126,7 +126,13 @@ def test_a_workbook_on_a_full_disk():
 def test_what_cannot_be_written_is_refused_before_the_work(ordrec, monkeypatch):
     monkeypatch.setattr(output, "WORKBOOK_ROWS", 4, raising=False)
     ordrec("recommend", "m.h5", "--all", "-o", "o.xlsx")  # only one pair is unrated
-    monkeypatch.setattr(OrdRec, "predict", None)
+    predict = OrdRec.predict
+
+    def only_no_pairs(model, query, threads):  # which is how the options are checked
+        assert not len(query)
+        return predict(model, query, threads)
+
+    monkeypatch.setattr(OrdRec, "predict", only_no_pairs)
     monkeypatch.setattr(Recommender, "recommend_blocks", None)
     assert "at least 45" in ordrec.error("predict", "m.h5", "r.csv", "-o", "o.xlsx")
     assert "at least 5" in ordrec.error("recommend", "m.h5", "--user", "new", "-o", "o.xlsx")

@@ -75,12 +75,16 @@ def test_few_new_ratings_change_less_than_another_seed_but_a_new_taste_counts():
 
 @pytest.mark.parametrize("values", [{}, {"keep_samples": True}, {"factors": 0}])
 def test_it_comes_near_a_new_fit_and_can_be_saved(values, tmp_path, caplog):
-    new = DATA.train.users < 10
+    new, errors = DATA.train.users < 50, []
     first = replace(DATA, train=DATA.train.where(~new))
-    fit(first, **values).update(only(new), data=first).save(tmp_path / "model.h5")
+    for seed in range(3):  # one short chain's luck moves the RMSE by up to 0.01
+        before, fresh = (fit(one, seed=seed, **values) for one in (first, DATA))
+        before.update(only(new), data=first).save(tmp_path / "model.h5")
+        models = before, ordrec_cli.load(tmp_path / "model.h5"), fresh
+        errors.append([model.evaluate(DATA)["rmse"] for model in models])
     assert "trained again" not in caplog.text
-    updated, fresh = ordrec_cli.load(tmp_path / "model.h5"), fit(DATA, **values)
-    assert updated.evaluate(DATA)["rmse"] < fresh.evaluate(DATA)["rmse"] + 0.01
+    before, updated, fresh = np.mean(errors, axis=0)
+    assert updated < fresh + 0.01 < before
 
 
 def test_time_context_and_attributes_are_kept_with_any_number_of_threads(caplog):
