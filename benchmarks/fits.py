@@ -11,18 +11,18 @@ import myfm
 import numpy as np
 from scipy import sparse
 
-import ordrec_cli
+from ordrec_cli import fit, load
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 
 
 def fit_ours(data, settings, threads):
     started = time.process_time()
-    model = ordrec_cli.fit(data, fit_on="train+validation", threads=threads, **settings)
+    model = fit(data, fit_on="train+validation", threads=threads, **settings)
     seconds = time.process_time() - started
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.h5"))
-        return ordrec_cli.load(path).trained.model.predict(Query.of(data.test), threads), seconds
+        return load(path).trained.model.predict(Query.of(data.test), threads), seconds
 
 
 def fit_myfm(data, ratings, rank, sweeps, attributes=((), ()), context=((), ())):

@@ -214,8 +214,8 @@ def cross_moments(const float[:, ::1] values, const uint8_t[::1] counted, Py_ssi
         for j in range(size + 1):
             for c in range(0, size, LANES):
                 total = v_fill(0.0)
-                for n in range(0, count * width, width):
-                    total = v_fma(v_fill(rows[n + j]), v_load(rows + n + c), total)
+                for n in range(count):
+                    total = v_fma(v_fill(rows[n * width + j]), v_load(rows + n * width + c), total)
                 v_store(partial + c, total)
             for k in range(size):
                 totals[j, k] += partial[k]
