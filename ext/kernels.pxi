@@ -25,7 +25,9 @@ include "common/ridge.pxi"
 
 include "sgd/batches.pxi"
 include "sgd/partition.pxi"
+include "sgd/implicit.pxi"
 include "sgd/factor_epoch.pxi"
+include "sgd/row_traffic.pxi"
 
 include "models/svdpp.pxi"
 include "models/ordrec.pxi"

@@ -83,22 +83,6 @@ cdef inline void sum_rows(
             v_store(total + k * LANES, sums[k])
 
 
-cdef inline void scale_add_rows(
-    float* table, const int32_t* indices, Py_ssize_t count, float scale, const float* addend,
-    Py_ssize_t width,
-) noexcept nogil:
-    """table[indices[n]] = scale·table[indices[n]] + addend. AHEAD more indices must be readable."""
-    cdef vec factor = v_fill(scale)
-    cdef float* row
-    cdef const float* later
-    cdef Py_ssize_t c, n, ahead = AHEAD if width <= BLOCK_LANES else AHEAD // 2
-    for n in range(count):
-        row, later = table + indices[n] * width, table + indices[n + ahead] * width
-        for c in range(0, width, LANES):
-            prefetch(later + c)
-            v_store(row + c, v_fma(factor, v_load(row + c), v_load(addend + c)))
-
-
 cdef inline void dot_rows(
     float* out, const float* table, const int32_t* indices, Py_ssize_t count, Py_ssize_t size,
     const float* vector, Py_ssize_t width,

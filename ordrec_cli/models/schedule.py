@@ -20,7 +20,7 @@ else:
     Stripes = Literal[tuple(2**n for n in range(MAX_STRIPES.bit_length()))]
 
 MAX_BATCH_USERS = 65_536
-USUAL_STRIPES, USUAL_BATCH_USERS = 16, 2048  # the most that are chosen unasked
+USUAL_STRIPES, USUAL_BATCH_USERS = 8, 2048  # the most that are chosen unasked
 
 
 @dataclass(frozen=True)
@@ -119,11 +119,11 @@ def choose_batch(ratings: Ratings) -> int:
     kernel removes the largest part of that overshoot. A batch also stays a small part of the data.
     """
     users = np.count_nonzero(ratings.counts)
-    return int(np.clip(min(64 / max(overlap(ratings), 1e-6), users / 64), 1, USUAL_BATCH_USERS))
+    return int(np.clip(min(160 / max(overlap(ratings), 1e-6), users / 64), 1, USUAL_BATCH_USERS))
 
 
 def choose_stripes(ratings: Ratings, batch_users: int) -> int:
-    """Up to 16, while a user has a few ratings in each stripe and a task outweighs its barrier."""
+    """Up to 8, while a user has a few ratings in each stripe and a task outweighs its barrier."""
     per_user = len(ratings) / np.count_nonzero(ratings.counts)
     stripes = 1
     while stripes < USUAL_STRIPES and 2 * stripes <= min(

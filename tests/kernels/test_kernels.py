@@ -192,7 +192,7 @@ def test_every_build_gives_the_same_model(build, name, factors, levels, monkeypa
     assert_allclose(model.predict(Query.of(data.test), 1).score, wanted.score, atol=1e-4)
 
 
-@pytest.mark.skipif("avx512" not in _kernels.available(), reason="needs AVX-512")
+@pytest.mark.skipif(_kernels.available()[-2:] != ["avx2", "avx512"], reason="needs both builds")
 @pytest.mark.parametrize("name", MODELS)
 def test_the_two_vector_builds_agree_bit_for_bit(name, monkeypatch):
     found = []
