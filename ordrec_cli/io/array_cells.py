@@ -36,7 +36,7 @@ class ArrayCells(Cells):
 
     @cached_property
     def coded(self) -> Coded:
-        codes, distinct = _factorised(self._values)
+        codes, distinct = factorised(self._values)
         return Coded.of(self._spread(codes, len(distinct)), [*map(cell_text, distinct), ""])
 
     def empty(self) -> Array:
@@ -135,7 +135,7 @@ def _values_of(column: Any, series: "nw.Series[Any] | None", name: str) -> tuple
     return values, present
 
 
-def _factorised(values: Array) -> tuple[Array, list[Any]]:
+def factorised(values: Array) -> tuple[Array, list[Any]]:
     """Each value's place among the distinct values, and those values."""
     if values.dtype.kind in "iu" and values.min(initial=0) >= 0:
         largest = int(values.max(initial=0))

@@ -1,7 +1,9 @@
 """Turning a user's text file into a copy that DuckDB reads in one way only."""
 
+import codecs
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -12,8 +14,14 @@ MAX_LINE = 1_000_000  # characters
 
 
 def copy_as_utf8(path: Path, name: str, encoding: str, copy: Path) -> None:
-    """Write the text as plain UTF-8 with Unix line ends. Line numbers stay the same."""
+    """Write the text as plain UTF-8 with Unix line ends. Line numbers stay the same.
+
+    If it is that already, `copy` becomes a link to it.
+    """
     try:
+        if codecs.lookup(encoding).name == "utf-8" and _is_plain(path):
+            with suppress(OSError):  # Windows may not allow links
+                return copy.symlink_to(path.absolute())
         with (
             path.open("rb") as file,
             io.TextIOWrapper(decompressed(file), encoding) as source,
@@ -32,6 +40,20 @@ def copy_as_utf8(path: Path, name: str, encoding: str, copy: Path) -> None:
         if getattr(error, "errno", None):  # the disk's fault and not the file's
             raise
         raise OrdrecError(f"{name} is cut off or damaged ({error}). Get it again.") from error
+
+
+def _is_plain(path: Path) -> bool:
+    """Whether the copy would have the same bytes. Any doubt is left for the copying to report."""
+    with path.open("rb") as file:
+        while block := file.read(MAX_LINE // 2) + file.readline(MAX_LINE // 2):
+            odd = b"\r" in block or b"\0" in block or block.startswith(codecs.BOM_UTF8)
+            if odd or len(block) == MAX_LINE or not (block.isascii() or _is_utf8(block)):
+                return False
+    return True
+
+
+def _is_utf8(block: bytes) -> bool:
+    return len(block.decode(errors="ignore").encode()) == len(block)
 
 
 def has_quotes(path: Path) -> bool:

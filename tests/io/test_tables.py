@@ -10,7 +10,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.conversion import convert
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.scores import read_pairs
-from ordrec_cli.io.text import MAX_LINE
+from ordrec_cli.io.text import MAX_LINE, copy_as_utf8
 
 ROWS = [("12", "0340", "4.5", "30"), ("12", "7", "2", "20"), ("5", "7", "3", "10")]
 EXPECTED = {("12", "0340"): "4.5", ("12", "7"): "2", ("5", "7"): "3"}
@@ -237,3 +237,31 @@ def test_ambiguous_dates_matter_only_when_used(read):
 def test_other_roles_come_in_input_order(tmp_path):
     (path := tmp_path / "pairs.csv").write_text("item,user\nb,2\n\na,1\nb,2\n")
     assert list(read_pairs(path, ReadOptions(), False)) == [[["2", "1", "2"], ["b", "a", "b"]]]
+
+
+@pytest.mark.parametrize("late", ["007", "+7", "7.0", "7e0", "-7", "x", str(2**32), str(2**64)])
+def test_an_id_keeps_its_spelling_after_many_whole_numbers(read, late):
+    rows = "".join(f"{n},7,{1 + n % 5}\n" for n in range(3000))
+    found = ratings_of(read(f"user,item,rating\n{rows}1,{late},4\n"))
+    assert (len(found), found["1", "7"], found["1", late]) == (3001, "2", "4")
+
+
+def test_a_bad_row_after_many_whole_numbers_is_located(read):
+    rows = "".join(f"{n},7,{1 + n % 5}\n" for n in range(3000))
+    with pytest.raises(OrdrecError, match="line 3003"):
+        read(f"user,item,rating\n\n{rows}1,,4\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "linked"),
+    [
+        ("é,1\n".encode(), True),
+        ("é,1\r\n".encode(), False),
+        (gzip.compress("é,1\n".encode()), False),
+    ],
+    ids=["plain", "windows", "gzip"],
+)
+def test_only_a_file_that_needs_changes_is_copied(tmp_path, content, linked):
+    (path := tmp_path / "r.csv").write_bytes(content)
+    copy_as_utf8(path, "r.csv", "utf-8", copy := tmp_path / "copy")
+    assert (copy.is_symlink(), copy.read_bytes()) == (linked, "é,1\n".encode())
