@@ -1,25 +1,24 @@
-"""LIBMF's `mf-train` as a contender, one iteration at a time.
+"""LIBMF's `mf-train` as a contender, always with `--quiet` when it is timed."""
 
-The program is paused between its turns, so its reading and shuffling of the file never count.
-An iteration does include the sum of squares that it prints.
-"""
-
-import signal
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import psutil
 from timing import Contender
 
-from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.scale import Scale
+
+ITERATIONS = 5  # that one turn times
+POLL_SECONDS = 0.01
 
 
-def write_ratings(data: Dataset, path: Path) -> None:
-    train = data.train
-    columns = {"u": train.users, "i": train.items, "r": train.levels + 1}  # noqa: F841
+def write_ratings(ratings: Ratings, scale: Scale, path: Path) -> None:
+    values = scale.points[ratings.levels]
+    values = values if (values % 1).any() else values.astype(int)
+    columns = {"u": ratings.users, "i": ratings.items, "r": values}  # noqa: F841
     duckdb.sql("FROM columns").write_csv(str(path), sep=" ", header=False)
 
 
@@ -28,23 +27,39 @@ def title(program: Path) -> str:
     return "LIBMF" if b"vhaddps" in listing else "LIBMF (no AVX)"
 
 
-@contextmanager
-def iterations(program: Path, ratings: Path, factors: int, threads: int) -> Iterator[Contender]:
-    options = ["-k", str(factors), "-s", str(threads), "-t", "1000", "-r", "0.05"]
-    command = [program, *options, ratings, ratings.with_suffix(".model")]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+def command(program: Path, ratings: Path, *options: object) -> list[str]:
+    return [*map(str, (program, *options, ratings, ratings.with_suffix(".model")))]
 
-        def iteration() -> float:
-            started = time.perf_counter()
-            process.send_signal(signal.SIGCONT)
-            if not process.stdout.readline():
-                raise RuntimeError(f"{program} ended early")
-            process.send_signal(signal.SIGSTOP)
-            return time.perf_counter() - started
+
+def solver_seconds(program: Path, ratings: Path, factors: int, threads: int, count: int) -> float:
+    """How long its solver threads live, which leaves out reading, shuffling and saving.
+
+    In quiet mode it computes no loss, and prints nothing by which to follow it. Before and after
+    the iterations it has at most OpenMP's `threads`, and the solvers come on top of those.
+    """
+    options = "--quiet", "-k", factors, "-s", threads, "-t", count, "-r", 0.05
+    with psutil.Popen(command(program, ratings, *options)) as process:
+
+        def wait_until(solving: bool) -> float:
+            while (process.num_threads() > threads) != solving:
+                if process.poll() is not None:
+                    raise RuntimeError(f"{program} ended early")
+                time.sleep(POLL_SECONDS)
+            return time.perf_counter()
 
         try:
-            iteration()  # the header
-            iteration()  # the first iteration updates only eight factors
-            yield iteration
+            started = wait_until(True)
+            return wait_until(False) - started
         finally:
             process.kill()
+
+
+def iterations(program: Path, ratings: Path, factors: int, threads: int) -> Contender:
+    """The mean seconds of an iteration. The first updates only eight factors, so it is left out."""
+    first = solver_seconds(program, ratings, factors, threads, 1)
+
+    def contender() -> float:
+        whole = solver_seconds(program, ratings, factors, threads, 1 + ITERATIONS)
+        return (whole - first) / ITERATIONS
+
+    return contender

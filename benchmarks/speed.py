@@ -2,13 +2,14 @@
 
     python benchmarks/speed.py PATH/TO/mf-train [netflix] [ymusic2]
 
-Each shape has a share of the real users, over the real number of items.
+Each shape has a share of the real users, over the real number of items. The limit is an epoch
+that only reads and writes the same rows in the same order.
 """
 
 import sys
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import libmf
 import numpy as np
@@ -23,12 +24,19 @@ from ordrec_cli.simulation import simulate_dataset
 from ordrec_cli.system import machine
 
 SHAPES = {"netflix": (0.205, 17_770), "ymusic2": (0.08, 624_961)}  # scale, items
-ROUNDS, THREADS = 9, 2
+ROUNDS, THREADS = 7, 2
 MEASURES = [  # the first contender's time over the second's
     ("SVD++ speed ÷ LIBMF's, f = 50", "libmf 50", "svdpp 50"),
     ("OrdRec speed ÷ LIBMF's, f = 50", "libmf 50", "ordrec 50"),
     ("SVD++ speed ÷ LIBMF's, f = 200", "libmf 200", "svdpp 200"),
     ("OrdRec speed ÷ LIBMF's, f = 200", "libmf 200", "ordrec 200"),
+    *(
+        (f"{title}'s share of the limit, f = {f}", f"limit {f}", f"{model} {f}")
+        for f in (50, 200)
+        for model, title in (("svdpp", "SVD++"), ("ordrec", "OrdRec"))
+    ),
+    ("OrdRec speed ÷ that with AVX2, f = 50", "ordrec 50, AVX2", "ordrec 50"),
+    ("OrdRec speed ÷ that with AVX2, f = 200", "ordrec 200, AVX2", "ordrec 200"),
     ("OrdRec time ÷ SVD++'s", "ordrec 50", "svdpp 50"),
     ("MultiMF time ÷ OrdRec's", "multimf 50", "ordrec 50"),
     ("RBM time ÷ OrdRec's, one Gibbs step", "rbm 50", "ordrec 50"),
@@ -52,15 +60,19 @@ def measure(program: Path, name: str) -> None:
     scale, items = SHAPES[name]
     data = simulate_dataset(name, scale, items=items)
     contenders, models = {}, {}
-    with ExitStack() as stack:
-        ratings = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ratings.txt")
-        libmf.write_ratings(data, ratings)
+    with tempfile.TemporaryDirectory() as folder:
+        libmf.write_ratings(data.train, data.scale, ratings := Path(folder, "ratings.txt"))
         for factors in (200, 50):
-            peer = libmf.iterations(program, ratings, factors, THREADS)
-            contenders[f"libmf {factors}"] = stack.enter_context(peer)
+            contenders[f"libmf {factors}"] = libmf.iterations(program, ratings, factors, THREADS)
             for model in ("svdpp", "ordrec"):
                 models[model] = started_model(data, model=model, factors=factors)
                 contenders[f"{model} {factors}"] = epochs_of(models[model], THREADS)
+            idle = started_model(data, model="svdpp", factors=factors)
+            idle.kernel = lambda decay: _kernels.active.RowTraffic()
+            contenders[f"limit {factors}"] = epochs_of(idle, THREADS)
+            if _kernels.available()[-1] == "avx512":
+                narrower = patch.object(_kernels, "active", _kernels.load("avx2"))
+                contenders[f"ordrec {factors}, AVX2"] = narrower(contenders[f"ordrec {factors}"])
         ordrec = models["ordrec"]
 
         def validate() -> None:

@@ -25,7 +25,7 @@ from ordrec_cli.experiment.uncertainty import compare
 from ordrec_cli.report.table import figure
 from ordrec_cli.training.epochs import training_set
 
-THREADS, RANK, SWEEPS = 2, 10, 300
+THREADS, RANK, SWEEPS = 1, 10, 300
 MYFM = f"myFM, rank {RANK}"
 BAYES = {"model": "bayes-ordrec", "use": "none", "choice": "none"}  # as the peers, ratings alone
 OURS = {
@@ -36,13 +36,16 @@ OURS = {
 
 
 def fit_surprise(data, ratings, algorithm):
+    """Surprise's default rates suit ratings from 1 to 5, so a wider scale is mapped onto those."""
     points = data.scale.points
-    frame = pd.DataFrame({"u": ratings.users, "i": ratings.items, "r": points[ratings.levels]})
-    reader = surprise.Reader(rating_scale=(points[0], points[-1]))
-    trainset = surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
-    algorithm.fit(trainset)
+    unit = (points[-1] - points[0]) / 4 if points[-1] - points[0] > 5 else 1
+    shift = points[0] - unit if unit > 1 else 0
+    mapped = (points - shift) / unit
+    frame = pd.DataFrame({"u": ratings.users, "i": ratings.items, "r": mapped[ratings.levels]})
+    reader = surprise.Reader(rating_scale=(mapped[0], mapped[-1]))
+    algorithm.fit(surprise.Dataset.load_from_df(frame, reader).build_full_trainset())
     pairs = zip(data.test.users.tolist(), data.test.items.tolist(), strict=True)
-    scores = np.array([algorithm.predict(*pair, clip=False).est for pair in pairs])
+    scores = shift + unit * np.array([algorithm.predict(*pair, clip=False).est for pair in pairs])
     return Prediction(scores.clip(points[0], points[-1]), scores)
 
 
@@ -66,8 +69,10 @@ def report(name, data, runs):
 
 
 def accuracy(name, data, ratings):
-    runs = {title: fit_ours(data, settings, THREADS)[0] for title, settings in OURS.items()}
-    runs[MYFM] = fit_myfm(data, ratings, RANK, SWEEPS)[0]
+    fits = {title: fit_ours(data, settings, THREADS) for title, settings in OURS.items()}
+    fits[MYFM] = fit_myfm(data, ratings, RANK, SWEEPS)
+    print("Processor seconds:", "; ".join(f"{title} {fit[1]:.1f}" for title, fit in fits.items()))
+    runs = {title: fit[0] for title, fit in fits.items()}
     for title, algorithm in {
         "Surprise SVD, defaults": surprise.SVD(random_state=0),
         "Surprise SVD++, defaults": surprise.SVDpp(random_state=0, cache_ratings=True),
