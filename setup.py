@@ -59,8 +59,8 @@ CYTHON_FLAGS = [
 
 
 def source_hash(source, flags):
-    """Of the flags and all of ext/, less the folders that only the models' kernels include."""
-    unused = () if source.stem in INSTRUCTION_SETS else ("sgd", "models")
+    """Of the flags and all of ext/, less the folders that this module does not include."""
+    unused = ("io",) if source.stem in INSTRUCTION_SETS else ("sgd", "models")
     files = {
         path.as_posix(): path.read_bytes()
         for path in sorted(Path("ext").rglob("*"))

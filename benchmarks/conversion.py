@@ -1,9 +1,11 @@
 """Time and peak memory of `ordrec convert` on simulated files, beside pandas reading the same text.
 
-    python benchmarks/conversion.py [SCRATCH_FOLDER]
+    python benchmarks/conversion.py [csv] [netflix] [ymusic2]
     python benchmarks/conversion.py --frame [OTHER_PYTHON]
 
-pandas only parses two columns, a chunk at a time, and keeps nothing. It needs 7 GB of disk.
+Each source is timed at its size and at a tenth of it. The CSV file has five rounds against a plain
+`pandas.read_csv`. The dumps have one, and pandas only parses two columns of them, a chunk at a
+time. The largest needs 7 GB in the temporary folder.
 
 --frame times `load_ratings` on a data frame of integers, beside pandas numbering and sorting the
 same rows. OTHER_PYTHON is that of another installation of ordrec, which is timed too.
@@ -18,12 +20,12 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 from tabulate import tabulate
-from timing import run_ordrec, timed
+from timing import ratios, run_ordrec, spread, take_turns, timed
 
 from ordrec_cli.simulation import write_simulation
 from ordrec_cli.store.data import load_data
 
-CSV_ROWS = 20_000_000
+CSV_ROWS, CSV_ROUNDS = 20_000_000, 5
 FRAME_ROWS = 10_000_000
 # Run in a process of its own, so that another installation can run it too
 LOAD_FRAME = """
@@ -48,8 +50,10 @@ def write_csv(path: Path, rows: int) -> None:
 
 
 def read_with_pandas(source: Path) -> None:
-    patterns = ("*.csv", "mv_*.txt", "*Idx1.txt")
-    for path in (path for pattern in patterns for path in source.rglob(pattern)):
+    if source.is_file():
+        pd.read_csv(source)
+        return
+    for path in (*source.rglob("mv_*.txt"), *source.rglob("*Idx1.txt")):
         separator = "\t" if "Idx" in path.name else ","
         for _ in pd.read_csv(
             path, sep=separator, header=None, skiprows=1, usecols=[0, 1], chunksize=1 << 20
@@ -57,17 +61,28 @@ def read_with_pandas(source: Path) -> None:
             pass
 
 
-def measure(name: str, scale: float, scratch: str | None) -> tuple[int, float, int, float]:
-    with tempfile.TemporaryDirectory(dir=scratch) as temporary:
-        folder = source = Path(temporary, "raw")
+def measure(name: str, folder: Path) -> list[str]:
+    tenth, whole, output, peaks = folder / "tenth", folder / "whole", folder / "data.h5", []
+    for source, scale in ((tenth, 0.1), (whole, 1)):
         if name == "csv":
-            folder.mkdir()
-            write_csv(source := folder / "ratings.csv", round(CSV_ROWS * scale))
+            write_csv(source, round(CSV_ROWS * scale))
         else:
-            write_simulation(name, folder, scale)
-        seconds, peak = run_ordrec("convert", source, "-o", output := Path(temporary, "data.h5"))
-        ratings = sum(map(len, load_data(output).splits.values()))
-        return ratings, seconds, peak, timed(lambda: read_with_pandas(folder))()
+            write_simulation(name, source, scale)
+
+    def convert(source: Path) -> float:
+        seconds, peak = run_ordrec("convert", source, "-o", output)
+        peaks.append(peak)
+        return seconds
+
+    contenders = {
+        "tenth": lambda: convert(tenth),
+        "whole": lambda: convert(whole),
+        "pandas": timed(lambda: read_with_pandas(whole)),
+    }
+    seconds = take_turns(contenders, CSV_ROUNDS if name == "csv" else 1)
+    ratings = sum(map(len, load_data(output).splits.values()))
+    shares = (spread(ratios(seconds["whole"], seconds[other]), 1) for other in ("pandas", "tenth"))
+    return [name, f"{ratings:,}", spread(seconds["whole"], 1), f"{max(peaks) / 1e9:.2f}", *shares]
 
 
 def compare_frames(other_pythons: list[str]) -> None:
@@ -89,16 +104,12 @@ def main() -> None:
         compare_frames(sys.argv[2:])
         return
     rows = []
-    for name in ("csv", "netflix", "ymusic2"):
-        tenth = None
-        for scale in (0.1, 1):
-            ratings, seconds, peak, peer = measure(name, scale, (sys.argv[1:] or [None])[0])
-            growth = f"{seconds / tenth:.1f}" if tenth else ""
-            rows.append([name, f"{ratings:,}", seconds, peak / 1e9, seconds / peer, growth])
-            print(*rows[-1], file=sys.stderr)
-            tenth = seconds
+    for name in sys.argv[1:] or ("csv", "netflix", "ymusic2"):
+        with tempfile.TemporaryDirectory() as folder:
+            rows.append(measure(name, Path(folder)))
+        print(*rows[-1], file=sys.stderr)
     headers = ["Source", "Ratings", "Seconds", "Peak GB", "÷ pandas", "÷ a tenth"]
-    print(tabulate(rows, headers, tablefmt="github", floatfmt=".2f"))
+    print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
 
 
 if __name__ == "__main__":

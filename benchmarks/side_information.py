@@ -16,11 +16,12 @@ from myfm.utils.encoders import CategoryValueToSparseEncoder
 from tabulate import tabulate
 
 import ordrec_cli
+from ordrec_cli.data.columns import PARTS
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.uncertainty import compare
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.models.features import PARTS, PERIODS
+from ordrec_cli.models.features import PERIODS
 from ordrec_cli.training.checks import sized
 from ordrec_cli.training.epochs import training_set
 

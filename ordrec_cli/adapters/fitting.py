@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ordrec_cli.api import Dataset, Recommender, load
+from ordrec_cli.data.columns import PARTS
 from ordrec_cli.models import Settings, model_class, resolve_settings
-from ordrec_cli.models.features import PARTS
 from ordrec_cli.system.settings import merged, nested
 from ordrec_cli.training.columns import (
     lacking_parts,

@@ -10,7 +10,7 @@ from typing import Any
 from ordrec_cli.api.arguments import File
 from ordrec_cli.api.dataset import Dataset, public
 from ordrec_cli.data import dataset
-from ordrec_cli.data.columns import SideTable
+from ordrec_cli.data.columns import Part, SideTable
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option, spelling
@@ -20,7 +20,6 @@ from ordrec_cli.io.circumstances import Wanted, naming_the_time, warn_of_unreada
 from ordrec_cli.io.options import OptionsForModel, ReadOptions
 from ordrec_cli.io.roles import place_of_name, usual_names
 from ordrec_cli.models.attributes import Attribute
-from ordrec_cli.models.features import Part
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data

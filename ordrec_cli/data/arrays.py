@@ -1,17 +1,32 @@
 """Helpers for arrays with one entry per rating, which are too large to copy freely."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ordrec_cli.system import machine
+
 Array = NDArray[Any]
 
 CHUNK = 1 << 22  # ratings per NumPy call, where a whole-array temporary would be too large
+_CACHED = 1 << 17  # ratings whose temporaries stay in the processor's cache
 
 
 def chunks(length: int) -> list[slice]:
     return [slice(start, min(start + CHUNK, length)) for start in range(0, length, CHUNK)]
+
+
+def gather(values: Array, rows: Array | slice) -> Array:
+    """`values[rows]`. Many row numbers are shared among threads, since each waits for memory."""
+    if isinstance(rows, slice) or len(rows) <= CHUNK or rows.dtype == bool:
+        return np.asarray(values[rows])
+    found = np.empty(len(rows), values.dtype)
+    with ThreadPoolExecutor(machine.threads(None)) as pool:
+        parts = (slice(start, start + _CACHED) for start in range(0, len(rows), _CACHED))
+        list(pool.map(lambda part: values.take(rows[part], out=found[part]), parts))
+    return found
 
 
 def row_numbers(length: int) -> Array:
@@ -39,6 +54,7 @@ def find_keys(keys: Array, wanted: Array) -> tuple[Array, Array]:
 def count_values(values: Array, size: int) -> Array:
     """`np.bincount` in chunks: on a whole array it first copies every value to 64 bits."""
     counts = np.zeros(size, dtype=np.int64)
-    for chunk in chunks(len(values)):
-        counts += np.bincount(values[chunk], minlength=size)
+    step = max(_CACHED, 4 * size)
+    for start in range(0, len(values), step):
+        counts += np.bincount(values[start : start + step], minlength=size)
     return counts

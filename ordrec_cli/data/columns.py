@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, gather
 from ordrec_cli.data.ids import IdMap, abridged
 
+Part = Literal["time", "attributes", "context"]  # what data may hold beside the ratings
+PARTS: tuple[Part, ...] = get_args(Part)
 Kind = Literal["number", "category", "list", "label"]
 MISSING = -1  # the code of an empty cell
 LIST_SEPARATOR = "|"
@@ -30,7 +32,7 @@ class Column:
         return f"<Column of {len(self.values):,} cells ({self.kind})>"
 
     def take(self, rows: Array | slice) -> Self:
-        return replace(self, values=self.values[rows])
+        return replace(self, values=gather(self.values, rows))
 
     def take_or_empty(self, rows: Array) -> Self:
         """`take`, where the row −1 gives an empty cell."""
@@ -81,7 +83,7 @@ class RatingColumns:
 
     def take(self, rows: Array | slice) -> Self:
         return type(self)(
-            None if self.times is None else self.times[rows],
+            None if self.times is None else gather(self.times, rows),
             {name: column.take(rows) for name, column in self.context.items()},
             None if self.source_rows is None else self.source_rows[rows],
         )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, chunks, row_numbers
+from ordrec_cli.data.arrays import Array, chunks, gather, row_numbers
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.core import MinRatings, k_core
 from ordrec_cli.data.dataset import SPLITS, STAND_IN, Dataset, Origin
@@ -157,7 +157,7 @@ def _group(table: Table, parts: Array) -> list[Ratings]:
         groups[chunk] = parts[chunk].astype(np.int32) * user_count + table.users[chunk]
     offsets, items, order = sort_pairs(groups, table.items, len(SPLITS) * user_count)
     del groups
-    levels = table.levels[order]
+    levels = gather(table.levels, order)
     columns = replace(replace(table.columns, source_rows=None).take(order), source_rows=order)
     splits = []
     for part in range(len(SPLITS)):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from ordrec_cli._kernels.limits import MAX_FACTORS
+from ordrec_cli.data.columns import PARTS, Part
 from ordrec_cli.data.folds import MAX_FOLDS
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.lists import LIST_METRICS, parse_list_metric
@@ -16,7 +17,6 @@ from ordrec_cli.experiment.ranges import Ranges, Space
 from ordrec_cli.io.options import TABLE_ARGUMENTS, ReadOptions
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import Settings
-from ordrec_cli.models.features import PARTS, Part
 from ordrec_cli.system.settings import Checked, check, merged, read_yaml
 
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ordrec_cli.data.columns import PARTS, Part
 from ordrec_cli.data.dataset import STAND_IN, Dataset
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_again
@@ -19,7 +20,6 @@ from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.io import conversion
 from ordrec_cli.io.archives import extracted, only_one
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.models.features import PARTS, Part
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.system.files import files_under

@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from ordrec_cli import _kernels
+from ordrec_cli.data.columns import Part
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.query import Query
 from ordrec_cli.errors import DivergedError, OrdrecError
@@ -20,7 +21,6 @@ from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.experiment.measures import Measures, measure_slices
 from ordrec_cli.experiment.results import Status, UserScale
 from ordrec_cli.models.base import Settings
-from ordrec_cli.models.features import Part
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, TrainedModel
 from ordrec_cli.store.data import load_data, narrowed
 from ordrec_cli.system import machine

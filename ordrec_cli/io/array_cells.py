@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, gather
 from ordrec_cli.data.columns import LIST_SEPARATOR
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.cells import Cells, Coded, trimmed
@@ -46,7 +46,9 @@ class ArrayCells(Cells):
         if not self.numeric:
             return super().numbers()
         numbers = self._values.astype(np.float64)
-        return self._spread(np.where(np.isfinite(numbers), numbers, np.nan), np.nan)
+        if self._values.dtype.kind == "f":
+            numbers[np.isinf(numbers)] = np.nan
+        return self._spread(numbers, np.nan)
 
     def instants(self) -> Array | None:
         if self._values.dtype.kind != "M":
@@ -73,6 +75,8 @@ def cell_text(value: object) -> str:
     """A value as a CSV file would spell it. Ids turn into floats beside gaps, so 196.0 is 196."""
     if isinstance(value, str):
         return value
+    if type(value) is int:  # the commonest, so it goes before the slower tests
+        return str(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -142,14 +146,15 @@ def factorised(values: Array) -> tuple[Array, list[Any]]:
         if largest < 2 * len(values):  # a look-up table is then smaller and quicker than a sort
             seen = np.zeros(largest + 1, bool)
             seen[values] = True
-            return (np.cumsum(seen, dtype=np.int32) - 1)[values], np.flatnonzero(seen).tolist()
+            places = np.cumsum(seen, dtype=np.int32) - 1
+            return gather(places, values), np.flatnonzero(seen).tolist()
     if values.dtype.kind in "iufM":
         distinct = np.unique(values)
         return np.searchsorted(distinct, values), list(distinct)
     cells = values.tolist()
     try:
-        places = dict.fromkeys(cells, 0)
+        first = dict.fromkeys(cells)
     except TypeError:  # lists cannot be keys
-        places = dict.fromkeys(cells := [cell_text(cell) for cell in cells], 0)
-    places = {cell: place for place, cell in enumerate(places)}
-    return np.fromiter(map(places.__getitem__, cells), np.int32), list(places)
+        first = dict.fromkeys(cells := [cell_text(cell) for cell in cells])
+    codes = {cell: place for place, cell in enumerate(first)}
+    return np.fromiter(map(codes.__getitem__, cells), np.int32), list(codes)

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, count_values
+from ordrec_cli.data.arrays import Array, count_values, gather
 from ordrec_cli.io.database import Database
 
 # What DuckDB's `trim` takes off a file's cells: Unicode's space separators
@@ -27,7 +27,7 @@ class Coded:
         """From texts that may be padded or repeated."""
         places: dict[str, int] = {}
         merged = [places.setdefault(trimmed(text), len(places)) for text in texts]
-        return cls(np.array(merged, np.int32)[codes], list(places))
+        return cls(gather(np.array(merged, np.int32), codes), list(places))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Coded"]) -> "Coded":
@@ -45,7 +45,7 @@ class Coded:
         used.sort(key=lambda code: len(texts[code]))
         places = np.zeros(len(texts), np.int32)
         places[used] = np.arange(len(used))
-        return Coded(places[whole.codes], [texts[code] for code in used])
+        return Coded(gather(places, whole.codes), [texts[code] for code in used])
 
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.codes[rows], self.texts)

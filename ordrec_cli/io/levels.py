@@ -10,13 +10,13 @@ from typing import Self
 import numpy as np
 
 from ordrec_cli._kernels.limits import MAX_LEVELS
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, count_values, gather
 from ordrec_cli.data.scale import Scale, same_rating
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.cells import Cells
 from ordrec_cli.io.database import literal
 from ordrec_cli.io.options import ReadOptions, listed
-from ordrec_cli.io.tables import Problem, RawTable, unreadable
+from ordrec_cli.io.tables import Problem, RawTable
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,15 @@ class LevelRule:
     def values(
         self, table: RawTable, cells: Cells, earlier: Sequence[Problem], unrated: Array
     ) -> tuple[Array, Problem]:
-        """Each row's value or NaN, and the problem of the latter. `earlier` rows are bad anyway."""
-        values = self.distinct_values(cells)[cells.coded.codes]
+        """Each distinct text's value, and the rows that have none. `earlier` are bad anyway."""
+        values = self.distinct_values(cells)
+        reason = f'is not a number (a code for "not rated" goes in {option("missing")})'
         if self.declared is not None:
             reason = f"is not one of {option('levels', ','.join(self.declared.labels))}"
-            return values, unreadable(cells, values, "rating", reason)
-        reason = f'is not a number (a code for "not rated" goes in {option("missing")})'
-        problem = unreadable(cells, values, "rating", reason)
+        rows = gather(np.isnan(values), cells.coded.codes)
+        problem = Problem(rows, lambda row: f"the rating '{cells.text(row)}' {reason}")
+        if self.declared is not None:
+            return values, problem
         rated = table.good_rows(earlier) & ~unrated
         # The order of a column of mostly words is known only to the user.
         if 2 * np.count_nonzero(problem.rows & rated) > np.count_nonzero(rated):
@@ -98,18 +100,31 @@ class LevelRule:
             )
         return values, problem
 
-    def levels(self, values: Array) -> tuple[Scale, Array]:
-        """The declared scale or else that of the values, and each value's position on it."""
+    def levels(self, parts: Sequence[tuple[Array, Array]]) -> tuple[Scale, Array]:
+        """The declared scale or else that of the rows, and each row's position on it.
+
+        A part has the `values` of a table, and the codes of its good rows.
+        """
         if self.declared is not None:
-            return self.declared, np.searchsorted(self.declared.points, values).astype(np.uint8)
-        distinct = np.unique(values)
+            scale, bounds = self.declared, self.declared.points[1:]
+        else:
+            used = [values[count_values(codes, len(values)) > 0] for values, codes in parts]
+            scale, bounds = self._scale_of(np.unique(np.concatenate(used)))
+        levels = [
+            gather(np.searchsorted(bounds, values, "right").astype(np.uint8), codes)
+            for values, codes in parts
+        ]
+        return scale, np.concatenate(levels)
+
+    def _scale_of(self, distinct: Array) -> tuple[Scale, Array]:
+        """Also the least value of each level but the first."""
         same = same_rating(distinct[1:], distinct[:-1], np.abs(distinct).max())
         starts = np.flatnonzero(np.append(True, ~same))
         self._check_count(distinct[starts])
         # Of numbers that differ only by rounding, the shortest to write is the one that was meant.
         groups = np.split(distinct, starts[1:])
         scale = Scale.of_numbers(min(one.tolist(), key=lambda n: len(repr(n))) for one in groups)
-        return scale, np.searchsorted(distinct[starts[1:]], values, "right").astype(np.uint8)
+        return scale, distinct[starts[1:]]
 
     def _check_count(self, values: Array) -> None:
         if len(values) > MAX_LEVELS:

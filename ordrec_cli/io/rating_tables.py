@@ -47,7 +47,8 @@ class _Checked(_Loaded):
     """With its good rows, and their values and times."""
 
     rows: Array | slice
-    values: Array
+    values: Array  # of the ratings' distinct texts
+    codes: Array  # which of those each good row has
     times: Times | None
     time_problem: str
     summary: list[str]
@@ -73,7 +74,7 @@ def read_ratings(
         if 0 < len(untimed) < len(tables):
             summary.append(f"No times are kept, since {untimed[0]} has none.")
 
-        scale, levels = rule.levels(np.concatenate([one.values for one in tables]))
+        scale, levels = rule.levels([(one.values, one.codes) for one in tables])
         ids = {
             side: Coded.concatenate([one.cells(side).coded.take(one.rows) for one in tables])
             for side in SIDES
@@ -104,7 +105,7 @@ def read_ratings(
         ids["item"].codes,
         levels,
         RatingColumns(_joined_times(tables), context),
-        parts=np.repeat(parts, [len(one.values) for one in tables]) if parts.any() else None,
+        parts=np.repeat(parts, [len(one.codes) for one in tables]) if parts.any() else None,
         time_problem=next((one.time_problem for one in tables if one.time_problem), ""),
         user_table=side_tables["user"],
         item_table=side_tables["item"],
@@ -162,7 +163,8 @@ def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bo
         loaded.roles,
         loaded.extras,
         rows,
-        values[rows],
+        values,
+        loaded.cells("rating").coded.codes[rows],
         times,
         table.first([Problem(one.rows & good, one.describe) for one in bad_times]),
         [found, *skipped, *left_out],
@@ -189,7 +191,8 @@ def _joined_times(tables: Sequence[_Checked]) -> Array | None:
             f"The times in {kinds[True]} are dates and those in {kinds[False]} are plain numbers, "
             "so they cannot be compared. Write them alike."
         )
-    return np.concatenate([times.seconds for _, times in timed])
+    seconds = [times.seconds for _, times in timed]
+    return np.concatenate(seconds) if seconds[1:] else seconds[0]
 
 
 def _sample_ids(loaded: _Loaded) -> str:
@@ -218,9 +221,9 @@ def _side_table(tables: Sequence[_Checked], ids: Coded, side: Side) -> SideTable
 
     def place(row: int) -> str:
         for one in tables:
-            if row < len(one.values):
+            if row < len(one.codes):
                 break
-            row -= len(one.values)
+            row -= len(one.codes)
         row = row if isinstance(one.rows, slice) else np.flatnonzero(one.rows)[row]
         return f"{one.table.name}, {one.table.place(int(row))}"
 

@@ -97,10 +97,10 @@ def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
         values, bad_rating = rule.values(table, cells["rating"], problems, unrated)
         bad_score = unreadable(cells["score"], scores, "score", "is not a number")
         table.refuse(excused([*problems, bad_score, bad_rating], unrated))
-        scores, values = scores[~unrated], values[~unrated]
+        scores, codes = scores[~unrated], cells["rating"].coded.codes[~unrated]
         table.require_rows(len(scores), "ratings")
         users = Coded.concatenate([cells["user"].coded.take(~unrated)])
-    scale, levels = rule.levels(values)
+    scale, levels = rule.levels([(values, codes)])
     if rule.declared is None:
         warn_of_odd_levels(scale, levels)
     if table.names is None:

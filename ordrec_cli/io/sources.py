@@ -20,6 +20,7 @@ from ordrec_cli.io.database import Database, first_line, literal, path_literal
 from ordrec_cli.io.frames import LONG_NAMES
 from ordrec_cli.io.layout import Expected, Layout, find_layout
 from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.plain import PlainTable
 from ordrec_cli.io.records import SPACES, Dialect
 from ordrec_cli.io.text import MAX_LINE, copy_as_utf8, has_quotes
 from ordrec_cli.io.workbooks import copy_sheet
@@ -45,6 +46,7 @@ class Source:
     decimal_commas: bool = False  # whether 1,234 is surely a fraction
     title_lines: int = 0
     looks_wide: bool = False
+    plain: PlainTable | None = None  # a quicker way to read it, which may not work
 
 
 def open_file(
@@ -190,6 +192,7 @@ def _delimited(database: Database, name: str, copy: Path, layout: Layout) -> Sou
         decimal_commas=layout.delimiter == ";",
         title_lines=layout.title_lines,
         looks_wide=layout.looks_wide,
+        plain=PlainTable(copy, layout),
     )
 
 

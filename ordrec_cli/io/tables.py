@@ -10,18 +10,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.array_cells import ArrayCells
-from ordrec_cli.io.cells import Cells
-from ordrec_cli.io.database import Database
+from ordrec_cli.io.cells import Cells, SqlCells
+from ordrec_cli.io.database import Database, first_line
 from ordrec_cli.io.frames import LONG_NAMES, Frame, open_frame
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.roles import Roles
 from ordrec_cli.io.sources import Source, open_file
-from ordrec_cli.io.stored import StoredRows
 from ordrec_cli.io.wide import is_long, melt_file, melt_frame
 
 log = logging.getLogger(__name__)
@@ -159,14 +159,39 @@ def load_table(database: Database, opened: Opened, positions: Collection[int]) -
 
 
 def _load_file(database: Database, source: Source, positions: list[int]) -> RawTable:
-    rows = StoredRows(database, source, positions)
+    if source.plain and (cells := source.plain.read(database, positions)):
+        return RawTable(
+            source.name, source.names, cells, source.place, title_lines=source.title_lines
+        )
+    trimmed = {n: f"coalesce(trim({source.columns[n]}), '')" for n in positions}
+    stored = database.new_name()
+    try:
+        # The whole row is looked at only when its first needed cell is empty, which is rare.
+        database.execute(
+            f"CREATE TABLE {stored} AS SELECT "
+            f"{', '.join(f'{sql} AS text{n}' for n, sql in trimmed.items())}, "
+            f"({source.defect})::VARCHAR AS defect, "
+            f"CASE WHEN {trimmed[positions[0]]} = '' THEN {source.blank} ELSE false END AS blank "
+            f"FROM {source.relation}"
+        )
+    except duckdb.OutOfMemoryException:
+        raise
+    except duckdb.Error as error:
+        raise OrdrecError(f"Cannot read {source.name}: {first_line(error)}.") from error
+
+    def column(sql: str) -> SqlCells:
+        relation = f"(SELECT {sql} AS text FROM {stored} WHERE NOT blank)"
+        return SqlCells(database, relation, source.decimal_commas)
+
+    defect = column("coalesce(defect, '')")
+    defects = Problem(~defect.empty(), defect.text)
     rejects = f"SELECT line, any_value(csv_line) FROM {source.rejects} GROUP BY line ORDER BY line"
     return RawTable(
         source.name,
         source.names,
-        {n: rows.cells(n) for n in positions},
-        rows.place,
-        (Problem(rows.defective, rows.defect),),
+        {n: column(f"text{n}") for n in positions},
+        lambda row: source.place(int(column("rowid").text(row))),
+        (defects,),
         database.rows(rejects) if source.rejects else (),
         source.title_lines,
     )

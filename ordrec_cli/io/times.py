@@ -128,7 +128,7 @@ def _of_unix_times(numbers: Array, first: float, last: float) -> Times:
     """Times past the year 5000 are really in a smaller unit."""
     unit = next((unit for unit in _UNITS.values() if max(-first, last) / unit < 1e11), 1e9)
     if first / unit >= _EARLIEST and last / unit < _LATEST:
-        return Times(numbers / unit)
+        return Times(numbers if unit == 1 else numbers / unit)
     odd, seconds, found = np.abs(numbers) > 0, numbers / unit, []
     for name, size in _UNITS.items():
         if (rows := (numbers >= _EARLIEST * size) & (numbers < _LATEST * size)).any():

@@ -64,6 +64,7 @@ def melt_file(database: Database, source: Source, roles: Roles) -> Source:
         place=place,
         defect="defect",
         blank="false",
+        plain=None,
     )
 
 

@@ -12,13 +12,14 @@ from pydantic import Field
 
 from ordrec_cli._kernels.limits import LANES, MAX_FACTORS
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.columns import Part
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.attributes import Encoded
-from ordrec_cli.models.features import NO_FEATURES, Features, Part
+from ordrec_cli.models.features import NO_FEATURES, Features
 from ordrec_cli.system.settings import Checked
 
 MAX_EPOCHS = 100_000

@@ -6,9 +6,10 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from ordrec_cli._kernels.limits import MAX_BAYES_FACTORS
+from ordrec_cli.data.columns import PARTS
 from ordrec_cli.models import bayes_attributes
 from ordrec_cli.models.base import MAX_EPOCHS, Settings, Shape
-from ordrec_cli.models.features import PARTS, Use
+from ordrec_cli.models.features import Use
 
 Shapes = dict[str, tuple[int, ...]]
 

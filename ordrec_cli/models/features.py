@@ -3,21 +3,19 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import MISSING
+from ordrec_cli.data.columns import MISSING, PARTS, Part
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.attributes import Attribute, attributes_of
 
-Part = Literal["time", "attributes", "context"]
-PARTS: tuple[Part, ...] = get_args(Part)
 Owner = Literal["user", "item"] | None
 NO_GROUP = -1  # the key of a pair whose time, context or owner is not known
 

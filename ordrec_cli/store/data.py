@@ -8,10 +8,9 @@ import h5py
 import numpy as np
 from pydantic import TypeAdapter
 
-from ordrec_cli.data.columns import RatingColumns
+from ordrec_cli.data.columns import PARTS, Part, RatingColumns
 from ordrec_cli.data.dataset import SPLITS, Dataset, Origin
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.features import PARTS, Part
 from ordrec_cli.store import columns, hdf5
 from ordrec_cli.store.arrays import read_array, require, write_arrays
 

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
+from ordrec_cli.data.columns import Part
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io import conversion
 from ordrec_cli.io.options import DEFAULTS, ReadOptions
-from ordrec_cli.models.features import Part
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, narrowed, save_data
 from ordrec_cli.system.files import check_output

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.columns import Part
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
@@ -17,7 +18,7 @@ from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models import model_class
 from ordrec_cli.models.attributes import encode
 from ordrec_cli.models.base import Model, Settings, TrainingSet
-from ordrec_cli.models.features import Features, Part
+from ordrec_cli.models.features import Features
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
 from ordrec_cli.training.advice import likely_cause
 from ordrec_cli.training.checks import shape_of, sized

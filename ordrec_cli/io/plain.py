@@ -1,0 +1,69 @@
+"""Reading a plain table in one typed pass: one with no quotes, and whose rows all have one width.
+
+Any other table, and so any with a broken row, is left to the database. Ids are text, so a column
+is one of whole numbers only if they spell its cells exactly: 7 does, but 007, +7 and 7.0 do not.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ordrec_cli._kernels import scanner
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.io.array_cells import ArrayCells
+from ordrec_cli.io.cells import Cells, Coded
+from ordrec_cli.io.database import Database
+from ordrec_cli.io.layout import Layout
+
+_BLOCK_BYTES = 1 << 20
+MAX_TEXTS = 1 << 21  # distinct cells in a column; the database holds more in less memory
+
+
+@dataclass(frozen=True)
+class PlainTable:
+    path: Path  # of UTF-8 text with Unix line ends
+    layout: Layout
+
+    def read(self, database: Database, positions: list[int]) -> dict[int, Cells] | None:
+        """The cells at these positions, or None if the table is not plain after all."""
+        kinds = np.full(self.layout.width, scanner.SKIP, np.uint8)
+        kinds[positions] = scanner.NUMBER
+        while isinstance(found := self._read_as(kinds, database, positions), int):
+            kinds[found] = scanner.TEXT
+        return found
+
+    def _read_as(
+        self, kinds: Array, database: Database, positions: list[int]
+    ) -> dict[int, Cells] | int | None:
+        """As `read`, or the position of a column that turns out to be text."""
+        codes: list[dict[bytes, int]] = [{} for _ in kinds]
+        parts = {n: [np.zeros(0, np.uint8)] for n in positions}
+        room = np.empty((len(kinds), _BLOCK_BYTES // len(kinds) + 2), np.int64)
+        for block in self._blocks():
+            fields = scanner.split_fields(block, self.layout.delimiter.encode(), kinds, codes, room)
+            if not isinstance(fields, np.ndarray):
+                return fields
+            if max(map(len, codes)) > MAX_TEXTS:
+                return None
+            for n in positions:
+                parts[n].append(fields[n].astype(np.min_scalar_type(fields[n].max(initial=0))))
+        cells: dict[int, Cells] = {}
+        for n in positions:
+            values = np.concatenate(parts.pop(n))
+            if kinds[n] == scanner.NUMBER:
+                cells[n] = ArrayCells(database, values, str(n))
+            else:
+                cells[n] = Cells(database)
+                cells[n].coded = Coded.of(values, [text.decode() for text in codes[n]])
+            cells[n].decimal_commas = self.layout.delimiter == ";"
+        # A row might then hold nothing at all, which only the database would see.
+        return None if all(one.empty().any() for one in cells.values()) else cells
+
+    def _blocks(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            for _ in range(self.layout.lines_before_data):
+                file.readline()
+            while block := file.read(_BLOCK_BYTES):
+                yield block + file.readline() + b"\n"

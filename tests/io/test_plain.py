@@ -1,0 +1,61 @@
+"""The typed pass over a plain table gives what the database gives, or leaves the table to it."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.io import plain
+from ordrec_cli.io.conversion import convert
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.plain import PlainTable
+
+HEADER = ("user", "item", "rating", "time")
+GOOD = [(str(n // 3), str(n % 7), str(1 + n % 5), str(1_100_000_000 + n)) for n in range(21)]
+IDS = st.sampled_from(
+    ["0", "30", "030", "-3", "3.0", "é", "ab", " 8", "9 ", "", "9" * 18, "9" * 20]
+)
+RATINGS = st.sampled_from(["1", "5", "3.5", "3,5", "04", " 2", "", "NA", "x"])
+TIMES = st.sampled_from(["1100000000", "1100000000.5", "2020-01-31", ""])
+ROWS = st.tuples(IDS, IDS, RATINGS, TIMES) | st.sampled_from(
+    [(), ("",) * 4, ("1", "2"), ("1",) * 5]
+)
+
+
+def table(rows, delimiter=","):
+    return "".join(delimiter.join(row) + "\n" for row in [HEADER, *rows])
+
+
+def outcome(path, **options):
+    try:
+        data = convert([path], ReadOptions(split="none", **options))
+    except OrdrecError as error:
+        return str(error)
+    return data.fingerprint, data.columns_fingerprint, data.train.columns.source_rows.tolist()
+
+
+def outcome_by_database(path, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(PlainTable, "read", lambda *_: None)
+        return outcome(path, **options)
+
+
+@settings(max_examples=40)
+@given(st.lists(ROWS, max_size=3), st.sampled_from([",", ";", "\t", "::", " "]), st.booleans())
+def test_both_ways_give_the_same_data_or_message(tmp_path_factory, rows, delimiter, skip):
+    (path := tmp_path_factory.mktemp("plain") / "r.csv").write_text(table(GOOD + rows, delimiter))
+    assert outcome(path, skip_bad_rows=skip) == outcome_by_database(path, skip_bad_rows=skip)
+
+
+@pytest.mark.parametrize(
+    ("last", "most_texts", "typed"),
+    [("x", 8, True), ("x", 7, False), ('"x"', 8, False), ("x,y", 8, False)],
+)
+def test_which_tables_are_left_to_the_database(tmp_path, monkeypatch, last, most_texts, typed):
+    (path := tmp_path / "r.csv").write_text(table([*GOOD, (last, "1", "3.5", "1100000000")]))
+    expected, read, found = outcome_by_database(path), PlainTable.read, []
+    monkeypatch.setattr(plain, "MAX_TEXTS", most_texts)
+    monkeypatch.setattr(plain, "_BLOCK_BYTES", 64)
+    monkeypatch.setattr(PlainTable, "read", lambda *given: found.append(read(*given)) or found[0])
+    assert outcome(path) == expected
+    assert (found[0] is not None) == typed
