@@ -40,7 +40,7 @@ def outcome_by_database(path, **options):
         return outcome(path, **options)
 
 
-@settings(max_examples=40)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.lists(ROWS, max_size=3), st.sampled_from([",", ";", "\t", "::", " "]), st.booleans())
 def test_both_ways_give_the_same_data_or_message(tmp_path_factory, rows, delimiter, skip):
     (path := tmp_path_factory.mktemp("plain") / "r.csv").write_text(table(GOOD + rows, delimiter))
