@@ -1,6 +1,7 @@
 # Ridge regressions on who rated what, one for each lane, without forming their matrix.
 
 DEF CACHED_ROWS = 32768  # a table of so many vectors stays in the cache, and needs no prefetching
+DEF SHORT_ROW = 16  # below this, one loop is quicker than two, whose ends are hard to foresee
 
 
 cdef inline vec sum_vectors(
@@ -11,6 +12,10 @@ cdef inline vec sum_vectors(
     cdef Py_ssize_t n, k, whole = count - count % QUAD
     for k in range(QUAD):
         totals[k] = v_fill(0.0)
+    if count < SHORT_ROW:
+        for n in range(count):
+            totals[0] = v_add(totals[0], v_load(table + <Py_ssize_t>indices[n] * LANES))
+        return totals[0]
     for n in range(0, whole, QUAD):
         for k in range(QUAD):
             totals[k] = v_add(totals[k], v_load(table + <Py_ssize_t>indices[n + k] * LANES))
@@ -30,17 +35,21 @@ cdef class _ScaledSums(RowLoop):
         cdef Py_ssize_t row, c, count, ahead, width = self.out.shape[1]
         cdef const int32_t* items
         cdef float* total
-        cdef bint cached = width == LANES and self.table.shape[0] <= CACHED_ROWS
+        cdef const float* scales = &self.scales[0]
+        cdef vec sums
+        if width == LANES and self.table.shape[0] <= CACHED_ROWS:
+            total, items = &self.out[0, 0], self.pairs.items
+            for row in range(first, last):
+                sums = sum_vectors(table, items + offsets[row], offsets[row + 1] - offsets[row])
+                v_store(total + row * LANES, v_mul(sums, v_fill(scales[row])))
+            return
         for row in range(first, last):
             total, items = &self.out[row, 0], self.pairs.items + offsets[row]
             count = offsets[row + 1] - offsets[row]
-            if cached:
-                v_store(total, sum_vectors(table, items, count))
-            else:
-                ahead = min(<int64_t>AHEAD, offsets[last] - offsets[row + 1])
-                sum_rows(total, table, items, count, ahead, width)
+            ahead = min(<int64_t>AHEAD, offsets[last] - offsets[row + 1])
+            sum_rows(total, table, items, count, ahead, width)
             for c in range(0, width, LANES):
-                v_store(total + c, v_mul(v_load(total + c), v_fill(self.scales[row])))
+                v_store(total + c, v_mul(v_load(total + c), v_fill(scales[row])))
 
 
 def scaled_sums(pairs, scales, table, out, int threads):

@@ -197,9 +197,9 @@ class BayesOrdRec(Model[BayesSettings]):
         items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
         rate = self.prior_rate * (1 if after < 0 else settings.rate_after_burn_in)
         for turn, (side, other) in enumerate([(users, items), (items, users)]):
-            # The dearest draw, so the sides take turns after the burn-in. Not before: a precision
-            # that is drawn while x is still 0 would hold x there for hundreds of sweeps.
-            if side.has_implicit and (after <= 0 or epoch % 2 == turn):
+            # The dearest draw, so the sides take turns. Both have the first: a precision that is
+            # drawn while x is still 0 would hold x there for hundreds of sweeps.
+            if side.has_implicit and (epoch == 0 or epoch % 2 == turn):
                 row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
                 side.draw_implicit(other.links, row_noise, own_noise, threads)
             side.draw_prior(other.links, rate, random)
