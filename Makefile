@@ -8,6 +8,9 @@ BUILD_INPUTS := pyproject.toml setup.py ordrec_cli/_kernels/limits.py $(EXT)
 SIMULATED := $(addprefix simulated-,netflix ymusic1 ymusic2)
 SCALE ?= 0.001
 
+# pip would compile every installed module to bytecode. Python does it for those that are imported.
+unexport PYTHONDONTWRITEBYTECODE
+
 ALL_CORES := --numprocesses auto --maxprocesses 8
 # Idle OpenMP threads would spin on the cores that the other test processes need.
 test test-lowest test-newest: export OMP_WAIT_POLICY = passive
@@ -32,7 +35,7 @@ study: $(VENV)/.demo $(VENV)/.surprise
 	$(BIN)/python -m ordrec_cli.configs.surprise_svd out/study/parts
 	$(BIN)/ordrec reproduce study
 
-test: $(VENV)/.dev
+test: $(VENV)/.test
 	$(BIN)/pytest $(ALL_CORES)
 
 # The tests in a new environment, with the lowest or the newest versions that pyproject.toml allows.
@@ -119,7 +122,7 @@ build/%/.built: $(BUILD_INPUTS) | $(VENV)/.dev
 	$(OPTION) $(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
 	touch $@
 
-# One stamp for each extra: .browser, .demo, .dev
+# One stamp for each extra: .browser, .demo, .dev, .test
 $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	touch $@
