@@ -95,7 +95,7 @@ def rates(repeats, *design):
 
 
 if __name__ == "__main__":
-    repeats = int(sys.argv[1]) if sys.argv[1:] else 400
+    repeats = int(sys.argv[1]) if sys.argv[1:] else 1000
     lines = [
         [title, *(f"{share:.1%}" for pair in rates(repeats, *design).values() for share in pair)]
         for title, design in DESIGNS.items()
