@@ -176,7 +176,8 @@ cdef class _Latents(RowLoop):
     @cython.final
     cdef void draw_gaps(self, Raters* block) noexcept nogil:
         """Metropolis steps on each user's log gaps β, whose prior is N(m, LLᵀ)."""
-        cdef Py_ssize_t k, user, step, steps = self.noise.shape[1]
+        cdef Py_ssize_t k, user, step
+        cdef Py_ssize_t steps = self.noise.shape[1] if self.levels > 2 else 0  # two have no gap
         cdef Rater* rater
         cdef const float* noise
         cdef float* log_gaps
