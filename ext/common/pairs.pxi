@@ -53,29 +53,3 @@ cdef class RowLoop(Tasks):
             self.tasks = threads if 256 * (self.last_cost - self.first_cost) > per_call else 1
             self.run_phases(1, self.tasks, threads)
         return 0
-
-
-def repeated_pairs(
-    const int32_t[::1] users, const int32_t[::1] items, int64_t[::1] starts, Py_ssize_t item_count
-):
-    """The key user·2³² + item of each pair that repeats an earlier one, by user.
-
-    `starts` has the number of pairs before each user's, and is used up.
-    """
-    cdef int32_t[::1] grouped = np.empty(len(items), np.int32)
-    cdef int32_t[::1] last_user = np.full(item_count, -1, np.int32)
-    cdef Py_ssize_t row, user, count = 0
-    for row in range(len(items)):
-        grouped[starts[users[row]]] = items[row]
-        starts[users[row]] += 1
-    key_array = np.empty(len(items), np.int64)  # only what is written takes memory
-    cdef int64_t[::1] keys = key_array
-    row = 0
-    for user in range(len(starts)):
-        while row < starts[user]:
-            if last_user[grouped[row]] == user:
-                keys[count] = <int64_t>user << 32 | grouped[row]
-                count += 1
-            last_user[grouped[row]] = user
-            row += 1
-    return key_array[:count]

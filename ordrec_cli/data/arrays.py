@@ -11,11 +11,11 @@ from ordrec_cli.system import machine
 Array = NDArray[Any]
 
 CHUNK = 1 << 22  # ratings per NumPy call, where a whole-array temporary would be too large
-_CACHED = 1 << 17  # ratings whose temporaries stay in the processor's cache
+CACHED = 1 << 17  # ratings whose temporaries stay in the processor's cache
 
 
-def chunks(length: int) -> list[slice]:
-    return [slice(start, min(start + CHUNK, length)) for start in range(0, length, CHUNK)]
+def chunks(length: int, size: int = CHUNK) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 def gather(values: Array, rows: Array | slice) -> Array:
@@ -24,7 +24,7 @@ def gather(values: Array, rows: Array | slice) -> Array:
         return np.asarray(values[rows])
     found = np.empty(len(rows), values.dtype)
     with ThreadPoolExecutor(machine.threads(None)) as pool:
-        parts = (slice(start, start + _CACHED) for start in range(0, len(rows), _CACHED))
+        parts = chunks(len(rows), CACHED)
         list(pool.map(lambda part: values.take(rows[part], out=found[part]), parts))
     return found
 
@@ -54,7 +54,7 @@ def find_keys(keys: Array, wanted: Array) -> tuple[Array, Array]:
 def count_values(values: Array, size: int) -> Array:
     """`np.bincount` in chunks: on a whole array it first copies every value to 64 bits."""
     counts = np.zeros(size, dtype=np.int64)
-    step = max(_CACHED, 4 * size)
+    step = max(CACHED, 4 * size)
     for start in range(0, len(values), step):
         counts += np.bincount(values[start : start + step], minlength=size)
     return counts

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordrec_cli import _kernels
-from ordrec_cli.data.arrays import Array, chunks, count_values, find_keys, offsets_of, pair_keys
+from ordrec_cli.data.arrays import CACHED, Array, chunks, find_keys, pair_keys
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
@@ -53,9 +52,12 @@ def _pair_keys(rows: Table, which: slice | Array) -> Array:
 
 def _rows_of_repeated_pairs(rows: Table) -> Array:
     """Finds the pairs first, and then their rows, since most tables have none."""
-    starts = offsets_of(count_values(rows.users, len(rows.user_ids)))[:-1]
-    users, items = (np.ascontiguousarray(one, np.int32) for one in (rows.users, rows.items))
-    repeated = np.sort(_kernels.active.repeated_pairs(users, items, starts, len(rows.item_ids)))
+    keys = np.empty(len(rows), np.int64)
+    for chunk in chunks(len(rows), CACHED):
+        keys[chunk] = _pair_keys(rows, chunk)
+    keys.sort()
+    repeated = keys[1:][keys[1:] == keys[:-1]]
+    del keys
     if not len(repeated):
         return np.zeros(0, dtype=np.int64)
     found = []

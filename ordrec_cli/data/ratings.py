@@ -6,20 +6,52 @@ from typing import Self
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array, count_values, offsets_of, pair_keys, row_numbers
+from ordrec_cli.data.arrays import (
+    CACHED,
+    CHUNK,
+    Array,
+    chunks,
+    count_values,
+    offsets_of,
+    pair_keys,
+    row_numbers,
+)
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
-from ordrec_cli.data.ids import MAX_IDS
 
 
-def sort_pairs(users: Array, items: Array, user_count: int) -> tuple[Array, Array, Array]:
-    """Sort distinct pairs by user and item. Gives the offsets, the items and the rows they had.
+def sort_pairs(
+    users: Array, items: Array, user_count: int, values: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """Sort pairs by user and item. Gives the offsets, the items and their unsigned `values`.
 
-    Making a sparse matrix is a counting sort, which needs a third of the memory of an argsort.
+    Those are by default the rows that the pairs had. All three are packed into 64-bit keys, which
+    NumPy sorts with vector instructions, several times as fast as it finds an order.
     """
-    from scipy.sparse import csr_array  # slow to import, and most commands never sort
+    values = row_numbers(len(users)) if values is None else values
+    item_bits, value_bits = (int(one.max(initial=0)).bit_length() for one in (items, values))
+    if int(user_count).bit_length() + item_bits + value_bits > 64:
+        return _sort_as_matrix(users, items, user_count, values)
+    keys = np.empty(len(users), np.uint64)
+    for part in chunks(len(keys), CACHED):
+        pairs = users[part].astype(np.uint64) << item_bits | items[part].astype(np.uint64)
+        keys[part] = pairs << value_bits | values[part]
+    values = np.empty_like(values)
+    keys.sort()
+    firsts = np.arange(user_count + 1, dtype=np.uint64) << item_bits + value_bits
+    items = np.empty(len(keys), np.int32)
+    for part in chunks(len(keys), CACHED):
+        items[part] = keys[part] >> value_bits & 2**item_bits - 1
+        values[part] = keys[part] & 2**value_bits - 1
+    return np.searchsorted(keys, firsts).astype(np.int64), items, values
 
-    shape = (user_count, int(items.max(initial=0)) + 1)
-    matrix = csr_array((row_numbers(len(users)), (users, items)), shape=shape)
+
+def _sort_as_matrix(
+    users: Array, items: Array, user_count: int, values: Array
+) -> tuple[Array, Array, Array]:
+    """Making a sparse matrix is a counting sort, which needs a third of an argsort's memory."""
+    from scipy.sparse import csr_array  # slow to import, and seldom needed
+
+    matrix = csr_array((values, (users, items)), shape=(user_count, int(items.max()) + 1))
     matrix.sort_indices()
     assert matrix.nnz == len(users), "a pair is there twice"
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
@@ -47,22 +79,7 @@ class Ratings:
         if columns.arrays:
             offsets, items, order = sort_pairs(users, items, user_count)
             return cls(offsets, items, levels[order].astype(np.uint8), columns.take(order))
-        # With nothing to carry along, sorting the ratings themselves is quicker.
-        keys = np.empty(len(users), dtype=np.uint64)
-        for start in range(0, len(keys), CHUNK):
-            part = slice(start, start + CHUNK)
-            keys[part] = (
-                users[part].astype(np.uint64) << 36
-                | items[part].astype(np.uint64) << 8
-                | levels[part].astype(np.uint64)
-            )
-        keys.sort()
-        starts = np.searchsorted(keys, np.arange(user_count, dtype=np.uint64) << 36)
-        sorted_levels = keys.astype(np.uint8)
-        keys >>= 8
-        keys &= MAX_IDS - 1
-        offsets = np.append(starts, len(keys)).astype(np.int64)
-        return cls(offsets, keys.astype(np.int32), sorted_levels)
+        return cls(*sort_pairs(users, items, user_count, levels.astype(np.uint8, copy=False)))
 
     @classmethod
     def empty(cls, user_count: int) -> Self:

@@ -27,7 +27,7 @@ class Coded:
         """From texts that may be padded or repeated."""
         places: dict[str, int] = {}
         merged = [places.setdefault(trimmed(text), len(places)) for text in texts]
-        return cls(gather(np.array(merged, np.int32), codes), list(places))
+        return cls(_renumbered(codes, np.array(merged, np.int32)), list(places))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Coded"]) -> "Coded":
@@ -43,15 +43,22 @@ class Coded:
         used = np.flatnonzero(count_values(whole.codes, len(texts))).tolist()
         used.sort(key=texts.__getitem__)
         used.sort(key=lambda code: len(texts[code]))
-        places = np.zeros(len(texts), np.int32)
+        places = np.arange(len(texts), dtype=np.int32)
         places[used] = np.arange(len(used))
-        return Coded(gather(places, whole.codes), [texts[code] for code in used])
+        return Coded(_renumbered(whole.codes, places), [texts[code] for code in used])
 
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.codes[rows], self.texts)
 
     def strings(self) -> list[str]:
         return [self.texts[code] for code in self.codes.tolist()]
+
+
+def _renumbered(codes: Array, places: Array) -> Array:
+    """`places[codes]`, with no pass over the rows if every code keeps its place."""
+    if (places == np.arange(len(places))).all():
+        return codes.astype(np.int32, copy=False)
+    return gather(places, codes)
 
 
 def trimmed(text: str) -> str:

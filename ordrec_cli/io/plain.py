@@ -17,7 +17,7 @@ from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import Database
 from ordrec_cli.io.layout import Layout
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 18  # so that a block and its numbers stay in the cache
 MAX_TEXTS = 1 << 21  # distinct cells in a column; the database holds more in less memory
 
 
@@ -66,4 +66,4 @@ class PlainTable:
             for _ in range(self.layout.lines_before_data):
                 file.readline()
             while block := file.read(_BLOCK_BYTES):
-                yield block + file.readline() + b"\n"
+                yield b"".join([block, file.readline(), b"\n"])

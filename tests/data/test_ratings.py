@@ -6,7 +6,7 @@ from planted import planted_data, ratings_of, rows_of, scrambled
 
 from ordrec_cli.data import ratings as ratings_module
 from ordrec_cli.data.ids import MAX_IDS, UNKNOWN, IdMap
-from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.ratings import Ratings, sort_pairs
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
 
@@ -16,6 +16,7 @@ ROWS = [(3, 1, 0), (1, 7, 4), (3, 0, 2), (1, 2, 1)]
 @pytest.fixture(params=[3, 1000])
 def any_chunk(request, monkeypatch):
     monkeypatch.setattr(ratings_module, "CHUNK", request.param)
+    monkeypatch.setattr(ratings_module, "CACHED", request.param)
 
 
 def test_group_sorts_by_user_then_item(any_chunk):
@@ -29,6 +30,15 @@ def test_group_sorts_by_user_then_item(any_chunk):
 def test_group_keeps_the_largest_item_and_level():
     rows = [(0, MAX_IDS - 1, 100), (1, 0, 0)]
     assert rows_of(ratings_of(rows)) == rows
+
+
+@pytest.mark.parametrize("user_count", [2**4 - 1, 2**4, 2**5])
+def test_pairs_are_sorted_whether_or_not_their_keys_fit_64_bits(user_count):
+    users, items = np.array([user_count - 1, 0, user_count - 1]), np.array([MAX_IDS - 1, 5, 2])
+    values = np.array([2**32 - 1, 0, 7], np.uint32)
+    offsets, items, values = sort_pairs(users, items, user_count, values)
+    assert offsets.tolist() == [0, *[1] * (user_count - 1), 3]
+    assert (items.tolist(), values.tolist()) == ([5, 2, MAX_IDS - 1], [0, 7, 2**32 - 1])
 
 
 @pytest.mark.parametrize("first", [[], [(1, 5, 3), (2, 0, 0)], [(0, 0, 1), (4, 1, 1)]])
