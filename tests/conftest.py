@@ -36,6 +36,12 @@ def ordrec(tmp_path, monkeypatch):
     return Shell()
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes most of a small experiment's time. For tests that never look at a figure."""
+    monkeypatch.setattr("ordrec_cli.report.figures.drawings", lambda results: [])
+
+
 @pytest.fixture(scope="session")
 def data():
     return planted_data(120, 60, 30)

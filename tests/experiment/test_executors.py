@@ -11,11 +11,13 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from conftest import Shell
 
 from ordrec_cli.cli.console import as_flag
 from ordrec_cli.errors import OrdrecError, option, spelling
 from ordrec_cli.experiment.cluster import DaskCluster
 from ordrec_cli.experiment.executors import LocalProcesses
+from ordrec_cli.store.data import save_data
 from ordrec_cli.system import machine
 
 SEARCH = ("--factors", "20", "--max-trials", "60")
@@ -52,10 +54,12 @@ def start():
         yield started
 
 
-@pytest.fixture
-def uninterrupted(ordrec, data_file):
-    ordrec("tune", data_file, "-o", "alone/tuned.yaml", "--workers", 1, *SEARCH)
-    return outputs("alone")
+@pytest.fixture(scope="module")
+def uninterrupted(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    save_data(data, folder / "data.h5")
+    Shell()("tune", folder / "data.h5", "-o", folder / "tuned.yaml", "--workers", 1, *SEARCH)
+    return outputs(folder)
 
 
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=two_cores)])
@@ -85,7 +89,7 @@ def is_alive(process):
 
 
 @two_cores
-def test_dask_agrees_though_a_worker_is_killed(data_file, start, uninterrupted):
+def test_dask_agrees_though_a_worker_is_killed(ordrec, data_file, start, uninterrupted):
     from distributed import Client
 
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -13,6 +13,7 @@ from check_simulated import check
 
 from ordrec_cli.experiment import config, datasets, published
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 QUICK = ("--models", "ordrec", "--factors", 2, "--workers", 1)
 
 

@@ -9,6 +9,8 @@ from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.uncertainty import compare
 from ordrec_cli.store.data import save_data
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 @pytest.fixture
 def reproduce(ordrec, data_file):
