@@ -6,7 +6,6 @@ BLANK: int
 HEADER: int
 ROW: int
 BAD: int
-SKIP: int
 NUMBER: int
 TEXT: int
 
@@ -14,9 +13,6 @@ def scan(
     text: bytes, header: bytes, row: bytes, max_line: int
 ) -> tuple[NDArray[Any], NDArray[Any]]: ...
 def split_fields(
-    text: bytes,
-    delimiter: bytes,
-    kinds: NDArray[Any],
-    codes: list[dict[bytes, int]],
-    room: NDArray[Any],
+    text: bytes, delimiter: bytes, kinds: NDArray[Any]
 ) -> NDArray[Any] | int | None: ...
+def code_texts(text: bytes, spans: NDArray[Any], codes: dict[bytes, int]) -> NDArray[Any]: ...

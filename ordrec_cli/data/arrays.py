@@ -1,10 +1,11 @@
 """Helpers for arrays with one entry per rating, which are too large to copy freely."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ordrec_cli.system import machine
 
@@ -18,15 +19,49 @@ def chunks(length: int, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def in_threads(work: Callable[[slice], object], length: int) -> None:
+    """Call `work` on slices that cover the length and fit the cache, in no set order."""
+    if length <= CHUNK:
+        work(slice(0, length))
+        return
+    with ThreadPoolExecutor(machine.threads(None)) as pool:
+        list(pool.map(work, chunks(length, CACHED)))
+
+
+def computed(part_of: Callable[[slice], Array], length: int, dtype: DTypeLike) -> Array:
+    """The array whose slices `part_of` gives, with no temporary of its length."""
+    whole = np.empty(length, dtype)
+    in_threads(lambda part: np.copyto(whole[part], part_of(part), "unsafe"), length)
+    return whole
+
+
 def gather(values: Array, rows: Array | slice) -> Array:
     """`values[rows]`. Many row numbers are shared among threads, since each waits for memory."""
     if isinstance(rows, slice) or len(rows) <= CHUNK or rows.dtype == bool:
         return np.asarray(values[rows])
-    found = np.empty(len(rows), values.dtype)
-    with ThreadPoolExecutor(machine.threads(None)) as pool:
-        parts = chunks(len(rows), CACHED)
-        list(pool.map(lambda part: values.take(rows[part], out=found[part]), parts))
-    return found
+    return computed(lambda part: values.take(rows[part].astype(np.intp)), len(rows), values.dtype)
+
+
+def occurring(values: Array, size: int) -> Array:
+    """Whether each number below `size` is among the values."""
+    seen = np.zeros(size, bool)
+
+    def mark(part: slice) -> None:
+        some = values[part].astype(np.intp)
+        seen[some[~seen.take(some)]] = True  # threads that wrote every one would stall each other
+
+    in_threads(mark, len(values))
+    return seen
+
+
+def sort_in_place(keys: Array) -> None:
+    """Many keys are split at their median, so that two threads can sort a half each."""
+    if len(keys) <= CHUNK or machine.threads(None) == 1:
+        keys.sort()
+        return
+    keys.partition(middle := len(keys) // 2)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(np.ndarray.sort, (keys[:middle], keys[middle:])))
 
 
 def row_numbers(length: int) -> Array:

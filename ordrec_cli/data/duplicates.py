@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CACHED, Array, chunks, find_keys, pair_keys
+from ordrec_cli.data.arrays import Array, chunks, computed, find_keys, sort_in_place
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
@@ -47,15 +47,17 @@ def without_duplicates(rows: Table, policy: str) -> Table:
 
 
 def _pair_keys(rows: Table, which: slice | Array) -> Array:
-    return pair_keys(rows.users[which], rows.items[which])
+    """Each pair's place in the matrix of users by items, in 32 bits if they fit."""
+    width = len(rows.item_ids)
+    kind = np.uint32 if len(rows.user_ids) * width < 2**32 else np.int64
+    return np.asarray(rows.users[which].astype(kind) * width + rows.items[which].astype(kind))
 
 
 def _rows_of_repeated_pairs(rows: Table) -> Array:
     """Finds the pairs first, and then their rows, since most tables have none."""
-    keys = np.empty(len(rows), np.int64)
-    for chunk in chunks(len(rows), CACHED):
-        keys[chunk] = _pair_keys(rows, chunk)
-    keys.sort()
+    kind = _pair_keys(rows, slice(0)).dtype
+    keys = computed(lambda part: _pair_keys(rows, part), len(rows), kind)
+    sort_in_place(keys)
     repeated = keys[1:][keys[1:] == keys[:-1]]
     del keys
     if not len(repeated):

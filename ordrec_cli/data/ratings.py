@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 
 from ordrec_cli.data.arrays import (
-    CACHED,
     CHUNK,
     Array,
-    chunks,
+    computed,
     count_values,
     offsets_of,
     pair_keys,
     row_numbers,
+    sort_in_place,
 )
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 
@@ -31,17 +31,16 @@ def sort_pairs(
     item_bits, value_bits = (int(one.max(initial=0)).bit_length() for one in (items, values))
     if int(user_count).bit_length() + item_bits + value_bits > 64:
         return _sort_as_matrix(users, items, user_count, values)
-    keys = np.empty(len(users), np.uint64)
-    for part in chunks(len(keys), CACHED):
+
+    def packed(part: slice) -> Array:
         pairs = users[part].astype(np.uint64) << item_bits | items[part].astype(np.uint64)
-        keys[part] = pairs << value_bits | values[part]
-    values = np.empty_like(values)
-    keys.sort()
+        return np.asarray(pairs << value_bits | values[part])
+
+    keys = computed(packed, len(users), np.uint64)
+    sort_in_place(keys)
     firsts = np.arange(user_count + 1, dtype=np.uint64) << item_bits + value_bits
-    items = np.empty(len(keys), np.int32)
-    for part in chunks(len(keys), CACHED):
-        items[part] = keys[part] >> value_bits & 2**item_bits - 1
-        values[part] = keys[part] & 2**value_bits - 1
+    values = computed(lambda part: keys[part] & 2**value_bits - 1, len(keys), values.dtype)
+    items = computed(lambda part: keys[part] >> value_bits & 2**item_bits - 1, len(keys), np.int32)
     return np.searchsorted(keys, firsts).astype(np.int64), items, values
 
 

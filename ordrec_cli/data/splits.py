@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ordrec_cli.data.arrays import CHUNK, Array, count_values
+from ordrec_cli.data.arrays import CACHED, Array, chunks, count_values
 from ordrec_cli.errors import OrdrecError, option
 
 TRAIN, VALIDATION, TEST = range(3)
@@ -44,11 +44,11 @@ class RandomSplit(Split):
 
     def parts(self, users: Array, times: Array | None, seed: int) -> tuple[Array, str]:
         generator, parts = np.random.default_rng(seed), np.zeros(len(users), np.uint8)
-        for start in range(0, len(parts), CHUNK):
-            chunk = parts[start : start + CHUNK]
-            draws = generator.random(len(chunk))
-            chunk[draws >= 1 - self.test - self.validation] = VALIDATION
-            chunk[draws >= 1 - self.test] = TEST
+        for chunk in chunks(len(parts), CACHED):
+            draws = generator.random(len(parts[chunk]))
+            # TRAIN, VALIDATION and TEST are 0, 1 and 2. Adding is far quicker than masking.
+            parts[chunk] += draws >= 1 - self.test - self.validation
+            parts[chunk] += draws >= 1 - self.test
         return parts, f"{self} with seed {seed}"
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, chunks, gather, row_numbers
+from ordrec_cli.data.arrays import Array, computed, gather, row_numbers
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.core import MinRatings, k_core
 from ordrec_cli.data.dataset import SPLITS, STAND_IN, Dataset, Origin
@@ -152,9 +152,9 @@ def _usable_times(table: Table, rows: Array | slice, split: Split) -> Array:
 def _group(table: Table, parts: Array) -> list[Ratings]:
     """One sort by part, user and item, of which the splits are slices. Masks would copy it all."""
     user_count = len(table.user_ids)
-    groups = np.empty(len(table), np.int32)
-    for chunk in chunks(len(table)):
-        groups[chunk] = parts[chunk].astype(np.int32) * user_count + table.users[chunk]
+    groups = computed(
+        lambda rows: parts[rows] * np.int32(user_count) + table.users[rows], len(table), np.int32
+    )
     offsets, items, order = sort_pairs(groups, table.items, len(SPLITS) * user_count)
     del groups
     levels = gather(table.levels, order)

@@ -8,10 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow
 
-from ordrec_cli.data.arrays import Array, gather
+from ordrec_cli.data.arrays import Array, occurring
 from ordrec_cli.data.columns import LIST_SEPARATOR
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.cells import Cells, Coded, trimmed
+from ordrec_cli.io.cells import Cells, Coded, renumbered, trimmed
 from ordrec_cli.io.database import Database
 
 
@@ -144,10 +144,9 @@ def factorised(values: Array) -> tuple[Array, list[Any]]:
     if values.dtype.kind in "iu" and values.min(initial=0) >= 0:
         largest = int(values.max(initial=0))
         if largest < 2 * len(values):  # a look-up table is then smaller and quicker than a sort
-            seen = np.zeros(largest + 1, bool)
-            seen[values] = True
+            seen = occurring(values, largest + 1)
             places = np.cumsum(seen, dtype=np.int32) - 1
-            return gather(places, values), np.flatnonzero(seen).tolist()
+            return renumbered(values, places), np.flatnonzero(seen).tolist()
     if values.dtype.kind in "iufM":
         distinct = np.unique(values)
         return np.searchsorted(distinct, values), list(distinct)

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, count_values, gather
+from ordrec_cli.data.arrays import Array, gather, occurring
 from ordrec_cli.io.database import Database
 
 # What DuckDB's `trim` takes off a file's cells: Unicode's space separators
@@ -27,7 +27,7 @@ class Coded:
         """From texts that may be padded or repeated."""
         places: dict[str, int] = {}
         merged = [places.setdefault(trimmed(text), len(places)) for text in texts]
-        return cls(_renumbered(codes, np.array(merged, np.int32)), list(places))
+        return cls(renumbered(codes, np.array(merged, np.int32)), list(places))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Coded"]) -> "Coded":
@@ -40,12 +40,12 @@ class Coded:
             codes = np.concatenate([whole.codes, part.codes + len(whole.texts)])
             whole = Coded.of(codes, whole.texts + part.texts)
         texts = whole.texts
-        used = np.flatnonzero(count_values(whole.codes, len(texts))).tolist()
+        used = np.flatnonzero(occurring(whole.codes, len(texts))).tolist()
         used.sort(key=texts.__getitem__)
         used.sort(key=lambda code: len(texts[code]))
         places = np.arange(len(texts), dtype=np.int32)
         places[used] = np.arange(len(used))
-        return Coded(_renumbered(whole.codes, places), [texts[code] for code in used])
+        return Coded(renumbered(whole.codes, places), [texts[code] for code in used])
 
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.codes[rows], self.texts)
@@ -54,7 +54,7 @@ class Coded:
         return [self.texts[code] for code in self.codes.tolist()]
 
 
-def _renumbered(codes: Array, places: Array) -> Array:
+def renumbered(codes: Array, places: Array) -> Array:
     """`places[codes]`, with no pass over the rows if every code keeps its place."""
     if (places == np.arange(len(places))).all():
         return codes.astype(np.int32, copy=False)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from ordrec_cli._kernels.limits import MAX_LEVELS
-from ordrec_cli.data.arrays import Array, count_values, gather
+from ordrec_cli.data.arrays import Array, gather, occurring
 from ordrec_cli.data.scale import Scale, same_rating
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.cells import Cells
@@ -108,7 +108,7 @@ class LevelRule:
         if self.declared is not None:
             scale, bounds = self.declared, self.declared.points[1:]
         else:
-            used = [values[count_values(codes, len(values)) > 0] for values, codes in parts]
+            used = [values[occurring(codes, len(values))] for values, codes in parts]
             scale, bounds = self._scale_of(np.unique(np.concatenate(used)))
         levels = [
             gather(np.searchsorted(bounds, values, "right").astype(np.uint8), codes)

@@ -4,8 +4,11 @@ Any other table, and so any with a broken row, is left to the database. Ids are 
 is one of whole numbers only if they spell its cells exactly: 7 does, but 007, +7 and 7.0 do not.
 """
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +19,10 @@ from ordrec_cli.io.array_cells import ArrayCells
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import Database
 from ordrec_cli.io.layout import Layout
+from ordrec_cli.system import machine
 
 _BLOCK_BYTES = 1 << 18  # so that a block and its numbers stay in the cache
+_MAX_THREADS = 4  # more would wait for the one that reads
 MAX_TEXTS = 1 << 21  # distinct cells in a column; the database holds more in less memory
 
 
@@ -28,7 +33,7 @@ class PlainTable:
 
     def read(self, database: Database, positions: list[int]) -> dict[int, Cells] | None:
         """The cells at these positions, or None if the table is not plain after all."""
-        kinds = np.full(self.layout.width, scanner.SKIP, np.uint8)
+        kinds = np.full(self.layout.width, scanner.TEXT, np.uint8)
         kinds[positions] = scanner.NUMBER
         while isinstance(found := self._read_as(kinds, database, positions), int):
             kinds[found] = scanner.TEXT
@@ -38,17 +43,18 @@ class PlainTable:
         self, kinds: Array, database: Database, positions: list[int]
     ) -> dict[int, Cells] | int | None:
         """As `read`, or the position of a column that turns out to be text."""
-        codes: list[dict[bytes, int]] = [{} for _ in kinds]
+        codes: dict[int, dict[bytes, int]] = {n: {} for n in positions}
         parts = {n: [np.zeros(0, np.uint8)] for n in positions}
-        room = np.empty((len(kinds), _BLOCK_BYTES // len(kinds) + 2), np.int64)
-        for block in self._blocks():
-            fields = scanner.split_fields(block, self.layout.delimiter.encode(), kinds, codes, room)
+        for block, fields in self._split_blocks(kinds):
             if not isinstance(fields, np.ndarray):
                 return fields
-            if max(map(len, codes)) > MAX_TEXTS:
-                return None
             for n in positions:
-                parts[n].append(fields[n].astype(np.min_scalar_type(fields[n].max(initial=0))))
+                values = fields[n]
+                if kinds[n] == scanner.TEXT:
+                    values = scanner.code_texts(block, values, codes[n])
+                    if len(codes[n]) > MAX_TEXTS:
+                        return None
+                parts[n].append(values.astype(np.min_scalar_type(values.max(initial=0))))
         cells: dict[int, Cells] = {}
         for n in positions:
             values = np.concatenate(parts.pop(n))
@@ -60,6 +66,21 @@ class PlainTable:
             cells[n].decimal_commas = self.layout.delimiter == ";"
         # A row might then hold nothing at all, which only the database would see.
         return None if all(one.empty().any() for one in cells.values()) else cells
+
+    def _split_blocks(self, kinds: Array) -> Iterator[tuple[bytes, Array | int | None]]:
+        """Each block with its fields, in order. Other threads split the next few meanwhile."""
+        threads = min(machine.threads(None), _MAX_THREADS)
+        delimiter = self.layout.delimiter.encode()
+        with ThreadPoolExecutor(threads) as pool:
+            started = (
+                (block, pool.submit(scanner.split_fields, block, delimiter, kinds))
+                for block in self._blocks()
+            )
+            waiting = deque(islice(started, 2 * threads))
+            while waiting:
+                block, fields = waiting.popleft()
+                waiting.extend(islice(started, 1))
+                yield block, fields.result()
 
     def _blocks(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:

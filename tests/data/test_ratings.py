@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from planted import planted_data, ratings_of, rows_of, scrambled
 
+from ordrec_cli.data import arrays
 from ordrec_cli.data import ratings as ratings_module
 from ordrec_cli.data.ids import MAX_IDS, UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings, sort_pairs
@@ -16,7 +17,8 @@ ROWS = [(3, 1, 0), (1, 7, 4), (3, 0, 2), (1, 2, 1)]
 @pytest.fixture(params=[3, 1000])
 def any_chunk(request, monkeypatch):
     monkeypatch.setattr(ratings_module, "CHUNK", request.param)
-    monkeypatch.setattr(ratings_module, "CACHED", request.param)
+    monkeypatch.setattr(arrays, "CHUNK", request.param)
+    monkeypatch.setattr(arrays, "CACHED", request.param)
 
 
 def test_group_sorts_by_user_then_item(any_chunk):

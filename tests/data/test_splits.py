@@ -13,7 +13,7 @@ def parts_by_time(text, times):
 
 
 def test_random_split_follows_the_documented_draws(monkeypatch):
-    monkeypatch.setattr(splits, "CHUNK", 64)
+    monkeypatch.setattr(splits, "CACHED", 64)
     draws = np.random.default_rng(3).random(1000)
     expected = np.select([draws < 0.7, draws < 0.8], [TRAIN, VALIDATION], TEST)
     assert (parse_split("random:0.1,0.2").parts(np.zeros(1000), None, 3)[0] == expected).all()

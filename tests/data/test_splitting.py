@@ -45,7 +45,6 @@ def test_a_sample_keeps_the_order_of_its_rows():
 @pytest.mark.parametrize("chunk", [7, 1000])
 def test_joining_carries_the_columns(monkeypatch, chunk):
     monkeypatch.setattr(ratings_module, "CHUNK", chunk)
-    monkeypatch.setattr(ratings_module, "CACHED", chunk)
     data, whole = split_table(TABLE, RANDOM), split_table(TABLE, NONE).train
     joined = data.train.joined(data.validation).joined(data.test)
     np.testing.assert_equal((joined.items, joined.levels), (whole.items, whole.levels))

@@ -1,14 +1,18 @@
 """The typed pass over a plain table gives what the database gives, or leaves the table to it."""
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ordrec_cli import load_ratings
+from ordrec_cli.data import arrays
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io import plain
 from ordrec_cli.io.conversion import convert
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.plain import PlainTable
+from ordrec_cli.system import machine
 
 HEADER = ("user", "item", "rating", "time")
 GOOD = [(str(n // 3), str(n % 7), str(1 + n % 5), str(1_100_000_000 + n)) for n in range(21)]
@@ -59,3 +63,18 @@ def test_which_tables_are_left_to_the_database(tmp_path, monkeypatch, last, most
     monkeypatch.setattr(PlainTable, "read", lambda *given: found.append(read(*given)) or found[0])
     assert outcome(path) == expected
     assert (found[0] is not None) == typed
+
+
+def test_threads_change_nothing(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    pairs, path = random.integers(0, 90, (3000, 3)), tmp_path / "ratings.csv"
+    lines = [f"{u},i{i},{1 + (u + i) % 9 / 2},{10**9 + time}\n" for u, i, time in pairs]
+    path.write_text("user,item,rating,time\n" + "".join(lines))
+    whole = load_ratings(path, duplicates="latest")
+    monkeypatch.setattr(machine, "threads", lambda wanted: 3)
+    monkeypatch.setattr(plain, "_BLOCK_BYTES", 64)
+    monkeypatch.setattr(arrays, "CHUNK", 100)
+    monkeypatch.setattr(arrays, "CACHED", 70)
+    shared = load_ratings(path, duplicates="latest")
+    assert shared.fingerprint == whole.fingerprint
+    assert shared.columns_fingerprint == whole.columns_fingerprint
