@@ -27,21 +27,21 @@ def sort_pairs(
     Those are by default the rows that the pairs had. All three are packed into 64-bit keys, which
     NumPy sorts with vector instructions, several times as fast as it finds an order.
     """
-    values = row_numbers(len(users)) if values is None else values
-    item_bits, value_bits = (int(one.max(initial=0)).bit_length() for one in (items, values))
+    carried = row_numbers(len(users)) if values is None else values
+    item_bits, value_bits = (int(one.max(initial=0)).bit_length() for one in (items, carried))
     if int(user_count).bit_length() + item_bits + value_bits > 64:
-        return _sort_as_matrix(users, items, user_count, values)
+        return _sort_as_matrix(users, items, user_count, carried)
 
     def packed(part: slice) -> Array:
         pairs = users[part].astype(np.uint64) << item_bits | items[part].astype(np.uint64)
-        return np.asarray(pairs << value_bits | values[part])
+        return np.asarray(pairs << value_bits | carried[part])
 
     keys = computed(packed, len(users), np.uint64)
     sort_in_place(keys)
     firsts = np.arange(user_count + 1, dtype=np.uint64) << item_bits + value_bits
-    values = computed(lambda part: keys[part] & 2**value_bits - 1, len(keys), values.dtype)
+    carried = computed(lambda part: keys[part] & 2**value_bits - 1, len(keys), carried.dtype)
     items = computed(lambda part: keys[part] >> value_bits & 2**item_bits - 1, len(keys), np.int32)
-    return np.searchsorted(keys, firsts).astype(np.int64), items, values
+    return np.searchsorted(keys, firsts).astype(np.int64), items, carried
 
 
 def _sort_as_matrix(

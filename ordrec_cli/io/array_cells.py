@@ -37,7 +37,10 @@ class ArrayCells(Cells):
     @cached_property
     def coded(self) -> Coded:
         codes, distinct = factorised(self._values)
-        return Coded.of(self._spread(codes, len(distinct)), [*map(cell_text, distinct), ""])
+        codes = self._spread(codes.astype(np.int32, copy=False), len(distinct))
+        if self._values.dtype.kind in "iu":  # no two are spelled alike
+            return Coded(codes, [*map(str, distinct), ""])
+        return Coded.of(codes, [*map(cell_text, distinct), ""])
 
     def empty(self) -> Array:
         return super().empty() if self._values.dtype.kind not in "iufM" else ~self._present

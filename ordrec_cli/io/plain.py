@@ -21,7 +21,7 @@ from ordrec_cli.io.database import Database
 from ordrec_cli.io.layout import Layout
 from ordrec_cli.system import machine
 
-_BLOCK_BYTES = 1 << 18  # so that a block and its numbers stay in the cache
+_BLOCK_BYTES = 400_000  # a block and its numbers stay in the cache
 _MAX_THREADS = 4  # more would wait for the one that reads
 MAX_TEXTS = 1 << 21  # distinct cells in a column; the database holds more in less memory
 
@@ -46,15 +46,14 @@ class PlainTable:
         codes: dict[int, dict[bytes, int]] = {n: {} for n in positions}
         parts = {n: [np.zeros(0, np.uint8)] for n in positions}
         for block, fields in self._split_blocks(kinds):
-            if not isinstance(fields, np.ndarray):
+            if not isinstance(fields, list):
                 return fields
             for n in positions:
-                values = fields[n]
                 if kinds[n] == scanner.TEXT:
-                    values = scanner.code_texts(block, values, codes[n])
+                    fields[n] = _narrowed(scanner.code_texts(block, fields[n], codes[n]))
                     if len(codes[n]) > MAX_TEXTS:
                         return None
-                parts[n].append(values.astype(np.min_scalar_type(values.max(initial=0))))
+                parts[n].append(fields[n])
         cells: dict[int, Cells] = {}
         for n in positions:
             values = np.concatenate(parts.pop(n))
@@ -67,15 +66,21 @@ class PlainTable:
         # A row might then hold nothing at all, which only the database would see.
         return None if all(one.empty().any() for one in cells.values()) else cells
 
-    def _split_blocks(self, kinds: Array) -> Iterator[tuple[bytes, Array | int | None]]:
+    def _split_blocks(self, kinds: Array) -> Iterator[tuple[bytes, list[Array] | int | None]]:
         """Each block with its fields, in order. Other threads split the next few meanwhile."""
+
+        def split(block: bytes) -> list[Array] | int | None:
+            fields = scanner.split_fields(block, self.layout.delimiter.encode(), kinds)
+            if not isinstance(fields, np.ndarray):
+                return fields
+            return [
+                _narrowed(field) if kind == scanner.NUMBER else field
+                for field, kind in zip(fields, kinds, strict=True)
+            ]
+
         threads = min(machine.threads(None), _MAX_THREADS)
-        delimiter = self.layout.delimiter.encode()
         with ThreadPoolExecutor(threads) as pool:
-            started = (
-                (block, pool.submit(scanner.split_fields, block, delimiter, kinds))
-                for block in self._blocks()
-            )
+            started = ((block, pool.submit(split, block)) for block in self._blocks())
             waiting = deque(islice(started, 2 * threads))
             while waiting:
                 block, fields = waiting.popleft()
@@ -88,3 +93,7 @@ class PlainTable:
                 file.readline()
             while block := file.read(_BLOCK_BYTES):
                 yield b"".join([block, file.readline(), b"\n"])
+
+
+def _narrowed(numbers: Array) -> Array:
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))

@@ -152,7 +152,7 @@ def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bo
         problems += bad_times
     good, skipped = table.usable_rows(excused(problems, unrated), skip)
     good &= ~unrated
-    table.require_rows(int(good.sum()), "ratings")
+    table.require_rows(int(np.count_nonzero(good)), "ratings")
     rows = slice(None) if good.all() else good
     found = table.summary(loaded.roles) + _sample_ids(loaded)
     if times is not None:

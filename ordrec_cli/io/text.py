@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -11,6 +12,7 @@ from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.archives import decompressed
 
 MAX_LINE = 1_000_000  # characters
+_BLOCK_BYTES = 1 << 19
 
 
 def copy_as_utf8(path: Path, name: str, encoding: str, copy: Path) -> None:
@@ -44,10 +46,19 @@ def copy_as_utf8(path: Path, name: str, encoding: str, copy: Path) -> None:
 
 def _is_plain(path: Path) -> bool:
     """Whether the copy would have the same bytes. Any doubt is left for the copying to report."""
+
+    def is_odd(block: bytes, rest: bytes) -> bool:
+        """`rest` ends the block's last line. Joining the two would take as long as reading."""
+        return (
+            any(byte in part for part in (block, rest) for byte in (b"\r", b"\0"))
+            or block.startswith(codecs.BOM_UTF8)
+            or len(block) + len(rest) == MAX_LINE
+            or not ((block.isascii() and rest.isascii()) or _is_utf8(block + rest))
+        )
+
     with path.open("rb") as file:
-        while block := file.read(MAX_LINE // 2) + file.readline(MAX_LINE // 2):
-            odd = b"\r" in block or b"\0" in block or block.startswith(codecs.BOM_UTF8)
-            if odd or len(block) == MAX_LINE or not (block.isascii() or _is_utf8(block)):
+        while block := file.read(MAX_LINE // 2):
+            if is_odd(block, file.readline(MAX_LINE // 2)):
                 return False
     return True
 
@@ -57,8 +68,16 @@ def _is_utf8(block: bytes) -> bool:
 
 
 def has_quotes(path: Path) -> bool:
-    with path.open("rb") as file:
-        return any(b'"' in block for block in iter(lambda: file.read(1 << 20), b""))
+    """Two threads search a half each."""
+
+    def search(start: int) -> bool:
+        with path.open("rb") as file:
+            file.seek(start)
+            return any(b'"' in file.read(_BLOCK_BYTES) for _ in range(0, half, _BLOCK_BYTES))
+
+    half = path.stat().st_size // 2 + 1
+    with ThreadPoolExecutor(2) as pool:
+        return any(pool.map(search, (0, half)))
 
 
 def _blocks_of_lines(source: IO[str], name: str) -> Iterator[str]:

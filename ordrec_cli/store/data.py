@@ -1,6 +1,7 @@
 """Data files: a Dataset as plain HDF5."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from ordrec_cli.store.arrays import read_array, require, write_arrays
 
 
 def save_data(data: Dataset, path: Path) -> None:
-    with hdf5.writing(path, "data") as file:
-        hdf5.write_json(file, "fingerprint", data.fingerprint)
+    with hdf5.writing(path, "data") as file, ThreadPoolExecutor(1) as pool:
+        fingerprint = pool.submit(lambda: data.fingerprint)  # hashed while the arrays are written
         hdf5.write_json(file, "origin", asdict(data.origin))
         hdf5.write_json(file, "time_problem", data.time_problem)
         hdf5.write_vocabulary(file, data.users, data.items, data.scale)
@@ -25,6 +26,7 @@ def save_data(data: Dataset, path: Path) -> None:
             write_ratings(file.create_group(name), split)
         columns.write_side_table(file, "user_table", data.user_table)
         columns.write_side_table(file, "item_table", data.item_table)
+        hdf5.write_json(file, "fingerprint", fingerprint.result())
 
 
 def write_ratings(group: h5py.Group, split: Ratings) -> None:

@@ -10,7 +10,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.conversion import convert
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.scores import read_pairs
-from ordrec_cli.io.text import MAX_LINE, copy_as_utf8
+from ordrec_cli.io.text import MAX_LINE, copy_as_utf8, has_quotes
 
 ROWS = [("12", "0340", "4.5", "30"), ("12", "7", "2", "20"), ("5", "7", "3", "10")]
 EXPECTED = {("12", "0340"): "4.5", ("12", "7"): "2", ("5", "7"): "3"}
@@ -265,3 +265,13 @@ def test_only_a_file_that_needs_changes_is_copied(tmp_path, content, linked):
     (path := tmp_path / "r.csv").write_bytes(content)
     copy_as_utf8(path, "r.csv", "utf-8", copy := tmp_path / "copy")
     assert (copy.is_symlink(), copy.read_bytes()) == (linked, "é,1\n".encode())
+
+
+@pytest.mark.parametrize("size", [0, 1, 6, 7])
+def test_a_quote_is_found_wherever_it_stands(tmp_path, monkeypatch, size):
+    monkeypatch.setattr("ordrec_cli.io.text._BLOCK_BYTES", 2)
+    (path := tmp_path / "r.csv").write_bytes(b"a" * size)
+    assert not has_quotes(path)
+    for place in range(size):
+        path.write_bytes(b"a" * place + b'"' + b"a" * (size - place - 1))
+        assert has_quotes(path)
