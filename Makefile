@@ -11,7 +11,7 @@ SCALE ?= 0.001
 # pip would compile every installed module to bytecode. Python does it for those that are imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-ALL_CORES := --numprocesses auto --maxprocesses 8
+ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
 # Idle OpenMP threads would spin on the cores that the other test processes need.
 test test-lowest test-newest: export OMP_WAIT_POLICY = passive
 KERNEL_TESTS := tests/kernels tests/models/test_models.py tests/models/test_bayes.py

@@ -72,7 +72,7 @@ def source_hash(source, flags):
 class BuildKernels(build_ext):
     def run(self):
         self.force = True  # or setuptools would go by file times
-        self.parallel = os.cpu_count()
+        self.parallel = len(self.extensions)  # so that the three large ones end together
         for name in INSTRUCTION_SETS.keys() - BUILDS:  # or a stale build could be loaded
             module = f"ordrec_cli._kernels.{name}"
             Path(self.get_ext_fullpath(module)).unlink(missing_ok=True)

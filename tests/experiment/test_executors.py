@@ -20,7 +20,7 @@ from ordrec_cli.experiment.executors import LocalProcesses
 from ordrec_cli.store.data import save_data
 from ordrec_cli.system import machine
 
-SEARCH = ("--factors", "20", "--max-trials", "60")
+SEARCH = ("--factors", "20", "--max-trials", "60", "--set", "max_epochs=20")
 two_cores = pytest.mark.skipif(machine.cores() < 2, reason="two workers need two cores")
 
 
@@ -28,7 +28,7 @@ def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.002)
+        time.sleep(0.01)
 
 
 def finished_trials(folder):
