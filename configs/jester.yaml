@@ -20,18 +20,15 @@ models:
     item_bias: {rate: 0.006, penalty: 0.003}
     user_bias: {rate: 0.005, penalty: 0.02}
   rbm:
-    shrunk_biases: false
-    initial_stdev: 0.01
-    weights: {rate: 0.0466, penalty: 0.048}
-    visible_bias: {rate: 0.0002, penalty: 0.0}
-    hidden_bias: {rate: 0.02, penalty: 0.0}
+    weights: {rate: 0.156, penalty: 0.04}
+    visible_bias: {rate: 0.0005, penalty: 0.0}
+    hidden_bias: {rate: 0.05, penalty: 0.001}
   multimf:
-    shrunk_biases: false
-    user_factors: {rate: 0.04, penalty: 0.03}
+    user_factors: {rate: 0.04, penalty: 0.12}
     item_factors: {rate: 0.035, penalty: 0.02}
-    implicit_factors: {rate: 0.125, penalty: 0.00313}
+    implicit_factors: {rate: 0.779, penalty: 0.05}
     item_bias: {rate: 0.003, penalty: 0.001}
-    user_bias: {rate: 0.0175, penalty: 0.005}
+    user_bias: {rate: 0.007, penalty: 0.02}
   ordrec:
     user_factors: {rate: 0.0028, penalty: 0.8}
     item_factors: {rate: 0.5, penalty: 0.006}
