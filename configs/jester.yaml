@@ -20,9 +20,9 @@ models:
     item_bias: {rate: 0.006, penalty: 0.003}
     user_bias: {rate: 0.005, penalty: 0.02}
   rbm:
-    weights: {rate: 0.156, penalty: 0.04}
+    weights: {rate: 0.0625, penalty: 0.04}
     visible_bias: {rate: 0.0005, penalty: 0.0}
-    hidden_bias: {rate: 0.05, penalty: 0.001}
+    hidden_bias: {rate: 0.008, penalty: 0.0}
   multimf:
     user_factors: {rate: 0.04, penalty: 0.12}
     item_factors: {rate: 0.035, penalty: 0.02}
