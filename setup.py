@@ -83,6 +83,8 @@ class BuildKernels(build_ext):
         # Contraction is off so that the source alone says where a fused multiply-add happens.
         compiling = ["/O2"] if msvc else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
         linking = []
+        if not (msvc or CHECKED):  # the kernels pass sizes as constants, for loops to be unrolled
+            compiling += ["-DCYTHON_INLINE=__attribute__((always_inline)) inline"]
         if CHECKED:
             compiling += ["-O1", "-g1", "-fsanitize=address", "-fno-omit-frame-pointer"]
             linking += ["-fsanitize=address"]

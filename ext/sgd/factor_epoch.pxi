@@ -115,7 +115,16 @@ cdef class FactorEpoch(ImplicitBatches):
 
     cdef void update_block(self, Py_ssize_t group, Py_ssize_t stripe) noexcept nogil:
         """Take the steps of one group's ratings in one stripe."""
-        cdef Py_ssize_t width = self.width, rows = self.rows, size = rows * width
+        if self.width == BLOCK_LANES and self.rows == 1:  # the default size, with loops unrolled
+            self.update_cells(group, stripe, BLOCK_LANES, 1)
+        else:
+            self.update_cells(group, stripe, self.width, self.rows)
+
+    @cython.final
+    cdef inline void update_cells(
+        self, Py_ssize_t group, Py_ssize_t stripe, Py_ssize_t width, Py_ssize_t rows
+    ) noexcept nogil:
+        cdef Py_ssize_t size = rows * width
         cdef float* table = &self.item_rows[0, 0, 0]
         cdef const float* rates = &self.rates[0, 0]
         cdef float* v = &self.scratch[stripe, 0]

@@ -69,8 +69,13 @@ cdef class ImplicitBatches(PartitionedBatches):
         cdef const float* others
         if size <= 2:
             for n in range(size):
-                self.scatter(stripe + n, slab)  # put off until now, since it loads the same rows
-                self.sum_stripe(stripe + n, slab, totals, n)
+                # The usual sizes are spelled out, so that each gets loops with no tests in them.
+                if slab.vectors == 4:
+                    self.scatter_and_sum(stripe + n, Slab(slab.lane, 4), totals, n)
+                elif slab.vectors == 5:
+                    self.scatter_and_sum(stripe + n, Slab(slab.lane, 5), totals, n)
+                else:
+                    self.scatter_and_sum(stripe + n, slab, totals, n)
             return
         self.gather(stripe, size // 2, into, slab)
         self.gather(stripe + size // 2, size // 2, into + 1, slab)
@@ -79,7 +84,14 @@ cdef class ImplicitBatches(PartitionedBatches):
             add_row(totals + n * width, others + n * width, slab.vectors * LANES)
 
     @cython.final
-    cdef void sum_stripe(
+    cdef inline void scatter_and_sum(
+        self, Py_ssize_t stripe, Slab slab, float* totals, bint add
+    ) noexcept nogil:
+        self.scatter(stripe, slab)  # put off until now, since it loads the same rows
+        self.sum_stripe(stripe, slab, totals, add)
+
+    @cython.final
+    cdef inline void sum_stripe(
         self, Py_ssize_t stripe, Slab slab, float* totals, bint add
     ) noexcept nogil:
         cdef Py_ssize_t _, n, k, width = self.width
@@ -142,7 +154,7 @@ cdef class ImplicitBatches(PartitionedBatches):
             v_store(overshoot + c, v_mul(weight, v_load(overshoot + c)))
 
     @cython.final
-    cdef void scatter(self, Py_ssize_t stripe, Slab slab) noexcept nogil:
+    cdef inline void scatter(self, Py_ssize_t stripe, Slab slab) noexcept nogil:
         """For the last batch, x_j = d·x_j + the user's change: a step per rating, added up."""
         cdef Py_ssize_t slot, n, k, width = self.width
         cdef float* table = &self.implicit_factors[0, slab.lane]
