@@ -41,7 +41,11 @@ def sort_pairs(
     firsts = np.arange(user_count + 1, dtype=np.uint64) << item_bits + value_bits
     carried = computed(lambda part: keys[part] & 2**value_bits - 1, len(keys), carried.dtype)
     items = computed(lambda part: keys[part] >> value_bits & 2**item_bits - 1, len(keys), np.int32)
-    return np.searchsorted(keys, firsts).astype(np.int64), items, carried
+    offsets = np.searchsorted(keys, firsts).astype(np.int64)
+    if values is None:  # an item may follow itself only where a new user starts
+        repeats = np.flatnonzero(items[1:] == items[:-1]) + 1
+        assert np.isin(repeats, offsets).all(), "a pair is there twice"
+    return offsets, items, carried
 
 
 def _sort_as_matrix(

@@ -43,6 +43,12 @@ def test_pairs_are_sorted_whether_or_not_their_keys_fit_64_bits(user_count):
     assert (items.tolist(), values.tolist()) == ([5, 2, MAX_IDS - 1], [0, 7, 2**32 - 1])
 
 
+def test_sorting_notices_a_pair_that_is_there_twice():
+    assert sort_pairs(np.array([1, 0]), np.array([5, 5]), 2)[2].tolist() == [1, 0]
+    with pytest.raises(AssertionError, match="twice"):
+        sort_pairs(np.array([1, 0, 1]), np.array([5, 5, 5]), 2)
+
+
 @pytest.mark.parametrize("first", [[], [(1, 5, 3), (2, 0, 0)], [(0, 0, 1), (4, 1, 1)]])
 @pytest.mark.parametrize("second", [[], ROWS])
 def test_joined_holds_both_in_order(first, second, any_chunk):
