@@ -11,6 +11,7 @@ again only when that hash is new. File times play no part.
 import hashlib
 import os
 import platform
+import re
 import runpy
 import shutil
 import subprocess
@@ -47,20 +48,27 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
     "embedsignature": True,  # for the test of the stubs
+    "optimize.unpack_method_calls": False,  # much C, to speed up calls that are never in a loop
 }
 if CHECKED:  # or Cython would advise against every check
     DIRECTIVES["show_performance_hints"] = False
 LIMITS = runpy.run_path("ordrec_cli/_kernels/limits.py")
+SHARED = "ordrec_cli._kernels.shared"  # Cython's own support code, compiled once for all modules
 CYTHON_FLAGS = [
     "-Iext",
+    f"--shared={SHARED}",
     *(f"-X{name}={value}" for name, value in DIRECTIVES.items()),
     *(f"-E{name}={value}" for name, value in LIMITS.items() if name.isupper()),
 ]
 
 
-def source_hash(source, flags):
+def short_name(extension):
+    return extension.name.rpartition(".")[2]
+
+
+def source_hash(extension, flags):
     """Of the flags and all of ext/, less the folders that this module does not include."""
-    unused = ("io",) if source.stem in INSTRUCTION_SETS else ("sgd", "models")
+    unused = ("io",) if short_name(extension) in INSTRUCTION_SETS else ("sgd", "models")
     files = {
         path.as_posix(): path.read_bytes()
         for path in sorted(Path("ext").rglob("*"))
@@ -83,8 +91,13 @@ class BuildKernels(build_ext):
         # Contraction is off so that the source alone says where a fused multiply-add happens.
         compiling = ["/O2"] if msvc else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
         linking = []
-        if not (msvc or CHECKED):  # the kernels pass sizes as constants, for loops to be unrolled
-            compiling += ["-DCYTHON_INLINE=__attribute__((always_inline)) inline"]
+        # The kernels pass sizes as constants, for loops to be unrolled, so they must be inlined.
+        # Inlining Cython's own helpers would double the time to compile, and speed up nothing.
+        if msvc or CHECKED:
+            compiling += ["-DKERNEL_INLINE=CYTHON_INLINE"]
+        else:
+            compiling += ["-DKERNEL_INLINE=__attribute__((always_inline)) inline"]
+            compiling += ["-DCYTHON_INLINE=__attribute__((noinline, unused))"]
         if CHECKED:
             compiling += ["-O1", "-g1", "-fsanitize=address", "-fno-omit-frame-pointer"]
             linking += ["-fsanitize=address"]
@@ -93,34 +106,34 @@ class BuildKernels(build_ext):
         flags = [CYTHON_FLAGS, compiling, INSTRUCTION_SETS, os.environ.get("CFLAGS", "")]
         openmp_compiling, openmp_linking = self.openmp_flags(msvc)
         for extension in self.extensions:
-            own = INSTRUCTION_SETS.get(extension.name.rpartition(".")[2], ([], []))[msvc]
+            own = INSTRUCTION_SETS.get(short_name(extension), ([], []))[msvc]
+            if extension.name == SHARED and not msvc:
+                own = ["-O1"]
             extension.extra_compile_args = compiling + openmp_compiling + own
             extension.extra_link_args = linking + openmp_linking
-            digest = source_hash(Path(extension.sources[0]), flags)
+            digest = source_hash(extension, flags)
             extension.define_macros = [("SOURCE_DIGEST", f"0x{digest}LL")]
         super().build_extensions()
 
     def build_extension(self, extension):
         """Copy the module from the cache, or else compile it and keep a copy. Runs in a thread."""
-        source, target = Path(extension.sources[0]), Path(self.get_ext_fullpath(extension.name))
+        target = Path(self.get_ext_fullpath(extension.name))
         # These commands hold CC, CFLAGS and LDFLAGS. MSVC has neither.
         commands = [getattr(self.compiler, name, None) for name in ("compiler_so", "linker_so")]
         flags = [*CYTHON_FLAGS, *extension.extra_compile_args, *extension.extra_link_args]
         flags += [*extension.define_macros, *commands, Cython.__version__, TARGET]
-        digest = source_hash(source, flags)
+        digest = source_hash(extension, flags)
         cached = Path("build/cache", digest, target.name)  # the name holds Python's version
         if cached.exists():
             replace_with_copy(cached, target)
             return
-        c_file = Path(self.build_temp, f"{source.stem}.c")
+        c_file = Path(self.build_temp, f"{short_name(extension)}.c")
         c_file.parent.mkdir(parents=True, exist_ok=True)
-        # A process of its own, since Cython's compiler is not thread-safe
-        cython = [sys.executable, "-m", "cython", *CYTHON_FLAGS, "--module-name", extension.name]
-        subprocess.run([*cython, "-o", c_file, source], check=True)
+        write_c(extension, c_file)
         in_c = copy(extension)
         in_c.sources = [str(c_file)]
         super().build_extension(in_c)
-        if source_hash(source, flags) == digest:  # or a file was edited meanwhile
+        if source_hash(extension, flags) == digest:  # or a file was edited meanwhile
             replace_with_copy(target, cached)
 
     def openmp_flags(self, msvc):
@@ -144,6 +157,19 @@ class BuildKernels(build_ext):
         return compiling, linking
 
 
+def write_c(extension, c_file):
+    """Run Cython in a process of its own, since its compiler is not thread-safe."""
+    if extension.name == SHARED:
+        arguments = ["--generate-shared", c_file]
+    else:
+        arguments = [*CYTHON_FLAGS, "--module-name", extension.name, "-o", c_file]
+        arguments += extension.sources
+    subprocess.run([sys.executable, "-m", "cython", *arguments], check=True)
+    # Cython has one macro for its helpers and for our functions, whose names start with __pyx_f_.
+    marked = re.sub(rb"CYTHON_INLINE(?= [\w *]+__pyx_f_)", b"KERNEL_INLINE", c_file.read_bytes())
+    c_file.write_bytes(marked)
+
+
 def replace_with_copy(source, target):
     """By renaming, so that an interrupted build leaves no half-written module."""
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -156,5 +182,6 @@ setup(
         Extension(f"ordrec_cli._kernels.{source.stem}", [source.as_posix()], include_dirs=["ext"])
         for source in sorted(Path("ext").rglob("*.pyx"))
         if source.stem in BUILDS or source.stem not in INSTRUCTION_SETS
-    ],
+    ]
+    + [Extension(SHARED, [])],
 )

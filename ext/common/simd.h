@@ -2,7 +2,8 @@
  * express. vector.pxi says what each operation does.
  *
  * A `vec` is one register with AVX-512 and two with AVX2; the two builds agree bit for bit.
- * Elsewhere it is a plain array, whose short loops compilers turn into SSE2 or NEON. */
+ * Elsewhere it is four of GCC's and Clang's own vectors, which become SSE2 or NEON. Other compilers
+ * get sixteen floats and find the vectors themselves, which takes several times as long. */
 #ifndef ORDREC_SIMD_H
 #define ORDREC_SIMD_H
 
@@ -96,47 +97,75 @@ static inline __m256 fold(vec a) { return _mm256_add_ps(a.half[0], a.half[1]); }
 
 #else
 
-typedef struct { float lane[16]; } vec;
-#define EACH_LANE(value) vec r; int k; for (k = 0; k < 16; k++) r.lane[k] = (value); return r
-
-static inline vec v_load(const float *from) { EACH_LANE(from[k]); }
-static inline void v_store(float *to, vec a) { int k; for (k = 0; k < 16; k++) to[k] = a.lane[k]; }
-static inline vec v_fill(float a) { EACH_LANE(a); }
-static inline vec v_add(vec a, vec b) { EACH_LANE(a.lane[k] + b.lane[k]); }
-static inline vec v_sub(vec a, vec b) { EACH_LANE(a.lane[k] - b.lane[k]); }
-static inline vec v_mul(vec a, vec b) { EACH_LANE(a.lane[k] * b.lane[k]); }
-static inline vec v_div(vec a, vec b) { EACH_LANE(a.lane[k] / b.lane[k]); }
-static inline vec v_sqrt(vec a) { EACH_LANE(sqrtf(a.lane[k])); }
-static inline vec v_min(vec a, vec b) { EACH_LANE(a.lane[k] < b.lane[k] ? a.lane[k] : b.lane[k]); }
-static inline vec v_max(vec a, vec b) { EACH_LANE(a.lane[k] > b.lane[k] ? a.lane[k] : b.lane[k]); }
-static inline vec v_fma(vec a, vec b, vec c) { EACH_LANE(a.lane[k] * b.lane[k] + c.lane[k]); }
-static inline vec v_less(vec a, vec b) { EACH_LANE(a.lane[k] < b.lane[k] ? 1.0f : 0.0f); }
-static inline float into_exponent(float a) {
-    uint32_t bits;
-    memcpy(&bits, &a, 4);
-    bits <<= 23;
-    memcpy(&a, &bits, 4);
-    return a;
+#if defined(__clang__) || __GNUC__ >= 9
+typedef float part __attribute__((vector_size(16)));
+typedef int32_t part_bits __attribute__((vector_size(16)));
+typedef uint32_t part_unsigned __attribute__((vector_size(16)));
+#define EACH_PART(step) do { int k = 0; step; k++; step; k++; step; k++; step; } while (0)
+#define as_floats(bits) __builtin_convertvector(bits, part)
+static inline part choose(part_bits where, part a, part b) {
+    return (part)((where & (part_bits)a) | (~where & (part_bits)b));
 }
-static inline vec v_into_exponent(vec a) { EACH_LANE(into_exponent(a.lane[k])); }
-static inline vec v_bits(vec a) {
-    int32_t bits[16];
-    memcpy(bits, a.lane, sizeof bits);
-    EACH_LANE((float)bits[k]);
+#else
+typedef float part;
+typedef int32_t part_bits;
+typedef uint32_t part_unsigned;
+#define EACH_PART(step) do { int k; for (k = 0; k < 16; k++) step; } while (0)
+#define as_floats(bits) (float)(bits)
+#define choose(where, a, b) ((where) ? (a) : (b))
+#endif
+
+#define PART_LANES (sizeof(part) / sizeof(float))
+typedef struct { part parts[16 / PART_LANES]; } vec;
+typedef union { part floats; part_bits bits; part_unsigned unsigned_bits; } either;
+#define FROM_PARTS(value) vec r; EACH_PART(r.parts[k] = (value)); return r
+#define A a.parts[k]
+#define B b.parts[k]
+
+static inline part load_part(const float *from) { part a; memcpy(&a, from, sizeof a); return a; }
+static inline vec v_load(const float *from) { FROM_PARTS(load_part(from + PART_LANES * k)); }
+static inline void store_part(float *to, part a) { memcpy(to, &a, sizeof a); }
+static inline void v_store(float *to, vec a) { EACH_PART(store_part(to + PART_LANES * k, A)); }
+static inline vec v_fill(float a) { FROM_PARTS(a - (part){0}); }
+static inline vec v_add(vec a, vec b) { FROM_PARTS(A + B); }
+static inline vec v_sub(vec a, vec b) { FROM_PARTS(A - B); }
+static inline vec v_mul(vec a, vec b) { FROM_PARTS(A * B); }
+static inline vec v_div(vec a, vec b) { FROM_PARTS(A / B); }
+static inline vec v_min(vec a, vec b) { FROM_PARTS(choose(A < B, A, B)); }
+static inline vec v_max(vec a, vec b) { FROM_PARTS(choose(A > B, A, B)); }
+static inline vec v_fma(vec a, vec b, vec c) { FROM_PARTS(A * B + c.parts[k]); }
+static inline vec v_less(vec a, vec b) { FROM_PARTS(choose(A < B, 1.0f - (part){0}, (part){0})); }
+static inline vec v_into_exponent(vec a) {
+    FROM_PARTS((either){.unsigned_bits = (either){A}.unsigned_bits << 23}.floats);
+}
+static inline vec v_bits(vec a) { FROM_PARTS(as_floats((either){A}.bits)); }
+static inline vec v_sqrt(vec a) {
+    float lanes[16];
+    int k;
+    v_store(lanes, a);
+    for (k = 0; k < 16; k++) lanes[k] = sqrtf(lanes[k]);
+    return v_load(lanes);
 }
 static inline vec v_gather(const float *table, int size, const uint8_t *indices) {
-    EACH_LANE(((void)size, table[indices[k]]));
+    float lanes[16];
+    int k;
+    for (k = 0; k < 16; k++) lanes[k] = ((void)size, table[indices[k]]);
+    return v_load(lanes);
 }
 static inline float v_sum(vec a) {
-    float four[4];
-    int k;
-    for (k = 0; k < 4; k++)
-        four[k] = (a.lane[k] + a.lane[k + 8]) + (a.lane[k + 4] + a.lane[k + 12]);
+    float lanes[16], four[4];
+    size_t k;
+    v_store(lanes, a);
+    for (k = 0; k < 4; k += PART_LANES)
+        store_part(four + k, (load_part(lanes + k) + load_part(lanes + k + 8))
+                                 + (load_part(lanes + k + 4) + load_part(lanes + k + 12)));
     return (four[0] + four[2]) + (four[1] + four[3]);
 }
 static inline void v_store_sums(float *to, vec a, vec b, vec c, vec d) {
     to[0] = v_sum(a), to[1] = v_sum(b), to[2] = v_sum(c), to[3] = v_sum(d);
 }
+#undef A
+#undef B
 
 #endif
 
