@@ -2,13 +2,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+UV ?= $(BIN)/uv
 EXT := $(wildcard ext/*.* ext/*/*.*)
 BUILD_INPUTS := pyproject.toml setup.py ordrec_cli/_kernels/limits.py $(EXT)
 
 SIMULATED := $(addprefix simulated-,netflix ymusic1 ymusic2)
 SCALE ?= 0.001
 
-# pip would compile every installed module to bytecode. Python does it for those that are imported.
+# Installing compiles no module to bytecode. Python does it once for those that are imported.
 unexport PYTHONDONTWRITEBYTECODE
 
 ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
@@ -111,8 +112,9 @@ results: $(VENV)/.demo
 clean:
 	rm -rf $(VENV) build dist out *.egg-info ordrec_cli/_kernels/*.so
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
 
 # Other kernels go into a copy of the package, which leaves the usual ones alone. Each copy has
 # one instruction set; the checked one has the best that this processor runs.
@@ -123,7 +125,9 @@ build/%/.built: $(BUILD_INPUTS) | $(VENV)/.dev
 	$(OPTION) $(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
 	touch $@
 
-# One stamp for each extra: .browser, .demo, .dev, .test
-$(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
+# One stamp for each extra: .browser, .demo, .dev, .test. uv takes a minute less than pip, but
+# does not read pip's settings, which may be the only way to a package index.
+$(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/uv
+	$(UV) pip install --quiet --python $(VENV) --reinstall-package ordrec --editable '.[$*]' \
+		|| $(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	touch $@
