@@ -12,10 +12,8 @@ from copy import copy
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.prediction import weighted
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.base import Shape, TrainingSet
 from ordrec_cli.models.biases import Biases
@@ -48,33 +46,42 @@ class Tilts:
         shrinkage = Biases.fitted(data).penalties
         self.level_bias[:] = np.log(shares)
         cells = np.bincount([len(GRID) // 2], minlength=len(GRID)) * len(ratings)
+        table = self._table()
+        moments = self._moments(table)
         for sweep in range(SWEEPS):
-            table = self._table()
             if sweep < SWEEPS - 1:  # by iterative scaling; the last sweep lets the tilts catch up
-                expected = np.einsum("g,gs->s", cells, table)
+                expected = np.sum(cells * table, axis=1)
                 self.level_bias += np.log(shares * len(ratings) / expected)
             # A small tilt moves the mean of z by the variance. On a lopsided scale the move soon
             # grows exponentially, at the rate third/variance, and a second term holds it back.
-            variance, third = (np.average(self._moment(table, k), weights=cells) for k in (2, 3))
+            variance, third = np.average(moments[1:], axis=1, weights=cells)
             self.penalties[:] = shrinkage * variance + (third / variance) ** 2 / 2
-            self._step(ratings, by_user=False)
-            cells = self._step(ratings, by_user=True)
+            table = self._table()
+            means, variances, _ = moments = self._moments(table)
+            self._step(ratings, means, variances, by_user=False)
+            cells = self._step(ratings, means, variances, by_user=True)
 
     def fold_in(self, ratings: Ratings) -> Self:
         """The tilts of other users, with the same items."""
         folded = copy(self)
         folded.users = np.zeros(ratings.user_count + 1)
+        means, variances, _ = self._moments(self._table())
         for _ in range(SWEEPS):
-            folded._step(ratings, by_user=True)
+            folded._step(ratings, means, variances, by_user=True)
         return folded
 
     def _table(self) -> Array:
-        return np.asarray(softmax(self.level_bias + np.outer(GRID, self.z), axis=1))
+        """[level, place in GRID] of P(r)"""
+        logits = self.level_bias[:, None] + np.outer(self.z, GRID)
+        odds = np.exp(logits - logits.max(axis=0))
+        return np.asarray(odds / odds.sum(axis=0))
 
-    def _moment(self, table: Array, order: int) -> Array:
-        """A central moment of z under each row of the table."""
-        centred = self.z - weighted(table, self.z)[:, None]
-        return np.asarray(np.sum(table * centred**order, axis=1))
+    def _moments(self, table: Array) -> tuple[Array, Array, Array]:
+        """The mean, the variance and the third central moment of z, at each place in GRID."""
+        means = np.einsum("sg,s->g", table, self.z)
+        centred = self.z[:, None] - means
+        squares = table * centred * centred
+        return means, squares.sum(axis=0), np.einsum("sg,sg->g", squares, centred)
 
     def _cells(self, ratings: Ratings) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For each block of ratings: their users, items, levels and places in GRID."""
@@ -91,11 +98,10 @@ class Tilts:
                 places.round().clip(0, len(GRID) - 1).astype(int),
             )
 
-    def _step(self, ratings: Ratings, by_user: bool) -> Array:
+    def _step(self, ratings: Ratings, means: Array, variances: Array, by_user: bool) -> Array:
         """a += (Σ (z − E z) − λ·a)/(Σ Var z + λ). Returns the ratings' histogram over GRID."""
         tilts = self.users if by_user else self.items
-        penalty, table = self.penalties[0 if by_user else 1], self._table()
-        means, variances = weighted(table, self.z), self._moment(table, 2)
+        penalty = self.penalties[0 if by_user else 1]
         gradient, curvature = -penalty * tilts, np.full(len(tilts), max(penalty, 1e-12))
         histogram = np.zeros(len(GRID), np.int64)
         for users, items, levels, cells in self._cells(ratings):

@@ -9,7 +9,6 @@ The slope a, the global thresholds and each user's offsets maximise the log-like
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
 from ordrec_cli import _kernels
@@ -102,6 +101,8 @@ def _fit(rows: ScoredRatings, penalties: tuple[float, float]) -> Calibration:
         gradient[0, 0] = np.sum(by_score * standard)
         loss = np.sum(weights * values**2) / 2 - likelihood
         return loss, ((weights * values - gradient) * units).ravel()
+
+    from scipy.optimize import minimize  # slow to import, and predicting does not need it
 
     found = minimize(objective, np.zeros(units.size), jac=True, method="L-BFGS-B", tol=1e-7)
     values = found.x.reshape(units.shape) * units

@@ -24,6 +24,9 @@ def require(condition: object, problem: str) -> None:
 
 def write_array(group: h5py.Group, name: str, array: Array) -> None:
     checked = {"chunks": _chunk_shape(array), "fletcher32": True} if array.size else {}
+    if array.flags.c_contiguous:
+        group.create_dataset(name, data=array, **checked)
+        return
     node = group.create_dataset(name, array.shape, array.dtype, **checked)
     for part in _slices(array):
         node[part] = array[part]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from h5py import h5d, h5o, h5z
 
 from ordrec_cli import __version__
 from ordrec_cli.data.arrays import Array
@@ -162,12 +164,15 @@ def _check_self_contained(file: h5py.File) -> None:
     file.visititems_links(links.__setitem__)
     for name, link in links.items():
         require(isinstance(link, h5py.HardLink), f"{name} is a link")
-        node = file[name]
-        if isinstance(node, h5py.Dataset):
-            require(not node.is_virtual and not node.external, f"{name} is kept in another file")
-            filters = node.id.get_create_plist().get_nfilters()
-            require(filters == int(node.fletcher32), f"{name} needs a filter")
-            require(node.nbytes <= file.id.get_filesize(), f"{name} is larger than the file")
+        node = h5o.open(file.id, name.encode())  # a third of the time of h5py's usual objects
+        if isinstance(node, h5d.DatasetID):
+            storage = node.get_create_plist()
+            elsewhere = storage.get_layout() == h5d.VIRTUAL or storage.get_external_count()
+            require(not elsewhere, f"{name} is kept in another file")
+            filters = [storage.get_filter(place)[0] for place in range(storage.get_nfilters())]
+            require(filters in ([], [h5z.FILTER_FLETCHER32]), f"{name} needs a filter")
+            size = math.prod(node.shape or ()) * node.dtype.itemsize
+            require(size <= file.id.get_filesize(), f"{name} is larger than the file")
 
 
 def write_json(file: h5py.File, name: str, value: object) -> None:

@@ -88,9 +88,11 @@ def interaction(model: Model[Any], query: Query) -> float:
     factors = model.factor_rows(query.users[sample], query.items[sample])
     if factors is None:
         return 0.0
-    users, items = (rows - rows.mean(axis=0) for rows in factors)
-    # einsum does not call BLAS, whose rounding depends on its threads.
-    return float(np.square(np.einsum("nf,n...f->n...", users, items)).mean())
+    users, items = factors[0] - factors[0].mean(axis=0), factors[1]
+    # einsum does not call BLAS, whose rounding depends on its threads. The items' mean is taken
+    # from the products, since their rows are many times larger in a model with one per level.
+    scores = np.einsum("nf,n...f->n...", users, items)
+    return float(np.square(scores - np.einsum("nf,...f->n...", users, items.mean(axis=0))).mean())
 
 
 Observer = Callable[[Run], None]  # called before a run's first epoch and after each

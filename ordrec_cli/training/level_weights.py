@@ -27,7 +27,7 @@ def learn_weights(model: Model[Any], ratings: Ratings, threads: int) -> Array:
     differences = sides[0].probabilities - sides[1].probabilities
     weights = np.arange(len(model.shape.scale), dtype=np.float64)
     for _ in range(PASSES):
-        shuffled = random.permutation(differences)
+        shuffled = differences.take(random.permutation(len(differences)), axis=0)
         for first in range(0, len(shuffled), BATCH):
             batch = shuffled[first : first + BATCH]
             right = expit(weighted(batch, weights))
