@@ -13,8 +13,9 @@ SCALE ?= 0.001
 unexport PYTHONDONTWRITEBYTECODE
 
 ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
-# Idle OpenMP threads would spin on the cores that the other test processes need.
+# Idle threads would spin on the cores that the other test processes need.
 test test-lowest test-newest: export OMP_WAIT_POLICY = passive
+test test-lowest test-newest: export OPENBLAS_THREAD_TIMEOUT = 4
 KERNEL_TESTS := tests/kernels tests/models/test_models.py tests/models/test_bayes.py
 COPY_PYTHON = $(BIN)/python setup.py --quiet build_py --build-lib build/$@/lib
 

@@ -1,9 +1,12 @@
 """What reaches the terminal: results on standard output; errors, warnings and notes on error."""
 
+import atexit
+import gc
 import io
 import json
 import logging
 import shlex
+import os
 import sys
 from collections.abc import Mapping
 from functools import partial
@@ -69,6 +72,9 @@ class ReportingGroup(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a character
             sys.stdout.reconfigure(errors="backslashreplace")
+        # Idle BLAS threads spin for 2^28 cycles by default, on the cores that the kernels need.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+        atexit.register(gc.freeze)  # or Python would spend 0.1 s on its last search for garbage
         return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
