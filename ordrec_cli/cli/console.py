@@ -5,8 +5,8 @@ import gc
 import io
 import json
 import logging
-import shlex
 import os
+import shlex
 import sys
 from collections.abc import Mapping
 from functools import partial

@@ -168,7 +168,8 @@ class Reproduction:
         experiment, seeds, folds = self.experiment, range(self.seeds), range(len(plans))
         tasks = {}
         for fold in folds:  # outermost, since a process holds one fold's data at a time
-            for (row, factors), one in plans[fold].items():
+            # Later rows and sizes tend to be slower, and a slow last run would idle the others.
+            for (row, factors), one in reversed(plans[fold].items()):
                 assessed = row in experiment.confidence.models and factors == experiment.factors[0]
                 margin = experiment.confidence.margin if assessed else None
                 for seed in seeds:

@@ -114,6 +114,7 @@ def test_what_a_model_learns_from_can_be_searched(ordrec, table):
 
 
 @pytest.mark.parametrize("sizes", [None, [1, 4]])
+@pytest.mark.usefixtures("no_figures")
 def test_all_that_is_chosen_reaches_an_experiments_models(ordrec, data_file, sizes):
     given = {"thresholds": ["item", "sum"], "max_epochs": [5], "gap_steps": [3]}
     search = {"ranges": given | ({"factors": sizes} if sizes else {}), "max_trials": 3}
@@ -134,6 +135,7 @@ def test_all_that_is_chosen_reaches_an_experiments_models(ordrec, data_file, siz
     assert "gap_steps" in Path("out/mine/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_by_default_an_experiment_searches_only_the_sizes_that_are_no_columns(ordrec, data_file):
     Path("mine.yaml").write_text("models: {ordrec: {max_epochs: 3}, bayes-ordrec: {epochs: 4}}")
     search = ("--tune", "--set", "search={method: optuna, max_trials: 1}", "--factors", 2)

@@ -16,6 +16,7 @@ from ordrec_cli.store.data import save_data
 from ordrec_cli.system import machine
 
 QUICK = ("--factors", 3, "--workers", 1)
+BRIEF = (*QUICK, "--set", "max_epochs=20")
 
 
 @pytest.mark.parametrize("model", PAPER_MODELS)
@@ -54,7 +55,7 @@ def test_a_grid_grows_past_its_edge_and_survives_divergence(ordrec, data_file):
 
 
 def test_the_metric_can_be_one_where_higher_is_better(ordrec, data_file):
-    found = ordrec.json("tune", data_file, "--metric", "FCP", "--max-trials", 20, *QUICK)
+    found = ordrec.json("tune", data_file, "--metric", "FCP", "--max-trials", 20, *BRIEF)
     scores = [trial["score"] for trial in found["trials"] if trial["status"] == "finished"]
     assert found["score"] == pytest.approx(max(scores), rel=3e-4)
     assert ordrec.json("train", data_file, "--config", "tuned.yaml")["validation"] == {
@@ -65,15 +66,15 @@ def test_the_metric_can_be_one_where_higher_is_better(ordrec, data_file):
 def test_test_ratings_choose_nothing(ordrec, data, data_file):
     save_data(scrambled(data), Path("other.h5"))
     first, second = (
-        ordrec.json("tune", f, "--max-trials", 20, *QUICK) for f in (data_file, "other.h5")
+        ordrec.json("tune", f, "--max-trials", 20, *BRIEF) for f in (data_file, "other.h5")
     )
     assert first == second
 
 
 def test_a_sample_of_users_stands_in(ordrec, data, data_file):
     save_data(data.sample(40, seed=0), Path("part.h5"))
-    sampled = ordrec.json("tune", data_file, "--sample-users", 40, "--max-trials", 9, *QUICK)
-    assert sampled["trials"] == ordrec.json("tune", "part.h5", "--max-trials", 9, *QUICK)["trials"]
+    sampled = ordrec.json("tune", data_file, "--sample-users", 40, "--max-trials", 9, *BRIEF)
+    assert sampled["trials"] == ordrec.json("tune", "part.h5", "--max-trials", 9, *BRIEF)["trials"]
 
 
 def test_a_dry_run_counts_the_first_round(ordrec, data_file):

@@ -114,7 +114,7 @@ def test_one_user_with_more_ordered_pairs_than_32_bits_count(ordrec):
     ids = IdMap(["u"]), IdMap(list(map(str, range(len(items)))))
     scale = Scale.of_numbers(range(5))
     save_data(Dataset(*ids, scale, train, Ratings.empty(1), test), Path("data.h5"))
-    ordrec("train", "data.h5", "--epochs", 1, *QUICK)
+    ordrec("train", "data.h5", "--epochs", 1, "--choice", "none", *QUICK)
     # Every test item is new, so all 4.8 billion ordered pairs tie.
     assert ordrec.json("info", "data.h5")["ordered_test_pairs"] == 10 * 22_000**2
     assert ordrec.json("eval", "--metric", "fcp", "--threads", 1)["fcp"] == 0
