@@ -48,6 +48,12 @@ static inline vec v_gather(const float *table, int size, const uint8_t *indices)
     __m512i at = _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)indices));
     return size <= 16 ? _mm512_permutexvar_ps(at, v_load(table)) : _mm512_i32gather_ps(at, table, 4);
 }
+static inline vec v_load_sums(const float *from) {
+    vec a = _mm512_castps128_ps512(_mm_loadu_ps(from));
+    a = _mm512_insertf32x4(a, _mm_loadu_ps(from + 4), 1);
+    a = _mm512_insertf32x4(a, _mm_loadu_ps(from + 8), 2);
+    return _mm512_insertf32x4(a, _mm_loadu_ps(from + 12), 3);
+}
 static inline __m256 fold(vec a) {
     __m256d high = _mm512_extractf64x4_pd(_mm512_castps_pd(a), 1);
     return _mm256_add_ps(_mm512_castps512_ps256(a), _mm256_castpd_ps(high));
@@ -91,6 +97,7 @@ static inline __m256 gather_eight(const float *table, int size, const uint8_t *i
 static inline vec v_gather(const float *table, int size, const uint8_t *indices) {
     EACH_HALF(gather_eight(table, size, indices + 8 * k));
 }
+#define v_load_sums v_load
 static inline __m256 fold(vec a) { return _mm256_add_ps(a.half[0], a.half[1]); }
 #undef A
 #undef B
@@ -164,6 +171,7 @@ static inline float v_sum(vec a) {
 static inline void v_store_sums(float *to, vec a, vec b, vec c, vec d) {
     to[0] = v_sum(a), to[1] = v_sum(b), to[2] = v_sum(c), to[3] = v_sum(d);
 }
+#define v_load_sums v_load
 #undef A
 #undef B
 

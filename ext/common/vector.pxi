@@ -1,5 +1,7 @@
 # Maths on sixteen floats at a time.
 
+DEF HUGE_PAGE = 1 << 19  # floats
+
 cdef extern from "common/simd.h" nogil:
     ctypedef struct vec:
         pass
@@ -19,6 +21,7 @@ cdef extern from "common/simd.h" nogil:
     vec v_bits(vec a)  # the bits of each lane, read as an integer
     float v_sum(vec a)
     void v_store_sums(float* four, vec a, vec b, vec c, vec d)
+    vec v_load_sums(const float* source)  # v_load, but need not wait for v_store_sums to land
     vec v_mask(int count)  # 1 in the first `count` lanes, else 0
     # Lane k is table[indices[k]]. The table must have room for LANES floats, whatever its size.
     vec v_gather(const float* table, int size, const uint8_t* indices)
@@ -41,8 +44,10 @@ def aligned_zeros(*shape):
     *outer, width = shape
     padded = (*outer, round_up(width, LANES))
     size = math.prod(padded)
-    store = np.zeros(size + 4 * LANES, dtype=np.float32)
-    skip = -store.ctypes.data % (16 * LANES) // 4
+    # Linux gives NumPy's large arrays huge pages, but only where they cover a whole one.
+    cdef Py_ssize_t block = HUGE_PAGE if size >= 2 * HUGE_PAGE else 4 * LANES
+    store = np.zeros(size + 2 * block, dtype=np.float32)
+    skip = -store.ctypes.data % (4 * block) // 4
     return store[skip:skip + size].reshape(padded)
 
 

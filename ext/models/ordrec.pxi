@@ -53,7 +53,7 @@ cdef class OrdinalEpoch(FactorEpoch):
         """Given each rating's bounds less the user's first offset, step that offset and replace
         the scores by their gradients. Returns 1 − F_upper.
         """
-        cdef vec score = v_sub(v_load(mini.scores), v_fill(mini.state[0]))
+        cdef vec score = v_sub(v_load_sums(mini.scores), v_fill(mini.state[0]))
         cdef vec below = v_sigmoid(v_sub(lower, score)), above = v_sigmoid(v_sub(score, upper))
         cdef vec gradient = v_mul(v_sub(below, above), v_mask(mini.count))
         v_store(mini.scores, gradient)

@@ -10,7 +10,7 @@ cdef class SvdppEpoch(FactorEpoch):
     cdef void compute_gradients(self, Minibatch* mini) noexcept nogil:
         """e = target − b_u − score"""
         cdef vec target = v_gather(&self.targets[0], self.targets.shape[0], mini.levels)
-        cdef vec error = v_sub(v_sub(target, v_fill(mini.state[0])), v_load(mini.scores))
+        cdef vec error = v_sub(v_sub(target, v_fill(mini.state[0])), v_load_sums(mini.scores))
         error = v_mul(error, v_mask(mini.count))
         v_store(mini.scores, error)
         update_term(mini.state, v_sum(error), mini.count, self.user_bias)

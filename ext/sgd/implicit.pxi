@@ -25,10 +25,12 @@ cdef class ImplicitBatches(PartitionedBatches):
     cdef float[:, ::1] changes  # [user]: what `scatter` adds to their x
     cdef float[:, ::1] overshoots  # [stripe]
     cdef Weights* weights
+    cdef bint sparse  # else batches share most items, and `scatter` loads the rows to be summed
 
     cdef int set_implicit(self, implicit_factors, Py_ssize_t tasks) except -1:
         self.implicit_factors, self.width = implicit_factors, implicit_factors.shape[1]
         self.per_task = self.stripes // tasks
+        self.sparse = self.plan.batch_pairs < 4 * len(implicit_factors)
         self.partial_sums = aligned_zeros(self.stripes, self.batch_users, self.width)
         self.changes = aligned_zeros(self.batch_users, self.width)
         self.overshoots = aligned_zeros(self.stripes, self.width)
@@ -99,17 +101,18 @@ cdef class ImplicitBatches(PartitionedBatches):
         cdef const Cell* cell = self.partition.cells + stripe * self.batch_users
         cdef const int32_t* items = self.partition.items
         cdef const float* row
-        cdef const float* later
         cdef vec[SLAB_VECTORS] sums
+        cdef bint sparse = self.sparse
         for _ in range(self.groups[self.stripes] - self.groups[0]):
             prefetch_row(totals + USERS_AHEAD * width, slab.vectors * LANES)
             for k in range(SLAB_VECTORS):
                 sums[k] = v_fill(0.0)
             for n in range(cell.start, cell.end):
-                row, later = table + items[n] * width, table + items[n + AHEAD] * width
+                if sparse:
+                    prefetch_row(table + items[n + AHEAD] * width, slab.vectors * LANES)
+                row = table + items[n] * width
                 for k in range(SLAB_VECTORS):
                     if k == 0 or k < slab.vectors:
-                        prefetch(later + k * LANES)
                         sums[k] = v_add(sums[k], v_load(row + k * LANES))
             for k in range(SLAB_VECTORS):
                 if k == 0 or k < slab.vectors:
