@@ -22,6 +22,13 @@
 #define HAS_OPENMP 0
 #endif
 
+/* The vectors of a row that an update takes in one pass. It keeps three of each in registers. */
+#ifdef __AVX512F__
+#define UPDATE_BLOCK 7
+#else
+#define UPDATE_BLOCK 4
+#endif
+
 #if defined(__AVX512F__)
 
 typedef __m512 vec;

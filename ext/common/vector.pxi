@@ -29,6 +29,7 @@ cdef extern from "common/simd.h" nogil:
     unsigned flush_denormals()
     void restore_denormals(unsigned before)
     bint HAS_OPENMP
+    enum: UPDATE_BLOCK
 
 
 def has_openmp():

@@ -183,15 +183,17 @@ cdef inline void sgd_update(
     const float* rates, Py_ssize_t width,
 ) noexcept nogil:
     """q += η·(g·v − λ·q) for each item's rows, and θ += η·(Σ g·q − count·λ·θ) for p and z."""
-    cdef vec[BLOCK] directions, decays, totals
+    cdef vec[UPDATE_BLOCK] directions, decays, totals
     cdef vec gradient, value
     cdef float* q
     cdef const float* later
     cdef const float* gradients
     cdef const int32_t* items = mini.items
     cdef Py_ssize_t c, at, row, n, k, count = mini.count, size = rows * width
-    for c in range(0, width, BLOCK_LANES):
-        for k in range(BLOCK):
+    cdef Py_ssize_t block, block_lanes = UPDATE_BLOCK * LANES
+    for block in range((width + block_lanes - 1) // block_lanes):
+        c = block * block_lanes
+        for k in range(UPDATE_BLOCK):
             at = min(c + k * LANES, width - LANES)
             directions[k] = v_mul(v_load(v + at), v_load(rates + ITEM_RATE * width + at))
             decays[k], totals[k] = v_load(rates + ITEM_DECAY * width + at), v_fill(0.0)
@@ -200,14 +202,14 @@ cdef inline void sgd_update(
             for n in range(count):
                 q, later = table + at + items[n] * size, table + at + items[n + AHEAD] * size
                 gradient = v_fill(gradients[n])
-                for k in range(BLOCK):
+                for k in range(UPDATE_BLOCK):
                     if k == 0 or k * LANES < width - c:
                         prefetch(later + k * LANES)
                         value = v_load(q + k * LANES)
                         totals[k] = v_fma(gradient, value, totals[k])
                         value = v_fma(gradient, directions[k], v_mul(decays[k], value))
                         v_store(q + k * LANES, value)
-        for k in range(BLOCK):
+        for k in range(UPDATE_BLOCK):
             if k == 0 or k * LANES < width - c:
                 at = c + k * LANES
                 update_lanes(slot + at, totals[k], count, rates + USER_RATE * width + at, width)
