@@ -67,6 +67,9 @@ def measure(program: Path, name: str) -> None:
             for model in ("svdpp", "ordrec"):
                 models[model] = started_model(data, model=model, factors=factors)
                 contenders[f"{model} {factors}"] = epochs_of(models[model], THREADS)
+                if factors == 50:  # next in turn, since the machine's speed drifts within a round
+                    alone = started_model(data, model=model)
+                    contenders[f"{model}, one thread"] = epochs_of(alone, 1)
             idle = started_model(data, model="svdpp", factors=factors)
             idle.kernel = lambda decay: _kernels.active.RowTraffic()
             contenders[f"limit {factors}"] = epochs_of(idle, THREADS)
@@ -84,8 +87,6 @@ def measure(program: Path, name: str) -> None:
         contenders["validation"] = timed(validate)
         tenth = simulate_dataset(name, scale / 10, items=items)
         contenders["ordrec, a tenth"] = epochs_of(started_model(tenth), THREADS)
-        for model in ("ordrec", "svdpp"):
-            contenders[f"{model}, one thread"] = epochs_of(started_model(data, model=model), 1)
         for model in ("multimf", "rbm") if len(data.scale) == 5 else ():
             contenders[f"{model} 50"] = epochs_of(started_model(data, model=model), THREADS)
         seconds = take_turns(contenders, ROUNDS)

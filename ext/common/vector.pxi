@@ -45,9 +45,10 @@ def aligned_zeros(*shape):
     *outer, width = shape
     padded = (*outer, round_up(width, LANES))
     size = math.prod(padded)
-    # Linux gives NumPy's large arrays huge pages, but only where they cover a whole one.
-    cdef Py_ssize_t block = HUGE_PAGE if size >= 2 * HUGE_PAGE else 4 * LANES
-    store = np.zeros(size + 2 * block, dtype=np.float32)
+    block, room = 4 * LANES, size
+    if size >= 2 * HUGE_PAGE:  # Linux gives an array huge pages only where it covers whole ones
+        block, room = HUGE_PAGE, round_up(size, HUGE_PAGE)
+    store = np.zeros(room + block, dtype=np.float32)
     skip = -store.ctypes.data % (4 * block) // 4
     return store[skip:skip + size].reshape(padded)
 

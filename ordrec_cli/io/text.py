@@ -10,6 +10,7 @@ from typing import IO
 
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.archives import decompressed
+from ordrec_cli.system import machine
 
 MAX_LINE = 1_000_000  # characters
 _BLOCK_BYTES = 1 << 19
@@ -68,7 +69,7 @@ def _is_utf8(block: bytes) -> bool:
 
 
 def has_quotes(path: Path) -> bool:
-    """Two threads search a half each."""
+    """The two halves are searched side by side."""
 
     def search(start: int) -> bool:
         with path.open("rb") as file:
@@ -76,7 +77,7 @@ def has_quotes(path: Path) -> bool:
             return any(b'"' in file.read(_BLOCK_BYTES) for _ in range(0, half, _BLOCK_BYTES))
 
     half = path.stat().st_size // 2 + 1
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(machine.threads(None)) as pool:
         return any(pool.map(search, (0, half)))
 
 
