@@ -166,7 +166,10 @@ def write_c(extension, c_file):
         arguments += extension.sources
     subprocess.run([sys.executable, "-m", "cython", *arguments], check=True)
     # Cython has one macro for its helpers and for our functions, whose names start with __pyx_f_.
-    marked = re.sub(rb"CYTHON_INLINE(?= [\w *]+__pyx_f_)", b"KERNEL_INLINE", c_file.read_bytes())
+    ours = rb"CYTHON_INLINE(?= [\w *]+__pyx_f_)"
+    marked, count = re.subn(ours, b"KERNEL_INLINE", c_file.read_bytes())
+    if not count and short_name(extension) in INSTRUCTION_SETS:  # they would be many times slower
+        sys.exit(f"setup.py cannot find the inline functions of Cython {Cython.__version__}.")
     c_file.write_bytes(marked)
 
 
