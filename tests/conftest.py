@@ -17,6 +17,10 @@ def pytest_collection_finish():
     gc.freeze()  # or every full collection would search all the libraries again
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or DuckDB 2.0.0 would report its objects as leaked
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_duckdb():
     """Starting DuckDB takes longer than reading a small file. So the tests of a process share one

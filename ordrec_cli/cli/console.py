@@ -1,7 +1,5 @@
 """What reaches the terminal: results on standard output; errors, warnings and notes on error."""
 
-import atexit
-import gc
 import io
 import json
 import logging
@@ -74,7 +72,6 @@ class ReportingGroup(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         # Idle BLAS threads spin for 2^28 cycles by default, on the cores that the kernels need.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-        atexit.register(gc.freeze)  # or Python would spend 0.1 s on its last search for garbage
         return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
