@@ -12,6 +12,7 @@ from copy import copy
 from typing import Self
 
 import numpy as np
+from scipy.special import softmax
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ratings import Ratings
@@ -72,9 +73,7 @@ class Tilts:
 
     def _table(self) -> Array:
         """[level, place in GRID] of P(r)"""
-        logits = self.level_bias[:, None] + np.outer(self.z, GRID)
-        odds = np.exp(logits - logits.max(axis=0))
-        return np.asarray(odds / odds.sum(axis=0))
+        return np.asarray(softmax(self.level_bias[:, None] + np.outer(self.z, GRID), axis=0))
 
     def _moments(self, table: Array) -> tuple[Array, Array, Array]:
         """The mean, the variance and the third central moment of z, at each place in GRID."""
