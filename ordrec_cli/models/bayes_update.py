@@ -13,7 +13,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import UNKNOWN
@@ -22,6 +21,7 @@ from ordrec_cli.models.bayes_conditionals import Gaps, normals
 from ordrec_cli.models.bayes_effects import EffectsSampler
 from ordrec_cli.models.bayes_settings import BayesSettings
 from ordrec_cli.models.effects import Effects
+from ordrec_cli.system.blas import one_blas_thread
 
 if TYPE_CHECKING:
     from ordrec_cli.models.bayes import BayesOrdRec
@@ -80,7 +80,7 @@ class ShortChain:
         model, random = self.model, self.model.random(5)
         rows = {owner: self._earlier(owner) for owner in self.sides}
         if not self.whole.keep_samples and self.whole.factors:
-            with threadpool_limits(1, "blas"):  # whose rounding depends on threads
+            with one_blas_thread():
                 rows = leading_factors(rows, self.counts, self.whole.factors)
         rows["user"][:, -1] -= self._place_gaps(model.gaps)
         for owner, other in [("user", model.items), ("item", model.users)]:
@@ -122,7 +122,7 @@ class ShortChain:
         short = {name: kept[0] for name, kept in self.model.samples.items()}
         weights = {owner: self._weights(owner) for owner in self.sides}
         rows = {owner: short[f"{owner}s"] for owner in self.sides}
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             average_scores(rows, {one: self._earlier(one) for one in rows}, weights, self.counts)
         # What belongs to one side alone takes the mean weight of that row's pairs.
         user, item = (np.average(weights[one], weights=self.counts[one]) for one in self.sides)

@@ -6,9 +6,9 @@ alone, each update would move a little more of the factors from the signal to th
 """
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.system.blas import one_blas_thread
 
 SAMPLED_ROWS = 1 << 15
 BLOCK_ROWS = 1 << 14
@@ -25,7 +25,7 @@ def restore_lengths(earlier: Array, now: Array, rows: Array, arrays: list[Array]
     if not count:
         return
     old, new = (array[rows].reshape(-1, count).astype(float) for array in (earlier, now))
-    with threadpool_limits(1, "blas"):  # or its threads would change the bits
+    with one_blas_thread():
         axes = np.linalg.eigh(old.T @ old)[1]
         wanted, found = (np.linalg.norm(one @ axes, axis=0) + 1e-9 for one in (old, new))
         stretch = (axes * np.minimum(wanted / found, MAX_STRETCH) @ axes.T).astype(np.float32)

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
-from threadpoolctl import threadpool_limits
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
@@ -17,6 +16,7 @@ from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.models.attributes import attributes_of, encode
 from ordrec_cli.models.choice import ChoiceModel
 from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.system.blas import one_blas_thread
 
 PENALTY = 10  # a category with this many members gets half of their difference from the mean
 MOST_EXAMPLES = 50_000  # users or items from which a regression learns
@@ -119,6 +119,6 @@ def _ridge(design: "csr_array", targets: Array) -> Array:
         LinearOperator((right.size, right.size), one, dtype=float)
         for one in (multiply, precondition)
     )
-    with threadpool_limits(1, "blas"):  # whose rounding depends on the threads
+    with one_blas_thread():
         solution, _ = cg(system, right.ravel(), atol=0, maxiter=50, M=inverse)
     return np.asarray(solution.reshape(right.shape), np.float32)

@@ -6,7 +6,6 @@ from functools import cache, partial, reduce
 
 import numpy as np
 from scipy.sparse import hstack
-from threadpoolctl import threadpool_limits
 
 from ordrec_cli.data.arrays import Array, chunks, pair_keys
 from ordrec_cli.data.dataset import Dataset
@@ -17,6 +16,7 @@ from ordrec_cli.models.choice import ChoiceModel, ChoiceSettings, pair_weights, 
 from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
 from ordrec_cli.serving.best import Liking, best_items, in_list_order
 from ordrec_cli.serving.liking import default_liked, liked_probability
+from ordrec_cli.system.blas import one_blas_thread
 from ordrec_cli.training.spectrum import leading_eigenvectors, with_items_placed
 
 Progress = Callable[[str, int, int], None]  # what is happening, steps done, steps in all
@@ -55,7 +55,7 @@ def fit_choice(
     liked = earlier.liked if earlier else default_liked(trained.scale)
     start = earlier.eigenvectors if earlier else None
     random, report = trained.model.random(4), partial(progress, "Fitting the choice model")
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         if earlier and placed is not None:
             values, vectors = with_items_placed(earlier, ratings, recency, placed, threads)
         else:
