@@ -13,9 +13,10 @@ from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.trained import FitOn
+from ordrec_cli.system import machine
 from ordrec_cli.system.settings import merged
 from ordrec_cli.training.advice import warn_if_poor
-from ordrec_cli.training.choice import Progress
+from ordrec_cli.training.choice import Progress, with_held_out_choice
 from ordrec_cli.training.columns import left_out, warn_of_giveaways, warn_of_lacking_parts
 from ordrec_cli.training.epochs import Observer
 from ordrec_cli.training.fitting import fit_and_score
@@ -52,7 +53,8 @@ def fit(
     epochs : int, optional
         Train for exactly this many. By default, the number that scores best on validation.
     fit_on : {"train", "train+validation", "all"}
-        The splits to learn from. The wider ones are fitted for the epochs that validation chose.
+        The splits that predictions learn from. The wider ones are fitted for the epochs that
+        validation chose. Lists use every rating in any case.
     choice : {"auto", "none"}
         Whether to fit the choice model too, which ``rank="best"`` needs.
     threads : int, optional
@@ -100,6 +102,7 @@ def fit(
         observe=observe,
         progress=progress,
     ).trained
+    trained = with_held_out_choice(trained, machine.threads(threads), progress)
     warn_if_poor(trained, data, exact=epochs is not None)
     warn_of_giveaways(trained.model.shape.features, data)
     return Recommender(replace(trained, left_out=left_out(trained, data)), threads)

@@ -84,7 +84,8 @@ class ListMaker(TidyDir):
         min_support : int
             The fewest training ratings that an item must have.
         leave_out : {"rated", "trained"}
-            What the user rated in any split, or only what the model trained on.
+            By default a list uses all that the user rated, and leaves it out. With "trained" it
+            knows nothing of the held-out ratings, so that it can be tested on them.
         liked : level, optional
             The lowest rating that counts as liked. By default, three quarters up the scale.
         candidates, exclude : ids, path or table in memory, optional
@@ -102,10 +103,10 @@ class ListMaker(TidyDir):
         ------
         dict of ndarray
         """
-        trained, known = self._grown, self._grown.catalogue.ids
         if leave_out not in ("rated", "trained"):
             raise OrdrecError(f"leave_out is rated or trained, not {leave_out}.")
-        left_out = list(trained.pairs.values()) if leave_out == "rated" else trained.learned_pairs
+        trained = self._grown if leave_out == "rated" else self._without_held_out
+        known = trained.catalogue.ids
         names = texts(trained.users.ids if users is None else as_ids(users, "users"))
         allowed = allowed_items(trained, min_support, where)
         own: dict[str, Ratings] = {}
@@ -118,9 +119,7 @@ class ListMaker(TidyDir):
             else:
                 allowed &= np.isin(np.arange(len(known)), listed, invert=name == "exclude")
         level = liked_level(trained.scale, liked)
-        ranker = Ranker(
-            trained, rank or default_rank(trained), top, left_out, allowed, self._threads, level
-        )
+        ranker = Ranker(trained, rank or default_rank(trained), top, allowed, self._threads, level)
         if rank not in (None, "expected") and ranker.follows_score:
             log.info(
                 "With this model every ranking but best gives the same order. They differ only "
@@ -217,6 +216,10 @@ class ListMaker(TidyDir):
     @cached_property
     def _grown(self) -> TrainedModel:
         return grown(self.trained)
+
+    @cached_property
+    def _without_held_out(self) -> TrainedModel:
+        return self._grown.without_held_out()
 
     @cached_property
     def _threads(self) -> int:

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from ordrec_cli.api.dataset import Dataset, public
 from ordrec_cli.data import dataset
 from ordrec_cli.data.columns import Part, SideTable
 from ordrec_cli.data.ids import abridged
-from ordrec_cli.data.scale import Scale
+from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option, spelling
 from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.io import conversion
@@ -22,7 +23,8 @@ from ordrec_cli.io.roles import place_of_name, usual_names
 from ordrec_cli.models.attributes import Attribute
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.store import hdf5
-from ordrec_cli.store.data import load_data
+from ordrec_cli.store.data import load_data, load_user_table
+from ordrec_cli.store.model import matching_data
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
         missing : value or list
             Ratings that mean "not rated", whose rows are left out. ``""`` is an empty cell.
         duplicates : {"latest", "highest", "error"}
-            Which rating counts when a user rated an item twice.
+            Which rating counts when a user rated an item twice. By default, the latest.
         users, items : path or table in memory
             Side tables, with one row for each id.
         user_columns, item_columns, context : list
@@ -130,7 +132,7 @@ def read_for_model(
         "attributes": by,
     }
     context = (*wanted.context, *_column_to_slice(by, trained.user_table, trained.item_table))
-    data = _read_on_scale(source, trained.scale, options, context, [p for p in parts if parts[p]])
+    data = _read_on_scale(source, trained, options, context, [p for p in parts if parts[p]])
     if wanted.context:
         train, validation, test = (
             replace(one, columns=wanted.renamed(one.columns, bool(by)))
@@ -146,13 +148,14 @@ def read_for_model(
 
 def _read_on_scale(
     source: Any,
-    scale: Scale,
+    trained: TrainedModel,
     options: Mapping[str, Any],
     context: tuple[str, ...],
     parts: list[Part],
 ) -> dataset.Dataset:
+    rules, scale = asdict(trained.rules), trained.scale
     if is_converted(source):
-        return _open(source, options, parts)
+        return replace(_open(source, options, parts), rules=trained.rules)
     usual = spelling.get()
 
     def spelled(name: str, value: object) -> str:
@@ -163,17 +166,25 @@ def _read_on_scale(
 
     earlier = spelling.set(spelled)
     try:
-        return _read_whole(source, {"levels": scale.labels}, options, context)
+        return _read_whole(
+            source, {"levels": scale.labels, **rules}, options, context, len(trained.items)
+        )
     finally:
         spelling.reset(earlier)
 
 
 def _read_whole(
-    source: Any, defaults: Mapping[str, Any], options: Mapping[str, Any], context: tuple[str, ...]
+    source: Any,
+    defaults: Mapping[str, Any],
+    options: Mapping[str, Any],
+    context: tuple[str, ...],
+    items: int = 0,
 ) -> dataset.Dataset:
     """A table with every rating in train, and with those of the `context` columns that it has."""
     chosen = ReadOptions.of({**defaults, "split": "none", **options})
-    widened = OptionsForModel.model_construct(**dict(chosen), wanted_context=context)
+    widened = OptionsForModel.model_construct(
+        **dict(chosen), wanted_context=context, catalogue=items
+    )
     data = _read(source, options, widened)
     for line in data.origin.summary:
         if line.startswith(("Dropped", "Skipped", "Left out")):
@@ -187,6 +198,15 @@ def _column_to_slice(by: str | None, *tables: SideTable | None) -> tuple[str, ..
     return (by,) if by and place_of_name(by, others) is None else ()
 
 
+def read_later(source: Any, trained: TrainedModel, options: Mapping[str, Any]) -> dataset.Dataset:
+    """Ratings for a model to learn from: on its scale, and all in train."""
+    data = read_for_model(source, trained, options, times=True)
+    ratings, empty = reduce(Ratings.joined, data.splits.values()), Ratings.empty(len(data.users))
+    levels = trained.scale.positions(data.scale.labels)[ratings.levels]
+    train = replace(ratings, levels=levels, columns=ratings.columns.only(trained.context))
+    return replace(data, scale=trained.scale, train=train, validation=empty, test=empty)
+
+
 def read_for_scoring(
     source: Any,
     trained: TrainedModel,
@@ -195,7 +215,11 @@ def read_for_scoring(
     by: str | None = None,
 ) -> dataset.Dataset:
     """As `read_for_model`, but all of a table is the test."""
-    return _as_test(source, split, lambda: read_for_model(source, trained, options, by=by))
+    data = _as_test(source, split, lambda: read_for_model(source, trained, options, by=by))
+    if by and not data.user_table and trained.user_table:  # of which a model keeps only a part
+        first = matching_data(trained.data_paths, trained.data_fingerprint)
+        data = replace(data, user_table=load_user_table(first) if first else None)
+    return data
 
 
 def read_without_model(

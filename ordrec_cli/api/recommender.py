@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +11,27 @@ import numpy as np
 
 from ordrec_cli.api.arguments import File, Ids, as_circumstances, as_ids, as_names, as_pairs
 from ordrec_cli.api.parameters import ParameterReader
-from ordrec_cli.api.reading import read_for_model, read_for_scoring, wanted_by
-from ordrec_cli.api.updating import update_from
+from ordrec_cli.api.reading import read_for_scoring, read_later, wanted_by
+from ordrec_cli.api.updating import update_from, with_whole_histories
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN, IdMap, abridged
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.seen import NOTHING_SEEN
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation import scoring
+from ordrec_cli.io.levels import levels_of
 from ordrec_cli.serving.columns import (
     Columns,
     point_prediction,
     prediction_columns,
 )
-from ordrec_cli.serving.fold_in import fold_in, teaches
+from ordrec_cli.serving.fold_in import fold_in, lacks_history, renamed, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, save_model
 from ordrec_cli.training.choice import Progress
-from ordrec_cli.training.epochs import training_set
 
 log = logging.getLogger(__name__)
 
@@ -219,13 +222,14 @@ class Recommender(ParameterReader):
             Any source that `load_ratings` takes, on the model's scale.
         data : Dataset, path or table in memory, optional
             What the model was first trained on. By default, the data file that a loaded model
-            notes. It is needed if the model has no choice model, or uses time or context.
+            notes. It is needed only if the model's file has no choice model, or is in format 2.
         users, items : path or table in memory, optional
             Side tables, which are added to the model's own.
         progress : callable, optional
             Called with a text, the steps done and the steps in all.
         **options
-            Those of `load_ratings`, for `ratings`.
+            Those of `load_ratings`, for `ratings`. ``duplicates``, ``step`` and ``missing`` are by
+            default those of the model's data.
 
         Returns
         -------
@@ -242,9 +246,9 @@ class Recommender(ParameterReader):
         return replace(self, trained=done.trained)
 
     def fold_in(
-        self, ratings: File | Any, *, keep_history: bool = False, **options: Any
+        self, ratings: File | Any, *, keep_history: bool = True, **options: Any
     ) -> "Recommender":
-        """Learn new users from their ratings, and leave the items as they are.
+        """Learn users from their new ratings, and leave the items as they are.
 
         Parameters
         ----------
@@ -252,45 +256,30 @@ class Recommender(ParameterReader):
             Any source that `load_ratings` takes. Its times say which ratings are recent, and its
             context columns are found by their names.
         keep_history : bool
-            Add to the ratings that the model stores of a user whom it knows. Either way, what such
-            a user rated before is never listed.
+            Whether a user whom the model knows keeps their earlier ratings. Either way, what they
+            rated before is never listed.
         **options
-            Those of `load_ratings`.
+            As for `update`.
 
         Returns
         -------
         Recommender
             A model of these users alone.
         """
-        data = read_for_model(ratings, self.trained, options, times=True)
-        everything = training_set(data, "all").ratings
-        items = self._grown.items.numbers(data.items.ids)[everything.items]
-        if not teaches(self._grown, items).any():
+        later = read_later(ratings, self.trained, options)
+        if not teaches(self._grown, self._grown.items.numbers(later.items.ids)).any():
             raise OrdrecError(
-                f"The model knows none of these items. They are such as {data.items.ids[0]!r}, "
+                f"The model knows none of these items. They are such as {later.items.ids[0]!r}, "
                 f"and its own such as {self.trained.items.ids[0]!r}. Is it the right model?"
             )
-        levels = self.trained.scale.positions(data.scale.labels)[everything.levels]
-        return replace(
-            self,
-            trained=fold_in(
-                self._grown,
-                data.users,
-                everything.users,
-                items,
-                levels,
-                self._threads,
-                everything.columns,
-                keep_history,
-            ),
-        )
+        return self._folded(later, keep_history)
 
     def fold_in_user(
         self,
         ratings: Mapping[Any, Any],
-        user: str | int = "new",
+        user: str | int | None = None,
         *,
-        keep_history: bool = False,
+        keep_history: bool = True,
         time: Any = None,
         context: Any = None,
     ) -> "Recommender":
@@ -300,8 +289,9 @@ class Recommender(ParameterReader):
         ----------
         ratings : mapping
             From item ids to ratings. With no item that the model knows, this is an average user.
-        user : str
-            The id to give the user. If the table of users has it, its attributes count too.
+        user : id, optional
+            If the model knows this id, the user's earlier ratings and attributes count too. By
+            default the user is a stranger, and is called "new".
         keep_history : bool
             As for `fold_in`.
         time, context : optional
@@ -318,18 +308,30 @@ class Recommender(ParameterReader):
         >>> model.fold_in_user({"i1": 5, "i2": 1}).recommend(top=2)["user"].tolist()
         ['new', 'new']
         """
-        given = dict(ratings)  # a pandas Series or a list of pairs will do
+        given, trained = dict(ratings), self.trained  # a pandas Series or a list of pairs will do
         rated = dict(zip(as_ids(list(given), "items"), given.values(), strict=True))
-        items = self._grown.items.numbers(rated)
-        levels = self.trained.scale.positions(rated.values())
-        if rated and not teaches(self._grown, items).any():
+        if rated and not teaches(self._grown, self._grown.items.numbers(rated)).any():
             log.warning(f"The model knows none of the items {abridged([*map(repr, rated)])}.")
-        ids, users = IdMap(as_ids(user, "user")), np.zeros(len(items), int)
-        columns = as_circumstances(time, context, len(items), wanted_by(self.trained))
-        folded = fold_in(
-            self._grown, ids, users, items, levels, self._threads, columns, keep_history
+        columns = as_circumstances(time, context, len(rated), wanted_by(trained))
+        levels, unrated = levels_of(list(rated.values()), trained.scale, trained.rules)
+        # No table can hold an empty id, so that one is nobody's.
+        users, items = IdMap([""] if user is None else as_ids(user, "user")), IdMap([*rated])
+        numbers, empty = np.arange(len(rated), dtype=np.int32), Ratings.empty(1)
+        train = Ratings(np.array([0, len(rated)]), numbers, levels, columns).where(~unrated)
+        seen = NOTHING_SEEN.plus(users, items, 0 * numbers[unrated], numbers[unrated])
+        later = Dataset(users, items, trained.scale, train, empty, empty, seen=seen)
+        folded = self._folded(replace(later, rules=trained.rules), keep_history)
+        return (
+            folded if user is not None else replace(folded, trained=renamed(folded.trained, "new"))
         )
-        return replace(self, trained=folded)
+
+    def _folded(self, later: Dataset, keep_history: bool) -> "Recommender":
+        source = self._whole if keep_history and lacks_history(self.trained, later) else self
+        return replace(self, trained=fold_in(source._grown, later, keep_history, self._threads))
+
+    @cached_property
+    def _whole(self) -> "Recommender":
+        return replace(self, trained=with_whole_histories(self.trained))
 
     def _asked(
         self, users: Ids, items: Ids, time: Any, context: Any

@@ -56,9 +56,8 @@ missing = click.option(
 duplicates = click.option(
     "--duplicates",
     type=click.Choice(["latest", "highest", "error"]),
-    default="latest",
-    show_default=True,
-    help="Which rating counts when a user rated an item twice.",
+    help="Which rating counts when a user rated an item twice.  "
+    "[default: latest; for a model, the rule of its data]",
 )
 wide = click.option("--wide", is_flag=True, help="The table has a row a user and a column an item.")
 skip_bad_rows = click.option(

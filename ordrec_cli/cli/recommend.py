@@ -20,11 +20,11 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
 @click.argument("more_users", metavar="", nargs=-1)
 @click.option("--user", "users", multiple=True, metavar="ID...", help="One user, or several.")
 @click.option("--all", "everyone", is_flag=True, help="Every user of the model.")
-@click.option("--ratings", type=options.EXISTING_PATH, help="A table of new users' ratings.")
+@click.option("--ratings", type=options.EXISTING_PATH, help="A table of users' new ratings.")
 @click.option(
-    "--keep-history",
-    is_flag=True,
-    help="Add --ratings to what the model stores of the users whom it knows.",
+    "--keep-history/--no-keep-history",
+    default=None,
+    help="Whether a known user in --ratings keeps their earlier ratings.  [default: keep]",
 )
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True)
 @click.option(
@@ -53,7 +53,8 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
     type=click.Choice(["rated", "trained"]),
     default="rated",
     show_default=True,
-    help="What the user rated in any split, or only what the model trained on.",
+    help="All that the user rated or, to test lists on the held-out ratings, only what the rating "
+    "model trained on.",
 )
 @options.rows_output
 @options.ratings_for_model
@@ -64,7 +65,7 @@ def recommend(
     users: tuple[str, ...],
     everyone: bool,
     ratings: Path | None,
-    keep_history: bool,
+    keep_history: bool | None,
     user_table: Path | None,
     items: Path | None,
     output: Path | None,
@@ -86,7 +87,9 @@ def recommend(
     if output:
         check_output(output, filter(None, (model_path, ratings, *lists)))
         check_format(output)
-    reading = options.given(choices) | ({"keep_history": True} if keep_history else {})
+    reading = options.given(choices) | (
+        {} if keep_history is None else {"keep_history": keep_history}
+    )
     if not ratings and (unused := reading.keys() - ({"encoding"} if lists else set())):
         raise click.UsageError(
             f"{option(min(unused))} is for the table of --ratings. Leave it out."

@@ -1,6 +1,6 @@
 """What is known beside the ratings: times, context, and the attributes of users and items."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
@@ -47,6 +47,17 @@ class Column:
         texts = tuple(repr(one).removesuffix(".0") for one in values[~np.isnan(values)].tolist())
         return Column("category", np.where(np.isnan(self.values), MISSING, codes), texts)
 
+    def with_only(self, categories: Collection[str]) -> Self:
+        """Without any other category, even among its texts."""
+
+        def kept(text: str) -> str:
+            entries = text.split(LIST_SEPARATOR) if self.kind == "list" else [text]
+            return LIST_SEPARATOR.join(one for one in entries if one in categories)
+
+        narrowed = [*map(kept, self.texts), ""]  # the last is for MISSING
+        texts = tuple(dict.fromkeys(filter(None, narrowed)))
+        return replace(self, values=IdMap(texts).numbers(narrowed)[self.values], texts=texts)
+
     def cells(self) -> Array:
         """The numbers, or else the texts as objects, with None for an empty cell."""
         if self.kind == "number":
@@ -87,6 +98,10 @@ class RatingColumns:
             {name: column.take(rows) for name, column in self.context.items()},
             None if self.source_rows is None else self.source_rows[rows],
         )
+
+    def only(self, context: Collection[str] = ()) -> Self:
+        """The times, and these columns of context."""
+        return type(self)(self.times, {n: one for n, one in self.context.items() if n in context})
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

@@ -36,7 +36,13 @@ def k_core(table: Table, min_ratings: MinRatings) -> Table:
     wanted = f"at least {per_user:,} rating(s) for each user and {per_item:,} for each item"
     if not users.any():
         raise OrdrecError(f"No rating is left with {wanted}. Lower {option('min_ratings')}.")
-    kept = table.take(users[table.users] & items[table.items])
+    stays = users[table.users] & items[table.items]
+    kept, seen = table.take(stays), table.seen
+    seen = replace(
+        seen.plus(table.user_ids, table.item_ids, table.users[~stays], table.items[~stays]),
+        dropped_users=seen.dropped_users.union(table.user_ids.array[~users]),
+        dropped_items=seen.dropped_items.union(table.item_ids.array[~items]),
+    )
     for numbers, alive in ((kept.users, users), (kept.items, items)):
         numbers[:] = (np.cumsum(alive, dtype=np.int32) - 1)[numbers]
     line = (
@@ -48,6 +54,7 @@ def k_core(table: Table, min_ratings: MinRatings) -> Table:
         user_ids=IdMap(list(compress(table.user_ids.ids, users))),
         item_ids=IdMap(list(compress(table.item_ids.ids, items))),
         summary=(*table.summary, line),
+        seen=seen,
     )
 
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from pathlib import PurePath
+from typing import Literal, Self
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from ordrec_cli.data.columns import Column, SideTable
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.data.seen import NOTHING_SEEN, Seen
+
+Duplicates = Literal["latest", "highest", "error"]
 
 SIMULATED_MARKER = "SIMULATED.json"  # the file that marks a folder of made-up ratings
 SPLITS = ("train", "validation", "test")
@@ -34,6 +38,25 @@ class Origin:
         return ("SIMULATED " if self.simulated else "") + (title or self.name)
 
 
+def without_folders(lines: Iterable[str], files: Iterable[PurePath]) -> tuple[str, ...]:
+    """A summary is stored and shared, so it calls these files by their names alone."""
+    for file in sorted(files, key=lambda file: -len(str(file))):
+        lines = [line.replace(str(file), file.name or str(file)) for line in lines]
+    return tuple(lines)
+
+
+@dataclass(frozen=True)
+class ReadRules:
+    """The options by which rows became ratings. They also hold for a model's later ratings."""
+
+    duplicates: Duplicates = "latest"
+    step: float | None = None
+    missing: tuple[str, ...] | None = None
+
+
+DEFAULT_RULES = ReadRules()
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Three splits over one set of users, items and levels. No pair is in two splits."""
@@ -48,6 +71,8 @@ class Dataset:
     user_table: SideTable | None = None
     item_table: SideTable | None = None
     time_problem: str = ""  # why times are absent or NaN, which matters only if they are used
+    seen: Seen = NOTHING_SEEN
+    rules: ReadRules = DEFAULT_RULES
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
@@ -88,7 +113,7 @@ class Dataset:
 
     @cached_property
     def columns_fingerprint(self) -> str:
-        """A hash of what `fingerprint` leaves out: the times, context and side tables."""
+        """A hash of what `fingerprint` leaves out: times, context, side tables and seen pairs."""
         digest = hashlib.sha256()
         for split in self.splits.values():
             times = split.columns.times
@@ -99,6 +124,8 @@ class Dataset:
         for table in (self.user_table, self.item_table):
             digest.update(json.dumps(table and table.ids.ids).encode())
             _hash_columns(digest, table.columns if table else {})
+        digest.update(json.dumps([self.seen.users.ids, self.seen.items.ids]).encode())
+        digest.update(self.seen.pairs.pair_keys().data)
         return digest.hexdigest()
 
 

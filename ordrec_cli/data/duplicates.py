@@ -5,33 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, chunks, computed, find_keys, sort_in_place
+from ordrec_cli.data.splits import TRAIN
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
 
-def without_duplicates(rows: Table, policy: str) -> Table:
+def without_duplicates(rows: Table) -> Table:
     """Drop all but one row of each pair. A held-out row wins, so ready-made tests stay whole."""
-    repeats = _rows_of_repeated_pairs(rows)
+    policy, repeats = rows.rules.duplicates, _rows_of_repeated_pairs(rows)
     if not len(repeats):
         return rows
     pairs = _pair_keys(rows, repeats)
     if policy == "error":
         user, item = rows.users[repeats[0]], rows.items[repeats[0]]
-        raise OrdrecError(
-            f"User {rows.user_ids.ids[user]!r} rated item {rows.item_ids.ids[item]!r} more than "
-            f"once ({len(np.unique(pairs)):,} such pair(s) in all). "
-            f"Keep one rating of each with {option('duplicates', 'latest')} or "
-            f"{option('duplicates', 'highest')}."
+        raise repeated_pairs(
+            rows.user_ids.ids[user], rows.item_ids.ids[item], len(np.unique(pairs))
         )
     # np.lexsort ranks by its last key first, and leaves ties in file order.
     ranking = [] if rows.columns.times is None else [rows.columns.times[repeats]]
     if policy == "highest":
         ranking.append(rows.levels[repeats])
     elif ranking and np.isnan(ranking[0]).any():
-        raise OrdrecError(
-            f"{rows.time_problem}. Times decide which of two ratings of one item is the latest. "
-            f"Correct them, or go by file order with {option('columns', 'time=none')}."
-        )
+        raise unreadable_times(rows.time_problem)
     if rows.parts is not None:
         ranking.append(rows.parts[repeats])
     order = np.lexsort([*ranking, pairs])
@@ -39,11 +34,37 @@ def without_duplicates(rows: Table, policy: str) -> Table:
     kept = np.ones(len(rows), dtype=bool)
     kept[beaten] = False
 
-    winner = "last in the file" if policy == "latest" and rows.columns.times is None else policy
+    winner: str = (
+        "last in the file" if policy == "latest" and rows.columns.times is None else policy
+    )
     if rows.parts is not None:
         winner = f"held-out one, else the {winner}"
     line = f"Dropped {len(beaten):,} duplicate rating(s), keeping the {winner}."
-    return replace(rows.take(kept), summary=(*rows.summary, line))
+    seen = rows.seen
+    if rows.parts is not None:
+        # Another rating of a held-out pair is no copy of it. If it were forgotten, a list would be
+        # free to hold the right answers, but none of the other items that the user has met.
+        ends = np.searchsorted(pairs[order], _pair_keys(rows, beaten), "right") - 1
+        winners = repeats[order[ends]]
+        differs = rows.levels[beaten] != rows.levels[winners]
+        met = beaten[differs & (rows.parts[beaten] == TRAIN) & (rows.parts[winners] != TRAIN)]
+        seen = seen.plus(rows.user_ids, rows.item_ids, rows.users[met], rows.items[met])
+    return replace(rows.take(kept), summary=(*rows.summary, line), seen=seen)
+
+
+def repeated_pairs(user: str, item: str, count: int) -> OrdrecError:
+    return OrdrecError(
+        f"User {user!r} rated item {item!r} more than once ({count:,} such pair(s) in all). "
+        f"Keep one rating of each with {option('duplicates', 'latest')} or "
+        f"{option('duplicates', 'highest')}."
+    )
+
+
+def unreadable_times(problem: str) -> OrdrecError:
+    return OrdrecError(
+        f"{problem}. Times decide which of two ratings of one item is the latest. "
+        f"Correct them, or go by file order with {option('columns', 'time=none')}."
+    )
 
 
 def _pair_keys(rows: Table, which: slice | Array) -> Array:

@@ -43,6 +43,11 @@ class IdMap:
     def array(self) -> Array:
         return np.array(self.ids, dtype=object)
 
+    def extended(self, ids: Iterable[str]) -> "IdMap":
+        """These ids, and after them those of the distinct `ids` that are new."""
+        new = [one for one in ids if one not in self._numbers]
+        return IdMap([*self.ids, *new]) if new else self
+
     def numbers(self, ids: Iterable[object]) -> Array:
         """Each id's number, or UNKNOWN. Ids are compared as text, so 196 finds "196"."""
         find = self._numbers.get

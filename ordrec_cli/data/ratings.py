@@ -17,6 +17,7 @@ from ordrec_cli.data.arrays import (
     sort_in_place,
 )
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
+from ordrec_cli.data.ids import UNKNOWN
 
 
 def sort_pairs(
@@ -85,6 +86,13 @@ class Ratings:
         return cls(*sort_pairs(users, items, user_count, levels.astype(np.uint8, copy=False)))
 
     @classmethod
+    def of_keys(cls, keys: Array, user_count: int) -> Self:
+        """The distinct pairs among some `pair_keys`, with every level 0."""
+        users, items = np.divmod(np.unique(keys), 1 << 32)
+        offsets = offsets_of(count_values(users, user_count))
+        return cls(offsets, items.astype(np.int32), np.zeros(len(items), np.uint8))
+
+    @classmethod
     def empty(cls, user_count: int) -> Self:
         return cls(np.zeros(user_count + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.uint8))
 
@@ -124,14 +132,19 @@ class Ratings:
         return replace(self, offsets=np.pad(self.offsets, (0, more), mode="edge"))
 
     def of_users(self, users: Array) -> Self:
-        """The ratings of the given users, who are renumbered from 0 in that order."""
-        counts = self.offsets[users + 1] - self.offsets[users]
+        """The ratings of the given users, who are renumbered from 0 in that order.
+
+        An UNKNOWN user has none.
+        """
+        counts = (self.offsets[users + 1] - self.offsets[users]) * (users != UNKNOWN)
         offsets = offsets_of(counts)
         rows = np.repeat(self.offsets[users] - offsets[:-1], counts) + np.arange(offsets[-1])
         return type(self)(offsets, self.items[rows], self.levels[rows], self.columns.take(rows))
 
     def where(self, kept: Array) -> Self:
         """The ratings that a mask keeps, of the same users."""
+        if kept.all():
+            return self
         offsets = offsets_of(count_values(self.users[kept], self.user_count))
         return type(self)(offsets, self.items[kept], self.levels[kept], self.columns.take(kept))
 

@@ -56,6 +56,8 @@ def split_table(
         table.user_table,
         table.item_table,
         table.time_problem,
+        table.seen,
+        table.rules,
     )
 
 
@@ -100,6 +102,8 @@ def to_table(data: Dataset) -> Table:
         time_problem=data.time_problem,
         user_table=data.user_table,
         item_table=data.item_table,
+        seen=data.seen,
+        rules=data.rules,
     )
 
 

@@ -5,8 +5,10 @@ from typing import Self
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns, SideTable
+from ordrec_cli.data.dataset import DEFAULT_RULES, ReadRules
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.data.seen import NOTHING_SEEN, Seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class Table:
     item_table: SideTable | None = None
     summary: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()  # how `parts` departs from the paper's protocol
+    seen: Seen = NOTHING_SEEN
+    rules: ReadRules = DEFAULT_RULES
 
     def __len__(self) -> int:
         return len(self.users)

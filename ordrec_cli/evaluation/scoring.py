@@ -18,8 +18,9 @@ from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.lists import LIST_METRICS, list_sums, metric_named, parse_list_metric
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.slices import Slices, slice_name, slices_of, support_slices
+from ordrec_cli.io.attributes import is_present
 from ordrec_cli.models.base import Model
-from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
+from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.serving.cold_start import grown
 from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
@@ -92,10 +93,12 @@ def evaluate(
             f"{option('rank' if rank else 'liked')} applies only to the metrics of lists. "
             "Name one, such as ndcg@10."
         )
+    if first_data and not own_data and split not in trained.fitted:
+        data = _still_held_out(trained, data, split)
     truth = split_to_score(data, split)
     if own_data:
         users, items = truth.users, truth.items
-        trained_on = len(truth) if split in FITTED_SPLITS[trained.history.fit_on] else 0
+        trained_on = len(truth) if split in trained.fitted else 0
     else:
         truth, users, items = _translate(trained, data, truth)
         total = sum(map(len, data.splits.values()))
@@ -105,12 +108,16 @@ def evaluate(
                 f"text. Only its {split} split is scored, so {total - len(truth):,} of its "
                 f"{total:,} ratings are left out. To score them all, give the table itself."
             )
-        trained_on = sum(int(_among(pairs, users, items).sum()) for pairs in trained.fitted_pairs)
+        trained_on = _count_among(trained, trained.fitted, users, items)
     if trained_on:
         log.warning(
             f"The model TRAINED ON {trained_on:,} of these {len(truth):,} ratings. "
-            "The figures flatter it, and say little about new ratings."
+            "The figures of ratings flatter it, and no list holds an item that its user has rated."
         )
+    # Other ratings are tested on the lists that users get, which know the held-out ones.
+    held_out = [name for name in data.splits if name not in trained.fitted]
+    if lists and (first_data or 2 * _count_among(trained, held_out, users, items) > len(truth)):
+        trained = trained.without_held_out()
     query = Query(users, items, truth.columns)
     threads, of_ratings = machine.threads(threads), [name for name in metrics if name in METRICS]
 
@@ -118,7 +125,7 @@ def evaluate(
         rows = trained.query(asked.users, asked.items, asked.columns)
         prediction, sums = measure(trained.model, rows, given, of_ratings, threads)
         if lists:
-            sums |= _measure_lists(trained, asked, given, of_lists, lists, trained_on > 0, threads)
+            sums |= _measure_lists(trained, data.users, asked, given, of_lists, lists, threads)
         return prediction, sums
 
     slices = []
@@ -139,6 +146,21 @@ def evaluate(
         by=by,
         slices=slices,
     )
+
+
+def _still_held_out(trained: TrainedModel, data: Dataset, split: str) -> Dataset:
+    """The model's first data, less the ratings of a split that updates have trained on."""
+    truth = split_to_score(data, split)
+    _, users, items = _translate(trained, data, truth)
+    kept = find_keys(trained.histories.splits[split].pair_keys(), pair_keys(users, items))[1]
+    if kept.all() or not kept.any():
+        return data
+    log.warning(
+        f"Updates have TRAINED ON {np.sum(~kept):,} of these {len(truth):,} ratings, which are "
+        "left out."
+    )
+    train, validation, test = (data.splits | {split: truth.where(kept)}).values()
+    return replace(data, train=train, validation=validation, test=test)
 
 
 def split_to_score(data: Dataset, split: str) -> Ratings:
@@ -191,16 +213,14 @@ def _slices(
 
 def _joined(ids: IdMap, *tables: SideTable | None) -> SideTable:
     """Every column of the tables. Of two with one name, the one that describes more ids counts."""
-    aligned = [(table, table.ids.numbers(ids.ids)) for table in tables[::-1] if table]
-    aligned.sort(key=lambda pair: np.count_nonzero(pair[1] != UNKNOWN))
-    return SideTable(
-        ids,
-        {
-            name: column.take_or_empty(rows)
-            for table, rows in aligned
-            for name, column in table.columns.items()
-        },
-    )
+    aligned = [
+        (name, column.take_or_empty(rows))
+        for table, rows in [(table, table.ids.numbers(ids.ids)) for table in tables[::-1] if table]
+        for name, column in table.columns.items()
+    ]
+    columns = dict(aligned)  # which settles their order
+    columns |= sorted(aligned, key=lambda pair: np.count_nonzero(is_present(pair[1])))
+    return SideTable(ids, columns)
 
 
 def metric_key(name: str) -> str:
@@ -224,26 +244,23 @@ def _list_setup(trained: TrainedModel, liked: str | float | None, rank: Rank | N
 
 def _measure_lists(
     trained: TrainedModel,
+    ids: IdMap,
     query: Query,
     truth: Ratings,
     metrics: Sequence[str],
     setup: ListSetup,
-    trained_on: bool,
     threads: int,
 ) -> dict[str, Array]:
-    """Rank the whole catalogue once, less what each user rated in the fitted splits."""
-    count, left_out = len(trained.items), trained.fitted_pairs
-    if trained_on:  # a pair that is being scored must be free to be listed
-        left_out = [pairs.where(~_among(pairs, query.users, query.items)) for pairs in left_out]
+    """Score the lists that `recommend` gives. `ids` are those of the users of `truth`."""
+    count = len(trained.items)
     # Items that the model lacks get numbers past its catalogue, where they can only be missed.
     items = np.where(query.items == UNKNOWN, count + truth.items, query.items)
     held_out = Ratings.group(truth.users, items, truth.levels, truth.user_count)
     users = np.flatnonzero(truth.counts)
     top = min(count, max(parsed[1] for parsed in map(parse_list_metric, metrics) if parsed))
-    ranker = Ranker(trained, setup.rank, top, left_out, np.ones(count, bool), threads, setup.liked)
+    ranker = Ranker(trained, setup.rank, top, np.ones(count, bool), threads, setup.liked)
     blocks = (
-        (users[block.places], block.ranks, block.items)
-        for block in ranker.blocks(query.users[truth.offsets[users]])
+        (users[block.places], block.ranks, block.items) for block in ranker.blocks(ids.array[users])
     )
     support = trained.item_support[:-1]
     return list_sums(blocks, metrics, held_out, trained.scale, setup.liked, support)
@@ -296,13 +313,13 @@ def _translate(
     )
 
 
-def _among(pairs: Ratings, users: Array, items: Array) -> Array:
-    """Whether each of `pairs` is one of the pairs of these users and items."""
+def _count_among(trained: TrainedModel, splits: Sequence[str], users: Array, items: Array) -> int:
+    """How many of the pairs of these users and items are in those splits of the histories."""
     known = (users != UNKNOWN) & (items != UNKNOWN)
-    wanted = np.sort(pair_keys(users[known], items[known]))
-    found = np.zeros(len(pairs), bool)
-    for chunk in chunks(len(pairs) if len(wanted) else 0):
-        rows = np.arange(chunk.start, chunk.stop)
-        keys = pair_keys(np.searchsorted(pairs.offsets, rows, side="right") - 1, pairs.items[chunk])
-        found[chunk] = find_keys(wanted, keys)[1]
-    return found
+    wanted, count = np.sort(pair_keys(users[known], items[known])), 0
+    for pairs in (trained.histories.splits[name] for name in splits):
+        for chunk in chunks(len(pairs)):
+            rows = np.arange(chunk.start, chunk.stop)
+            raters = np.searchsorted(pairs.offsets, rows, side="right") - 1
+            count += int(find_keys(wanted, pair_keys(raters, pairs.items[chunk]))[1].sum())
+    return count

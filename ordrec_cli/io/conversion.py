@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ordrec_cli.data.dataset import Dataset, Origin
+from ordrec_cli.data.dataset import Dataset, Origin, ReadRules, without_folders
 from ordrec_cli.data.duplicates import without_duplicates
 from ordrec_cli.data.splits import TEST, TRAIN, VALIDATION, RandomSplit, Split, parse_split
 from ordrec_cli.data.splitting import split_anew_caveat, split_table
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.dumps import READERS, Dump, looks_like_dump, marked_simulated
-from ordrec_cli.io.options import DEFAULTS, ReadOptions
+from ordrec_cli.io.options import DEFAULTS, ReadOptions, listed
 from ordrec_cli.io.rating_tables import read_ratings
 from ordrec_cli.io.side_tables import SIDES, Side, with_side_table
 
@@ -46,7 +46,7 @@ def _convert_tables(
     sources: Sequence[Any], name: str, options: ReadOptions, files: Sequence[Path]
 ) -> Dataset:
     origin, split = Origin(name, marked_simulated(files)), _chosen_split(options)
-    return _to_dataset(_read_tables(sources, name, options), split, options, origin)
+    return _to_dataset(_read_tables(sources, name, options), split, options, origin, files)
 
 
 def _read_tables(sources: Sequence[Any], name: str, options: ReadOptions) -> Table:
@@ -76,7 +76,11 @@ def _convert_dump(sources: Sequence[Path], options: ReadOptions) -> Dataset:
         origin = replace(origin, caveats=(split_anew_caveat(options.split),))
     # No name holds the rows here, so that dropping duplicates frees the first copy.
     return _to_dataset(
-        _with_side_tables(dump.rows(paper_split, options.seed), options, {}), split, options, origin
+        _with_side_tables(dump.rows(paper_split, options.seed), options, {}),
+        split,
+        options,
+        origin,
+        [*sources, *options.files],
     )
 
 
@@ -87,12 +91,17 @@ def _with_side_tables(rows: Table, options: ReadOptions, id_names: Mapping[Side,
     return rows
 
 
-def _to_dataset(rows: Table, split: Split, options: ReadOptions, origin: Origin) -> Dataset:
+def _to_dataset(
+    rows: Table, split: Split, options: ReadOptions, origin: Origin, files: Sequence[Path]
+) -> Dataset:
     """The steps that follow reading, which are the same for every format."""
-    rows = without_duplicates(rows, options.duplicates)
+    missing = None if options.missing is None else tuple(listed(options.missing))
+    rows = replace(rows, rules=ReadRules(options.duplicates or "latest", options.step, missing))
+    rows = without_duplicates(rows)
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
     scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."
-    rows = replace(rows, summary=(*rows.summary, scale))
+    summary = without_folders([*rows.summary, scale], files)
+    rows = replace(rows, summary=summary)
     return split_table(
         rows, split, seed=options.seed, min_ratings=options.min_ratings, origin=origin
     )

@@ -1,9 +1,16 @@
 """Putting later ratings over earlier ones, of the same users and items."""
 
+from collections.abc import Collection
+from dataclasses import replace
+from functools import reduce
+
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, find_keys
 from ordrec_cli.data.columns import RatingColumns
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.duplicates import repeated_pairs, unreadable_times
+from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.io.later_tables import overlaid
 
@@ -18,9 +25,55 @@ def without(old: Ratings, new: Ratings) -> Ratings:
     return old.where(~find(new, old)[1])
 
 
-def merged(old: Ratings, new: Ratings, known: tuple[Array, Array] | None = None) -> Ratings:
-    """Both, where a new rating replaces an old one of its pair. `known` is what `find` gave."""
-    places, found = known or find(old, new)
+def with_later(
+    histories: Histories, later: Dataset, fitted: Collection[str]
+) -> tuple[Histories, Ratings]:
+    """The histories as if all the rows had been converted at once, and the later ones that count.
+
+    `later` has its ratings in train, and is numbered as the histories are. Those that its rule for
+    duplicates keeps join the `fitted` splits, which become the train split.
+    """
+    new, policy = _on_clock(later.train, histories), later.rules.duplicates
+    counts = np.ones(len(new), bool)
+    for name, old in histories.splits.items():
+        places, found = find(old, new)
+        earlier, repeats = places[found], new.where(found)
+        if len(repeats) and policy == "error":
+            user, item = later.users.ids[repeats.users[0]], later.items.ids[repeats.items[0]]
+            raise repeated_pairs(user, item, len(repeats))
+        if not len(repeats) or name not in histories.rated:
+            continue
+        before = _times(old, earlier)
+        loses = (_times(repeats) < before) & np.isfinite(before)
+        if policy == "highest":
+            rise = repeats.levels.astype(int) - old.levels[earlier]
+            loses = (rise < 0) | (loses & (rise == 0))
+        elif repeats.columns.times is not None and np.isnan(repeats.columns.times).any():
+            raise unreadable_times(later.time_problem)
+        counts[found] = ~loses
+    new, empty = new.where(counts), Ratings.empty(new.user_count)
+    splits = {n: empty if n in fitted else without(old, new) for n, old in histories.splits.items()}
+    splits["train"] = merged(reduce(Ratings.joined, (histories.splits[n] for n in fitted)), new)
+    seen = histories.seen.joined(later.seen)
+    return replace(histories, splits=splits, seen=seen), later.train.where(counts)
+
+
+def _on_clock(new: Ratings, histories: Histories) -> Ratings:
+    """New ratings whose times cannot be compared with the stored ones come just after them all."""
+    times = new.columns.times
+    if histories.splits["train"].columns.times is None:
+        times = None
+    elif times is None or not histories.whole:
+        stored = (split.columns.times for split in histories.splits.values())
+        now = max(float(np.fmax.reduce(one, initial=0)) for one in stored if one is not None)
+        order = np.zeros(len(new)) if times is None else np.unique(times, return_inverse=True)[1]
+        times = now + 1 + order
+    return replace(new, columns=replace(new.columns, times=times))
+
+
+def merged(old: Ratings, new: Ratings) -> Ratings:
+    """Both, where a new rating replaces an old one of its pair."""
+    places, found = find(old, new)
     rows = places + np.cumsum(~found) - ~found  # of the new ratings in the result
 
     def both(earlier: Array, later: Array) -> Array:
@@ -47,6 +100,8 @@ def merged(old: Ratings, new: Ratings, known: tuple[Array, Array] | None = None)
     )
 
 
-def _times(ratings: Ratings) -> Array:
+def _times(ratings: Ratings, rows: Array | slice = slice(None)) -> Array:
     times = ratings.columns.times
-    return np.full(len(ratings), np.nan) if times is None else np.asarray(times, np.float64)
+    if times is None:
+        return np.full(len(ratings.items[rows]), np.nan)
+    return np.asarray(times[rows], np.float64)

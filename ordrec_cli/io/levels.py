@@ -4,17 +4,20 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Self
 
 import numpy as np
 
 from ordrec_cli._kernels.limits import MAX_LEVELS
-from ordrec_cli.data.arrays import Array, gather, occurring
+from ordrec_cli.data.arrays import Array, count_values, gather, occurring
+from ordrec_cli.data.dataset import ReadRules
 from ordrec_cli.data.scale import Scale, same_rating
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.io.array_cells import ArrayCells
 from ordrec_cli.io.cells import Cells
-from ordrec_cli.io.database import literal
+from ordrec_cli.io.database import literal, open_database
+from ordrec_cli.io.doubts import ENOUGH_ROWS
 from ordrec_cli.io.options import ReadOptions, listed
 from ordrec_cli.io.tables import Problem, RawTable
 
@@ -116,6 +119,28 @@ class LevelRule:
         ]
         return scale, np.concatenate(levels)
 
+    def check_found(self, scale: Scale, levels: Array) -> None:
+        """Refuse a scale that was not declared, and is a counter or has a code for "not rated"."""
+        if self.declared is not None:
+            return
+        if _is_counter(scale, levels):
+            raise OrdrecError(
+                f"The ratings run from {scale.labels[0]} to {scale.labels[-1]} like a counter. If "
+                f"the wrong column was taken, choose another with {option('columns')}. If not, "
+                f"list the scale with {option('levels')}."
+            )
+        shares = count_values(levels, len(scale)) / len(levels)
+        # A 0 is no code if rounding may have made it, or if the codes have been named.
+        if odd := _odd_levels(scale.points, shares, not (self.step or self.missing)):
+            usual = [label for level, label in enumerate(scale.labels) if level not in odd]
+            shown = " and ".join(f"{scale.labels[n]} ({100 * shares[n]:.3g}% of them)" for n in odd)
+            codes = ",".join([*self.missing, *(scale.labels[n] for n in odd)])
+            raise OrdrecError(
+                f"The ratings include {shown} beside {usual[0]} to {usual[-1]}. If that means "
+                f'"not rated", pass {option("missing", None if self.step else codes)}. If it is a '
+                f"true rating, pass {option('levels', ','.join(scale.labels))}."
+            )
+
     def _scale_of(self, distinct: Array) -> tuple[Scale, Array]:
         """Also the least value of each level but the first."""
         same = same_rating(distinct[1:], distinct[:-1], np.abs(distinct).max())
@@ -160,6 +185,47 @@ class LevelRule:
             step = f"'{self.step}'::DOUBLE"
             number = f"round(floor({number} / {step} + 0.5 + 1e-9) * {step}, 12)"
         return number
+
+
+def levels_of(ratings: Sequence[object], scale: Scale, rules: ReadRules) -> tuple[Array, Array]:
+    """The positions of a few ratings on a model's scale, and which of them say "not rated"."""
+    if not (rules.step or rules.missing) or not ratings:
+        return scale.positions(ratings), np.zeros(len(ratings), bool)
+    rule = LevelRule(scale, rules.step, rules.missing or ())
+    with open_database() as database:
+        cells = ArrayCells(database, ratings, "ratings")
+        unrated = rule.unrated(RawTable("ratings", None, {}), cells)[0]
+        values = rule.distinct_values(cells)[cells.coded.codes]
+    scale.positions(compress(ratings, np.isnan(values) & ~unrated))  # which refuses them
+    return np.searchsorted(scale.points[1:], values, "right").astype(np.uint8), unrated
+
+
+def _is_counter(scale: Scale, levels: Array) -> bool:
+    if len(scale) < ENOUGH_ROWS or (scale.points % 1).any():
+        return False
+    rises = np.diff(levels[:10_000].astype(int)) == 1
+    return len(scale) == len(levels) or bool(rises.mean() > 0.9)
+
+
+def _odd_levels(points: Array, shares: Array, doubt_zero: bool) -> list[int]:
+    """A few levels at the ends that do not belong with the others."""
+    negative, positive = np.count_nonzero(points < 0), np.count_nonzero(points > 0)
+    low = int(negative) if negative <= 2 <= positive - negative else 0
+    low = max(low, min(int(negative), _far_out(-points[::-1])))
+    high = len(points) - _far_out(points[low:])
+    # Scales that end at 5 or 7 nearly always begin above 0, unlike those that end at 4 or 10.
+    if doubt_zero and points[low] == 0 and high - low > 3:
+        low += bool(points[high - 1] in (5, 7) or (shares[low] > 0.5 and high - low > 5))
+    return [*range(low), *range(high, len(points))]
+
+
+def _far_out(points: Array) -> int:
+    """How many of the last three points lie beyond a gap wider than all that comes before it."""
+    for first in range(max(2, len(points) - 3), len(points)):
+        gaps = np.diff(points[: first + 1])
+        if gaps[-1] >= gaps[:-1].sum() and gaps[-1] > 3 * gaps[:-1].max():
+            return len(points) - first
+    return 0
 
 
 def excused(problems: Sequence[Problem], unrated: Array) -> list[Problem]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError
 
 from ordrec_cli.data.core import parse_min_ratings
+from ordrec_cli.data.dataset import Duplicates
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.system.settings import Checked
 
@@ -60,7 +61,7 @@ class ReadOptions(Checked):
     levels: Names = None
     step: float | None = None
     missing: Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_codes)] = None
-    duplicates: Literal["latest", "highest", "error"] = "latest"
+    duplicates: Duplicates | None = None  # the model's rule, or else "latest"
 
     users: Any = None
     items: Any = None
@@ -107,6 +108,7 @@ class OptionsForModel(ReadOptions):
     """For ratings that are given to a trained model."""
 
     wanted_context: tuple[str, ...] = ()  # columns that are read as context if the table has them
+    catalogue: int = 0  # the model's number of items
 
 
 DEFAULTS = ReadOptions()

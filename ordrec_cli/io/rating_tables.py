@@ -11,13 +11,14 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import Column, RatingColumns, SideTable
 from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.seen import NOTHING_SEEN, Seen
 from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.attributes import described, is_label, read_column
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.circumstances import Wanted
 from ordrec_cli.io.database import Database, open_database
-from ordrec_cli.io.doubts import warn_of_odd_levels, warn_of_single_ratings, warn_of_spoiled_ids
+from ordrec_cli.io.doubts import warn_of_single_ratings, warn_of_spoiled_ids
 from ordrec_cli.io.levels import LevelRule, excused
 from ordrec_cli.io.options import OptionsForModel, ReadOptions, listed
 from ordrec_cli.io.roles import Roles, position_of
@@ -52,6 +53,7 @@ class _Checked(_Loaded):
     times: Times | None
     time_problem: str
     summary: list[str]
+    unrated: Array  # the numbers of the rows that name a pair, and say "not rated"
 
 
 def read_ratings(
@@ -81,9 +83,12 @@ def read_ratings(
         }
         side_tables = {side: _side_table(tables, ids[side], side) for side in SIDES}
         context = _extra_columns(tables, "context")
+        unrated = [
+            Coded.concatenate([one.cells(side).coded.take(one.unrated) for one in tables])
+            for side in SIDES
+        ]
 
-    if rule.declared is None:
-        warn_of_odd_levels(scale, levels)
+    rule.check_found(scale, levels)
     # Held-out ratings and new users come with a known scale, and may well have one rating each.
     if rule.declared is None or tables[0].table.names is None:
         warn_of_single_ratings(ids["user"], "user")
@@ -111,8 +116,27 @@ def read_ratings(
         item_table=side_tables["item"],
         summary=tuple(summary),
     )
+    catalogue = (
+        options.catalogue if isinstance(options, OptionsForModel) and not options.wide else 0
+    )
+    table = replace(table, seen=_seen(table, unrated[0], unrated[1], catalogue))
     names = tables[0].table.names
     return table, {side: names[tables[0].roles[side]] for side in SIDES} if names else {}
+
+
+def _seen(rated: Table, users: Coded, items: Coded, catalogue: int) -> Seen:
+    """The pairs that only say "not rated".
+
+    A table with a row for every user and item, of a `catalogue` if it has fewer, cannot tell what
+    its users have seen.
+    """
+    seen = NOTHING_SEEN.plus(IdMap(users.texts), IdMap(items.texts), users.codes, items.codes)
+    seen = seen.without(rated.user_ids, rated.item_ids, rated.users, rated.items)
+    if not seen:
+        return NOTHING_SEEN
+    width = max(catalogue, len(rated.item_ids.extended(items.texts)))
+    grid = len(rated.user_ids.extended(users.texts)) * width
+    return seen if len(rated) + len(seen) < grid else NOTHING_SEEN
 
 
 def _load(
@@ -168,6 +192,7 @@ def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bo
         times,
         table.first([Problem(one.rows & good, one.describe) for one in bad_times]),
         [found, *skipped, *left_out],
+        np.flatnonzero(unrated & table.good_rows(problems[:2])) if left_out else np.zeros(0, int),
     )
 
 

@@ -13,7 +13,7 @@ from ordrec_cli.errors import option
 from ordrec_cli.io.cells import Coded
 from ordrec_cli.io.circumstances import NOTHING, Wanted, naming_the_time, read_circumstances
 from ordrec_cli.io.database import open_database
-from ordrec_cli.io.doubts import warn_of_odd_levels, warn_of_single_ratings, warn_of_spoiled_ids
+from ordrec_cli.io.doubts import warn_of_single_ratings, warn_of_spoiled_ids
 from ordrec_cli.io.levels import LevelRule, excused
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.roles import Roles
@@ -101,8 +101,7 @@ def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
         table.require_rows(len(scores), "ratings")
         users = Coded.concatenate([cells["user"].coded.take(~unrated)])
     scale, levels = rule.levels([(values, codes)])
-    if rule.declared is None:
-        warn_of_odd_levels(scale, levels)
+    rule.check_found(scale, levels)
     if table.names is None:
         warn_of_single_ratings(users, "user")
     warn_of_spoiled_ids(users.texts, "user")

@@ -19,7 +19,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from ordrec_cli.data.arrays import CHUNK, Array
-from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.system.settings import Checked
 
@@ -45,8 +45,8 @@ class ChoiceModel:
     popularity: Array  # the share of users who like each item
     trends: Array  # each item's share of the newest ratings, over its share of all
     tags: Array  # [item, category] in float16; it has no columns if items have no categories
-    ratings: Ratings  # R(u), with levels
-    recency: Array  # k, for each of those ratings; all 0 where there are no times
+    support: Array  # the ratings of each item that it learned from
+    splits: tuple[str, ...]  # whose ratings it learned from, and which make up R(u)
     # Not stored: [user + 1, category] and [category, rank], for users with only attributes
     cold_users: tuple["csr_array", Array] | None = None
 
@@ -55,27 +55,24 @@ class ChoiceModel:
         vars(twin)["_basis"] = self._basis  # which does not depend on them
         return twin
 
-    def for_users(self, ratings: Ratings, recency: Array) -> Self:
-        """The same items, for other users."""
-        twin = replace(self, ratings=ratings, recency=recency, cold_users=None)
+    def for_users(self, splits: tuple[str, ...]) -> Self:
+        """The same items, for other users, who have their ratings in these splits."""
+        twin = replace(self, splits=splits, cold_users=None)
         vars(twin).update(_basis=self._basis, _tags=self._tags, _item_scales=self._item_scales)
         return twin
 
-    def history(self, users: Array) -> "csr_array":
+    def weights(self, histories: Histories, users: Array) -> "csr_array":
         """[user, item] of w_uj. An UNKNOWN user's row is empty."""
-        offsets, known = self.ratings.offsets, users != UNKNOWN
-        starts, counts = offsets[users] * known, (offsets[users + 1] - offsets[users]) * known
-        ends = np.append(0, np.cumsum(counts))
-        rows = np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])
-        weights = pair_weights(self.ratings.levels[rows], self.liked)
+        ratings = histories.joined(self.splits, users)
+        weights = pair_weights(ratings.levels, self.liked)
         if half_life := self.settings.half_life:
-            weights *= OLD_WEIGHT + np.exp2(self.recency[rows] / np.float32(-half_life))
+            weights *= OLD_WEIGHT + np.exp2(recency_of(ratings) / np.float32(-half_life))
         shape = len(users), len(self.popularity)
-        return csr_array((weights, self.ratings.items[rows], ends), shape=shape)
+        return csr_array((weights, ratings.items, ratings.offsets), shape=shape)
 
-    def user_vectors(self, users: Array) -> Array:
+    def user_vectors(self, histories: Histories, users: Array) -> Array:
         """Each row has the user's place among the eigenvectors, and then their profile."""
-        history = self.history(users)
+        history = self.weights(histories, users)
         profiles = history @ self._tags / np.maximum(history.sum(axis=1), 1e-6)[:, None]
         vectors = np.hstack([history @ self._basis * self._shrinkage, profiles], dtype=np.float32)
         if self.cold_users and len(users):
@@ -97,9 +94,9 @@ class ChoiceModel:
         matches = np.einsum("nk,nk->n", profiles, self._tags[items])
         return np.asarray(scores * (1 + self.settings.affinity * matches))
 
-    def contributions(self, user: int, items: Array) -> tuple[Array, Array]:
+    def contributions(self, histories: Histories, user: int, items: Array) -> tuple[Array, Array]:
         """The items j of R(u), and [i, j] of their terms in the sum for each item i."""
-        history = self.history(np.array([user]))
+        history = self.weights(histories, np.array([user]))
         own = self._basis[history.indices] * self._shrinkage * history.data[:, None]
         terms = np.einsum("ik,jk->ij", self._basis[items], own)
         return history.indices, terms * self._item_scales[0][items, None]
@@ -142,20 +139,26 @@ def pair_weights(levels: Array, liked: int) -> Array:
 
 
 def recency_of(ratings: Ratings) -> Array:
-    """How many of its user's ratings are later than each rating. Unreadable times are oldest."""
+    """How many of its user's ratings are later than each rating.
+
+    An unreadable time is the oldest, and every rating whose time is +∞ counts as the latest.
+    """
     recency, times = np.zeros(len(ratings), np.uint16), ratings.columns.times
-    if times is None or not len(times) or np.isnan(last := float(np.fmax.reduce(times))):
+    if times is None or np.isnan(times).all():
         return recency
-    span = last - float(np.fmin.reduce(times)) or 1.0
     for users in ratings.spans(CHUNK):
         offsets = ratings.offsets[users.start : users.stop + 1]
         rows, counts = slice(offsets[0], offsets[-1]), np.diff(offsets)
+        starts, counts = (offsets[:-1] - offsets[0])[counts > 0], counts[counts > 0]
+        own = np.where(np.isinf(times[rows]), np.nan, times[rows])
+        last, first = (np.repeat(one.reduceat(own, starts), counts) for one in (np.fmax, np.fmin))
+        ages = np.nan_to_num((last - own) / np.where(last > first, last - first, 1), nan=1)
         # One key sorts several times faster than three. Equal times are scattered by a hash, or
         # the items' numbers would pass for their order in time.
-        keys = np.repeat(np.arange(np.count_nonzero(counts)) << 40, counts[counts > 0])
-        ages = np.nan_to_num((last - times[rows].astype(np.float64)) / span, nan=1)
-        keys |= (ages * (2**32 - 1)).astype(np.int64) << 8
+        keys = np.repeat(np.arange(len(counts)) << 40, counts)
+        keys |= np.where(np.isinf(times[rows]), 0, 1 + ages * (2**32 - 2)).astype(np.int64) << 8
         keys |= ratings.items[rows].astype(np.uint32) * np.uint32(2654435761) >> 24
-        places = np.arange(len(keys)) - np.repeat(offsets[:-1] - offsets[0], counts)
+        places = np.arange(len(keys)) - np.repeat(starts, counts)
         recency[rows][np.argsort(keys, kind="stable")] = np.minimum(places, 2**16 - 1)
+    recency[np.isinf(times)] = 0
     return recency

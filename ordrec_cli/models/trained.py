@@ -1,16 +1,17 @@
 """A trained model together with what it knows of its data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns, SideTable
-from ordrec_cli.data.dataset import Origin
+from ordrec_cli.data.dataset import DEFAULT_RULES, Origin, ReadRules
+from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
@@ -18,6 +19,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.choice import ChoiceModel
+from ordrec_cli.models.features import Features
 
 FitOn = Literal["train", "train+validation", "all"]
 FITTED_SPLITS: dict[FitOn, tuple[str, ...]] = {
@@ -44,12 +46,14 @@ class TrainedModel:
     model: Model[Any]
     users: IdMap
     items: IdMap
-    pairs: dict[str, Ratings]  # who rated what in each split, without the levels
+    histories: Histories
     item_support: Array  # the ratings that each item was trained on, then a 0 for UNKNOWN
     history: History
     origin: Origin
     data_fingerprint: str
-    choice: ChoiceModel | None = None
+    rules: ReadRules = DEFAULT_RULES
+    choice: ChoiceModel | None = None  # for lists: of all the ratings, held out or not
+    fitted_choice: ChoiceModel | None = None  # of the fitted splits alone, if those are fewer
     user_table: SideTable | None = None
     item_table: SideTable | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # why a column taught nothing
@@ -75,8 +79,23 @@ class TrainedModel:
     @property
     def context(self) -> tuple[str, ...]:
         """The names of the context columns that it learned from."""
-        sources = (grouping.source for grouping in self.model.shape.features.groupings)
-        return tuple(dict.fromkeys(name for name in sources if name is not None))
+        return context_of(self.model.shape.features)
+
+    @property
+    def fitted(self) -> tuple[str, ...]:
+        """The splits that the rating model learned from."""
+        return FITTED_SPLITS[self.history.fit_on]
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether it knows ratings that the rating model did not learn from."""
+        splits = self.histories.splits
+        return any(len(splits[name]) for name in self.histories.rated if name not in self.fitted)
+
+    def without_held_out(self) -> Self:
+        """The model as it would be had the held-out ratings never been given."""
+        histories, choice = self.histories.only(self.fitted), self.fitted_choice or self.choice
+        return replace(self, histories=histories, choice=choice, fitted_choice=None)
 
     def query(self, users: Array, items: Array, columns: RatingColumns = NO_COLUMNS) -> Query:
         """To the rating model, an id that was added without giving it a row is UNKNOWN."""
@@ -95,14 +114,7 @@ class TrainedModel:
 
     @property
     def fitted_pairs(self) -> list[Ratings]:
-        return [self.pairs[split] for split in FITTED_SPLITS[self.history.fit_on]]
-
-    @property
-    def learned_pairs(self) -> list[Ratings]:
-        """Those that any training saw, even if it was before the users were folded in."""
-        if self.data_fingerprint:
-            return self.fitted_pairs
-        return [self.pairs["train"], self.pairs["validation"]]
+        return [self.histories.splits[name] for name in self.fitted]
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -120,7 +132,17 @@ class TrainedModel:
     @cached_property
     def user_support(self) -> Array:
         """The ratings that each user was trained on, then a 0 for UNKNOWN."""
-        return np.append(np.sum([pairs.counts for pairs in self.fitted_pairs], axis=0), 0)
+        return self.histories.counts(self.fitted)
+
+    @cached_property
+    def choice_support(self) -> Array:
+        """The ratings of each user that the choice model sees, then a 0 for UNKNOWN."""
+        return self.histories.counts(self.choice.splits if self.choice else self.fitted)
+
+
+def context_of(features: Features) -> tuple[str, ...]:
+    sources = (grouping.source for grouping in features.groupings)
+    return tuple(dict.fromkeys(name for name in sources if name is not None))
 
 
 def _in_table(ids: IdMap, table: SideTable | None) -> Array:

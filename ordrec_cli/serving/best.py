@@ -16,13 +16,13 @@ ROUNDING = 1e-4  # of a user's largest choice: items this near the cut are score
 
 
 def best_items(
-    choice: ChoiceModel, users: Array, liking: Liking, exclude: Callable[[Array], None], top: int
+    choice: ChoiceModel, vectors: Array, liking: Liking, exclude: Callable[[Array], None], top: int
 ) -> tuple[Array, Array, Array]:
-    """Places in `users`, items and scores, which include each user's `top` best.
+    """Rows of the users' `vectors`, items and scores, which include each user's `top` best.
 
     `exclude` sets the entries of a [user, item] matrix that may not be listed to −∞.
     """
-    vectors, power = choice.user_vectors(users), choice.settings.liking
+    power = choice.settings.liking
     choices = choice.all_scores(vectors)
     exclude(choices)
     # Each of the best groups of items holds at least one good item. A partition would be slower.
@@ -38,11 +38,11 @@ def best_items(
     places, items, factors = first = scored(choices >= first_cut[:, None])
     scores = choices[places, items] * factors
     choices[places, items] = -np.inf
-    cut = (lowest_listed(places, scores, len(users), top) - slack).clip(0).astype(np.float32)
+    cut = (lowest_listed(places, scores, len(vectors), top) - slack).clip(0).astype(np.float32)
     later = scored(choices >= cut[:, None])
     scores = np.concatenate([scores, choices[later[0], later[1]] * later[2]])
     places, items, factors = map(np.concatenate, zip(first, later, strict=True))
-    near = scores >= (lowest_listed(places, scores, len(users), top) - slack)[places]
+    near = scores >= (lowest_listed(places, scores, len(vectors), top) - slack)[places]
     places, items, factors = places[near], items[near], factors[near]
     exact = np.empty(len(places))
     for start in range(0, len(places), 4096):  # each pair gathers two whole vectors

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, hstack
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
-from ordrec_cli.data.ids import UNKNOWN, IdMap
+from ordrec_cli.data.ids import IdMap
 from ordrec_cli.models.attributes import attributes_of, encode
 from ordrec_cli.models.choice import ChoiceModel
 from ordrec_cli.models.trained import TrainedModel
@@ -26,9 +26,9 @@ def grown(trained: TrainedModel) -> TrainedModel:
     """The model with the ids that only its side tables have, numbered after its own."""
     if trained.is_grown or not (trained.user_table or trained.item_table):
         return trained
-    model, features = trained.model, trained.model.shape.features
-    users = _with_table_ids(trained.users, trained.user_table)
-    items = _with_table_ids(trained.items, trained.item_table)
+    model, features, seen = trained.model, trained.model.shape.features, trained.histories.seen
+    users = _with_table_ids(trained.users, trained.user_table, seen.dropped_users)
+    items = _with_table_ids(trained.items, trained.item_table, seen.dropped_items)
     new_users = users.ids[model.shape.users :] if features.user_attributes else []
     new_items = items.ids[model.shape.items :] if features.item_attributes else []
     if new_users or new_items:
@@ -41,23 +41,24 @@ def grown(trained: TrainedModel) -> TrainedModel:
         model=model,
         users=users,
         items=items,
-        pairs={name: pairs.padded(len(users)) for name, pairs in trained.pairs.items()},
+        histories=trained.histories.padded(len(users)),
         item_support=np.pad(trained.item_support, (0, len(items) - len(trained.items))),
         is_grown=True,
     )
-    if not trained.choice:
-        return trained
-    choice = replace(trained.choice, ratings=trained.choice.ratings.padded(len(users)))
-    return replace(trained, choice=_with_cold_users(_with_cold_items(choice, trained), trained))
+    choice, fitted_choice = (
+        one and _with_cold_users(_with_cold_items(one, trained), trained)
+        for one in (trained.choice, trained.fitted_choice)
+    )
+    return replace(trained, choice=choice, fitted_choice=fitted_choice)
 
 
-def _with_table_ids(ids: IdMap, table: SideTable | None) -> IdMap:
-    new = [] if table is None else table.ids.array[ids.numbers(table.ids.ids) == UNKNOWN].tolist()
-    return IdMap([*ids.ids, *new]) if new else ids
+def _with_table_ids(ids: IdMap, table: SideTable | None, dropped: frozenset[str]) -> IdMap:
+    return ids.extended(one for one in (table.ids.ids if table else ()) if one not in dropped)
 
 
 def _with_cold_items(choice: ChoiceModel, trained: TrainedModel) -> ChoiceModel:
-    support, more = trained.item_support[:-1], len(trained.items) - len(choice.popularity)
+    more = len(trained.items) - len(choice.support)
+    support = np.pad(choice.support, (0, more))
     cold = np.flatnonzero(trained.described_items[:-1] & (support == 0))
     if not len(cold):
         return choice
@@ -73,15 +74,22 @@ def _with_cold_items(choice: ChoiceModel, trained: TrainedModel) -> ChoiceModel:
     tags = np.pad(choice.tags, ((0, more), (0, 0)))
     if tags.size:
         tags[cold] = (design[cold] @ _ridge(design[rated], tags[rated])).clip(0, 1)
-    return replace(choice, eigenvectors=vectors, popularity=popularity, trends=trends, tags=tags)
+    return replace(
+        choice,
+        eigenvectors=vectors,
+        popularity=popularity,
+        trends=trends,
+        tags=tags,
+        support=support,
+    )
 
 
 def _with_cold_users(choice: ChoiceModel, trained: TrainedModel) -> ChoiceModel:
-    support = trained.user_support[:-1]
+    support = trained.histories.counts(choice.splits)[:-1]
     if not (trained.described_users[:-1] & (support == 0)).any() or not support.any():
         return choice
     rated, design = _examples(support), _design(trained.user_table, trained.users, support)
-    coefficients = _ridge(design[rated], choice.user_vectors(rated))
+    coefficients = _ridge(design[rated], choice.user_vectors(trained.histories, rated))
     cold = (support == 0) & (np.diff(design.indptr) > 1)
     design.data *= np.repeat(cold, np.diff(design.indptr))
     design.resize(len(cold) + 1, design.shape[1])

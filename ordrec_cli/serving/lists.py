@@ -32,7 +32,8 @@ def list_blocks(
             f"{option('rank', 'best')}. {remedy}"
         )
     numbers = trained.users.numbers(names)
-    unrated = trained.user_support[numbers] == 0
+    support = trained.choice_support if ranker.rank == "best" else trained.user_support
+    unrated = support[numbers] == 0
     by_choice = ranker.rank == "best" and trained.choice and trained.choice.cold_users
     shaped = bool(by_choice or trained.model.shape.features.user_attributes)
     described = unrated & trained.described_users[numbers] & shaped
@@ -47,7 +48,7 @@ def list_blocks(
             f"{strangers[0]!r}, so they get {fallback}."
         )
     served = np.zeros(len(names), bool)
-    for block in ranker.blocks(numbers, only, never):
+    for block in ranker.blocks(names, only, never):
         served[block.places] = True
         columns = {
             "user": names[block.places],
@@ -61,8 +62,8 @@ def list_blocks(
         }
         if catalogue.titles is not None:
             columns["title"] = catalogue.titles[block.items]
-        if explain and trained.choice:
-            columns |= reason_columns(trained.choice, catalogue, numbers[block.places], block.items)
+        if explain:
+            columns |= reason_columns(trained, numbers[block.places], block.items)
         yield columns
     allowing = f" that {' with '.join(limits)} allows" if limits else ""
     if not ranker.allowed.any():

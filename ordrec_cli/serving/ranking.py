@@ -1,14 +1,15 @@
 """Each user's best items, a block of users at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal, get_args
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.columns import NO_COLUMNS
+from ordrec_cli.data.dataset import SPLITS
 from ordrec_cli.data.prediction import Prediction, weighted
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
@@ -24,8 +25,10 @@ ROUNDING = 1e-4  # items this near the cut are judged by the exact prediction
 
 def fewest_rows(trained: TrainedModel, users: list[str] | None, top: int, min_support: int) -> int:
     """How long these users' lists are together, at the least, found without ranking anything."""
-    rated = np.append(np.sum([pairs.counts for pairs in trained.pairs.values()], axis=0), 0)
-    rated = rated[:-1] if users is None else rated[trained.users.numbers(users)]
+    names = trained.users.ids if users is None else users
+    rated, seen = trained.histories.counts(SPLITS), trained.histories.seen
+    rated = rated[trained.users.numbers(names)]
+    rated += np.append(seen.pairs.counts, 0)[seen.users.numbers(names)]
     allowed = int(np.count_nonzero(trained.item_support[:-1] >= min_support))
     return int(np.clip(allowed - rated, 0, min(top, allowed)).sum())
 
@@ -50,10 +53,11 @@ class Ranked:
 
 @dataclass(frozen=True)
 class Ranker:
+    """It never lists an item that is in the user's history."""
+
     trained: TrainedModel
     rank: Rank
     top: int
-    left_out: Sequence[Ratings]  # pairs not to recommend
     allowed: Array  # by item
     threads: int
     liked: int | None = None  # the lowest level that counts as liked; None for the usual one
@@ -93,13 +97,13 @@ class Ranker:
         return groups if len(groups) > 1 else [slice(len(labels))]
 
     def blocks(
-        self, users: Array, only: Ratings | None = None, never: Ratings | None = None
+        self, names: Array, only: Ratings | None = None, never: Ratings | None = None
     ) -> Iterator[Ranked]:
-        """Always at least one block, which may be empty.
+        """The lists of the users with these ids: always at least one block, which may be empty.
 
-        `only` and `never` hold the items that may and may not be listed, by place in `users`.
+        `only` and `never` hold the items that may and may not be listed, by place in `names`.
         """
-        count = len(self.allowed)
+        count, users = len(self.allowed), self.trained.users.numbers(names)
         predicted = min(self.top * len(self._groups), count) if self.follows_score else count
         if self.rank == "best":
             predicted = min(self.top, count)
@@ -107,7 +111,8 @@ class Ranker:
         for first in range(0, max(len(users), 1), size):
             block = users[first : first + size]
             find = self._best_candidates if self.rank == "best" else self._candidates
-            places, items, scores = find(block, partial(self._exclude, block, first, only, never))
+            exclude = partial(self._exclude, block, names[first : first + size], first, only, never)
+            places, items, scores = find(block, exclude)
             order, ranks = in_list_order(places, items, scores)
             kept, ranks = order[ranks <= self.top], ranks[ranks <= self.top]
             prediction = self._predict(block[places[kept]], items[kept])
@@ -118,10 +123,10 @@ class Ranker:
         def liking(places: Array, items: Array) -> Array:
             return self._liking(self._predict(users[places], items))
 
-        assert self.trained.choice
-        return best_items(
-            self.trained.choice, users, liking, exclude, min(self.top, len(self.allowed))
-        )
+        choice = self.trained.choice
+        assert choice
+        vectors = choice.user_vectors(self.trained.histories, users)
+        return best_items(choice, vectors, liking, exclude, min(self.top, len(self.allowed)))
 
     def _candidates(self, users: Array, exclude: Exclude) -> tuple[Array, Array, Array]:
         """The places, items and scores of the pairs that reach, or nearly reach, a user's top."""
@@ -150,7 +155,13 @@ class Ranker:
         return places, items, self._scores(users[places], items)
 
     def _exclude(
-        self, users: Array, first: int, only: Ratings | None, never: Ratings | None, keys: Array
+        self,
+        users: Array,
+        names: Array,
+        first: int,
+        only: Ratings | None,
+        never: Ratings | None,
+        keys: Array,
     ) -> None:
         places = first + np.arange(len(users))
         if only is not None:
@@ -162,10 +173,12 @@ class Ranker:
             own = never.of_users(places)
             keys[own.users, own.items] = -np.inf
         keys[:, np.flatnonzero(~self.allowed)] = -np.inf
-        known = np.flatnonzero(users != UNKNOWN)
-        for pairs in self.left_out:
-            rated = pairs.of_users(users[known])
-            keys[known[rated.users], rated.items] = -np.inf
+        histories = self.trained.histories
+        for split in histories.splits.values():
+            rated = replace(split, columns=NO_COLUMNS).of_users(users)
+            keys[rated.users, rated.items] = -np.inf
+        if histories.seen:
+            keys[histories.seen.among(names, self.trained.items)] = -np.inf
 
     def _predict(self, users: Array, items: Array) -> Prediction:
         return self.trained.predict_now(users, items, self.threads)

@@ -2,7 +2,7 @@
 
 similarity(i, j) = cos(v_i, v_j) · n_j / (n_j + SHRINKAGE)
 
-where n_j counts j's training ratings. Without that factor, an item that shares its one rater with
+where n_j counts j's ratings. Without that factor, an item that shares its one rater with
 i would come before those that share hundreds. An item known only by its attributes counts as having
 the median number.
 """
@@ -29,7 +29,8 @@ def similar_blocks(
     trained: TrainedModel, items: Array, top: int, allowed: Array
 ) -> Iterator[Columns]:
     """Always at least one block, which may be empty."""
-    catalogue, support = trained.catalogue, trained.item_support[:-1]
+    catalogue = trained.catalogue
+    support = trained.choice.support if trained.choice else trained.item_support[:-1]
     vectors = _item_vectors(trained)
     lengths = np.linalg.norm(vectors, axis=1)
     cold = trained.described_items[:-1] & (support == 0) & bool(trained.choice)

@@ -5,15 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import h5py
-import numpy as np
 from pydantic import TypeAdapter
 
-from ordrec_cli.data.columns import PARTS, Part, RatingColumns
-from ordrec_cli.data.dataset import SPLITS, Dataset, Origin
-from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.columns import PARTS, Part, RatingColumns, SideTable
+from ordrec_cli.data.dataset import SPLITS, Dataset, Origin, ReadRules
 from ordrec_cli.store import columns, hdf5
-from ordrec_cli.store.arrays import read_array, require, write_arrays
+from ordrec_cli.store.arrays import require
+from ordrec_cli.store.histories import read_seen, read_split, write_ratings, write_seen
 
 
 def save_data(data: Dataset, path: Path) -> None:
@@ -21,17 +19,14 @@ def save_data(data: Dataset, path: Path) -> None:
         fingerprint = pool.submit(lambda: data.fingerprint)  # hashed while the arrays are written
         hdf5.write_json(file, "origin", asdict(data.origin))
         hdf5.write_json(file, "time_problem", data.time_problem)
+        hdf5.write_json(file, "rules", asdict(data.rules))
+        write_seen(file, data.seen)
         hdf5.write_vocabulary(file, data.users, data.items, data.scale)
         for name, split in data.splits.items():
             write_ratings(file.create_group(name), split)
         columns.write_side_table(file, "user_table", data.user_table)
         columns.write_side_table(file, "item_table", data.item_table)
         hdf5.write_json(file, "fingerprint", fingerprint.result())
-
-
-def write_ratings(group: h5py.Group, split: Ratings) -> None:
-    write_arrays(group, {"offsets": split.offsets, "items": split.items, "levels": split.levels})
-    columns.write_rating_columns(group, split.columns)
 
 
 def load_data(path: Path, only: Collection[Part] | None = None) -> Dataset:
@@ -48,6 +43,11 @@ def load_data(path: Path, only: Collection[Part] | None = None) -> Dataset:
             "its ratings do not match its fingerprint",
         )
         return data
+
+
+def load_user_table(path: Path) -> SideTable | None:
+    with hdf5.reading(path, "data") as file:
+        return columns.read_side_table(file.root, "user_table")
 
 
 def narrowed(data: Dataset, only: Collection[Part]) -> Dataset:
@@ -69,11 +69,8 @@ def read_origin(file: hdf5.StoredFile) -> Origin:
     return TypeAdapter(Origin).validate_python(hdf5.read_json(file, "origin"))
 
 
-def read_split(group: h5py.Group, user_count: int, item_count: int, level_count: int) -> Ratings:
-    offsets, items = hdf5.read_pairs(group, user_count, item_count)
-    levels = read_array(group, "levels", np.uint8, len(items))
-    require(levels.max(initial=0) < level_count, f"{group.name}/levels is out of range")
-    return Ratings(offsets, items, levels)
+def read_rules(file: hdf5.StoredFile) -> ReadRules:
+    return TypeAdapter(ReadRules).validate_python(hdf5.read_json(file, "rules"))
 
 
 def _with_columns(data: Dataset, file: hdf5.StoredFile, only: Collection[Part] | None) -> Dataset:
@@ -95,6 +92,8 @@ def _with_columns(data: Dataset, file: hdf5.StoredFile, only: Collection[Part] |
         user_table=columns.read_side_table(file.root, "user_table") if tables else None,
         item_table=columns.read_side_table(file.root, "item_table") if tables else None,
         time_problem=str(hdf5.read_json(file, "time_problem")),
+        seen=read_seen(file),
+        rules=read_rules(file),
     )
 
 

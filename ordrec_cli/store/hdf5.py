@@ -27,10 +27,10 @@ from ordrec_cli.store.arrays import (
     write_array,
     write_texts,
 )
-from ordrec_cli.store.upgrade import metadata_of_format_1
+from ordrec_cli.store.upgrade import metadata_of_format_1, metadata_of_format_2
 from ordrec_cli.system.files import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _HDF5_LAYOUT = ("v110", "v110")  # the oldest with checksums on all headers and chunk indexes
 _SIGNS_OF_DAMAGE = (
     OSError,
@@ -128,6 +128,7 @@ def reading(path: Path, *kinds: str) -> Iterator[StoredFile]:
                 raise OrdrecError(f"{path} is a {kind} file, not a {wanted} file.")
             _check_self_contained(file)
             metadata = metadata_of_format_1(file) if version == 1 else _read_metadata(file)
+            metadata = metadata_of_format_2(file, metadata) if version <= 2 else metadata
             yield StoredFile(file, kind, version, metadata)
     except _SIGNS_OF_DAMAGE as error:
         raise OrdrecError(f"{path} is damaged or incomplete ({error}). Make it again.") from error

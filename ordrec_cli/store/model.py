@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -10,13 +11,13 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from ordrec_cli.data.dataset import SPLITS
-from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.columns import SideTable
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
+from ordrec_cli.models.attributes import attributes_of
 from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Shape
 from ordrec_cli.models.features import NO_FEATURES, Features
-from ordrec_cli.models.trained import History, TrainedModel
+from ordrec_cli.models.trained import FITTED_SPLITS, History, TrainedModel
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.arrays import (
     DamagedError,
@@ -27,23 +28,21 @@ from ordrec_cli.store.arrays import (
     write_arrays,
 )
 from ordrec_cli.store.choice import read_choice, write_choice
-from ordrec_cli.store.columns import read_rating_columns, read_side_table, write_side_table
-from ordrec_cli.store.data import read_origin, read_split, write_ratings
+from ordrec_cli.store.columns import read_side_table, write_side_table
+from ordrec_cli.store.data import read_origin, read_rules
+from ordrec_cli.store.histories import read_histories, read_ratings, write_histories, write_ratings
+from ordrec_cli.store.upgrade import with_choice_ratings
 
 
 def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None) -> None:
     """`data_path` is noted so that `eval` can find the data again."""
     if data_path is None and trained.added is not None and trained.data_paths:
-        data_path = next(filter(Path.is_file, trained.data_paths), trained.data_paths[-1])
+        data_path = next(filter(Path.is_file, trained.data_paths), trained.data_paths[0])
     with hdf5.writing(path, "model") as file:
         hdf5.write_json(file, "data_fingerprint", trained.data_fingerprint)
         if data_path is not None:
-            # Relative first, so that the two files can move together.
-            places = [
-                os.path.relpath(data_path.resolve(), path.resolve().parent),
-                data_path.resolve(),
-            ]
-            hdf5.write_json(file, "data_paths", [str(place) for place in places])
+            hdf5.write_json(file, "data_paths", _places(data_path.resolve(), path.resolve().parent))
+        hdf5.write_json(file, "rules", asdict(trained.rules))
         hdf5.write_json(file, "settings", trained.model.settings.model_dump())
         hdf5.write_json(file, "history", asdict(trained.history))
         hdf5.write_json(file, "origin", asdict(trained.origin))
@@ -54,17 +53,45 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         if trained.model.shape.items < len(trained.items):
             hdf5.write_json(file, "learned_items", trained.model.shape.items)
         hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
-        for name, pairs in trained.pairs.items():
-            write_array(file, f"pairs/{name}/offsets", pairs.offsets)
-            write_array(file, f"pairs/{name}/items", pairs.items)
+        histories = trained.histories  # whose ratings only a choice model needs
+        write_histories(file, histories if trained.choice else replace(histories, rated=()))
         write_array(file, "item_support", trained.item_support[:-1])
         write_arrays(file.create_group("parameters"), trained.model.stored)
-        write_side_table(file, "user_table", trained.user_table)
+        write_side_table(file, "user_table", _used_of_users(trained))
         write_side_table(file, "item_table", trained.item_table)
         if trained.added is not None:
             write_ratings(file.create_group("added"), trained.added)
-        if trained.choice:
-            write_choice(file, trained.choice)
+        for name, choice in (("choice", trained.choice), ("fitted_choice", trained.fitted_choice)):
+            if choice:
+                write_choice(file, name, choice)
+
+
+def _used_of_users(trained: TrainedModel) -> SideTable | None:
+    """The users' table with only the columns and categories that something learns from."""
+    if not (table := trained.user_table):
+        return None
+    used = [*trained.model.shape.features.user_attributes]
+    for choice in filter(None, (trained.choice, trained.fitted_choice)):  # for its new users
+        used += attributes_of(table, trained.users, trained.histories.counts(choice.splits)[:-1])
+    columns = {}
+    for name, column in table.columns.items():
+        if own := [one for one in used if one.name == name]:
+            categories = {text for one in own for text in one.texts}
+            columns[name] = column.with_only(categories) if categories else column
+    return SideTable(table.ids, columns)
+
+
+def _places(data: Path, folder: Path) -> list[str]:
+    """Ways to the data from the model's folder. None shows a home folder, as models are shared."""
+    home, places = Path.home().resolve(), []
+    with suppress(ValueError):  # on Windows, no way leads to another drive
+        way = Path(os.path.relpath(data, folder))
+        enters_home = data.is_relative_to(home) and not folder.is_relative_to(home)
+        if not enters_home and not {"home", "Users"}.intersection(way.parent.parts):
+            places.append(way.as_posix())
+    if data.is_relative_to(home):
+        places.append(f"~/{data.relative_to(home).as_posix()}")
+    return places or [data.name]
 
 
 def load_model(path: Path) -> TrainedModel:
@@ -94,16 +121,18 @@ def load_model(path: Path) -> TrainedModel:
         model = kind.load(
             settings, shape, sizes, partial(read_arrays, file["parameters"], limit=limit)
         )
-        pairs = {}
-        for name in SPLITS:
-            offsets, rated = hdf5.read_pairs(file[f"pairs/{name}"], len(users), len(items))
-            pairs[name] = Ratings(offsets, rated, np.zeros(len(rated), np.uint8))
+        histories = read_histories(file, len(users), len(items), len(scale))
         history = TypeAdapter(History).validate_python(hdf5.read_json(file, "history"))
         require(1 <= history.epochs <= MAX_EPOCHS, "its history is out of range")
+        if file.version == 2 and "choice" in file.metadata:
+            fitted = FITTED_SPLITS[history.fit_on]
+            histories = with_choice_ratings(file["choice"], histories, fitted)
         fingerprint = str(hdf5.read_json(file, "data_fingerprint"))
         support = np.append(read_array(file.root, "item_support", np.int64, len(items)), 0)
         origin = read_origin(file)
-        trained = TrainedModel(model, users, items, pairs, support, history, origin, fingerprint)
+        trained = TrainedModel(
+            model, users, items, histories, support, history, origin, fingerprint, read_rules(file)
+        )
         _check_support(trained)
         trained = replace(
             trained,
@@ -113,12 +142,10 @@ def load_model(path: Path) -> TrainedModel:
             data_paths=_data_paths(file, path),
         )
         if "added" in file.root:
-            added = read_split(file["added"], len(users), len(items), len(scale))
-            columns = read_rating_columns(file["added"], len(added), ())
-            trained = replace(trained, added=replace(added, columns=columns))
-        if "choice" not in file.metadata:
-            return trained
-        return replace(trained, choice=read_choice(file, trained))
+            added = read_ratings(file["added"], len(users), len(items), len(scale))
+            trained = replace(trained, added=added)
+        choice, fitted_choice = (read_choice(file, n, trained) for n in ("choice", "fitted_choice"))
+        return replace(trained, choice=choice, fitted_choice=fitted_choice)
 
 
 def _optional(file: hdf5.StoredFile, name: str, default: object) -> Any:
@@ -134,13 +161,17 @@ def _check_support(trained: TrainedModel) -> None:
 
 
 def _data_paths(file: hdf5.StoredFile, path: Path) -> tuple[Path, ...]:
-    return tuple(path.resolve().parent / str(place) for place in _optional(file, "data_paths", []))
+    """Those that it notes, and then the data's name in the current folder."""
+    noted = [str(place) for place in _optional(file, "data_paths", [])]
+    folder, home = path.resolve().parent, Path.home()
+    places = [home / one[2:] if one.startswith("~/") else folder / one for one in noted]
+    return tuple(dict.fromkeys([*places, *(Path.cwd() / one.name for one in places[:1])]))
 
 
 def matching_data(places: Iterable[Path], fingerprint: str) -> Path | None:
     """The first of these places that holds the data with this fingerprint."""
     for place in filter(Path.is_file, places):
-        with hdf5.reading(place, "data") as file:
+        with suppress(OrdrecError), hdf5.reading(place, "data") as file:  # it may be any file
             if hdf5.read_json(file, "fingerprint") == fingerprint:
                 return place
     return None
@@ -158,5 +189,5 @@ def find_training_data(path: Path) -> Path:
             f"{present[0]} has changed since {path} was trained on it. Train again, or name it as "
             "DATA to evaluate on it as it is now."
         )
-    where = f" at {places[-1]}" if places else ""
+    where = f" at {os.path.normpath(places[0])}" if places else ""
     raise OrdrecError(f"Cannot find the data of {path}{where}. Name it as DATA, after the model.")

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import cache, partial
 
 import numpy as np
 from scipy.sparse import hstack
 
 from ordrec_cli.data.arrays import Array, chunks, pair_keys
-from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.dataset import SPLITS, Dataset
+from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import Settings, resolve_settings
 from ordrec_cli.models.attributes import attributes_of, encode
 from ordrec_cli.models.choice import ChoiceModel, ChoiceSettings, pair_weights, recency_of
-from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
+from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.serving.best import Liking, best_items, in_list_order
 from ordrec_cli.serving.liking import default_liked, liked_probability
 from ordrec_cli.system.blas import one_blas_thread
@@ -40,17 +41,18 @@ TREND_PRIOR = 2  # ratings at an even pace, which shrink a rare item's trend tow
 
 
 def fit_choice(
-    ratings: Ratings,
     trained: TrainedModel,
+    splits: tuple[str, ...],
     threads: int,
     progress: Progress,
     earlier: ChoiceModel | None = None,
     placed: Array | None = None,
 ) -> ChoiceModel:
-    """A choice model of these ratings, with the default settings or those of an `earlier` one.
+    """A choice model of these splits, with the default settings or those of an `earlier` one.
 
     With `placed`, a mask of items, the others keep their places among its eigenvectors.
     """
+    ratings = trained.histories.joined(splits)
     items, recency = len(trained.items), recency_of(ratings)
     liked = earlier.liked if earlier else default_liked(trained.scale)
     start = earlier.eigenvectors if earlier else None
@@ -63,6 +65,7 @@ def fit_choice(
                 ratings, recency, items, liked, random, threads, report, start
             )
     popularity, trends = _item_statistics(ratings, items, liked)
+    support = ratings.item_counts(items)
     return ChoiceModel(
         earlier.settings if earlier else ChoiceSettings(),
         liked,
@@ -70,16 +73,16 @@ def fit_choice(
         values,
         popularity,
         trends,
-        _tags(trained),
-        ratings,
-        recency,
+        _tags(trained, support),
+        support,
+        splits,
     )
 
 
-def _tags(trained: TrainedModel) -> Array:
+def _tags(trained: TrainedModel, support: Array) -> Array:
     """The commonest categories of the items, with rarer ones weighing more, as unit rows."""
     table, ids = trained.item_table, trained.items
-    attributes = [one for one in attributes_of(table, ids, trained.item_support[:-1]) if one.texts]
+    attributes = [one for one in attributes_of(table, ids, support) if one.texts]
     if not attributes:
         return np.zeros((len(ids), 0), np.float16)
     matrix = hstack(encode(attributes, table, ids.ids).matrices, format="csc")
@@ -107,16 +110,16 @@ def _item_statistics(ratings: Ratings, items: int, liked: int) -> tuple[Array, A
     return (likes + 1e-3 * (totals + 1)) / np.count_nonzero(ratings.counts), trends
 
 
-def later_trends(earlier: ChoiceModel, new: Ratings, items: int) -> Array:
-    """The trends once `new` has followed the earlier ratings, whose times are not known."""
+def later_trends(earlier: ChoiceModel, old: Ratings, new: Ratings, items: int) -> Array:
+    """The trends once `new` has followed the `old` ratings, whose times are not known."""
     before, added = np.zeros((2, items))
-    for totals, ratings in ((before, earlier.ratings), (added, new)):
+    for totals, ratings in ((before, old), (added, new)):
         for rows in chunks(len(ratings)):
             weights = pair_weights(ratings.levels[rows], earlier.liked)
             totals += np.bincount(ratings.items[rows], weights, items)
     trends = np.pad(earlier.trends, (0, items - len(earlier.trends)), constant_values=1)
     recent = np.maximum(trends * (before + TREND_PRIOR) - TREND_PRIOR, 0)
-    left = np.exp2(-len(new) / (len(new) + len(earlier.ratings)) / TREND_HALF_LIFE)
+    left = np.exp2(-len(new) / (len(new) + len(old)) / TREND_HALF_LIFE)
     shares = left * recent / recent.sum() + (1 - left) * added / added.sum()
     totals = before + added
     return np.asarray((shares * totals.sum() + TREND_PRIOR) / (totals + TREND_PRIOR))
@@ -130,21 +133,29 @@ def with_choice(
     progress: Progress,
 ) -> TrainedModel:
     """Add a choice model of the splits that `trained` was fitted on. `fit` trains any model."""
-    fitted = [data.splits[name] for name in FITTED_SPLITS[trained.history.fit_on]]
     if not len(data.validation):
         data = _with_validation(data, trained)
-    only_train = len(fitted) == 1 and fitted[0] is data.train
+    only_train = trained.fitted == ("train",) and len(data.train) == trained.item_support.sum()
     # A model that has seen the validation ratings would make a high γ look better than it is.
     seed = trained.model.settings.seed
     unbiased = trained
     if not only_train and len(data.validation):
         unbiased = fit(data, resolve_settings(STAND_IN | {"seed": seed}))
-    choice = fit_choice(data.train, trained, threads, progress)
+    choice = fit_choice(unbiased, unbiased.fitted, threads, progress)
     settings = _search(choice, unbiased, data.validation, threads, progress)
-    if not only_train:
+    if unbiased is not trained:
         del choice, unbiased
-        choice = fit_choice(reduce(Ratings.joined, fitted), trained, threads, progress)
+        choice = fit_choice(trained, trained.fitted, threads, progress)
     return replace(trained, choice=choice.with_settings(settings))
+
+
+def with_held_out_choice(trained: TrainedModel, threads: int, progress: Progress) -> TrainedModel:
+    """Let lists use the held-out ratings too. The first choice model stays for testing."""
+    choice = trained.choice
+    if not choice or not trained.holds_out:
+        return trained
+    whole = fit_choice(trained, SPLITS, threads, progress).with_settings(choice.settings)
+    return replace(trained, choice=whole, fitted_choice=choice)
 
 
 def _search(
@@ -169,10 +180,15 @@ def _search(
         tried, size = choice.with_settings(settings), max(16, BLOCK_FLOATS // items)
         blocks = np.split(np.arange(len(users)), range(size, len(users), size))
         return np.concatenate(
-            [_ndcg(tried, users[b], partial(liking, b), held_out) for b in blocks]
+            [
+                _ndcg(tried, trained.histories, users[b], partial(liking, b), held_out)
+                for b in blocks
+            ]
         )
 
-    names = [name for name in GRIDS if name not in NEED_TIMES or choice.recency.any()]
+    times = trained.histories.splits["train"].columns.times
+    timed = times is not None and not np.isnan(times).all()
+    names = [name for name in GRIDS if name not in NEED_TIMES or timed]
     if not choice.tags.size:
         names.remove("affinity")
     settings = choice.settings
@@ -182,14 +198,18 @@ def _search(
     return settings
 
 
-def _ndcg(choice: ChoiceModel, users: Array, liking: Liking, liked: Ratings) -> Array:
+def _ndcg(
+    choice: ChoiceModel, histories: Histories, users: Array, liking: Liking, liked: Ratings
+) -> Array:
     """Each user's NDCG, where the hits are the pairs of `liked`."""
-    seen, liked = choice.ratings.of_users(users), liked.of_users(users)
+    seen, liked = histories.joined(choice.splits, users), liked.of_users(users)
 
     def exclude(choices: Array) -> None:
         choices[seen.users, seen.items] = -np.inf
 
-    places, items, scores = best_items(choice, users, liking, exclude, DEPTH)
+    places, items, scores = best_items(
+        choice, choice.user_vectors(histories, users), liking, exclude, DEPTH
+    )
     order, ranks = in_list_order(places, items, scores)
     places, items = places[order], items[order]
     hit = (ranks <= DEPTH) & np.isin(pair_keys(places, items), liked.pair_keys())

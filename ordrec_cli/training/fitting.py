@@ -8,13 +8,14 @@ from functools import partial
 import numpy as np
 
 from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.histories import Histories
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import Evaluation, evaluate
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.features import NO_FEATURES
-from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, History, TrainedModel
+from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, History, TrainedModel, context_of
 from ordrec_cli.system import machine
 from ordrec_cli.training.checks import check_trainable, chooses_epochs, selection_metric, sized
 from ordrec_cli.training.choice import Progress, with_choice
@@ -99,11 +100,12 @@ def _fit(
         model,
         data.users,
         data.items,
-        {name: split.without_levels() for name, split in data.splits.items()},
+        Histories.of(data, context_of(seen.shape.features)),
         np.append(seen.item_counts, 0),
         History(best_epoch, seconds, fit_on, run.metric, tuple(run.scores)),
         data.origin,
         data.fingerprint,
+        data.rules,
         user_table=data.user_table,
         item_table=data.item_table,
     )

@@ -8,16 +8,15 @@ from math import ceil
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import RatingColumns
-from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.dataset import SPLITS, Dataset
+from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.io.later_ratings import find, merged, without
+from ordrec_cli.io.later_ratings import find, merged, with_later
 from ordrec_cli.models.base import WarmStart
-from ordrec_cli.models.choice import ChoiceModel
-from ordrec_cli.models.trained import FITTED_SPLITS, TrainedModel
+from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.system import machine
 from ordrec_cli.training.checks import training_memory
 from ordrec_cli.training.choice import Progress, fit_choice, later_trends
@@ -45,42 +44,50 @@ class Update:
     refitted: bool  # from the beginning, and not from the stored parameters
 
 
-def update(
-    trained: TrainedModel, later: Dataset, first: Dataset | None, threads: int, progress: Progress
-) -> Update:
-    """Take in all the splits of `later`. `first` is the data that the model was first trained on.
+def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progress) -> Update:
+    """Take in the train split of `later`, which is on the model's scale.
 
-    The result's train pairs are all that it has learned from, and its other pairs are what is
-    still held out.
+    The result's train split is all that it has learned from, and its others are still held out.
     """
-    users, items = _extended(trained.users, later.users), _extended(trained.items, later.items)
-    new = _renumbered(later, trained, users, items)
-    old = _earlier_ratings(trained, first).padded(len(users))
-    places, found = find(old, new)
-    differs = ~found
-    differs[found] = old.levels[places[found]] != new.levels[found]
-    fresh, changed, news = np.sum(~found), np.sum(differs & found), new.where(differs)
-    ratings = _followed(old, new, (places, found))
-    del old
-    validation, test = (
-        Ratings.empty(len(users))
-        if name in FITTED_SPLITS[trained.history.fit_on]
-        else without(trained.pairs[name].padded(len(users)).without_levels(), new)
-        for name in ("validation", "test")
-    )
+    _check_histories(trained)
+    users, items = trained.users.extended(later.users.ids), trained.items.extended(later.items.ids)
+    before = trained.histories.padded(len(users))
+    given = _renumbered(later.train, later, users, items)
+    later = replace(later, users=users, items=items, train=given)
+    histories, new = with_later(before, later, trained.fitted)
+    known, same = np.zeros((2, len(new)), bool)
+    for old in (before.splits[name] for name in trained.fitted):
+        places, found = find(old, new)
+        known |= found
+        same[found] = old.levels[places[found]] == new.levels[found]
     tables = trained.user_table, trained.item_table
-    data = Dataset(users, items, trained.scale, ratings, validation, test, trained.origin, *tables)
-    result, run = _train(trained, data, news, threads, progress)
+    train, validation, test = (histories.splits[name] for name in SPLITS)
+    data = Dataset(users, items, trained.scale, train, validation, test, trained.origin, *tables)
+    result, run = _train(trained, data, new.where(~same), threads, progress)
     result = replace(
         result,
+        histories=histories,
         left_out=trained.left_out if run.repeated else _still_left_out(result, data),
         added=merged((trained.added or Ratings.empty(0)).padded(len(users)), new),
     )
     if trained.choice:
-        placed = _items_to_place(trained, result, news)
-        choice = _choice(trained.choice, result, data, new, placed, threads, progress)
-        result = replace(result, choice=choice)
-    return Update(result, int(fresh), int(changed), run.epoch, refitted=not run.repeated)
+        placed = _items_to_place(trained, result, new.where(~same))
+        earlier = trained.fitted_choice or trained.choice
+        choice = fit_choice(result, result.fitted, threads, progress, earlier, placed)
+        if not histories.whole and data.train.columns.times is not None:
+            log.info(
+                "The new ratings count as later than all the others. To order them by their "
+                f"times, name the model's data with {option('data')}."
+            )
+            trends = later_trends(earlier, before.joined(trained.fitted), new, len(items))
+            choice = replace(choice, trends=trends)
+        result = replace(result, choice=choice, fitted_choice=None)
+        if result.holds_out:
+            placed = placed if trained.fitted_choice else None
+            whole = fit_choice(result, SPLITS, threads, progress, trained.choice, placed)
+            result = replace(result, choice=whole, fitted_choice=choice)
+    changed = int(np.sum(known & ~same))
+    return Update(result, int(np.sum(~known)), changed, run.epoch, refitted=not run.repeated)
 
 
 def _train(
@@ -123,7 +130,6 @@ def _train(
         model=model,
         users=data.users,
         items=data.items,
-        pairs={name: split.without_levels() for name, split in data.splits.items()},
         item_support=np.append(seen.item_counts, 0),
     ), run
 
@@ -144,108 +150,59 @@ def _items_to_place(before: TrainedModel, after: TrainedModel, new: Ratings) -> 
     return np.asarray(new.item_counts(len(support)) > CHANGED_ITEM_SHARE * support)
 
 
-def _choice(
-    earlier: ChoiceModel,
-    trained: TrainedModel,
-    data: Dataset,
-    new: Ratings,
-    placed: Array | None,
-    threads: int,
-    progress: Progress,
-) -> ChoiceModel:
-    """Without times on both sides, the new ratings follow the stored order of the others."""
-    timed = new.columns.times is not None
-    if (timed and data.train.columns.times is not None) or not earlier.recency.any():
-        return fit_choice(data.train, trained, threads, progress, earlier, placed)
-    remedy = f" To order them by their times, name the model's data with {option('data')}."
-    log.info(f"The new ratings count as later than all the others.{remedy * timed}")
-    old = _with_times(earlier.ratings, -1.0 - earlier.recency).padded(new.user_count)
-    times = np.zeros(len(new)) if new.columns.times is None else new.columns.times
-    ratings = merged(old, _with_times(new, np.unique(times, return_inverse=True)[1]))
-    choice = fit_choice(ratings, trained, threads, progress, earlier, placed)
-    return replace(choice, trends=later_trends(earlier, new, len(trained.items)))
-
-
-def _followed(old: Ratings, new: Ratings, found: tuple[Array, Array] | None = None) -> Ratings:
-    """Times for the new ratings alone would put all the others in one unknown moment."""
-    if old.columns.times is None:
-        new = replace(new, columns=replace(new.columns, times=None))
-    return merged(old, new, found)
-
-
-def _with_times(ratings: Ratings, times: Array) -> Ratings:
-    return replace(ratings, columns=RatingColumns(times))
-
-
-def _extended(ids: IdMap, later: IdMap) -> IdMap:
-    new = later.array[ids.numbers(later.ids) == UNKNOWN].tolist()
-    return IdMap([*ids.ids, *new]) if new else ids
-
-
-def _renumbered(data: Dataset, trained: TrainedModel, users: IdMap, items: IdMap) -> Ratings:
-    """All of a data set's ratings of these users and items, on the model's scale."""
-    given = reduce(Ratings.joined, data.splits.values())
+def _renumbered(given: Ratings, data: Dataset, users: IdMap, items: IdMap) -> Ratings:
+    """Those of a data set's ratings that are of these users and items."""
     who = users.numbers(data.users.ids)[given.users]
     what = items.numbers(data.items.ids)[given.items]
-    levels = trained.scale.positions(data.scale.labels)[given.levels]
     kept = (who != UNKNOWN) & (what != UNKNOWN)
-    columns = _used_columns(given.columns, trained).take(kept)
-    return Ratings.group(who[kept], what[kept], levels[kept], len(users), columns)
+    columns = given.columns.take(kept)
+    return Ratings.group(who[kept], what[kept], given.levels[kept], len(users), columns)
 
 
-def _used_columns(columns: RatingColumns, trained: TrainedModel) -> RatingColumns:
-    context = {name: one for name, one in columns.context.items() if name in trained.context}
-    return RatingColumns(columns.times if uses_times(trained) else None, context)
+def completed_histories(trained: TrainedModel, first: Dataset) -> Histories:
+    """With the levels, times and context of `first`, the data that the model was first trained on.
 
-
-def uses_times(trained: TrainedModel) -> bool:
-    ordered = trained.choice is not None and trained.choice.recency.any()
-    return bool(ordered or trained.model.shape.features.now is not None)
-
-
-def _earlier_ratings(trained: TrainedModel, first: Dataset | None) -> Ratings:
-    """All that the model has learned from, with the levels, and with the columns if it can."""
-    if first is None:
-        return _stored_ratings(trained)
-    columns = first.train.columns
+    That may hold more than the model learned from, but not less.
+    """
+    columns, histories = first.train.columns, trained.histories
     lacks_times = trained.model.shape.features.now is not None and columns.times is None
     if lacks_times or not set(trained.context) <= columns.context.keys():
         raise OrdrecError(
             f"The model uses times or context that {option('data')} lacks. Give the data file that "
             "it was first trained on."
         )
-    same = first.fingerprint == trained.data_fingerprint
-    if same:
-        fitted = (first.splits[name] for name in FITTED_SPLITS[trained.history.fit_on])
-        old = reduce(Ratings.joined, fitted).padded(len(trained.users))
-        old = replace(old, columns=_used_columns(old.columns, trained))
-    else:
-        old = _renumbered(first, trained, trained.users, trained.items)
-    if trained.added:
-        old = _followed(old, trained.added)
-    return old if same else _only_fitted(old, trained)
+    splits = Histories.of(first, trained.context).splits
+    if first.fingerprint == trained.data_fingerprint and trained.added is None:
+        return Histories(splits, histories.seen)
+    known = reduce(Ratings.joined, splits.values())
+    known = replace(known, levels=trained.scale.positions(first.scale.labels)[known.levels])
+    known = _renumbered(known, first, trained.users, trained.items)
+    if added := trained.added:
+        if columns.times is None:  # or the earlier ratings would share one unknown moment
+            added = replace(added, columns=replace(added.columns, times=None))
+        known = merged(known, added)
+    rated = []
+    for name, pairs in histories.splits.items():
+        splits[name] = known.where(find(pairs, known)[1])
+        if not (lacking := len(pairs) - len(splits[name])):
+            rated.append(name)
+        elif name in trained.fitted:
+            raise OrdrecError(
+                f"{option('data')} lacks {lacking:,} of the {len(pairs):,} ratings that the model "
+                "learned from. Give the data that it was first trained on."
+            )
+    rated = rated if len(rated) == len(SPLITS) else [*trained.fitted]
+    return Histories(histories.splits | {n: splits[n] for n in rated}, histories.seen, (*rated,))
 
 
-def _only_fitted(old: Ratings, trained: TrainedModel) -> Ratings:
-    """Another file than the model's own may hold more than it learned from, but not less."""
-    pairs = reduce(Ratings.joined, trained.fitted_pairs)
-    old = old.where(find(pairs, old)[1])
-    if lacking := len(pairs) - len(old):
-        raise OrdrecError(
-            f"{option('data')} lacks {lacking:,} of the {len(pairs):,} ratings that the model "
-            "learned from. Give the data that it was first trained on."
-        )
-    return old
-
-
-def _stored_ratings(trained: TrainedModel) -> Ratings:
-    if trained.choice is None:
+def _check_histories(trained: TrainedModel) -> None:
+    if not trained.histories.rated:
         reason = "it has no choice model, which is what stores them"
-    elif trained.model.shape.features.groupings:
+    elif trained.model.shape.features.groupings and not trained.histories.whole:
         reason = "it does not store their times and context, which it uses"
     else:
-        return replace(trained.choice.ratings, columns=RatingColumns())
-    noted = f" Its data is no longer at {trained.data_paths[-1]}." if trained.data_paths else ""
+        return
+    noted = f" Its data is no longer at {trained.data_paths[0]}." if trained.data_paths else ""
     raise OrdrecError(
         f"An update needs the ratings that the model was first trained on, and {reason}.{noted} "
         f"Name that data with {option('data')}."

@@ -90,8 +90,8 @@ def test_a_table_is_matched_by_id_with_unknown_users_and_items(model, data):
     assert model.evaluate(extra, metrics="recall@5") == {"recall@5": 0.5}
 
 
-def test_ratings_that_were_trained_on_can_be_listed_with_a_warning(model, data, caplog):
-    assert model.evaluate(public(data), "train", metrics="recall@999") == {"recall@999": 1}
+def test_ratings_that_were_trained_on_are_in_no_list(model, data, caplog):
+    assert model.evaluate(public(data), "train", metrics="recall@999") == {"recall@999": 0}
     assert "TRAINED ON" in caplog.text
 
 

@@ -1,5 +1,6 @@
 """Codes for "not rated", levels that differ by rounding, and results that are implausible."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_missing_is_taken_wherever_ratings_are_read(ordrec):
     rows = rows_with([1, 2, 3, 4, 5, -1], 20)
     lines = "".join(f"{user},{item},{rating},{item / 7}\n" for user, item, rating in rows)
     Path("r.csv").write_text("user,item,rating,score\n" + lines)
-    warned = ordrec("convert", "r.csv", "-o", "d.h5").stderr
+    warned = ordrec.error("convert", "r.csv", "-o", "d.h5")
     assert "-1 (16.7% of them)" in warned
     assert "--missing -1" in warned
     converted = ordrec("convert", "r.csv", "-o", "d.h5", "--missing", "-1")
@@ -57,7 +58,7 @@ def test_missing_is_taken_wherever_ratings_are_read(ordrec):
     fit(load_ratings("d.h5"), factors=2).save("m.h5")
     folded = ordrec("recommend", "m.h5", "--ratings", "r.csv", "--missing", "-1")
     assert "Left out 20 row(s)" in folded.stderr
-    assert "--missing -1" in ordrec("calibrate", "r.csv").stderr
+    assert "--missing -1" in ordrec.error("calibrate", "r.csv")
     assert ordrec.json("calibrate", "r.csv", "--missing", "-1")["levels"] == list("12345")
     assert calibrate("r.csv", missing=[-1]).levels == tuple("12345")
     assert DataConfig(missing=-1).missing == ("-1",)
@@ -78,9 +79,8 @@ STARS = [1, 2, 3, 4, 5]
     ],
 )
 def test_an_odd_level_is_pointed_out(caplog, ratings, odd):
-    load_ratings(rows_with(ratings, 10))
-    assert f"`missing='{odd}'`" in caplog.text if odd else not caplog.text
-    caplog.clear()
+    with pytest.raises(OrdrecError, match=f"`missing='{odd}'`.*`levels=") if odd else nullcontext():
+        load_ratings(rows_with(ratings, 10))
     load_ratings(rows_with(ratings, 10), levels=sorted(set(ratings)))
     assert not caplog.text
 
@@ -89,8 +89,8 @@ def test_the_wrong_column_is_pointed_out(caplog):
     rows = rows_with(STARS, 8)
     load_ratings([(n, *row) for n, row in enumerate(rows)])
     assert "Every user has one rating" in caplog.text
-    load_ratings([(user, item, n) for n, (user, item, _) in enumerate(rows)])
-    assert "like a counter" in caplog.text
+    with pytest.raises(OrdrecError, match="like a counter"):
+        load_ratings([(user, item, n) for n, (user, item, _) in enumerate(rows)])
 
 
 def test_without_a_header_the_summary_shows_ids():

@@ -58,10 +58,10 @@ def test_short_users_stay_in_train_and_are_counted(source):
 
 def test_ready_made_splits(source, tmp_path):
     test, validation = tmp_path / "test.tsv", tmp_path / "validation.csv"
-    test.write_text("0\t0\t9\t-5\nnew\t1\t1\t1\n")
+    test.write_text("0\t0\t3\t-5\nnew\t1\t1\t1\n")
     validation.write_text("item,user,rating\n500,1,2\n")
     data = convert([source], ReadOptions(test=test))
-    assert ratings_of(data, "test") == {("0", "0"): "9", ("new", "1"): "1"}
+    assert ratings_of(data, "test") == {("0", "0"): "3", ("new", "1"): "1"}
     assert len(data.train) + len(data.validation) == 199
     assert len(data.validation) == (np.random.default_rng(0).random(199) >= 0.9).sum()
     data = convert([source], ReadOptions(test=test, validation=validation))

@@ -44,13 +44,14 @@ def tastes(drift=False, seed=0):
 
 
 def test_with_every_eigenvector_it_is_ease():
-    choice = quick_fit().trained.choice.with_settings(ChoiceSettings(penalty=7, popularity=1e-9))
+    trained = quick_fit().trained
+    choice = trained.fitted_choice.with_settings(ChoiceSettings(penalty=7, popularity=1e-9))
     matrix = dense(DATA)
     inverse = np.linalg.inv(matrix.T @ matrix + 7 * np.eye(60))
     weights = np.eye(60) - inverse / np.diag(inverse)
-    found = choice.all_scores(choice.user_vectors(np.arange(80)))
+    found = choice.all_scores(choice.user_vectors(trained.histories, np.arange(80)))
     assert found[matrix == 0] == pytest.approx((matrix @ weights).clip(0)[matrix == 0], abs=2e-3)
-    rated, terms = choice.contributions(5, np.flatnonzero(matrix[5] == 0))
+    rated, terms = choice.contributions(trained.histories, 5, np.flatnonzero(matrix[5] == 0))
     assert terms == pytest.approx(
         (matrix[5, rated, None] * weights[rated]).T[matrix[5] == 0], abs=1e-3
     )
@@ -60,9 +61,9 @@ def test_a_low_rank_finds_the_leading_eigenvalues_whatever_the_threads(monkeypat
     for name, value in {"MAX_FLOATS": 1, "LEAST_RANK": 24, "BLOCK_RATINGS": 500}.items():
         monkeypatch.setattr(spectrum, name, value)
     data = ordrec_cli.load_ratings([row[:3] for row in tastes()], levels="1,2,3,4,5")
-    one = quick_fit(data).trained.choice
+    one = quick_fit(data).trained.fitted_choice
     with threadpool_limits(1):
-        other = quick_fit(data, threads=3).trained.choice
+        other = quick_fit(data, threads=3).trained.fitted_choice
     assert one.eigenvectors.shape == (180, 24)
     assert one.eigenvectors.tobytes() == other.eigenvectors.tobytes()
     assert one.settings == other.settings
@@ -74,11 +75,11 @@ def test_a_low_rank_finds_the_leading_eigenvalues_whatever_the_threads(monkeypat
 @pytest.mark.parametrize("name", MODELS)
 def test_best_equals_brute_force(name, power):
     model = quick_fit(model=name)
-    choice = model.trained.choice.with_settings(ChoiceSettings(penalty=20, liking=power))
-    trained = replace(model.trained, choice=choice)
+    choice = model.trained.fitted_choice.with_settings(ChoiceSettings(penalty=20, liking=power))
+    trained = replace(model.trained, fitted_choice=choice)
     users, items = (axis.ravel() for axis in np.mgrid[:80, :60])
     prediction = trained.model.predict(Query(users, items), 1)
-    scores = choice.pair_scores(choice.user_vectors(users), items) * (
+    scores = choice.pair_scores(choice.user_vectors(trained.histories, users), items) * (
         liked_probability(prediction, DATA.scale, 3, trained.history) ** power
     )
     scores = np.where(dense(DATA) > 0, -1, scores.reshape(80, 60))
@@ -125,11 +126,11 @@ def test_a_newcomers_list_keeps_to_their_categories():
 
 
 @pytest.mark.parametrize("fit_on", ["train", "train+validation"])
-def test_test_ratings_change_no_list_and_a_file_keeps_it(fit_on, tmp_path):
-    quick_fit(scrambled(DATA), fit_on=fit_on).save(tmp_path / "model.h5")
-    np.testing.assert_equal(
-        ordrec_cli.load(tmp_path / "model.h5").recommend(), quick_fit(fit_on=fit_on).recommend()
-    )
+def test_test_ratings_change_no_list_that_is_tested_and_a_file_keeps_both(fit_on, tmp_path):
+    (model := quick_fit(scrambled(DATA), fit_on=fit_on)).save(tmp_path / "model.h5")
+    loaded, other = ordrec_cli.load(tmp_path / "model.h5"), quick_fit(fit_on=fit_on)
+    np.testing.assert_equal(*(one.recommend(leave_out="trained") for one in (loaded, other)))
+    np.testing.assert_equal(loaded.recommend(), model.recommend())
 
 
 def test_without_a_choice_model_the_default_is_the_expected_rating():

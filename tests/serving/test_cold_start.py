@@ -204,7 +204,7 @@ def test_test_ratings_change_no_prediction(model, described):
     asked = {"time": RATINGS.time, "context": RATINGS}
     first, second = (one.predict(RATINGS.user, RATINGS.item, **asked) for one in (model, twin))
     assert np.array_equal(first, second)
-    assert np.array_equal(model.recommend()["score"], twin.recommend()["score"])
+    assert np.array_equal(*(one.recommend(leave_out="trained")["score"] for one in (model, twin)))
 
 
 def test_a_later_table_keeps_the_stored_kinds(plain, caplog):

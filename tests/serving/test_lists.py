@@ -68,7 +68,7 @@ def scores_of(model, user, rank):
     items, choice = model.trained.items.ids, model.trained.choice
     probabilities = model.predict_proba(user, items)
     if rank == "best":
-        vectors = choice.user_vectors(model.trained.users.numbers([user]))
+        vectors = choice.user_vectors(model.trained.histories, model.trained.users.numbers([user]))
         return choice.all_scores(vectors)[0] * probabilities[:, 2:].sum(axis=1)
     weights = {
         "expected": [1, 2, 3, 4, 5],
@@ -149,14 +149,13 @@ def test_side_tables_stay_with_the_model_and_can_be_added_to(ordrec, table):
     assert (
         ordrec.json("train", "data.h5", "--model", "biases", "--choice", "none")["choice"] is None
     )
-    assert ordrec.json("info", "model.h5")["user_columns"] == ["age"]
+    assert ordrec.json("info", "model.h5")["item_columns"] == ["title", "genres"]
     ask = ("recommend", "model.h5", "--user", "nobody", "--where", "genres=a")
     assert [row["title"] for row in records(ordrec(*ask))] == ["One"]
     Path("other.csv").write_text("item,name,genres\ni2,Zwölf,A\n", encoding="cp1252")
     rows = records(ordrec(*ask, "--items", "other.csv", "--encoding", "cp1252"))
     assert {[*row.items()][-1] for row in rows} == {("title", "One"), ("title", "Zwölf")}
     assert "no one set of item factors" in ordrec.error("similar", "model.h5", "--all")
-    assert "Train it again" in ordrec.error(*ask[:2], "--ratings", table, "--keep-history")
     assert "penalty" in ordrec("train", "data.h5", "--model", "biases").stdout
     assert ordrec.json("info", "model.h5")["choice"]["liked"] == 4
 
@@ -165,9 +164,9 @@ def test_reasons_are_the_items_whose_loss_would_cost_most(model):
     own = {"i1": 5, "i7": 4, "i20": 2, "i33": 5, "i59": 5}
 
     def choices(ratings):
-        choice = model.fold_in_user(ratings).trained.choice
-        vectors = choice.item_vectors()
-        return (choice.history(np.array([0])) @ vectors @ vectors.T)[0]
+        trained = model.fold_in_user(ratings).trained
+        vectors = trained.choice.item_vectors()
+        return (trained.choice.weights(trained.histories, np.array([0])) @ vectors @ vectors.T)[0]
 
     losses = {i: choices(own) - choices({j: own[j] for j in own if j != i}) for i in own}
     found = model.fold_in_user(own).recommend(top=60, explain=True)
@@ -197,33 +196,36 @@ def test_a_known_user_never_gets_what_they_rated(rated, keep, fit_on, tmp_path):
     assert after == before - {new, min(seen)}
 
 
-def test_kept_history_equals_giving_every_rating(model, rated, tmp_path):
-    choice, times = model.trained.choice, {row[:2]: row[3] for row in rated}
-    stored = choice.ratings.of_users(model.trained.users.numbers(["u3"]))
-    items = model.trained.items.array[stored.items]
-    old = [("u3", i, int(r) + 1, times["u3", i]) for i, r in zip(items, stored.levels, strict=True)]
+def test_kept_history_equals_giving_every_rating(rated, tmp_path):
+    model = ordrec_cli.fit(ordrec_cli.load_ratings(rated, split="none"), **QUICK)
+    settings = ChoiceSettings(penalty=30, half_life=3, liking=1)
+    vars(model.trained)["choice"] = model.trained.choice.with_settings(settings)
+    old = [row for row in rated if row[0] == "u3"]
+    items = [row[1] for row in old]
     fresh = min(set(ITEMS) - set(items))
     new = [("u3", items[4], 1, 2e9 + 1e6), ("u3", fresh, 5, 2e9), ("ann", "i1", 5, 2e9)]
     ordrec_cli.load_ratings(new, levels="1,2,3,4,5", split="none").save(tmp_path / "new.h5")
-    wanted = model.fold_in(old + new).recommend()
+    wanted = model.fold_in(old + new, keep_history=False).recommend()
     for source in (new, tmp_path / "new.h5"):
-        found = model.fold_in(source, keep_history=True).recommend()
+        found = model.fold_in(source).recommend()
         assert found["item"].tolist() == wanted["item"].tolist()
         assert found["score"] == pytest.approx(wanted["score"])
-    assert model.fold_in(new).recommend()["item"].tolist() != wanted["item"].tolist()
+    alone = model.fold_in(new, keep_history=False).recommend()
+    assert alone["item"].tolist() != wanted["item"].tolist()
 
 
 @pytest.mark.parametrize("kind", ["choice", "svdpp", "multimf", "rbm"])
 def test_similar_items_equal_a_brute_force_ranking(model, rated, kind, monkeypatch):
     monkeypatch.setattr(similar, "BLOCK_FLOATS", 500)
     if kind == "choice":
-        vectors = model.trained.choice.item_vectors()
+        vectors, support = model.trained.choice.item_vectors(), model.trained.choice.support
     else:
         model = ordrec_cli.fit(rated, kind, choice="none", **QUICK).with_items(FILMS)
         vectors = model.trained.model.parameters["weights" if kind == "rbm" else "item_factors"]
+        support = model.trained.item_support[:-1]
     vectors = vectors[:60].reshape(60, -1).astype(float)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    support, items, wanted = model.trained.item_support[:-1], model.trained.items.ids, []
+    items, wanted = model.trained.items.ids, []
     for item, scores in zip(items, vectors @ vectors.T * support / (support + 20), strict=True):
         best = [(item, items[n], pytest.approx(scores[n], abs=1e-5)) for n in np.argsort(-scores)]
         wanted += [row for row in best if row[1] != item and row[1] in ITEMS[:58:4]][:4]

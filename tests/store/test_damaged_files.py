@@ -87,7 +87,7 @@ def test_cut_newer_and_foreign_files(ordrec, name):
     for size in (0, 8, 500, len(whole) // 2, len(whole) - 1):
         Path("bad.h5").write_bytes(whole[:size])
         assert "bad.h5" in ordrec.error("info", "bad.h5")
-    for version, cause in [(3, "Upgrade"), (0, "damaged"), (np.inf, "damaged"), ("x", "damaged")]:
+    for version, cause in [(4, "Upgrade"), (0, "damaged"), (np.inf, "damaged"), ("x", "damaged")]:
         with editing(name) as file:
             file.attrs["format_version"] = version
         assert cause in ordrec.error("info", "bad.h5")

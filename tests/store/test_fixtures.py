@@ -15,7 +15,7 @@ from ordrec_cli.store.data import load_data
 from ordrec_cli.store.model import load_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-MODEL_FILES = [path for path in sorted(FIXTURES.glob("*/*.h5")) if path.stem != "data"]
+MODEL_FILES = [path for path in sorted(FIXTURES.glob("format-?/*.h5")) if path.stem != "data"]
 
 
 def cells(text):
@@ -48,6 +48,13 @@ def test_a_stored_choice_model_gives_its_stored_lists(ordrec):
     asked = ("--user", "007", "éva", "new", "--top", 4, "--explain", "--min-support", 1)
     found = cells(ordrec("recommend", path, *asked).stdout)
     assert {place: found[place] for place in stored} == pytest.approx(stored, abs=1e-5)
+
+
+def test_a_stored_model_with_held_out_ratings_gives_its_stored_lists(ordrec):
+    folder = FIXTURES / "format-2-shop"
+    stored = cells((folder / "shop-lists.csv").read_text(encoding="utf-8"))
+    found = ordrec("recommend", folder / "shop.h5", "--user", "u1", "u2", "new", "--top", 3)
+    assert cells(found.stdout) == pytest.approx(stored, abs=1e-5)
 
 
 def test_a_released_model_gives_its_released_lists(ordrec):

@@ -18,9 +18,9 @@ NEW = "user,item,rating\nann,i1,5\nann,fresh,1\n"
 
 
 def learned(model):
-    """The rating of each pair in the choice model."""
+    """The rating of each pair that it learned from."""
     trained = model.trained
-    rows = rows_of(trained.choice.ratings)
+    rows = rows_of(trained.histories.splits["train"])
     return {(trained.users.ids[u], trained.items.ids[i]): level + 1 for u, i, level in rows}
 
 
@@ -182,9 +182,11 @@ def test_a_model_with_time_context_and_attributes_is_updated_with_them(data, tmp
     films = {"item": data.items.ids, "genre": ["a", "b"] * 30}
     source = frame(timed_rows(data), ["tv", "phone"])
     first = ordrec_cli.load_ratings(source, context="device", items=films, split="none")
-    model = ordrec_cli.fit(first, factors=4, epochs=6, use="time,context,attributes")
+    model = ordrec_cli.fit(first, factors=4, epochs=6, use="time,context,attributes", choice="none")
+    model.save(tmp_path / "m")
+    model = ordrec_cli.load(tmp_path / "m")
     later = frame([("ann", f"i{n}", 5, 2 * 10**9) for n in range(9)], ["car", "car"])
-    with pytest.raises(OrdrecError, match="times and context"):
+    with pytest.raises(OrdrecError, match="no choice model"):
         model.update(later)
     with pytest.raises(OrdrecError, match="uses times or context"):
         model.update(later, data=data)
@@ -192,12 +194,12 @@ def test_a_model_with_time_context_and_attributes_is_updated_with_them(data, tmp
     assert "trained again" not in caplog.text
     again = ordrec_cli.load(tmp_path / "m").update([("bob", "fresh", 3)], data=first).trained
     features = again.model.shape.features
-    assert features.now == 2 * 10**9
+    assert features.now == 2 * 10**9 + 1  # the untimed rating came just after
     assert any("car" in one.by.texts for one in features.groupings if one.source)
     assert again.described_items[again.items.numbers(["fresh"])].all()
 
 
-def test_the_choice_model_comes_near_a_new_one_without_the_data(monkeypatch):
+def test_the_choice_model_comes_near_a_new_one(monkeypatch):
     monkeypatch.setattr(spectrum, "rank_for", lambda items: 16)
     rows = sorted(timed_rows(planted_data(200, 60, 30)), key=lambda row: row[3])
     first, whole = (ordrec_cli.load_ratings(part, split="none") for part in (rows[:-100], rows))
@@ -205,8 +207,7 @@ def test_the_choice_model_comes_near_a_new_one_without_the_data(monkeypatch):
     updated = model.update(rows[-100:]).trained.choice
     fresh = ordrec_cli.fit(whole, "biases").trained.choice
     assert updated.settings == model.trained.choice.settings
-    np.testing.assert_array_equal(updated.recency, fresh.recency)
-    np.testing.assert_allclose(updated.trends, fresh.trends, atol=0.2)
+    np.testing.assert_allclose(updated.trends, fresh.trends)
     np.testing.assert_allclose(updated.eigenvalues[:4], fresh.eigenvalues[:4], rtol=0.1)
 
 
@@ -222,7 +223,7 @@ def test_on_large_data_small_updates_place_only_the_items_that_changed_much(monk
 
     few = model.update(rows[-5:], data=first).trained.choice
     np.testing.assert_array_equal(few.eigenvectors, before.eigenvectors)
-    assert len(few.ratings) == len(before.ratings) + 5
+    assert few.support.sum() == before.support.sum() + 5
 
     trained = model.update(twin, data=first).trained
     vectors = trained.choice.item_vectors()
