@@ -13,13 +13,11 @@ SCALE ?= 0.001
 unexport PYTHONDONTWRITEBYTECODE
 
 ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
-# Idle threads would spin on the cores that the other test processes need.
-test test-lowest test-newest: export OMP_WAIT_POLICY = passive
+# Idle BLAS threads would spin on the cores that the other test processes need.
 test test-lowest test-newest: export OPENBLAS_THREAD_TIMEOUT = 4
 KERNEL_TESTS := tests/kernels tests/models/test_models.py tests/models/test_bayes.py
-COPY_PYTHON = $(BIN)/python setup.py --quiet build_py --build-lib build/$@/lib
 
-.PHONY: demo study test test-lowest test-newest test-browser lint simulated $(SIMULATED) install-check no-openmp checked bench results clean
+.PHONY: demo study test test-lowest test-newest test-browser lint simulated $(SIMULATED) install-check checked bench results clean
 # Or make would delete a stamp that only a pattern rule asked for
 .PRECIOUS: $(VENV)/.%
 
@@ -82,12 +80,6 @@ install-check: $(VENV)/.dev
 	build/install/venv/bin/pip install --quiet build/install/*.whl
 	build/install/venv/bin/python tests/check_install.py
 
-no-openmp: WITH = PYTHONPATH=$(CURDIR)/build/no-openmp/lib
-no-openmp: build/no-openmp/.built
-	$(COPY_PYTHON)
-	$(WITH) $(BIN)/ordrec --version | grep "baseline kernels, no OpenMP"
-	$(WITH) $(BIN)/pytest $(KERNEL_TESTS)
-
 # Python is not built with AddressSanitizer, so the runtime is preloaded and leaks are not counted.
 # libstdc++ must load with it, or the first C++ exception in a dependency aborts the run.
 checked: WITH = PYTHONPATH=$(CURDIR)/build/checked/lib ASAN_OPTIONS=detect_leaks=0 \
@@ -96,7 +88,7 @@ checked: WITH = PYTHONPATH=$(CURDIR)/build/checked/lib ASAN_OPTIONS=detect_leaks
 # be lost if pytest held the file descriptors.
 checked: STRICT = -W error::pytest.PytestUnraisableExceptionWarning --capture=sys
 checked: build/checked/.built
-	$(COPY_PYTHON)
+	$(BIN)/python setup.py --quiet build_py --build-lib build/$@/lib
 	$(WITH) $(BIN)/python -P -c 'from ordrec_cli._kernels import active; print(active.__file__)' \
 		| grep build/checked/
 	$(WITH) $(BIN)/pytest $(STRICT) $(KERNEL_TESTS) tests/api/test_api.py \
@@ -117,13 +109,12 @@ $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv
 
-# Other kernels go into a copy of the package, which leaves the usual ones alone. Each copy has
-# one instruction set; the checked one has the best that this processor runs.
-build/no-openmp/.built: OPTION = ORDREC_OPENMP=0 ORDREC_ONLY=baseline
-build/checked/.built: OPTION = ORDREC_CHECKED=1 \
-	ORDREC_ONLY=$$($(BIN)/python -c 'from ordrec_cli._kernels import available; print(available()[-1])')
-build/%/.built: $(BUILD_INPUTS) | $(VENV)/.dev
-	$(OPTION) $(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
+# These kernels go into a copy of the package, which leaves the usual ones alone. The copy has
+# only the best instruction set that this processor runs.
+build/checked/.built: $(BUILD_INPUTS) | $(VENV)/.dev
+	ORDREC_CHECKED=1 \
+	ORDREC_ONLY=$$($(BIN)/python -c 'from ordrec_cli._kernels import available; print(available()[-1])') \
+		$(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
 	touch $@
 
 # One stamp for each extra: .browser, .demo, .dev, .test. uv takes a minute less than pip, but

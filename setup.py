@@ -1,6 +1,5 @@
 """Builds the Cython kernels in ext/, once for each instruction set. See docs/architecture.md.
 
-ORDREC_OPENMP=0    builds without threads.
 ORDREC_CHECKED=1   builds with bounds checks and AddressSanitizer.
 ORDREC_ONLY=avx2   builds for that instruction set alone, and removes the builds for the others.
 
@@ -10,21 +9,18 @@ again only when that hash is new. File times play no part.
 
 import hashlib
 import os
-import platform
 import re
 import runpy
 import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from copy import copy
 from pathlib import Path
 
 import Cython
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
 
 CHECKED = os.environ.get("ORDREC_CHECKED") == "1"
 TARGET = f"{sysconfig.get_platform()} {os.environ.get('ARCHFLAGS', '')}".lower()
@@ -102,15 +98,14 @@ class BuildKernels(build_ext):
             compiling += ["-O1", "-g1", "-fsanitize=address", "-fno-omit-frame-pointer"]
             linking += ["-fsanitize=address"]
         # SOURCE_HASH, a part of the run cache's keys. A cluster's workers must agree on it, so it
-        # holds the flags of every instruction set, and not OpenMP's, which change no result.
+        # holds the flags of every instruction set.
         flags = [CYTHON_FLAGS, compiling, INSTRUCTION_SETS, os.environ.get("CFLAGS", "")]
-        openmp_compiling, openmp_linking = self.openmp_flags(msvc)
         for extension in self.extensions:
             own = INSTRUCTION_SETS.get(short_name(extension), ([], []))[msvc]
             if extension.name == SHARED and not msvc:
                 own = ["-O1"]
-            extension.extra_compile_args = compiling + openmp_compiling + own
-            extension.extra_link_args = linking + openmp_linking
+            extension.extra_compile_args = compiling + own
+            extension.extra_link_args = linking
             digest = source_hash(extension, flags)
             extension.define_macros = [("SOURCE_DIGEST", f"0x{digest}LL")]
         super().build_extensions()
@@ -135,26 +130,6 @@ class BuildKernels(build_ext):
         super().build_extension(in_c)
         if source_hash(extension, flags) == digest:  # or a file was edited meanwhile
             replace_with_copy(target, cached)
-
-    def openmp_flags(self, msvc):
-        """The flags for OpenMP, or none if this compiler cannot build a program with them."""
-        if os.environ.get("ORDREC_OPENMP") == "0":
-            return [], []
-        if msvc:
-            return ["/openmp"], []
-        compiling, linking = ["-fopenmp"], ["-fopenmp"]
-        if platform.system() == "Darwin":
-            compiling, linking = ["-Xpreprocessor", "-fopenmp"], ["-lomp"]
-        with tempfile.TemporaryDirectory() as folder:
-            probe = Path(folder, "probe.c")
-            probe.write_text("#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }")
-            try:
-                objects = self.compiler.compile([str(probe)], folder, extra_postargs=compiling)
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=linking)
-            except (CompileError, LinkError):
-                self.warn("OpenMP is not available: the kernels will use one thread")
-                return [], []
-        return compiling, linking
 
 
 def write_c(extension, c_file):

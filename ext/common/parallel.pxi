@@ -1,7 +1,24 @@
-# The only place that starts threads.
+# The only place that starts threads. team.h says how they share work.
+
+import os
 
 from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport parallel, prange
+
+cdef extern from "common/team.h":
+    ctypedef struct Team
+    ctypedef void (*ShareFunction)(void* work, int share) noexcept nogil
+    Team* team_new()
+    int team_grow(Team* team, int size)
+    void team_run(Team* team, ShareFunction function, void* work, int shares) nogil
+
+# Addresses, guarded by the GIL. Python threads that call kernels at once each borrow a team.
+cdef list idle_teams = []
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=idle_teams.clear)
+
+cdef struct Phase:
+    void* owner  # a Tasks
+    Py_ssize_t number, tasks, shares
 
 
 cdef class Tasks:
@@ -14,32 +31,33 @@ cdef class Tasks:
     cdef int run_phases(self, Py_ssize_t phases, Py_ssize_t tasks, int threads) except -1:
         """Do every task of every phase, then let Python see a Ctrl-C.
 
-        A thread keeps the same task numbers in every phase, so their memory stays in its cache.
+        A thread is offered the same tasks in every phase, so their memory stays in its cache.
         """
-        cdef Py_ssize_t phase, task
-        cdef unsigned mode
-        threads = min(threads, tasks)
-        if threads > 1:
-            with nogil, parallel(num_threads=threads):
-                mode = flush_denormals()
-                for phase in range(phases):
-                    for task in prange(tasks, schedule="static"):
-                        self.run_task(phase, task)
-                restore_denormals(mode)
-        else:  # OpenMP's barriers make system calls even for one thread
-            self.run_serially(phases, tasks)
+        cdef Phase phase = Phase(<void*>self, 0, tasks, 1)
+        cdef Team* team = NULL
+        if min(threads, tasks) > 1:
+            team = <Team*><size_t>idle_teams.pop() if idle_teams else team_new()
+        if team:
+            phase.shares = max(team_grow(team, min(threads, tasks)), 1)
+        with nogil:
+            while phase.number < phases:
+                if phase.shares > 1:
+                    team_run(team, run_share, &phase, phase.shares)
+                else:
+                    run_share(&phase, 0)
+                phase.number += 1
+        if team:
+            idle_teams.append(<size_t>team)
         return PyErr_CheckSignals()
 
-    @cython.final
-    cdef void run_serially(self, Py_ssize_t phases, Py_ssize_t tasks) noexcept:
-        cdef Py_ssize_t phase, task
-        cdef unsigned mode
-        with nogil:
-            mode = flush_denormals()
-            for phase in range(phases):
-                for task in range(tasks):
-                    self.run_task(phase, task)
-            restore_denormals(mode)
+
+cdef void run_share(void* work, int share) noexcept nogil:
+    cdef const Phase* phase = <Phase*>work
+    cdef Py_ssize_t task, tasks = phase.tasks
+    cdef unsigned mode = flush_denormals()
+    for task in range(tasks * share // phase.shares, tasks * (share + 1) // phase.shares):
+        (<Tasks>phase.owner).run_task(phase.number, task)
+    restore_denormals(mode)
 
 
 cdef class Loop(Tasks):

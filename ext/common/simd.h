@@ -16,12 +16,6 @@
 #include <immintrin.h>
 #endif
 
-#ifdef _OPENMP
-#define HAS_OPENMP 1
-#else
-#define HAS_OPENMP 0
-#endif
-
 /* The vectors of a row that an update takes in one pass. It keeps three of each in registers. */
 #ifdef __AVX512F__
 #define UPDATE_BLOCK 7

@@ -28,12 +28,7 @@ cdef extern from "common/simd.h" nogil:
     void prefetch(const void* address)
     unsigned flush_denormals()
     void restore_denormals(unsigned before)
-    bint HAS_OPENMP
     enum: UPDATE_BLOCK
-
-
-def has_openmp():
-    return HAS_OPENMP
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t step) noexcept nogil:

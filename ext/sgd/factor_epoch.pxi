@@ -41,7 +41,7 @@ cdef class FactorEpoch(ImplicitBatches):
     def run(self, plan, factors, const float[:, ::1] rates, int per_step, int threads):
         """Update the arrays of `factors` (a models.factor_model.Factors) in place."""
         self.set_plan(plan)
-        # One task per thread needs the fewest barriers, but only a power of two can be had.
+        # One task per thread needs the fewest phases, but only a power of two can be had.
         cdef Py_ssize_t tasks = threads if self.stripes % threads == 0 else self.stripes
         self.set_implicit(factors.implicit, tasks)
         self.user_factors, self.item_rows = factors.users, factors.items

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ordrec_cli._kernels import cpu, openmp
+from ordrec_cli._kernels import cpu
 from ordrec_cli.errors import OrdrecError
 
 
@@ -23,13 +23,11 @@ def load(name: str) -> ModuleType:
         raise OrdrecError(
             f"ORDREC_KERNELS is {name}, but only {' or '.join(available())} runs here."
         )
-    with openmp.keeping_cores():
-        return import_module(f"{__name__}.{name}")
+    return import_module(f"{__name__}.{name}")
 
 
 def describe() -> str:
-    threads = "OpenMP" if active.has_openmp() else "no OpenMP: one thread"
-    return f"{active.__name__.rpartition('.')[2]} kernels, {threads}"
+    return f"{active.__name__.rpartition('.')[2]} kernels, with threads"
 
 
 if TYPE_CHECKING:  # the builds share one source, so one stub describes them all
@@ -38,4 +36,3 @@ if TYPE_CHECKING:  # the builds share one source, so one stub describes them all
     active = baseline
 else:
     active = load(os.environ.get("ORDREC_KERNELS") or available()[-1])
-    openmp.end_threads_before_fork(active)

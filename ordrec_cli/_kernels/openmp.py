@@ -1,12 +1,8 @@
-"""Two ways in which OpenMP's runtime reaches beyond the code that uses it."""
+"""Keeping another library's OpenMP runtime from taking cores away from the kernels."""
 
-import ctypes
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType
-
-_PAUSE_SOFT = 1  # omp_pause_soft
 
 
 @contextmanager
@@ -20,12 +16,3 @@ def keeping_cores() -> Iterator[None]:
     yield
     if cores and cores != os.sched_getaffinity(0):
         os.sched_setaffinity(0, cores)
-
-
-def end_threads_before_fork(kernels: ModuleType) -> None:
-    """A forked child would wait for ever for its parent's idle threads. Both start new ones."""
-    if hasattr(os, "register_at_fork"):
-        # Looked up through the module, which leads to the very runtime that it uses
-        pause = getattr(ctypes.CDLL(kernels.__file__), "omp_pause_resource_all", None)
-        if pause:
-            os.register_at_fork(before=lambda: pause(_PAUSE_SOFT))

@@ -68,14 +68,14 @@ def test_a_memory_quota_counts(tmp_path, monkeypatch, limited, line, mount, limi
 @linux
 def test_omp_proc_bind_leaves_every_core():
     code = """
-import os, ordrec_cli.experiment.tasks
+import ordrec_cli.experiment.tasks
 from contextlib import closing
 from ordrec_cli.experiment.executors import LocalProcesses
 from ordrec_cli.system import machine
 with closing(LocalProcesses(print, 1, 1)) as executor:
-    print(machine.cores(), executor.pool.submit(os.getenv, "OMP_PROC_BIND").result())
+    print(machine.cores(), executor.pool.submit(machine.cores).result())
 """
-    assert python(code, OMP_PROC_BIND="true") == [str(machine.cores()), "false"]
+    assert python(code, OMP_PROC_BIND="true") == [str(machine.cores())] * 2
 
 
 @linux
