@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
-from timing import Contender, ratios, run_ordrec, spread, take_turns, timed
+from timing import Contender, ratios, spread, take_turns, timed
 
 import ordrec_cli
 from ordrec_cli.system import machine
@@ -53,7 +53,8 @@ def serve(source: str, folder: Path) -> None:
             return partial(ordrec_cli.fit, data, job, **options)
         if job == "command":
             flags = ["--choice", "none", *(["--threads", threads] if threads else [])]
-            return partial(run_ordrec, "train", folder / "data.h5", "-o", folder / "m.h5", *flags)
+            words = [sys.executable, "-m", "ordrec_cli", "train", "data.h5", *map(str, flags)]
+            return partial(subprocess.run, words, cwd=folder, capture_output=True, check=True)
         model, random = served(threads), np.random.default_rng(0)
         users, items = data.users.array, data.items.array
         return {
