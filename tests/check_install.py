@@ -42,8 +42,7 @@ def check(folder):
 
     print(ordrec("--version"), end="")
     ordrec("convert ratings.csv -o ratings.h5")
-    # One thread, because OpenMP's waiting is very slow on a shared machine's busy cores
-    ordrec("train ratings.h5 --factors 4 --threads 1")
+    ordrec("train ratings.h5 --factors 4")
     assert json.loads(ordrec("eval --json"))["fcp"] > 0.7
     ordrec("predict model.h5 pairs.csv -o predictions.csv")
     assert len(read("predictions.csv").splitlines()) == 1 + 2
@@ -51,7 +50,7 @@ def check(folder):
     assert len(read("top.csv").splitlines()) == 1 + 150 * 2
 
     # These read the package's data: the report's template, a config and the paper's figures.
-    small = "--factors 4 --threads 1 --workers 1"
+    small = "--factors 4 --workers 1"
     ordrec(f"reproduce mine.yaml {small}")
     assert "OrdRec" in read("out/mine/report.html")
     ordrec(f"reproduce insteval --data ratings.h5 --models ordrec {small}")

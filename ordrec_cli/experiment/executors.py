@@ -7,14 +7,13 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 from joblib.externals import loky
-from threadpoolctl import ThreadpoolController
 
 from ordrec_cli.errors import OrdrecError, Spelling, option, spelling
 from ordrec_cli.experiment.tasks import Result, Task
+from ordrec_cli.system.blas import one_blas_thread
 from ordrec_cli.system.worker import start_worker
 
 Progress = Callable[[str, int, int], None]  # what is happening, tasks done, tasks in all
@@ -46,13 +45,10 @@ class Executor:
         """End any workers, or the connection to them."""
 
 
-_libraries = cache(ThreadpoolController)  # finding them takes longer than a small trial
-
-
 def run_task(task: Task[Any], threads: int, caller_spelling: Spelling) -> tuple[str, Any]:
     spelling.set(caller_spelling)  # a worker does not inherit the caller's context
     # One thread for BLAS, whose sums would otherwise round by the thread count.
-    with _libraries().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         return task.key, task.run(threads)
 
 

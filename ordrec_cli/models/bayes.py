@@ -51,6 +51,7 @@ from ordrec_cli.models.bayes_update import ShortChain, least_sweeps
 from ordrec_cli.models.bayes_users import UsersChain
 from ordrec_cli.models.effects import Effects
 from ordrec_cli.models.features import NO_FEATURES
+from ordrec_cli.system.blas import inner_products
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 LEAST_PROBABILITY = 1e-9  # about the error of the kernels' Φ
@@ -289,7 +290,7 @@ class BayesOrdRec(Model[BayesSettings]):
             return None
         rows, items = self.samples["users"][0, users], self.samples["items"][0, :-1]
         rows[:, -1] = 1
-        scores = rows @ items.T
+        scores = inner_products(rows, items)
         if self.effects.groupings:
             scores += self.effects.shifts(self._items_now())[0]
         self.first_ratings.add_to(scores, users)

@@ -7,15 +7,14 @@ about it. The arrays are those of a single sample with more factors, and the two
 """
 
 from collections.abc import Mapping
-from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
-from threadpoolctl import ThreadpoolController
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.models.bayes_sketch import Stack, truncate
+from ordrec_cli.system.blas import one_blas_thread
 
 # A side's arrays in the space of its rows. Centring moves the points, but not the directions.
 POINTS = {
@@ -27,7 +26,6 @@ DIRECTIONS = {
     "item": ("item_attribute_weights",),
 }
 LEAST_VARIANCE = 1e-8
-_libraries = cache(ThreadpoolController)  # finding them takes as long as a sweep
 
 
 class MeanThresholds:
@@ -102,7 +100,7 @@ class Summary:
         return {f"summary_{name}": array for name, array in found.items()}
 
     def add(self, sample: Mapping[str, Array], number: int) -> None:
-        with _libraries().limit(limits=1, user_api="blas"):  # whose rounding depends on threads
+        with one_blas_thread():  # whose rounding depends on threads
             self._add(sample, self.rank + number % self.batch * self.factors)
             if self.rank and ((number + 1) % self.batch == 0 or number + 1 == self.count):
                 user_map = truncate(self.stacks["user"], self.stacks["item"], self.rank)
@@ -150,7 +148,7 @@ class Summary:
         return found, float(self.shares["item"] @ items[:, -1] ** 2)
 
     def compact_form(self) -> dict[str, Array]:
-        with _libraries().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             found = self.means | {
                 name: stack.rows(name, self.rank)
                 for stack in self.stacks.values()

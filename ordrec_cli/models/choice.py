@@ -21,6 +21,7 @@ from scipy.sparse import csr_array
 from ordrec_cli.data.arrays import CHUNK, Array
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.system.blas import inner_products
 from ordrec_cli.system.settings import Checked
 
 OLD_WEIGHT = 0.1  # what is left of a rating's weight, however old it is
@@ -82,9 +83,9 @@ class ChoiceModel:
     def all_scores(self, vectors: Array) -> Array:
         """[user, item] of choice(u, i), for items outside R(u). It may be off by rounding."""
         places, profiles = np.split(vectors, [len(self.eigenvalues)], axis=1)
-        scores = self._finished(places @ self._basis.T, slice(None))
+        scores = self._finished(inner_products(places, self._basis), slice(None))
         if profiles.size:
-            scores *= 1 + (self.settings.affinity * profiles) @ self._tags.T
+            scores *= 1 + inner_products(self.settings.affinity * profiles, self._tags)
         return scores
 
     def pair_scores(self, vectors: Array, items: Array) -> Array:

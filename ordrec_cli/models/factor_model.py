@@ -30,6 +30,7 @@ from ordrec_cli.models.base import (
     row_bytes,
 )
 from ordrec_cli.models.restoring import restore_lengths
+from ordrec_cli.system.blas import inner_products
 
 FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
 FACTOR_REWIND = 1.25  # factors grow faster than biases, so a warm start takes more of them back
@@ -307,4 +308,4 @@ class FactorModel(Model[FactorSettingsT]):
     def all_scores(self, users: Array) -> Array:
         """[user, item] of b_i + q_i·v_u, for a model with one score per item."""
         lanes = slice(self.factors.count + 1)
-        return np.asarray(self.factors.vectors[users, lanes] @ self.factors.items[:-1, 0, lanes].T)
+        return inner_products(self.factors.vectors[users, lanes], self.factors.items[:-1, 0, lanes])

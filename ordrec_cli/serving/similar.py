@@ -17,6 +17,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.serving.best import in_list_order
 from ordrec_cli.serving.columns import Columns
+from ordrec_cli.system.blas import inner_products
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def similar_blocks(
     size, last = max(1, BLOCK_FLOATS // count), max(count - top, 0)
     for first in range(0, max(len(items), 1), size):
         block = items[first : first + size]
-        keys = vectors[block] @ vectors.T * weights
+        keys = inner_products(vectors[block], vectors) * weights
         keys[:, barred] = keys[np.arange(len(block)), block] = -np.inf
         cut = np.maximum(np.partition(keys, last)[:, last] - ROUNDING, -2)
         places, others = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
