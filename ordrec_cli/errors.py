@@ -1,13 +1,38 @@
 """The errors that a user can put right. The command line prints them without a traceback."""
 
+import logging
+import re
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Any
 
 Spelling = Callable[[str, object], str]  # an option's name in Python, and a value or None
+# All but the tab and the line end, with the marks that reverse the direction of writing
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, since users' text must not send a terminal commands."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def _printable_record(*details: Any, **more: Any) -> logging.LogRecord:
+    record = _usual_record(*details, **more)
+    if str(record.name).startswith("ordrec_cli."):
+        record.msg, record.args = printable(record.getMessage()), ()
+    return record
+
+
+# Not a filter, which a logger does not apply to its children, and the handlers are the caller's.
+_usual_record = logging.getLogRecordFactory()
+logging.setLogRecordFactory(_printable_record)
 
 
 class OrdrecError(Exception):
     """A mistake in a file, option or setting. The message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class DivergedError(OrdrecError):

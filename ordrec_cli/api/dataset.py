@@ -168,7 +168,8 @@ class Dataset(dataset.Dataset, TidyDir):
         Parameters
         ----------
         folder : str or path
-            It is made if need be. Files of those names in it are replaced.
+            It is made if need be. Parts that ordrec wrote there are replaced, but any other file
+            of those names is an error.
 
         Returns
         -------

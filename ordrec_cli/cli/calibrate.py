@@ -7,6 +7,7 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
+from ordrec_cli.cli.outputs import claim
 
 
 @click.command()
@@ -25,9 +26,9 @@ def calibrate(scores: Path, output: Path, as_json: bool, **choices: Any) -> None
     did not train. Then give `ordrec predict` the output and a table of user, item and score.
     """
     from ordrec_cli import api
-    from ordrec_cli.system.files import check_output
+    from ordrec_cli.store import hdf5
 
-    check_output(output, [scores])
+    claim(output, [scores], lambda path: hdf5.holds("calibration", path))
     calibrator = api.calibrate(scores, **choices)
     calibrator.save(output)
     users, levels = len(calibrator.calibration.users), calibrator.levels

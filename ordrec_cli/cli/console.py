@@ -14,12 +14,14 @@ import click
 
 from ordrec_cli.cli.interrupt import ending_on_interrupt
 from ordrec_cli.errors import OrdrecError, spelling
+from ordrec_cli.system.streams import exact, printable_streams
 
 
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            click.secho(f"WARNING: {record.getMessage()}", err=True, fg="yellow", bold=True)
+            text = f"WARNING: {record.getMessage()}"  # which is printable already
+            click.secho(text, exact(sys.stderr), fg="yellow", bold=True)
         else:
             click.echo(record.getMessage(), err=True)
 
@@ -72,7 +74,8 @@ class ReportingGroup(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         # Idle BLAS threads spin for 2^28 cycles by default, on the cores that the kernels need.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-        return super().main(*args, **options)
+        with printable_streams():
+            return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         log, handler = logging.getLogger("ordrec_cli"), _StandardError()

@@ -7,6 +7,7 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.info import report_written
+from ordrec_cli.cli.outputs import claim
 
 
 @click.command()
@@ -54,10 +55,9 @@ def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: A
     from ordrec_cli.io import conversion
     from ordrec_cli.io.options import ReadOptions
     from ordrec_cli.store.data import save_data
-    from ordrec_cli.system.files import check_output
 
     chosen = ReadOptions.of(choices)
-    check_output(output, [*sources, *chosen.files])
+    claim(output, [*sources, *chosen.files])
     data = conversion.convert(sources, chosen)
     save_data(data, output)
     report_written(data, output, as_json)

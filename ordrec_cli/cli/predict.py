@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ordrec_cli.cli import options
+from ordrec_cli.cli.outputs import claim
 from ordrec_cli.errors import option
 
 if TYPE_CHECKING:
@@ -61,10 +62,9 @@ def predict(
     from ordrec_cli.io.output import check_format, write_blocks
     from ordrec_cli.io.scores import read_pairs
     from ordrec_cli.store import hdf5
-    from ordrec_cli.system.files import check_output
 
     if output:
-        check_output(output, filter(None, (model_path, pairs, user_table, items)))
+        claim(output, [model_path, pairs, user_table, items])
         check_format(output)
     with hdf5.reading(model_path, "model", "calibration") as file:
         scored = file.kind == "calibration"

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 
 import click
 
+from ordrec_cli.errors import printable
+from ordrec_cli.system.streams import exact
+
 Update = Callable[[str, int, int], None]  # what is happening, steps done, steps in all
 SECONDS_BETWEEN_LINES = 2
 
@@ -20,11 +23,11 @@ def progress() -> Iterator[Update]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    console = Console(stderr=True)
+    console = Console(file=exact(sys.stderr))
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None)
         yield lambda text, done, total: bar.update(
-            task, description=text, completed=done, total=total
+            task, description=printable(text), completed=done, total=total
         )
 
 

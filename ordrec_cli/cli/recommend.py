@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ordrec_cli.cli import options
+from ordrec_cli.cli.outputs import claim
 from ordrec_cli.errors import option
 
 if TYPE_CHECKING:
@@ -76,7 +77,6 @@ def recommend(
     from ordrec_cli import api
     from ordrec_cli.io.output import check_format, write_blocks
     from ordrec_cli.serving.ranking import fewest_rows
-    from ordrec_cli.system.files import check_output
 
     if bool(users) + everyone + bool(ratings) != 1 or (more_users and not users):
         raise click.UsageError("Give one of --user ID, --all and --ratings FILE.")
@@ -85,7 +85,7 @@ def recommend(
         path for path in (user_table, items, ranking["candidates"], ranking["exclude"]) if path
     ]
     if output:
-        check_output(output, filter(None, (model_path, ratings, *lists)))
+        claim(output, [model_path, ratings, *lists])
         check_format(output)
     reading = options.given(choices) | (
         {} if keep_history is None else {"keep_history": keep_history}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ordrec_cli.cli import options
+from ordrec_cli.cli.outputs import claim, hold, keep_private
 from ordrec_cli.cli.progress import progress
 from ordrec_cli.errors import OrdrecError
 
@@ -81,14 +82,14 @@ def reproduce(
     interruption.
     """
     from ordrec_cli.experiment import datasets, outside
-    from ordrec_cli.experiment.cache import RunCache
+    from ordrec_cli.experiment.cache import RunCache, writing_nothing
     from ordrec_cli.experiment.folds import write_folds
     from ordrec_cli.experiment.reproduce import Reproduction
     from ordrec_cli.experiment.resources import Resources
-    from ordrec_cli.report.folder import FILE_NAMES
+    from ordrec_cli.report.folder import LISTING, check_report
     from ordrec_cli.report.forecast_table import forecast_table
     from ordrec_cli.report.table import as_text
-    from ordrec_cli.system.files import check_output
+    from ordrec_cli.system.files import check_folder
 
     if write_parts and dry_run:
         raise OrdrecError("Give --write-parts or --dry-run, not both.")
@@ -96,14 +97,21 @@ def reproduce(
     flags = {"factors": factors or None, "folds": folds}
     overrides = options.parse_assignments(assignments)
     overrides |= {key: value for key, value in flags.items() if value is not None}
+    if dry_run:
+        hold(writing_nothing())
     chosen = list(_choose(name, data, overrides, models, out))
     inputs = [file for one in chosen for file in one.inputs]
     for one in () if write_parts or dry_run else chosen:
         outside.check_present(one.experiment, one.predictions)
-    cache = RunCache.inside(out)
-    for folder in [out, *(out / one.name for one in chosen if one.study is not None)]:
-        for file_name in FILE_NAMES:
-            check_output(folder / file_name, inputs)
+    if write_parts:
+        check_folder(write_parts)
+        keep_private(write_parts, inputs)
+    elif not dry_run:
+        claim(out / LISTING, inputs)  # which stands for the whole folder
+        sliced = any(one.experiment.by for one in chosen)
+        for folder in [out, *(out / one.name for one in chosen if one.study is not None)]:
+            check_report(folder, sliced, tune, inputs)
+    cache = RunCache.inside(out) if dry_run else hold(RunCache.in_use(out))
 
     runs = []
     for one in chosen:
@@ -153,8 +161,9 @@ def _report(results: list["Results"], out: Path) -> None:
     from ordrec_cli.report.folder import write_report
     from ordrec_cli.report.paper_tables import tables
     from ordrec_cli.report.table import as_text
+    from ordrec_cli.system.access import without_folders
 
-    command = shlex.join(["ordrec", *sys.argv[1:]])
+    command = shlex.join(["ordrec", *map(without_folders, sys.argv[1:])])
     click.echo("\n\n".join(map(as_text, tables(results))))
     write_report(results, out, command)
     for one in results:

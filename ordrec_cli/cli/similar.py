@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ordrec_cli.cli import options
+from ordrec_cli.cli.outputs import claim
 
 if TYPE_CHECKING:
     from ordrec_cli.serving.columns import Columns
@@ -37,12 +38,11 @@ def similar(
 
     from ordrec_cli import api
     from ordrec_cli.io.output import check_format, write_blocks
-    from ordrec_cli.system.files import check_output
 
     if bool(ids) == everything or (more_ids and not ids):
         raise click.UsageError("Give one of --item ID and --all.")
     if output:
-        check_output(output, filter(None, (model_path, items)))
+        claim(output, [model_path, items])
         check_format(output)
     model = api.load(model_path, threads)
     if items:

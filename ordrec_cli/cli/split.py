@@ -6,6 +6,7 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.info import report_written
+from ordrec_cli.cli.outputs import claim, keep_private
 
 
 @click.command()
@@ -46,10 +47,10 @@ def split(
     from ordrec_cli.data.splits import parse_split
     from ordrec_cli.data.splitting import SPLIT_LINES, split_again
     from ordrec_cli.errors import OrdrecError
-    from ordrec_cli.io.parts import write_parts
+    from ordrec_cli.io.parts import FILE_NAMES, write_parts
     from ordrec_cli.store import hdf5
     from ordrec_cli.store.data import load_data, save_data
-    from ordrec_cli.system.files import check_folder, check_output
+    from ordrec_cli.system.files import check_folder, real
 
     if not (output or folder):
         raise click.UsageError("Give -o for a data file, --csv for CSV files, or both.")
@@ -62,16 +63,19 @@ def split(
         )
     chosen = None if rule is None else parse_split(rule)
     least = None if min_ratings is None else parse_min_ratings(min_ratings)
+    if output and folder and real(output) in (real(folder / name) for name in FILE_NAMES):
+        raise OrdrecError(f"{output} is where a part goes. Choose another output.")
     if output:
-        check_output(output, [source])
+        claim(output, [source])
     if folder:
         check_folder(folder)
+        keep_private(folder, [source])
     if chosen is None:
         data = load_data(source)
     else:
         data = split_again(load_data(source), chosen, seed=seed or 0, min_ratings=least)
-    if output:
+    tables = write_parts(data, folder, [source]) if folder else []
+    if output:  # after the parts, which may be refused
         save_data(data, output)
-    tables = write_parts(data, folder, filter(None, (source, output))) if folder else []
     new_lines = SPLIT_LINES + (least is not None)  # the k-core adds one
     report_written(data, output, as_json, -new_lines, tables)

@@ -8,9 +8,11 @@ import click
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
 from ordrec_cli.cli.info import choice_facts, feature_facts, feature_lines
+from ordrec_cli.cli.outputs import claim, hold
 from ordrec_cli.cli.progress import progress
 
 if TYPE_CHECKING:
+    from ordrec_cli.data.columns import Part
     from ordrec_cli.models.trained import FitOn
     from ordrec_cli.training.epochs import Run
 
@@ -64,22 +66,18 @@ def train(
     from ordrec_cli.evaluation.metrics import metric_title
     from ordrec_cli.io.options import ReadOptions
     from ordrec_cli.models import resolve_settings
-    from ordrec_cli.store.inputs import load_or_convert
-    from ordrec_cli.system.files import check_output
+    from ordrec_cli.store import hdf5
+    from ordrec_cli.store.inputs import data_and_file
 
     config = choices["config"]
     given = options.chosen_settings(**choices)
     settings = resolve_settings(given, str(config or "Settings"))
-    check_output(output, filter(None, (source, config, users, items)))
-    data, data_path = load_or_convert(
-        source,
-        output,
-        ReadOptions(wide=wide, missing=missing, users=users, items=items),
-        # Every model keeps the side tables, and the choice model takes the order of the times.
-        [*settings.uses, "attributes"]
-        if choice == "none"
-        else [*settings.uses, "attributes", "time"],
-    )
+    claim(output, [source, config, users, items], lambda path: hdf5.holds("model", path))
+    reading = ReadOptions(wide=wide, missing=missing, users=users, items=items)
+    # Every model keeps the side tables, and the choice model takes the order of the times.
+    parts: list[Part] = [*settings.uses, "attributes"]
+    parts += [] if choice == "none" else ["time"]
+    data, keep_data = hold(data_and_file(source, output, reading, parts))
     with progress() as update:
         model = api.fit(
             data,
@@ -91,6 +89,7 @@ def train(
             observe=lambda run: update(_status(run), run.epoch, run.limit),
             settings=given,
         )
+    data_path = keep_data()
     model.save(output, data_path)
 
     trained = model.trained

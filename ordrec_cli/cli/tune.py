@@ -7,7 +7,9 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
+from ordrec_cli.cli.outputs import claim, hold
 from ordrec_cli.cli.progress import progress
+from ordrec_cli.errors import OrdrecError
 
 
 @click.command()
@@ -64,8 +66,6 @@ def tune(
     """
     from dataclasses import asdict
 
-    import yaml
-
     from ordrec_cli.experiment import search
     from ordrec_cli.experiment.cache import RunCache
     from ordrec_cli.experiment.config import load_search
@@ -75,11 +75,11 @@ def tune(
     from ordrec_cli.io.options import ReadOptions
     from ordrec_cli.models import model_class, resolve_settings
     from ordrec_cli.report.forecast_table import forecast_table
-    from ordrec_cli.report.records import trials_csv
+    from ordrec_cli.report.records import is_trials_csv, trials_csv
     from ordrec_cli.report.search_tables import summary_table
     from ordrec_cli.report.table import as_text
-    from ordrec_cli.store.inputs import load_or_convert
-    from ordrec_cli.system.files import check_output, write_text
+    from ordrec_cli.store.inputs import data_and_file, load_or_convert
+    from ordrec_cli.system.files import check_output, check_own, write_text
     from ordrec_cli.training.columns import warn_of_lacking_parts
 
     resources, start = Resources(workers, threads, scheduler), choices["config"]
@@ -88,11 +88,17 @@ def tune(
     search.check_config(config, [settings])
     largest = config.largest(settings)
     trials_path = output.with_name(f"{output.stem}.trials.csv")
-    for path in (output, trials_path):
-        check_output(path, filter(None, (source, start, grid, users, items)))
-    cache = RunCache.inside(output.parent)
     reading = ReadOptions(wide=wide, missing=missing, users=users, items=items)
-    data, data_path = load_or_convert(source, output, reading, largest.uses)
+    if dry_run:
+        data, data_path = load_or_convert(source, reading, largest.uses), source
+    else:
+        inputs = [path for path in (source, start, grid, users, items) if path]
+        claim(output, inputs, lambda path: is_trials_csv(trials_path) and _is_as_written(path))
+        check_output(trials_path, inputs)
+        check_own(trials_path, is_trials_csv, "Move it away, or name another output with -o.")
+        cache = hold(RunCache.in_use(output.parent))
+        data, keep_data = hold(data_and_file(source, output, reading, largest.uses))
+        data_path = keep_data()
     warn_of_lacking_parts(data, largest)
     data_file = DataFile.of(data, data_path, largest.uses)
     title = f"{model_class(settings.model).title} on {data.origin.labelled()}"
@@ -107,9 +113,26 @@ def tune(
     with progress() as update, resources.executor(run_memory(data, largest), update) as executor:
         found = search.search(data_file, settings, config, cache, executor)
     write_text(trials_path, trials_csv({settings.model: found}, data.origin))
-    write_text(output, yaml.safe_dump(found.settings, sort_keys=False, default_flow_style=None))
+    write_text(output, _as_yaml(found.settings))
     if as_json:
         print_json({"output": str(output), **asdict(found)})
     else:
         click.echo(as_text(summary_table(found, title, data.origin, data.scale.numeric)))
         click.echo(f"Wrote {output}, and every trial in {trials_path}.")
+
+
+def _as_yaml(settings: object) -> str:
+    import yaml
+
+    return yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
+
+
+def _is_as_written(path: Path) -> bool:
+    """Whether a config is laid out as ours are: with rates in braces, and with no comments."""
+    from ordrec_cli.system.settings import read_yaml
+
+    try:
+        settings = read_yaml(path)
+    except OrdrecError:
+        return False
+    return "model" in settings and path.read_bytes() == _as_yaml(settings).encode()

@@ -7,6 +7,7 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
+from ordrec_cli.cli.outputs import claim
 from ordrec_cli.cli.progress import progress
 
 
@@ -43,9 +44,11 @@ def update(
     from ordrec_cli.store.model import matching_data, save_model
     from ordrec_cli.system.files import check_output
 
+    # Before the model is read, so that an update which had to wait builds on the other's result
+    claim(output, [ratings, data, users, items], replaceable=model_path)
     model = api.load(model_path, threads)
     before = model.trained
-    check_output(output, filter(None, (ratings, data, users, items, *before.data_paths)))
+    check_output(output, before.data_paths)
     with progress() as report:
         done = update_from(model, ratings, data, users, items, options.given(reading), report)
     named = [data] if data and is_converted(data) else []

@@ -6,9 +6,11 @@ The hash covers the code, so what another version stored has other names and is 
 import hashlib
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +21,8 @@ from pydantic import TypeAdapter, ValidationError
 import ordrec_cli
 from ordrec_cli import _kernels
 from ordrec_cli.models import model_class
-from ordrec_cli.system.files import check_folder, replacing
+from ordrec_cli.system.files import check_folder, real, remove_unfinished, replacing
+from ordrec_cli.system.leftovers import afterwards, needed_folder, scratch_folder
 
 FOLDER_NAME = ".ordrec-cache"
 PACKAGE = Path(ordrec_cli.__file__).parent
@@ -27,6 +30,24 @@ PACKAGE = Path(ordrec_cli.__file__).parent
 IGNORED_FOLDERS = ("cli", "report", "configs")
 NUMERIC_LIBRARIES = ("numpy", "scipy", "scikit-learn", "duckdb")  # arithmetic, random streams
 Stored = TypeVar("Stored")
+
+_scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
+
+
+@contextmanager
+def writing_nothing() -> Iterator[None]:
+    """A dry run: what it downloads or converts goes to a temporary folder, and not to a cache."""
+    with scratch_folder() as folder:
+        earlier = _scratch.set(folder)
+        try:
+            yield
+        finally:
+            _scratch.reset(earlier)
+
+
+def writable(path: Path) -> Path:
+    """Where to write a cache's file: there or, in a dry run, in its temporary folder."""
+    return folder / path.name if (folder := _scratch.get()) else path
 
 
 def key_of(*parts: object) -> str:
@@ -90,8 +111,16 @@ class RunCache:
 
     @classmethod
     def inside(cls, output_folder: Path) -> Self:
+        return cls(real(output_folder / FOLDER_NAME))
+
+    @classmethod
+    @contextmanager
+    def in_use(cls, output_folder: Path) -> Iterator[Self]:
+        """Afterwards it holds nothing that a worker had half written, and is gone if empty."""
         check_folder(output_folder / FOLDER_NAME)
-        return cls((output_folder / FOLDER_NAME).resolve())
+        runs = cls.inside(output_folder)
+        with needed_folder(runs.folder), afterwards(partial(remove_unfinished, runs.folder)):
+            yield runs
 
     @staticmethod
     def holds(path: Path) -> bool:

@@ -14,7 +14,7 @@ from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_again
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.experiment import published
-from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of
+from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of, writable
 from ordrec_cli.experiment.config import DataConfig, Download, Experiment, shipped
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.io import conversion
@@ -94,7 +94,7 @@ def obtain(
         data = data.sample((len(data.users) + 1) // 2, config.seed)
         data = replace(data, origin=replace(data.origin, caveats=(STAND_IN, *data.origin.caveats)))
     log.info("\n".join(data.origin.summary))
-    save_data(data, path)
+    save_data(data, path := writable(path))
     return DataFile.of(data, path, parts)
 
 
@@ -179,7 +179,8 @@ def _download(download: Download) -> Path:
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)
-    folder = pooch.os_cache("ordrec")
+    kept = pooch.os_cache("ordrec") / pooch.utils.unique_file_name(download.url)
+    folder = (kept if kept.exists() else writable(kept)).parent
     log.info(f"Fetching {download.url} into {folder}, unless it is already there.")
     try:
         return Path(pooch.retrieve(download.url, download.hash, path=folder))

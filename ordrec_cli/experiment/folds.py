@@ -8,7 +8,7 @@ from ordrec_cli.data.dataset import Origin
 from ordrec_cli.data.folds import fold_of
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of
+from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of, writable
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.datasets import cached_data
 from ordrec_cli.experiment.tasks import DataFile
@@ -44,7 +44,7 @@ def fold_files(whole: DataFile, experiment: Experiment, cache: RunCache) -> list
     for number in range(1, folds + 1):
         path = cache.path(key_of(source, folds, number, seed, conversion_version()), ".data.h5")
         if not (file := cached_data(path, whole.parts)):
-            save_data(fold := fold_of(data, folds, number, seed), path)
+            save_data(fold := fold_of(data, folds, number, seed), path := writable(path))
             file = DataFile.of(fold, path, whole.parts)
         files.append(file)
     return files

@@ -4,7 +4,6 @@ import io
 import re
 import shutil
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from xopen import xopen
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.system.files import files_under
+from ordrec_cli.system.leftovers import scratch_folder
 
 CHUNK_BYTES = 1 << 20  # small enough for the cache, and for Ctrl-C to be seen at once
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz")
@@ -106,7 +106,7 @@ class Walker:
 @contextmanager
 def extracted(archive: Path, name: str) -> Iterator[Path]:
     """A temporary copy of the one file called `name` in a zip file."""
-    with tempfile.TemporaryDirectory(prefix="ordrec-") as folder:
+    with scratch_folder() as folder:
         copies = []
         with _reading(str(archive)), archive.open("rb") as stream:
             for member in _zip_members(stream, str(archive), lambda found: found == name):

@@ -2,7 +2,6 @@
 
 import glob
 import itertools
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -13,6 +12,7 @@ import duckdb
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.system import machine
+from ordrec_cli.system.leftovers import scratch_folder
 
 
 class Database:
@@ -24,7 +24,7 @@ class Database:
 
     @cached_property
     def _folder(self) -> Path:
-        return Path(self._closing.enter_context(tempfile.TemporaryDirectory(prefix="ordrec-")))
+        return self._closing.enter_context(scratch_folder())
 
     @cached_property
     def _connection(self) -> duckdb.DuckDBPyConnection:

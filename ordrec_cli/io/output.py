@@ -14,7 +14,6 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any, TextIO
 
@@ -23,8 +22,11 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.database import literal, open_database, path_literal
+from ordrec_cli.io.formulas import escaped, needs_escape
 from ordrec_cli.io.terminal import print_table
 from ordrec_cli.system.files import replacing
+from ordrec_cli.system.leftovers import scratch_folder
+from ordrec_cli.system.streams import exact
 
 Block = dict[str, Array]
 SQL_TYPES = {"O": "VARCHAR", "b": "BOOLEAN", "i": "BIGINT", "f": "DOUBLE"}
@@ -71,9 +73,9 @@ def write_blocks(
         print_table(map(shown, blocks))
         return
     if path is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # as in a file, so that no id changes
-            sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-        _write_csv(blocks, sys.stdout)
+        if isinstance(stream := exact(sys.stdout), io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", newline="\n")  # as in a file, so no id changes
+        write_csv(blocks, sys.stdout if stream.isatty() else stream)
         return
     suffix, compression = _suffixes(path)
     with replacing(path) as temporary:
@@ -84,7 +86,7 @@ def write_blocks(
         else:
             opener = _COMPRESSORS.get(compression, open)
             with opener(temporary, "wt", encoding="utf-8", newline="") as file:
-                _TEXT_WRITERS.get(suffix, _write_csv)(blocks, file)
+                _TEXT_WRITERS.get(suffix, write_csv)(blocks, file)
 
 
 def _suffixes(path: Path) -> tuple[str, str]:
@@ -100,7 +102,23 @@ def _rows(blocks: Iterable[Block]) -> Iterator[Iterable[Any]]:
         yield from zip(*(column.tolist() for column in block.values()), strict=True)
 
 
-def _write_csv(blocks: Iterable[Block], file: TextIO, delimiter: str = ",") -> None:
+def write_csv(blocks: Iterable[Block], file: TextIO, delimiter: str = ",") -> None:
+    """Text that a spreadsheet would run gets an apostrophe."""
+    safe = ({escaped(name): _escaped(cells) for name, cells in one.items()} for one in blocks)
+    _write_exact_csv(safe, file, delimiter)
+
+
+def _escaped(column: Array) -> Array:
+    if column.dtype.kind not in "OU":
+        return column
+    cells = column.tolist()
+    changed = {
+        one: escaped(one) for one in set(cells) if isinstance(one, str) and needs_escape(one)
+    }
+    return np.array([changed.get(one, one) for one in cells], object) if changed else column
+
+
+def _write_exact_csv(blocks: Iterable[Block], file: TextIO, delimiter: str = ",") -> None:
     spelled = (
         {name: np.where(c, "true", "false") if c.dtype == bool else c for name, c in block.items()}
         for block in blocks
@@ -126,7 +144,7 @@ def _write_json(blocks: Iterable[Block], file: TextIO) -> None:
 
 
 _TEXT_WRITERS: dict[str, Callable[[Iterable[Block], TextIO], None]] = {
-    ".tsv": partial(_write_csv, delimiter="\t"),
+    ".tsv": partial(write_csv, delimiter="\t"),
     ".json": _write_json,
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,
@@ -144,7 +162,7 @@ def _write_parquet(first: Block, blocks: Iterable[Block], path: Path) -> None:
     )
     with open_database() as database:
         with (text := database.new_file()).open("w", encoding="utf-8", newline="") as file:
-            _write_csv(blocks, file)
+            _write_exact_csv(blocks, file)
         database.execute(
             f"COPY (FROM read_csv({path_literal(text)}, columns = {{{types}}}, header = true, "
             "auto_detect = false, delim = ',', quote = '\"', escape = '\"', new_line = '\\n')) "
@@ -183,7 +201,7 @@ def _write_workbook(blocks: Iterable[Block], path: Path) -> None:
     from xlsxwriter.exceptions import FileCreateError
 
     # The scratch files lie beside the output, so a full disk is the one that the message names.
-    with TemporaryDirectory(prefix=path.name, dir=path.parent) as scratch:
+    with scratch_folder(path.with_suffix(".sheets.partial")) as scratch:
         book = Workbook(path, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = book.add_worksheet()
         try:

@@ -1,8 +1,11 @@
 """A data set's ratings as named columns, and its parts as CSV files for another tool."""
 
-from collections.abc import Iterable, Mapping
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
+from typing import TextIO, cast
 
 import numpy as np
 
@@ -11,26 +14,66 @@ from ordrec_cli.data.columns import Column
 from ordrec_cli.data.dataset import SPLITS, Dataset
 from ordrec_cli.data.splitting import to_table
 from ordrec_cli.data.table import Table
-from ordrec_cli.io.output import write_blocks
-from ordrec_cli.system.files import check_output
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.io.output import Block, write_csv
+from ordrec_cli.system.files import check_output, real, replacing, write_text
+from ordrec_cli.system.locks import locked
 
 BLOCK = 100_000  # rows that are held as text at a time
+FILE_NAMES = tuple(f"{name}.csv" for name in SPLITS)
+CHECKSUMS = ".ordrec-parts"  # nothing in a part itself tells it from a user's own train.csv
 
 
 def write_parts(data: Dataset, folder: Path, inputs: Iterable[Path] = ()) -> list[Path]:
     """Write train.csv, validation.csv and test.csv, each in the order of the ratings' source.
 
-    An empty part gets only its header. None of `inputs` is overwritten.
+    An empty part gets only its header. Only parts that were written here earlier are replaced, and
+    never one of `inputs` or a table that the data was converted from.
     """
-    paths, inputs = [folder / f"{name}.csv" for name in SPLITS], list(inputs)
+    paths, inputs = [folder / name for name in FILE_NAMES], list(inputs)
     for path in paths:
         check_output(path, inputs)
-    table = to_table(data)
-    for part, path in enumerate(paths):
-        rows = np.flatnonzero(table.parts == part)
-        blocks = (rows[start : start + BLOCK] for start in range(0, max(len(rows), 1), BLOCK))
-        write_blocks((_spelled(rating_columns(table, block)) for block in blocks), path)
+    table, listing = to_table(data), real(folder) / CHECKSUMS
+    # Once parts have been converted, that data's summary names them, and no checksum matches.
+    salt = repr([line for line in data.origin.summary if any(n in line for n in FILE_NAMES)])
+    with locked(listing):
+        listed = listing.read_text("utf-8", "replace").split() if listing.exists() else []
+        found = {path: _checksum(real(path), salt) for path in paths if real(path).exists()}
+        # Another file may stay as it is, if it holds just what would be written.
+        others = [path for path in found if found[path] not in listed]
+        for path in others:
+            if found[path] != _checksum_of_part(table, paths.index(path), salt):
+                raise OrdrecError(
+                    f"{path} exists, and is either a source of this data or not as ordrec wrote "
+                    "it. Choose another folder, or move that file away."
+                )
+        own = [found[path] for path in found if path not in others]
+        for path in (path for path in paths if path not in others):
+            with replacing(path) as temporary:
+                with temporary.open("w", encoding="utf-8", newline="") as file:
+                    write_csv(_blocks(table, paths.index(path)), file)
+                # Listed first and beside the old one, so that an interruption disowns neither.
+                own.append(_checksum(temporary, salt))
+                write_text(listing, "".join(f"{one}\n" for one in sorted(set(own))))
     return paths
+
+
+def _blocks(table: Table, part: int) -> Iterator[Block]:
+    rows = np.flatnonzero(table.parts == part)
+    for start in range(0, max(len(rows), 1), BLOCK):
+        yield _spelled(rating_columns(table, rows[start : start + BLOCK]))
+
+
+def _checksum(path: Path, salt: str) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.sha256(salt.encode())).hexdigest()
+
+
+def _checksum_of_part(table: Table, part: int, salt: str) -> str:
+    digest = hashlib.sha256(salt.encode())
+    sink = SimpleNamespace(write=lambda line: digest.update(line.encode()))
+    write_csv(_blocks(table, part), cast(TextIO, sink))
+    return digest.hexdigest()
 
 
 def rating_columns(table: Table, rows: Array | slice) -> dict[str, Array]:

@@ -15,6 +15,7 @@ from ordrec_cli.data.scale import MAX_RATING, Scale
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import open_database
+from ordrec_cli.io.formulas import unescaped
 from ordrec_cli.io.layout import first_numbered
 from ordrec_cli.io.levels import LevelRule
 from ordrec_cli.io.options import DEFAULTS, ReadOptions
@@ -201,10 +202,10 @@ def _match(name: str, users: Coded, items: Coded, data: Dataset, split: str) -> 
 
 
 def _id_numbers(ids: IdMap, cells: Coded) -> Array:
-    """A tool that holds its table as floats writes 196 as 196.0. An exact match comes first."""
+    """A tool may write 196 as 196.0, or keep our apostrophes. An exact match comes first."""
     exact = ids.numbers(cells.texts)
-    whole = ids.numbers(re.sub(r"^(-?\d+)\.0+$", r"\1", text) for text in cells.texts)
-    return np.asarray(np.where(exact == UNKNOWN, whole, exact)[cells.codes])
+    plain = ids.numbers(re.sub(r"^(-?\d+)\.0+$", r"\1", text) for text in unescaped(cells.texts))
+    return np.asarray(np.where(exact == UNKNOWN, plain, exact)[cells.codes])
 
 
 def _listed(kind: str, rows: Array, pair: Callable[[int], tuple[str, str]]) -> str:

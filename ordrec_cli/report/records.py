@@ -6,15 +6,18 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, fields
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from ordrec_cli.data.dataset import Origin
 from ordrec_cli.experiment.results import Cell, Estimate, Results, Search, Trial
+from ordrec_cli.io.formulas import escaped
 from ordrec_cli.report import estimates, notes
 from ordrec_cli.report.rows import beyond_paper, published_for
 from ordrec_cli.report.table import one_line
+from ordrec_cli.system.access import without_folders
 
 Record = dict[str, Any]
 
@@ -53,12 +56,39 @@ def experiment_trials_csv(results: list[Results]) -> str:
     return _csv(TRIAL_COLUMNS, trials)
 
 
+def is_trials_csv(path: Path) -> bool:
+    return begins_with(path, ",".join(TRIAL_COLUMNS[:5]))
+
+
+def begins_with(path: Path, text: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(text.encode())) == text.encode()
+
+
 def results_json(results: list[Results], command: str) -> str:
-    return _json(command, {one.name: {**_origin(one), **_plain(one)} for one in results})
+    return _json(command, {one.name: _whole(one) for one in results})
 
 
 def manifest_json(results: list[Results], command: str) -> str:
     return _json(command, {one.name: {**_origin(one), **one.manifest} for one in results})
+
+
+def _whole(results: Results) -> Record:
+    record = {**_origin(results), **_plain(results)}
+    origin = record["statistics"]["origin"]
+    origin["summary"] = publishable(origin["summary"])
+    return record | {"experiment": publishable(record["experiment"])}
+
+
+def publishable(value: Any) -> Any:
+    """Plain values, without the folders of any absolute path in them."""
+    if isinstance(value, dict):
+        return {key: publishable(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(publishable, value))
+    return without_folders(value) if isinstance(value, str) else value
 
 
 def _origin(results: Results) -> Record:
@@ -140,8 +170,7 @@ def _field(value: object) -> object:
         return str(value).lower()
     if not isinstance(value, str):
         return value
-    text = one_line(value)
-    return f"'{text}" if text.startswith(tuple("=+-@")) else text  # or a spreadsheet would run it
+    return escaped(one_line(value))
 
 
 def _json(command: str, experiments: Record) -> str:

@@ -1,16 +1,18 @@
 """The output folder: never someone else's, and never unmarked or half replaced."""
 
 import json
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from ordrec_cli.data.dataset import SIMULATED_MARKER as MARKER
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.simulation.layouts import NETFLIX_FILES, YMUSIC_FILES
+from ordrec_cli.system.access import copy_access
 from ordrec_cli.system.files import check_folder, write_text
+from ordrec_cli.system.leftovers import afterwards, remove, scratch_folder
+from ordrec_cli.system.locks import lock_file, locked
 
 STAGE = ".simulation.partial"
 DUMP_FILES = (*NETFLIX_FILES, *YMUSIC_FILES)
@@ -19,18 +21,23 @@ DUMP_FILES = (*NETFLIX_FILES, *YMUSIC_FILES)
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     """Yield a hidden place to write in. An earlier simulation stays whole until `publish`."""
-    stage = folder / STAGE
+    stage, marker = folder / STAGE, folder / MARKER
+
+    def unmark() -> None:
+        if not any((folder / name).exists() for name in DUMP_FILES):
+            marker.unlink()
+
     try:
-        _refuse_foreign(folder)
+        if folder.exists() and not folder.is_dir():
+            raise OrdrecError(f"{folder} is not a folder. Choose a new or empty folder.")
         check_folder(folder)
-        if not (folder / MARKER).exists():
-            _mark(folder, {"complete": False})
-        _remove(stage)
-        stage.mkdir()
-        try:
-            yield stage
-        finally:
-            shutil.rmtree(stage, ignore_errors=True)
+        with locked(marker), ExitStack() as stack:
+            _refuse_foreign(folder)
+            if not marker.exists():
+                stack.enter_context(afterwards(unmark))
+                _mark(folder, {"complete": False})
+            remove(stage)  # from a run that was killed
+            yield stack.enter_context(scratch_folder(stage))
     except OSError as error:
         raise OrdrecError(f"Cannot write in {folder}: {error.strerror}.") from error
 
@@ -39,9 +46,12 @@ def publish(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
     """Replace the folder's files with the staged ones, and return what the marker says."""
     _refuse_foreign(folder)  # again, since minutes may have passed
     _mark(folder, {"complete": False})
+    for staged in (folder / STAGE).rglob("*"):
+        if (old := folder / staged.relative_to(folder / STAGE)).exists():
+            copy_access(old, staged)
     # Training data leaves first and arrives last: without it, no reader takes this for a dump.
     for name in DUMP_FILES:
-        _remove(folder / name)
+        remove(folder / name)
     names = [name for name in DUMP_FILES if (folder / STAGE / name).exists()]
     for name in reversed(names):
         (folder / STAGE / name).rename(folder / name)
@@ -52,10 +62,6 @@ def publish(folder: Path, description: dict[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_foreign(folder: Path) -> None:
-    if not folder.exists():
-        return
-    if not folder.is_dir():
-        raise OrdrecError(f"{folder} is not a folder. Choose a new or empty folder.")
     marker = _read_marker(folder)
     for path in sorted(folder.iterdir()):
         if not _is_simulated(path, marker):
@@ -66,7 +72,7 @@ def _refuse_foreign(folder: Path) -> None:
 
 
 def _is_simulated(path: Path, marker: dict[str, Any] | None) -> bool:
-    if path.match(f".{MARKER}.*.partial"):
+    if path.match(f".{MARKER}.*.partial") or path == lock_file(path.with_name(MARKER)):
         return True
     if marker is None or path.is_symlink():
         return False
@@ -95,10 +101,3 @@ def _mark(folder: Path, description: dict[str, Any]) -> None:
 
 def _bytes(path: Path) -> int:
     return sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import io
 import json
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,8 @@ from ordrec_cli.store.arrays import (
     write_texts,
 )
 from ordrec_cli.store.upgrade import metadata_of_format_1, metadata_of_format_2
-from ordrec_cli.system.files import replacing
+from ordrec_cli.system.files import Version, replacing
+from ordrec_cli.system.locks import locked
 
 FORMAT_VERSION = 3
 _HDF5_LAYOUT = ("v110", "v110")  # the oldest with checksums on all headers and chunk indexes
@@ -66,6 +67,15 @@ def looks_like(path: Path) -> bool:
     return path.suffix.lower() in (".h5", ".hdf5") or (path.is_file() and is_hdf5(path))
 
 
+def holds(kind: str, path: Path) -> bool:
+    """Whether this is a sound file of that kind."""
+    try:
+        with reading(path, kind):
+            return True
+    except OrdrecError:
+        return False
+
+
 class _PatientFile(io.FileIO):
     """Raises a failure to write only as it closes, since some versions of HDF5 crash on one."""
 
@@ -94,10 +104,12 @@ class _PatientFile(io.FileIO):
 
 
 @contextmanager
-def writing(path: Path, kind: str) -> Iterator[h5py.File]:
+def writing(path: Path, kind: str, source: Version | None = None) -> Iterator[h5py.File]:
     # Through a Python file, since HDF5's own driver meets a full disk where it cannot raise.
     with (
-        replacing(path) as temporary,
+        # Checkpoints of one name are alike, and a worker may be ended while it holds a lock.
+        nullcontext() if kind == "checkpoint" else locked(path),
+        replacing(path, source) as temporary,
         _PatientFile(temporary, "w+") as stream,
         # Without a chunk cache, likewise, nothing waits to be written until an array is closed.
         h5py.File(stream, "w", libver=_HDF5_LAYOUT, rdcc_nbytes=0) as file,

@@ -1,26 +1,48 @@
 """Writing files so that a failure never damages what was there before."""
 
+import hashlib
+import multiprocessing
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.system.access import copy_access, withheld
+from ordrec_cli.system.leftovers import afterwards, needed_folder, remove
 
 DUMP_SUFFIXES = (".txt", ".dat", ".tar", ".gz", ".tgz", ".zip", ".parquet")  # read from a folder
 
 
+def real(path: Path) -> Path:
+    """Behind any links. Unlike `resolve`, it leaves a loop of links for the caller to meet."""
+    return Path(os.path.realpath(path))
+
+
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any long work, an output that cannot be written or that is an input."""
-    check_folder(path.parent)  # first, or `new/../input` would seem not to exist
-    if path.is_dir():
+    _check_regular(path)
+    target = real(path)  # or `new/../input` would seem not to exist
+    check_folder(target.parent if path.is_symlink() else path.parent)
+    if target.exists() and any(_is_read_from(target, source) for source in inputs):
+        raise OrdrecError(f"{path} is also an input. Choose another output.")
+
+
+def check_own(path: Path, is_own: Callable[[Path], bool], remedy: str) -> None:
+    """Refuse to replace a file that the user did not name, unless it is an earlier such output."""
+    if real(path).exists() and not is_own(real(path)):
+        raise OrdrecError(f"{path} exists, and is not as this command writes it. {remedy}")
+
+
+def _check_regular(path: Path) -> None:
+    if (target := real(path)).is_dir():
         raise OrdrecError(f"{path} is a folder. Give the output a file name.")
-    if path.exists():
-        if not path.is_file():
-            raise OrdrecError(f"{path} is not a regular file. Choose another output.")
-        if any(_is_read_from(path, source) for source in inputs):
-            raise OrdrecError(f"{path} is also an input. Choose another output.")
+    if target.is_symlink() or ((path.exists() or target.exists()) and not target.is_file()):
+        raise OrdrecError(f"{path} is not a regular file. Choose another output.")
 
 
 def _is_read_from(path: Path, source: Path) -> bool:
@@ -43,35 +65,93 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 
 def check_folder(folder: Path) -> None:
-    """Create the folder if need be, and refuse one that takes no new files."""
+    """Refuse a folder that takes no new files, or that cannot be made. It is not made here."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        nearest = next(filter(Path.exists, (real(folder), *real(folder).parents)))
         # Not with tempfile, which on Windows answers a refusal by trying other names for ever.
-        probe = folder / f".{secrets.token_hex(8)}.partial"
-        probe.touch(exist_ok=False)
-        probe.unlink()
+        probe = _temporary_name(nearest / "probe")
+        with afterwards(probe.unlink):
+            probe.touch(0o600, exist_ok=False)
     except OSError as error:
         raise OrdrecError(
             f"Cannot write in {folder}: {error.strerror}. Choose another output."
         ) from error
 
 
+@dataclass
+class Version:
+    """A file as it was when it was read, or when what came of it was last saved there."""
+
+    path: Path
+    status: os.stat_result
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        return cls(real(path), path.stat())
+
+    def check_current(self) -> None:
+        old, new = self.status, self.path.stat()
+        if (old.st_ino, old.st_size, old.st_mtime_ns) != (new.st_ino, new.st_size, new.st_mtime_ns):
+            raise OrdrecError(
+                f"{self.path} has changed since it was loaded, and saving would undo that change. "
+                "Load it again and repeat the update, or save under another name."
+            )
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`, and move it into place if the block succeeds."""
-    temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+def reporting_failure(path: Path) -> Iterator[None]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        temporary.replace(path)
+        yield
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else str(error)
         raise OrdrecError(f"Cannot write {path}: {reason}.") from error
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+
+
+@contextmanager
+def temporary_beside(path: Path) -> Iterator[Path]:
+    """A free name in the folder of `path`. Whatever has that name afterwards is removed."""
+    temporary = _temporary_name(path)
+    with needed_folder(path.parent), afterwards(partial(remove, temporary)):
+        yield temporary
+
+
+def _temporary_name(path: Path) -> Path:
+    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}{_family_suffix()}")
+
+
+def _family_suffix() -> str:
+    """The same in a process and in its workers, which inherit this random key."""
+    return f".{hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:8]}.partial"
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Remove what this process's workers were writing when they were ended."""
+    for path in folder.glob(f".*{_family_suffix()}"):
+        remove(path)
+
+
+@contextmanager
+def replacing(path: Path, source: Version | None = None) -> Iterator[Path]:
+    """Yield a temporary file, and move it into place if the block succeeds.
+
+    A link is written through, and a file that is replaced keeps its mode. `source` is the file
+    that the content came from: a new file is as private as that, and a change to it is not undone.
+    """
+    target = real(path)
+    with reporting_failure(path), temporary_beside(target) as temporary:
+        _check_regular(path)
+        closed = withheld([source.status], target.parent) if source else 0
+        temporary.touch(0o600 if target.exists() else 0o666 & ~closed, exist_ok=False)
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            if source and source.path == target:
+                source.check_current()
+            copy_access(target, temporary)
+        temporary.replace(target)
+        if source and source.path == target:
+            source.status = target.stat()
 
 
 def write_text(path: Path, text: str) -> None:

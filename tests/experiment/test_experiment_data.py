@@ -15,6 +15,7 @@ from ordrec_cli.experiment import config, datasets, published
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 QUICK = ("--models", "ordrec", "--factors", 2, "--workers", 1)
+NO_TRAINING = ("--write-parts", "parts")
 
 
 def reported(folder):
@@ -158,7 +159,7 @@ def test_a_data_file_to_halve_is_read_once(ordrec, data_file, as_published, monk
         datasets, "load_data", lambda path, **how: read.append(path) or load(path, **how)
     )
     for _ in range(2):  # the second time, only the stored half is read
-        ordrec("reproduce", "ymusic1", "--data", data_file, "--dry-run", *QUICK)
+        ordrec("reproduce", "ymusic1", "--data", data_file, *NO_TRAINING, *QUICK)
     assert read == [data_file, *Path("out").resolve().rglob("*.data.h5")]
 
 
@@ -198,7 +199,7 @@ def test_a_change_behind_links_is_seen(ordrec):
     Path("outer/inner").symlink_to("../raw")
     Path("outer/loop").symlink_to(".")
     Path("link").symlink_to("outer")
-    command = ("reproduce", "netflix", "--data", "link", "--dry-run", *QUICK)
+    command = ("reproduce", "netflix", "--data", "link", *NO_TRAINING, *QUICK)
     Path("outer/notes.md").write_text("Ratings are in the linked folder.")
     for seed in (0, 1):
         ordrec("simulate", "netflix", "-o", "raw", "--scale", 0.0001, "--seed", seed)
@@ -207,7 +208,7 @@ def test_a_change_behind_links_is_seen(ordrec):
 
 
 def test_a_damaged_conversion_is_made_again(ordrec, table):
-    command = ("reproduce", "jester", "--data", table, "--dry-run", *QUICK)
+    command = ("reproduce", "jester", "--data", table, *NO_TRAINING, *QUICK)
     ordrec(*command)
     (kept,) = Path("out").rglob("*.data.h5")
     for damaged in (kept.read_bytes()[:3000], b""):

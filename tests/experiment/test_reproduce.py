@@ -109,7 +109,7 @@ def test_tuning_feeds_every_size_of_a_row(reproduce):
 def test_a_dry_run_counts_and_trains_nothing(ordrec, reproduce):
     printed = ordrec("reproduce", "mine.yaml", "--dry-run", "--seeds", 2).stdout
     assert printed.splitlines()[-1].split()[:3] == ["In", "all", str((1 + 4 * 2 * 2) * 2)]
-    assert not stored()
+    assert not Path("out").exists()
 
 
 def test_intervals_match_theory_and_the_test_is_paired():

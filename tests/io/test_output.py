@@ -65,7 +65,9 @@ def test_awkward_ids_survive_every_output(tmp_path, name):
     ids = np.array(awkward_ids(), object)
     parts = np.split(ids, [20, 20])
     write_blocks(({"user": part, "known": part != ""} for part in parts), tmp_path / name)
-    assert [row["user"] for row in read_back(tmp_path / name)] == ids.tolist()
+    exact = name.endswith(("json", "jsonl", "parquet", "xlsx"))
+    expected = [one if exact or one != "=1+1" else "'=1+1" for one in ids]
+    assert [row["user"] for row in read_back(tmp_path / name)] == expected
 
 
 @pytest.mark.parametrize("name", ["i.csv", "i.tsv", "i.csv.gz", "i.jsonl", "i.parquet", "i.xlsx"])

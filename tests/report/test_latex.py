@@ -12,6 +12,7 @@ from made_results import awkward_study, make_results
 from matplotlib import font_manager
 from matplotlib.font_manager import FontProperties
 
+from ordrec_cli.errors import OrdrecError
 from ordrec_cli.report import canvas
 from ordrec_cli.report.folder import write_report
 from ordrec_cli.report.labels import labelled
@@ -64,6 +65,9 @@ def test_figures_keep_their_bytes_and_only_the_last_reports_are_removed(tmp_path
     figures.mkdir()
     (figures / "own.pdf").write_bytes(b"")
     (tmp_path / "figures.tex").write_text(r"\includegraphics{figures/own.pdf}")
+    with pytest.raises(OrdrecError, match=r"figures\.tex exists"):
+        write_report(one_figure("old"), tmp_path, "")
+    (tmp_path / "figures.tex").unlink()
     write_report(one_figure("old"), tmp_path, "")
     before = (figures / "old-levels.pdf").read_bytes()
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1000000000")  # matplotlib's clock

@@ -291,13 +291,12 @@ def test_users_text_stays_text_in_latex(nasty):
     assert r"\$x\_\textasciicircum{}\$ 5\% \#\{\textbackslash{}bye\}" in nasty["tables.tex"]
 
 
-def test_csv_and_json_hold_the_results_and_stale_trials_go(tmp_path):
+def test_csv_and_json_hold_the_results(tmp_path):
     results = changed(paper_results("netflix"), "svdpp", problem="No.", metrics={}, curve=[])
     results = changed(results, "ordrec", curve=[1.0, 0.9, float("nan")])
-    for name in (stale := {"trials.csv", "slices.csv"}):
-        (tmp_path / name).write_text("from an earlier run")
+    unused = {"trials.csv", "slices.csv"}
     files = written([results], tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"figures", *FILE_NAMES} - stale
+    assert {path.name for path in tmp_path.iterdir()} == {"figures", *FILE_NAMES} - unused
     rows = {(r["row"], r["factors"], r["metric"]): r for r in records(files["results.csv"])}
     assert len(rows) == 10
     expected = {"value": "0.74", "low": "0.73", "high": "0.75", "p_value": "0.3", "best": "false"}

@@ -171,12 +171,14 @@ def test_odd_ids_survive_a_round_trip(ordrec, output):
     ordrec("train", "in.csv", *QUICK, "--fit-on", "all")
     ordrec("predict", "model.h5", "in.csv", "-o", output)
     rows = read_back(output)
-    assert [tuple(row[:2]) for row in rows] == pairs
+    spelled = {"=1+1": "'=1+1"} if output.endswith(".csv") else {}
+    assert [list(row[:2]) for row in rows] == [[spelled.get(x, x) for x in pair] for pair in pairs]
     assert {row[-1] for row in rows} <= {True, "true"}
     wanted = ordrec_cli.load("model.h5").predict(*zip(*pairs, strict=True))
     assert [float(row[2]) for row in rows] == pytest.approx(wanted, rel=1e-14)
     ordrec("recommend", "model.h5", "--all", "-o", output)
-    assert {(row[0], row[2]) for row in read_back(output)} == {(one, one) for one in ODD_IDS}
+    written = [spelled.get(one, one) for one in ODD_IDS]
+    assert {(row[0], row[2]) for row in read_back(output)} == {(one, one) for one in written}
 
 
 def test_a_shop_log_goes_from_end_to_end(ordrec, data):

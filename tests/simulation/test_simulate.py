@@ -155,7 +155,7 @@ def test_an_interrupted_run_leaves_nothing_that_looks_complete(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         write_simulation("ymusic1", tmp_path, 0.0001, update=interrupt)
-    assert [json.loads(text) for text in contents(tmp_path).values()] == [{"complete": False}]
+    assert not contents(tmp_path)
     write_simulation("ymusic1", tmp_path, 0.0001)
     before = contents(tmp_path)
     with pytest.raises(KeyboardInterrupt):
