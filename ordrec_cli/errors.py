@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
 
 Spelling = Callable[[str, object], str]  # an option's name in Python, and a value or None
 # All but the tab and the line end, with the marks that reverse the direction of writing
@@ -16,16 +15,16 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def _printable_record(*details: Any, **more: Any) -> logging.LogRecord:
-    record = _usual_record(*details, **more)
-    if str(record.name).startswith("ordrec_cli."):
+def logger(name: str) -> logging.Logger:
+    """A module's logger, whose messages are printable whichever handler gets them."""
+
+    def spell_out(record: logging.LogRecord) -> bool:
         record.msg, record.args = printable(record.getMessage()), ()
-    return record
+        return True
 
-
-# Not a filter, which a logger does not apply to its children, and the handlers are the caller's.
-_usual_record = logging.getLogRecordFactory()
-logging.setLogRecordFactory(_printable_record)
+    log = logging.getLogger(name)
+    log.addFilter(spell_out)
+    return log
 
 
 class OrdrecError(Exception):

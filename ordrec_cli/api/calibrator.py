@@ -1,6 +1,5 @@
 """Distributions from another recommender's scores, in Python."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +12,14 @@ from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import UNKNOWN, abridged
 from ordrec_cli.data.prediction import Prediction
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.scores import read_scored_ratings
 from ordrec_cli.serving import calibration
 from ordrec_cli.serving.columns import Columns, prediction_columns
 from ordrec_cli.store.calibration import load_calibration, save_calibration
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def calibrate(

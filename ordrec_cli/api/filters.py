@@ -1,6 +1,5 @@
 """The arguments that narrow a list, as the items that they allow."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -13,11 +12,11 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import LIST_SEPARATOR
 from ordrec_cli.data.ids import MAX_IDS, UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.item_lists import read_item_list
 from ordrec_cli.models.trained import TrainedModel
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 Where = Mapping[str, Any] | Iterable[str] | None
 

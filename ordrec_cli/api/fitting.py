@@ -1,6 +1,5 @@
 """Training a model in Python."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -9,7 +8,7 @@ from ordrec_cli.api.arguments import File
 from ordrec_cli.api.reading import load_ratings
 from ordrec_cli.api.recommender import Recommender
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.trained import FitOn
@@ -21,7 +20,7 @@ from ordrec_cli.training.columns import left_out, warn_of_giveaways, warn_of_lac
 from ordrec_cli.training.epochs import Observer
 from ordrec_cli.training.fitting import fit_and_score
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 _READ_FIRST = "Options for reading belong to `load_ratings`: give `fit` what that returns."
 

@@ -1,6 +1,5 @@
 """Lists of items in Python: for users, and like other items."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +14,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError, option, setting
+from ordrec_cli.errors import OrdrecError, logger, option, setting
 from ordrec_cli.io.later_tables import add_table
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.serving.cold_start import grown
@@ -26,7 +25,7 @@ from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
 from ordrec_cli.serving.similar import similar_blocks
 from ordrec_cli.system import machine
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 LeaveOut = Literal["rated", "trained"]
 

@@ -1,6 +1,5 @@
 """Reading ratings in Python."""
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import reduce
@@ -14,7 +13,7 @@ from ordrec_cli.data import dataset
 from ordrec_cli.data.columns import Part, SideTable
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError, option, spelling
+from ordrec_cli.errors import OrdrecError, logger, option, spelling
 from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.io import conversion
 from ordrec_cli.io.circumstances import Wanted, naming_the_time, warn_of_unreadable_times
@@ -26,7 +25,7 @@ from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, load_user_table
 from ordrec_cli.store.model import matching_data
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def load_ratings(source: File | Any, **options: Any) -> Dataset:

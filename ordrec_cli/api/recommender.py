@@ -1,6 +1,5 @@
 """Using a trained model in Python."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -20,7 +19,7 @@ from ordrec_cli.data.ids import UNKNOWN, IdMap, abridged
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.seen import NOTHING_SEEN
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.evaluation import scoring
 from ordrec_cli.io.levels import levels_of
 from ordrec_cli.serving.columns import (
@@ -33,7 +32,7 @@ from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, save_model
 from ordrec_cli.training.choice import Progress
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def load(path: File, threads: int | None = None) -> "Recommender":

@@ -1,6 +1,5 @@
 """Reading what an update needs."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,14 +7,14 @@ from typing import Any
 from ordrec_cli.api.lists import ListMaker
 from ordrec_cli.api.reading import read_for_model, read_later
 from ordrec_cli.data.ids import UNKNOWN
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.store.model import matching_data
 from ordrec_cli.system import machine
 from ordrec_cli.training.choice import Progress
 from ordrec_cli.training.updating import Update, completed_histories, update
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def update_from(

@@ -1,6 +1,5 @@
 """`ordrec predict`: pairs of a user and an item to distributions."""
 
-import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -10,13 +9,13 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.outputs import claim
-from ordrec_cli.errors import option
+from ordrec_cli.errors import logger, option
 
 if TYPE_CHECKING:
     from ordrec_cli.models.trained import TrainedModel
     from ordrec_cli.serving.columns import Columns
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 @click.command()

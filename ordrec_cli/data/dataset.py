@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import PurePath
 from typing import Literal, Self
 
 import numpy as np
@@ -36,13 +35,6 @@ class Origin:
     def labelled(self, title: str | None = None) -> str:
         """The data's name for a title, which must never pass off simulated data as real."""
         return ("SIMULATED " if self.simulated else "") + (title or self.name)
-
-
-def without_folders(lines: Iterable[str], files: Iterable[PurePath]) -> tuple[str, ...]:
-    """A summary is stored and shared, so it calls these files by their names alone."""
-    for file in sorted(files, key=lambda file: -len(str(file))):
-        lines = [line.replace(str(file), file.name or str(file)) for line in lines]
-    return tuple(lines)
 
 
 @dataclass(frozen=True)

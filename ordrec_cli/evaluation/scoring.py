@@ -1,6 +1,5 @@
 """Scoring a trained model on one split of a data set."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,7 +13,7 @@ from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.evaluation.lists import LIST_METRICS, list_sums, metric_named, parse_list_metric
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.slices import Slices, slice_name, slices_of, support_slices
@@ -26,7 +25,7 @@ from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
 from ordrec_cli.system import machine
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 BLOCK_FLOATS = 1 << 21
 

@@ -12,7 +12,7 @@ from ordrec_cli.data.columns import PARTS, Part
 from ordrec_cli.data.dataset import STAND_IN, Dataset
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_again
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.experiment import published
 from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of, writable
 from ordrec_cli.experiment.config import DataConfig, Download, Experiment, shipped
@@ -24,7 +24,7 @@ from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.system.files import files_under
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 SPLIT_KEYS = ("split", "min_ratings", "seed")
 

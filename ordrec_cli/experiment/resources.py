@@ -1,15 +1,14 @@
 """Sharing cores and memory between runs, and choosing the executor."""
 
-import logging
 from contextlib import closing
 from dataclasses import dataclass
 
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.experiment.cluster import DaskCluster
 from ordrec_cli.experiment.executors import Executor, LocalProcesses, Progress
 from ordrec_cli.system import machine
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 WORKER_OVERHEAD = 250_000_000  # bytes that a process takes before it holds any data
 

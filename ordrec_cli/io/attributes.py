@@ -1,6 +1,5 @@
 """What kind of attribute a column holds: a number, a category, a list of categories or a label."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 
@@ -8,11 +7,12 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, Kind
+from ordrec_cli.errors import logger
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.records import is_number
 from ordrec_cli.io.roles import simplified
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 _LABEL_NAMES = ("title", "name")
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "\\n", "#n/a"}  # gaps among numbers

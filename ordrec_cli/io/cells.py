@@ -10,6 +10,7 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array, gather, occurring
 from ordrec_cli.io.database import Database
+from ordrec_cli.io.formulas import unescaped
 
 # What DuckDB's `trim` takes off a file's cells: Unicode's space separators
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -116,9 +117,11 @@ class SqlCells(Cells):
     Times and scores seldom repeat, so they are parsed where they lie.
     """
 
-    def __init__(self, database: Database, relation: str, decimal_commas: bool) -> None:
+    def __init__(
+        self, database: Database, relation: str, decimal_commas: bool, escaped: bool = False
+    ) -> None:
         super().__init__(database)
-        self.relation, self.decimal_commas = relation, decimal_commas
+        self.relation, self.decimal_commas, self.escaped = relation, decimal_commas, escaped
 
     @cached_property
     def coded(self) -> Coded:
@@ -131,7 +134,8 @@ class SqlCells(Cells):
         ).fetchnumpy()
         codes = np.empty(len(found["row"]), np.int32)
         codes[found["row"]] = found["code"]  # a join keeps no order
-        return Coded(codes, execute(f"FROM {distinct}").fetchnumpy()["text"].tolist())
+        texts = execute(f"FROM {distinct}").fetchnumpy()["text"].tolist()
+        return Coded(codes, unescaped(texts) if self.escaped else texts)
 
     @property
     def number_sql(self) -> str:

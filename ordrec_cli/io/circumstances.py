@@ -1,19 +1,18 @@
 """The time and context of pairs that a trained model is asked about."""
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ordrec_cli.data.columns import RatingColumns
-from ordrec_cli.errors import option
+from ordrec_cli.errors import logger, option
 from ordrec_cli.io.attributes import note_new_categories, read_column
 from ordrec_cli.io.roles import place_of_name
 from ordrec_cli.io.tables import Problem, RawTable
 from ordrec_cli.io.times import read_times
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 PLAIN_NUMBERS = 1e8  # smaller times, which would be before 1973, are seldom dates
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ordrec_cli.data.dataset import Dataset, Origin, ReadRules, without_folders
+from ordrec_cli.data.dataset import Dataset, Origin, ReadRules
 from ordrec_cli.data.duplicates import without_duplicates
 from ordrec_cli.data.splits import TEST, TRAIN, VALIDATION, RandomSplit, Split, parse_split
 from ordrec_cli.data.splitting import split_anew_caveat, split_table
@@ -100,11 +100,18 @@ def _to_dataset(
     rows = without_duplicates(rows)
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
     scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."
-    summary = without_folders([*rows.summary, scale], files)
-    rows = replace(rows, summary=summary)
+    problem, *summary = _by_file_name([rows.time_problem, *rows.summary, scale], files)
+    rows = replace(rows, summary=tuple(summary), time_problem=problem)
     return split_table(
         rows, split, seed=options.seed, min_ratings=options.min_ratings, origin=origin
     )
+
+
+def _by_file_name(lines: list[str], files: Sequence[Path]) -> list[str]:
+    """These lines are stored and shared, so they must not show the files' folders."""
+    for file in sorted(files, key=lambda file: -len(str(file))):
+        lines = [line.replace(str(file), file.name or str(file)) for line in lines]
+    return lines
 
 
 def _chosen_split(options: ReadOptions) -> Split:

@@ -1,14 +1,13 @@
 """Warnings about a table that can be read, but perhaps not as its owner meant."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Sequence
 
-from ordrec_cli.errors import option
+from ordrec_cli.errors import logger, option
 from ordrec_cli.io.cells import Coded
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 ENOUGH_ROWS = 12  # fewer can look like anything by chance
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")

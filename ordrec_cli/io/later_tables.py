@@ -1,6 +1,5 @@
 """A side table that is given to a trained model, and added to the one that it stores."""
 
-import logging
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -9,14 +8,14 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import MISSING, Column, SideTable
 from ordrec_cli.data.ids import IdMap
-from ordrec_cli.errors import option
+from ordrec_cli.errors import logger, option
 from ordrec_cli.io.attributes import is_present, note_new_categories
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.records import is_number
 from ordrec_cli.io.roles import place_of_name
 from ordrec_cli.io.side_tables import Side, describe_match, read_side_table
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def add_table(

@@ -18,6 +18,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.io.array_cells import ArrayCells
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import Database
+from ordrec_cli.io.formulas import unescaped
 from ordrec_cli.io.layout import Layout
 from ordrec_cli.system import machine
 
@@ -31,12 +32,17 @@ class PlainTable:
     path: Path  # of UTF-8 text with Unix line ends
     layout: Layout
 
-    def read(self, database: Database, positions: list[int]) -> dict[int, Cells] | None:
+    def read(
+        self, database: Database, positions: list[int], escaped: bool = False
+    ) -> dict[int, Cells] | None:
         """The cells at these positions, or None if the table is not plain after all."""
         kinds = np.full(self.layout.width, scanner.TEXT, np.uint8)
         kinds[positions] = scanner.NUMBER
         while isinstance(found := self._read_as(kinds, database, positions), int):
             kinds[found] = scanner.TEXT
+        for n, cells in found.items() if found and escaped else ():
+            if kinds[n] == scanner.TEXT:
+                cells.coded = Coded(cells.coded.codes, unescaped(cells.coded.texts))
         return found
 
     def _read_as(

@@ -1,6 +1,5 @@
 """Another tool's predictions, matched with the ratings of one split."""
 
-import logging
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,7 +11,7 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import Prediction, weighted
 from ordrec_cli.data.scale import MAX_RATING, Scale
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.database import open_database
 from ordrec_cli.io.formulas import unescaped
@@ -30,7 +29,7 @@ from ordrec_cli.io.tables import (
     unreadable,
 )
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 EXAMPLES = 3  # pairs that a message names, of each kind
 ROUNDING = 0.005  # of a probability that is written with two decimals

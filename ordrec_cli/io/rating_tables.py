@@ -1,6 +1,5 @@
 """Ratings from tables: checked row by row, then numbered."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from ordrec_cli.data.columns import Column, RatingColumns, SideTable
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.seen import NOTHING_SEEN, Seen
 from ordrec_cli.data.table import Table
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.attributes import described, is_label, read_column
 from ordrec_cli.io.cells import Cells, Coded
 from ordrec_cli.io.circumstances import Wanted
@@ -26,7 +25,7 @@ from ordrec_cli.io.side_tables import SIDES, Side, one_row_per_id
 from ordrec_cli.io.tables import Problem, RawTable, empty, load_table, open_table
 from ordrec_cli.io.times import Times, read_times, time_span
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 _EXTRAS = ("context", "user_columns", "item_columns")  # the options that name further columns
 

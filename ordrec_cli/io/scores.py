@@ -1,6 +1,5 @@
 """Tables of pairs to predict, and of another recommender's scores."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.errors import option
+from ordrec_cli.errors import logger, option
 from ordrec_cli.io.cells import Coded
 from ordrec_cli.io.circumstances import NOTHING, Wanted, naming_the_time, read_circumstances
 from ordrec_cli.io.database import open_database
@@ -19,7 +18,7 @@ from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.roles import Roles
 from ordrec_cli.io.tables import empty, load_table, open_table, unreadable
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 BATCH = 50_000
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,9 +13,10 @@ from urllib.parse import unquote
 
 import duckdb
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.io.archives import copy_only_file, is_archive, parquet_parts
 from ordrec_cli.io.database import Database, first_line, literal, path_literal
+from ordrec_cli.io.formulas import unescaped
 from ordrec_cli.io.frames import LONG_NAMES
 from ordrec_cli.io.layout import Expected, Layout, find_layout
 from ordrec_cli.io.options import ReadOptions
@@ -25,7 +25,7 @@ from ordrec_cli.io.records import SPACES, Dialect
 from ordrec_cli.io.text import MAX_LINE, copy_as_utf8, has_quotes
 from ordrec_cli.io.workbooks import copy_sheet
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 _OPENING_LINES = 200
 _UNUSED = "\x01"  # a character that tables do not hold
@@ -47,6 +47,7 @@ class Source:
     title_lines: int = 0
     looks_wide: bool = False
     plain: PlainTable | None = None  # a quicker way to read it, which may not work
+    escaped: bool = False  # whether a formula may have an apostrophe before it, as in our CSV
 
 
 def open_file(
@@ -85,7 +86,8 @@ def open_file(
     if opening.lower().startswith("%%matrixmarket"):
         return _matrix_market(database, name, copy, expected)
     layout = find_layout(lines, expected, options.delimiter, options.wide)
-    return _delimited(database, name, copy, layout)
+    source = _delimited(database, name, copy, layout)
+    return replace(source, names=source.names and unescaped(source.names), escaped=True)
 
 
 def _opening_lines(copy: Path) -> list[str]:

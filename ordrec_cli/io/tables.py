@@ -3,7 +3,6 @@
 Nothing here is about ratings: pairs, scores and side tables are read the same way.
 """
 
-import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -14,7 +13,7 @@ import duckdb
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.array_cells import ArrayCells
 from ordrec_cli.io.cells import Cells, SqlCells
 from ordrec_cli.io.database import Database, first_line
@@ -24,7 +23,7 @@ from ordrec_cli.io.roles import Roles
 from ordrec_cli.io.sources import Source, open_file
 from ordrec_cli.io.wide import is_long, melt_file, melt_frame
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 Opened = Source | Frame  # both have `name`, `names` and `columns`
 
@@ -159,7 +158,7 @@ def load_table(database: Database, opened: Opened, positions: Collection[int]) -
 
 
 def _load_file(database: Database, source: Source, positions: list[int]) -> RawTable:
-    if source.plain and (cells := source.plain.read(database, positions)):
+    if source.plain and (cells := source.plain.read(database, positions, source.escaped)):
         return RawTable(
             source.name, source.names, cells, source.place, title_lines=source.title_lines
         )
@@ -181,7 +180,7 @@ def _load_file(database: Database, source: Source, positions: list[int]) -> RawT
 
     def column(sql: str) -> SqlCells:
         relation = f"(SELECT {sql} AS text FROM {stored} WHERE NOT blank)"
-        return SqlCells(database, relation, source.decimal_commas)
+        return SqlCells(database, relation, source.decimal_commas, source.escaped)
 
     defect = column("coalesce(defect, '')")
     defects = Problem(~defect.empty(), defect.text)

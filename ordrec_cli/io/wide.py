@@ -1,6 +1,5 @@
 """A table with one row for each user and one column for each item, as one row for each rating."""
 
-import logging
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.array_cells import ArrayCells, as_text
 from ordrec_cli.io.database import Database, literal
 from ordrec_cli.io.frames import LONG_NAMES, Frame, open_frame
@@ -16,7 +15,7 @@ from ordrec_cli.io.layout import UNRATED
 from ordrec_cli.io.roles import Roles, position_of, simplified, usual_names
 from ordrec_cli.io.sources import Source
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 _TOTALS = ("total", "totals", "grand total", "sum", "all", "mean", "average")
 

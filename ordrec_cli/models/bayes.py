@@ -12,7 +12,6 @@ An epoch is one sweep of the sampler. Some sweeps are samples. The model keeps t
 as in models/bayes_compact.py, or else the samples themselves, and averages their distributions.
 """
 
-import logging
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
@@ -29,7 +28,7 @@ from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import setting
+from ordrec_cli.errors import logger, setting
 from ordrec_cli.models import bayes_attributes
 from ordrec_cli.models.attributes import Encoded
 from ordrec_cli.models.base import Model, Shape, TrainingSet, WarmStart, is_bounded, row_bytes
@@ -56,7 +55,7 @@ from ordrec_cli.system.blas import inner_products
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 LEAST_PROBABILITY = 1e-9  # about the error of the kernels' Φ
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 class BayesOrdRec(Model[BayesSettings]):

@@ -20,6 +20,7 @@ from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.choice import ChoiceModel
 from ordrec_cli.models.features import Features
+from ordrec_cli.system.files import Version
 
 FitOn = Literal["train", "train+validation", "all"]
 FITTED_SPLITS: dict[FitOn, tuple[str, ...]] = {
@@ -60,6 +61,7 @@ class TrainedModel:
     is_grown: bool = False  # whether serving/cold_start.py has taken in the side tables' ids
     added: Ratings | None = None  # what updates have taken in, which the data file lacks
     data_paths: tuple[Path, ...] = ()  # where its own file said that the data file is
+    source: Version | None = None  # the file that it, or what it was updated from, was loaded from
 
     def __repr__(self) -> str:
         return (

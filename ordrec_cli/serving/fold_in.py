@@ -1,6 +1,5 @@
 """Taking in new users without changing what the model knows of items."""
 
-import logging
 from dataclasses import replace
 from functools import reduce
 
@@ -12,12 +11,12 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.later_ratings import find, merged, with_later, without
 from ordrec_cli.models.attributes import encode
 from ordrec_cli.models.trained import TrainedModel
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def teaches(trained: TrainedModel, items: Array) -> Array:

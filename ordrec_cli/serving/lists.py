@@ -1,18 +1,17 @@
 """Ranked items as the columns that users get, with warnings about the users who get less."""
 
-import logging
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.serving.columns import Columns, distribution_columns, point_prediction
 from ordrec_cli.serving.explaining import reason_columns
 from ordrec_cli.serving.ranking import Ranker
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def list_blocks(

@@ -7,19 +7,18 @@ i would come before those that share hundreds. An item known only by its attribu
 the median number.
 """
 
-import logging
 from collections.abc import Iterator
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.serving.best import in_list_order
 from ordrec_cli.serving.columns import Columns
 from ordrec_cli.system.blas import inner_products
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 SHRINKAGE = 20
 BLOCK_FLOATS = 1 << 22

@@ -1,14 +1,13 @@
 """DATA on the command line: a data file, or a ratings table that is converted on the way."""
 
 import hashlib
-import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ordrec_cli.data.columns import Part
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io import conversion
 from ordrec_cli.io.options import DEFAULTS, ReadOptions
 from ordrec_cli.store import hdf5
@@ -16,7 +15,7 @@ from ordrec_cli.store.data import load_data, narrowed, save_data
 from ordrec_cli.system.files import real, temporary_beside
 from ordrec_cli.system.locks import locked
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 
 def load_or_convert(source: Path, options: ReadOptions, only: Collection[Part]) -> Dataset:
@@ -36,7 +35,6 @@ def load_or_convert(source: Path, options: ReadOptions, only: Collection[Part]) 
             "and give its data file here."
         ) from error
     log.info("\n".join(data.origin.summary))
-    log.info(f"Validation and test ratings are held out; {option('fit_on', 'all')} uses them too.")
     return data
 
 
@@ -80,7 +78,7 @@ def data_and_file(
 
 
 def _digest(data: Dataset) -> str:
-    content = data.fingerprint, data.columns_fingerprint, data.origin.labelled()
+    content = data.fingerprint, data.columns_fingerprint, data.origin.labelled(), data.rules
     return hashlib.sha256(repr(content).encode()).hexdigest()[:12]
 
 

@@ -32,13 +32,14 @@ from ordrec_cli.store.columns import read_side_table, write_side_table
 from ordrec_cli.store.data import read_origin, read_rules
 from ordrec_cli.store.histories import read_histories, read_ratings, write_histories, write_ratings
 from ordrec_cli.store.upgrade import with_choice_ratings
+from ordrec_cli.system.files import Version
 
 
 def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None) -> None:
     """`data_path` is noted so that `eval` can find the data again."""
     if data_path is None and trained.added is not None and trained.data_paths:
         data_path = next(filter(Path.is_file, trained.data_paths), trained.data_paths[0])
-    with hdf5.writing(path, "model") as file:
+    with hdf5.writing(path, "model", trained.source) as file:
         hdf5.write_json(file, "data_fingerprint", trained.data_fingerprint)
         if data_path is not None:
             hdf5.write_json(file, "data_paths", _places(data_path.resolve(), path.resolve().parent))
@@ -95,6 +96,7 @@ def _places(data: Path, folder: Path) -> list[str]:
 
 
 def load_model(path: Path) -> TrainedModel:
+    source = Version.of(path) if path.is_file() else None  # first, so that no change is missed
     with hdf5.reading(path, "model") as file:
         users, items, scale = hdf5.read_vocabulary(file)
         values = hdf5.read_json(file, "settings")
@@ -140,6 +142,7 @@ def load_model(path: Path) -> TrainedModel:
             item_table=read_side_table(file.root, "item_table"),
             left_out=TypeAdapter(dict[str, str]).validate_python(_optional(file, "left_out", {})),
             data_paths=_data_paths(file, path),
+            source=source,
         )
         if "added" in file.root:
             added = read_ratings(file["added"], len(users), len(items), len(scale))

@@ -1,15 +1,15 @@
 """One writer of a file at a time, among processes and among threads."""
 
-import logging
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from ordrec_cli.errors import logger
 from ordrec_cli.system.files import real, reporting_failure
 from ordrec_cli.system.leftovers import afterwards, needed_folder
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 _held: set[tuple[int, Path]] = set()  # by thread
 

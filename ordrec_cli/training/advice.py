@@ -1,6 +1,5 @@
 """What to tell the user when training went badly."""
 
-import logging
 from functools import cache
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.query import Query
-from ordrec_cli.errors import option, setting
+from ordrec_cli.errors import logger, option, setting
 from ordrec_cli.evaluation.metrics import METRICS, Metric, metric_title
 from ordrec_cli.evaluation.scoring import measure
 from ordrec_cli.models import resolve_settings
@@ -17,7 +16,7 @@ from ordrec_cli.models.base import Model, Settings, TrainingSet
 from ordrec_cli.models.biases import Biases
 from ordrec_cli.models.trained import TrainedModel
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 LEAST_GAP = 0.002  # a smaller relative loss to the biases is not worth a warning
 

@@ -1,21 +1,19 @@
 """What to tell the user about times, context and attributes: lacking, left out, or too good."""
 
-import logging
-
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.columns import Column, Part
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN
-from ordrec_cli.errors import option
+from ordrec_cli.errors import logger, option
 from ordrec_cli.io.circumstances import warn_of_unreadable_times
 from ordrec_cli.models.attributes import Attribute
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.features import Features
 from ordrec_cli.models.trained import TrainedModel
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 SAMPLE = 200_000  # ratings on which a context column is judged
 LEAST_FREEDOM = 30  # rows beyond the categories, without which a close fit says nothing

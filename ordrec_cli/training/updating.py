@@ -1,6 +1,5 @@
 """Bringing a trained model up to date with new ratings, users and items."""
 
-import logging
 from dataclasses import dataclass, replace
 from functools import reduce
 from math import ceil
@@ -13,7 +12,7 @@ from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.later_ratings import find, merged, with_later
 from ordrec_cli.models.base import WarmStart
 from ordrec_cli.models.trained import TrainedModel
@@ -25,7 +24,7 @@ from ordrec_cli.training.epochs import Run, run_epochs, training_set
 from ordrec_cli.training.level_weights import learn_weights
 from ordrec_cli.training.spectrum import rank_for
 
-log = logging.getLogger(__name__)
+log = logger(__name__)
 
 EPOCHS_PER_SHARE = 3  # a tenth of new ratings repeats three tenths of the epochs
 LEAST_PACE = 0.25  # where that is less than the epochs that are run, their rates are lowered

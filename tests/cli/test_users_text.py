@@ -105,3 +105,15 @@ def test_python_logs_and_raises_no_control_character(ordrec, caplog):
     assert not CONTROL.search(str(raised.value))
     ordrec_cli.io.tables.log.warning("%s", TITLE)
     assert caplog.messages[-1] == r"\x1b]0;title\x07\x9b2J"
+
+
+@pytest.mark.parametrize("ids", [[*RUN[:5], "'=1"], ["=1", "@f(1)", "'=1", "-x"]])
+def test_our_csv_is_read_back_with_its_own_ids(ordrec, ids):
+    write_ratings(ids)
+    ordrec("train", "r.csv", "--epochs", 1, "--factors", 2)
+    ordrec("split", "r.csv.data.h5", "--csv", "parts")
+    assert set(ordrec_cli.load_ratings("parts/train.csv").users.ids) == set(ids)
+    ordrec("predict", "model.h5", "parts/test.csv", "-o", "p.csv")
+    assert [row[:2] for row in rows("p.csv")] == [row[:2] for row in rows("parts/test.csv")]
+    scored = ordrec.json("eval", "--predictions", "p.csv", "r.csv.data.h5")
+    assert scored["rmse"] == pytest.approx(ordrec.json("eval")["rmse"])

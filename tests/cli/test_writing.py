@@ -366,3 +366,25 @@ def test_a_report_shows_no_absolute_path(ordrec, monkeypatch):
     for name in REPORT.split():
         assert "secret-name" not in (home / "out" / name).read_text(), name
     assert ".../mine.yaml" in json.loads((home / "out/manifest.json").read_text())["command"]
+
+
+def test_python_never_saves_over_another_writers_update():
+    def updated(model, user):
+        return model.update({"user": [user], "item": ["oak"], "rating": [1]}, data="data.h5")
+
+    Path("ordrec.h5").chmod(0o600)
+    model = ordrec_cli.load("ordrec.h5")
+    for user in ("one", "two"):  # its own saves are no conflict
+        (model := updated(model, user)).save("ordrec.h5")
+    Path("batch.csv").write_text("user,item,rating\nthree,oak,1\n")
+    assert ending(start("update ordrec.h5 batch.csv --data data.h5 -o ordrec.h5"))[0] == 0
+    with pytest.raises(ordrec_cli.OrdrecError, match="changed since it was loaded"):
+        updated(model, "four").save("ordrec.h5")
+    assert {"one", "two", "three"} <= set(ordrec_cli.load("ordrec.h5").trained.users.ids)
+    model.save("copy.h5")
+    assert mode("copy.h5") == 0o600
+
+
+def test_a_data_file_holds_no_absolute_path(ordrec):
+    ordrec("convert", Path("ratings.csv").resolve(), "-o", "o.h5")
+    assert os.fsencode(Path.cwd()) not in Path("o.h5").read_bytes()
