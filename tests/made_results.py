@@ -6,7 +6,16 @@ from ordrec_cli.data.dataset import Origin
 from ordrec_cli.evaluation.confidence import CLASSIFIERS, ClassifierScore, Confidence
 from ordrec_cli.evaluation.summary import Statistics
 from ordrec_cli.experiment.config import DataConfig, Experiment
-from ordrec_cli.experiment.results import Cell, Estimate, Results, Search, Slice, Trial, UserScale
+from ordrec_cli.experiment.results import (
+    Cell,
+    Estimate,
+    ListUsers,
+    Results,
+    Search,
+    Slice,
+    Trial,
+    UserScale,
+)
 from ordrec_cli.models import resolve_settings
 
 NASTY = r"=1+1 <b>&</b> $x_^$ 5% #{\bye} ~|*a* [b] `c` -- é★映"
@@ -90,6 +99,7 @@ def study_results(name, title, origin=None):
     for place in (4, 5):  # OrdRec's
         metrics = cells[place].metrics | {"ndcg@10": estimate(0.2)}
         cells[place] = replace(cells[place], metrics=metrics, scales=scales)
+    results = replace(results, lists=ListUsers("3", 1200, 1100))
     return replace(results, name=name, cells=cells, folds=5, resampled=RESAMPLED, study="Mine")
 
 

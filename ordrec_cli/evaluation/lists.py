@@ -1,6 +1,9 @@
 """The metrics of top-K lists, whatever made the lists. A hit is a held-out rating that is a like.
 
-Each is a ratio of two sums over users, so that it can be resampled like the other metrics.
+Each is a ratio of two sums over users, like the other metrics.
+
+A user's average precision is the sum of the precision at each hit, divided by all their held-out
+likes. RecBole divides by min(likes, K), so its MAP is higher where a user has more than K likes.
 """
 
 import re
@@ -40,7 +43,16 @@ def metric_named(name: str) -> Metric:
     if not (parsed := parse_list_metric(name)):
         return METRICS[name]
     kind, depth = parsed
-    return Metric(f"{LIST_METRICS[kind]}@{depth}", ratio, higher_is_better=kind != "disliked")
+    # Coverage grows with the number of users, so they are no sample from which to estimate it.
+    sampled = kind != "coverage"
+    return Metric(
+        f"{LIST_METRICS[kind]}@{depth}",
+        ratio,
+        higher_is_better=kind != "disliked",
+        at_most_one=kind != "novelty",
+        has_interval=sampled,
+        has_test=sampled,
+    )
 
 
 def list_sums(

@@ -20,6 +20,9 @@ class Metric:
     title: str
     finish: Callable[[Array], Array]  # the metric, from the terms' totals on the last axis
     higher_is_better: bool = False
+    at_most_one: bool = False  # none is below 0
+    has_interval: bool = True
+    has_test: bool = True  # of one model against another
 
     def value(self, totals: Array) -> float | None:
         """None where there is nothing to measure, such as FCP with no ordered pairs."""
@@ -146,12 +149,18 @@ def reliability(calibration_sums: Array) -> list[tuple[float, float, int]]:
 METRICS = {
     "rmse": RatingMetric("RMSE", lambda totals: np.sqrt(ratio(totals)), sums=_squared_error),
     "mae": RatingMetric("MAE", ratio, sums=_absolute_error),
-    "fcp": RatingMetric("FCP", ratio, sums=_concordance, higher_is_better=True),
+    "fcp": RatingMetric("FCP", ratio, sums=_concordance, higher_is_better=True, at_most_one=True),
     "nll": RatingMetric("NLL", ratio, sums=_log_loss, needs_distribution=True),
     "ece": RatingMetric(
-        "Calibration error", _calibration_error, sums=_forecast_bins, needs_distribution=True
+        "Calibration error",
+        _calibration_error,
+        sums=_forecast_bins,
+        needs_distribution=True,
+        has_interval=False,  # noise only adds to it, so an interval around it would lie too high
     ),
-    "ndcg": RatingMetric("Rated-item order", ratio, sums=_gain, higher_is_better=True),
+    "ndcg": RatingMetric(
+        "Rated-item order", ratio, sums=_gain, higher_is_better=True, at_most_one=True
+    ),
 }
 
 

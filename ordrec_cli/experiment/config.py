@@ -17,6 +17,7 @@ from ordrec_cli.experiment.ranges import Ranges, Space
 from ordrec_cli.io.options import TABLE_ARGUMENTS, ReadOptions
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import Settings
+from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.system.settings import Checked, check, merged, read_yaml
 
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]
@@ -143,6 +144,7 @@ class Experiment(Checked):
     by: tuple[str, ...] = Field(default=(), max_length=20)  # what to slice the test ratings by
     metrics: tuple[Annotated[str, AfterValidator(_list_metric)], ...] = Field((), max_length=20)
     liked: str | float | None = None  # the lowest level that is a hit in a list
+    rank: Rank = "best"  # how the lists are ordered, as in `recommend`
 
     @property
     def rows(self) -> list[str]:
@@ -160,6 +162,11 @@ class Experiment(Checked):
     def parts(self) -> tuple[Part, ...]:
         """What must be read beside the ratings. Choice models and slices by a column need all."""
         return PARTS if self.metrics or set(self.by) - set(BUILT_IN) else self.uses
+
+    def list_metrics(self, settings: Settings) -> tuple[str, ...]:
+        """Empty for a model that cannot rank as the config asks."""
+        ranks = self.rank in ("best", "expected") or model_class(settings.model).has_distribution
+        return self.metrics if ranks else ()
 
     def _row(self, row: str) -> dict[str, Any]:
         values = self.models.get(row) or {}
@@ -224,8 +231,9 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
     rows = [*experiment.rows, *experiment.outside, *[POPULARITY] * bool(experiment.metrics)]
     if twice := [row for row in rows if rows.count(row) > 1]:
         raise OrdrecError(f"{path}: two rows are called {twice[0]}. Give one another name.")
-    if experiment.liked is not None and not experiment.metrics:
-        raise OrdrecError(f"{path}: liked applies only to lists. Add a line `metrics: [ndcg@10]`.")
+    if not experiment.metrics and (experiment.liked is not None or experiment.rank != "best"):
+        key = "rank" if experiment.liked is None else "liked"
+        raise OrdrecError(f"{path}: {key} applies only to lists. Add a line `metrics: [ndcg@10]`.")
     for row in experiment.rows:
         experiment.settings(row, 0)  # report a bad setting now, not hours into the run
     tables = experiment.data.model_dump(include=set(TABLE_ARGUMENTS), exclude_none=True)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.slices import slice_name
 from ordrec_cli.evaluation.summary import describe
@@ -19,11 +21,12 @@ from ordrec_cli.experiment.measures import CellKey, Measures
 from ordrec_cli.experiment.outside import PredictionFiles, measure_outside
 from ordrec_cli.experiment.popularity import measure_popularity
 from ordrec_cli.experiment.resources import Resources
-from ordrec_cli.experiment.results import Results, Search
+from ordrec_cli.experiment.results import ListUsers, Results, Search
 from ordrec_cli.experiment.tasks import CellTask, DataFile, Tested, TimingTask
 from ordrec_cli.experiment.uncertainty import what_was_resampled
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.base import Settings
+from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.system import machine
 from ordrec_cli.training.checks import check_trainable, chooses_epochs, sized, training_memory
 from ordrec_cli.training.columns import warn_of_lacking_parts
@@ -111,6 +114,7 @@ class Reproduction:
             later_searches=searches[1:] if self.tune else [],
             resampled=what_was_resampled(len(data.users), experiment.folds, self.seeds),
             study=self.study,
+            lists=self._list_users() if experiment.metrics else None,
         )
 
     def forecasts(self) -> Iterator[Forecast]:
@@ -126,6 +130,14 @@ class Reproduction:
             # Choosing the epochs is a run of its own when the final fit is on more than train.
             count = self.seeds * (2 if refitted and chooses_epochs(data, one) else 1)
             yield forecast(label, data, one, (count, count), self.resources).times(len(self.folds))
+
+    def _list_users(self) -> ListUsers:
+        data = self.folds[0].load()
+        liked = liked_level(data.scale, self.experiment.liked)
+        counts = np.zeros((2, len(data.users)), int)
+        for test in (fold.load().test for fold in self.folds):
+            counts += [test.counts, test.where(test.levels >= liked).counts]
+        return ListUsers(data.scale.labels[liked], *np.count_nonzero(counts, axis=1).tolist())
 
     def _cell_keys(self) -> list[CellKey]:
         return [(row, f) for row in self.experiment.rows for f in self.experiment.factors]
@@ -180,8 +192,9 @@ class Reproduction:
                         fit_on=experiment.fit_on,
                         confidence_margin=None if seed or fold else margin,
                         by=experiment.by,
-                        list_metrics=experiment.metrics,
+                        list_metrics=experiment.list_metrics(one),
                         liked=experiment.liked,
+                        rank=experiment.rank,
                     )
         results = executor.run(f"Testing on {experiment.title}", list(tasks.values()))
         done = dict(zip(tasks, results, strict=True))

@@ -44,12 +44,12 @@ class Estimate:
     """A test metric over all the folds' ratings: the mean over seeds, with a 95% interval."""
 
     value: float
-    low: float
-    high: float
+    low: float | None  # None if the metric has no interval, or too few users for one
+    high: float | None
     seed_stdev: float | None  # None with one seed
     best: bool  # among the rows, at this number of factors
-    p_value: float | None  # of the paired test against the best, Holm-adjusted; None for the best
-    p_at_floor: bool = False  # no resample went the other way, so the true p is below `p_value`
+    p_value: float | None  # adjusted, against the best; None for the best, or if there is no test
+    p_at_floor: bool = False  # no resample had so large a gap, so the true p is below `p_value`
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,15 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class ListUsers:
+    """Whose lists were measured, in any fold."""
+
+    liked: str  # the lowest level that is a hit
+    tested: int  # users with a test rating
+    with_a_like: int  # among those ratings
+
+
+@dataclass(frozen=True)
 class Results:
     """What an experiment found on one data set."""
 
@@ -119,3 +128,4 @@ class Results:
     # The title of a config that lists several data sets. Each has its own Results, with the same
     # rows and numbers of factors, and together they make one summary table.
     study: str | None = None
+    lists: ListUsers | None = None  # if the config has list metrics

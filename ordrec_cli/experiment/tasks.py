@@ -22,6 +22,7 @@ from ordrec_cli.experiment.measures import Measures, measure_slices
 from ordrec_cli.experiment.results import Status, UserScale
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, TrainedModel
+from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.data import load_data, narrowed
 from ordrec_cli.system import machine
 from ordrec_cli.training.advice import warn_if_poor
@@ -196,11 +197,13 @@ class CellTask(Task[Tested]):
     by: tuple[str, ...] = ()
     list_metrics: tuple[str, ...] = ()
     liked: str | float | None = None
+    rank: Rank = "best"
 
     def key_parts(self) -> object:
         # Slices and choice models read columns that the model itself may not.
         columns = self.data.columns_fingerprint if self.by or self.list_metrics else ""
-        return self.fit_on, self.confidence_margin, self.by, self.list_metrics, self.liked, columns
+        lists = (self.list_metrics, self.liked, self.rank) if self.list_metrics else ()
+        return self.fit_on, self.confidence_margin, self.by, lists, columns
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
         data, curve = self.data.load(), []
@@ -216,7 +219,7 @@ class CellTask(Task[Tested]):
                 self.settings,
                 fit_on=self.fit_on,
                 curve=curve,
-                choice="auto" if self.list_metrics else "none",
+                choice="auto" if self.list_metrics and self.rank == "best" else "none",
                 split="test",
                 threads=threads,
                 observe=checkpoint,
@@ -228,7 +231,9 @@ class CellTask(Task[Tested]):
         warn_if_poor(trained, data)
         model, history, test = trained.model, trained.history, data.test
         if self.list_metrics:
-            sums |= evaluate(trained, data, self.list_metrics, "test", threads, self.liked).sums
+            sums |= evaluate(
+                trained, data, self.list_metrics, "test", threads, self.liked, self.rank
+            ).sums
         if self.by:
             prediction = model.predict(trained.query(test.users, test.items, test.columns), threads)
             slices = measure_slices(data, prediction, self.fit_on, self.by)

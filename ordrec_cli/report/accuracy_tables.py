@@ -60,7 +60,7 @@ def intervals_table(results: Results) -> Table:
     at_floor = any(text.startswith("<") for line in lines for text in line[1:])
     legend = [
         results.resampled,
-        "p is from the paired test against the best at that f, Holm-adjusted."
+        "p is from the paired test against the best at that f, adjusted for all pairs of rows."
         + " A < marks the smallest p that this many resamples can give." * at_floor
         + f" The stdev is over {results.seeds} training seeds." * (results.seeds > 1)
         + " NLL and calibration error need a model that predicts a distribution.",

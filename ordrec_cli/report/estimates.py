@@ -30,6 +30,8 @@ def value(results: Results, metric: str, cell: Cell) -> str:
 def interval(metric: str, cell: Cell) -> str:
     if not (estimate := cell.metrics.get(metric)):
         return missing(cell)
+    if estimate.low is None:
+        return NOT_APPLICABLE
     return f"{figure(metric, estimate.low)}–{figure(metric, estimate.high)}"
 
 
@@ -42,7 +44,8 @@ def p_value(results: Results, metric: str, cell: Cell) -> str:
 
 def marked(text: str, metric: str, own: Estimates, compared: Iterable[Estimates]) -> str:
     """`compared` holds the estimates of every row that was compared, `own` among them."""
-    if sum(metric in one for one in compared) < 2:  # being the best of one means nothing
+    # Being the best means nothing without a rival and a test.
+    if sum(metric in one for one in compared) < 2 or not metric_named(metric).has_test:
         return text
     estimate = own[metric]
     if estimate.best:

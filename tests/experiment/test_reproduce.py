@@ -41,7 +41,7 @@ def test_the_tables_hold_what_train_and_eval_give(ordrec, data_file, reproduce):
         assert {"rmse", "fcp"} <= set(cells[model, 4]["metrics"])
         for name, estimate in cells[model, 4]["metrics"].items():
             assert estimate["value"] == pytest.approx(result[name], rel=1e-12)
-            assert estimate["low"] < estimate["high"]
+            assert name == "ece" or estimate["low"] < estimate["high"]
         row = next(line for line in reproduce.printed.splitlines() if line.startswith(title))
         assert f"{result['rmse']:.4f}" in row
         assert f"{result['fcp']:.2%}" in row

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import runpy
 from functools import cache
 from pathlib import Path
@@ -151,6 +152,8 @@ def test_folds_say_what_they_set_aside(reproduce, sources):
         (ONE + "metrics: [rmse]", "ndcg@K"),
         (ONE + "metrics: [hit@5]\nliked: 9", "liked"),
         (ONE + "liked: 5", "only to lists"),
+        (ONE + "rank: expected", "rank applies only to lists"),
+        (ONE + "metrics: [hit@5]\nrank: top", "rank is 'top'"),
         (ONE + "outside: {ordrec: {predictions: p.csv}}", "two rows are called ordrec"),
         (ONE + "outside: {x: {predictions: p.csv}}\nfolds: 2", "must hold {fold}"),
         (TWO + "outside: {x: {predictions: '{fold}.csv'}}", "must hold {data}"),
@@ -261,6 +264,26 @@ def test_list_metrics_are_those_of_eval_and_bring_popularity(ordrec, reproduce):
         "popularity",
         ["ndcg@5"],
     )
+    for rank in ("expected", "daring"):  # with the cache that the runs before left
+        found = cells(reproduce(ONE + f"metrics: [ndcg@5]\nliked: 5\nrank: {rank}")["mine"])
+        other = ordrec.json("eval", "--metric", "ndcg@5", "--liked", 5, "--rank", rank)["ndcg@5"]
+        assert found["ordrec"].metrics["ndcg@5"].value == pytest.approx(other) != wanted
+        assert ("ndcg@5" in found["biases"].metrics) == (rank == "expected")
+
+
+def test_the_table_of_lists_says_what_it_measures(ordrec, data, data_file):
+    Path("mine.yaml").write_text(ONE + "metrics: [MAP@5, coverage@5]\nliked: 5")
+    printed = " ".join(ordrec(*COMMAND, "--folds", 2).stdout.split())
+    fans = {row[0] for part in data.splits.values() for row in rows_of(part) if row[2] == 4}
+    assert "the choice model that all rows share, times the model's own probability" in printed
+    assert "A hit is a test rating of 5 or higher." in printed
+    assert f"the {len(fans)} users who have one, of 120 with a test rating" in printed
+    assert "RecBole" in printed
+    lines = list(csv.DictReader(Path("out/mine/results.csv").read_text().splitlines()))
+    covered = [line for line in lines if line["metric"] == "coverage@5"]
+    assert [line["low"] + line["high"] + line["p_value"] for line in covered] == [""] * 3
+    assert not any(f"*{float(line['value']):.4f}" in printed for line in covered)
+    assert len(re.findall(r"95% interval 0\.\d+–0\.\d+ – ", printed)) == 3
 
 
 @pytest.mark.parametrize("top", [3, 1000])
