@@ -4,7 +4,7 @@
 
 Each repeat draws new users for one planted catalogue, and measures equally good models on them with
 the code that `reproduce` uses. A false alarm is a column in which any model is marked as worse than
-the best. The truth is the mean figure of all the other repeats.
+the best. The truth is the mean figure of all the other repeats. Real fits get a quarter of them.
 """
 
 import sys
@@ -34,7 +34,6 @@ SCALE, THRESHOLDS = Scale.of_numbers(range(1, 6)), np.array([-2.1, -0.7, 0.7, 2.
 CATALOGUE = np.random.default_rng(0).normal(0, (1.5, 0.8, 0.8), (ITEMS, 3))
 LISTS = [f"{kind}@{TOP}" for kind in LIST_METRICS]
 BIASES = {"model": "biases"}
-SVDPP = {"model": "svdpp", "factors": 2, "epochs": 3}  # stopped while its seed still matters
 
 
 def planted(random, count, spread=0.7, usual=10):
@@ -78,11 +77,11 @@ def guessing(random, measure, users, models, spread=0.7, seeds=1):
     ]
 
 
-def fitting(random, users, models, folds, seeds=1, usual=60):
+def fitting(random, users, models, folds, seeds=1, epochs=15):
     """The same from real fits. Models differ in their seeds or, with one seed, in added noise."""
     ids = (IdMap(list(map(str, range(count)))) for count in (users, ITEMS))
     empty = Ratings.empty(users)
-    data = Dataset(*ids, SCALE, planted(random, users, usual=usual)[0], empty, empty)
+    data = Dataset(*ids, SCALE, planted(random, users, usual=60)[0], empty, empty)
     parts = [fold_of(data, folds, fold + 1, 0) for fold in range(folds)]
 
     def fitted(part, model):
@@ -96,8 +95,9 @@ def fitting(random, users, models, folds, seeds=1, usual=60):
         return {name: METRICS[name].sums(part.test, prediction, SCALE) for name in ("rmse", "fcp")}
 
     if seeds > 1:
+        svdpp = {"model": "svdpp", "factors": 2, "epochs": epochs}
         return [
-            [[fitted(part, SVDPP).sums for part in parts] for _ in range(seeds)]
+            [[fitted(part, svdpp).sums for part in parts] for _ in range(seeds)]
             for _ in range(models)
         ]
     plain = [fitted(part, BIASES).prediction.expected for part in parts]
@@ -117,15 +117,15 @@ DESIGNS = {
     "2 seeds": partial(accuracy, users=100, models=3, seeds=2),
     "5 seeds": partial(accuracy, users=100, models=3, seeds=5),
     "5 folds, real fits": partial(fitting, users=150, models=5, folds=5),
-    "5 folds, real fits, sparse items": partial(fitting, users=150, models=5, folds=5, usual=20),
     "2 folds and 2 seeds, real fits": partial(fitting, users=100, models=3, folds=2, seeds=2),
+    "The same, barely trained": partial(fitting, users=100, models=3, folds=2, seeds=2, epochs=3),
 }
 
 
 def rates(design, repeats):
     """By metric: the shares of false alarms, and of intervals that hold the truth."""
     columns, alarms, covered = defaultdict(list), {}, {}
-    for number in range(repeats):
+    for number in range(repeats // 4 if design.func is fitting else repeats):
         cells = {
             (str(row), 0): [list(map(Measures, folds)) for folds in runs]
             for row, runs in enumerate(design(np.random.default_rng(number + 1)))

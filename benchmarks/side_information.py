@@ -105,7 +105,7 @@ def report(title, data, runs):
         for name, row in rows.items():
             pair = compare(metric, {one: sums[one] for one in (name, EVERYTHING)})
             p_value = pair[name].p_value or pair[EVERYTHING].p_value
-            row.append(f"{pair[name].value:.4f}" + (f" (p = {p_value:.3f})" if p_value else ""))
+            row.append(f"{pair[name].value:.4f}" + (f" (p = {p_value:.4f})" if p_value else ""))
     print(tabulate(rows.values(), [title, *columns], "github", disable_numparse=True), flush=True)
 
 

@@ -63,7 +63,7 @@ def report(name, data, runs):
             if title in OURS:
                 pair = compare(metric, {one: sums[one] for one in (title, MYFM)})
                 side = "better" if pair[title].best else "worse"
-                row[-1] += f" ({side}, p = {pair[title].p_value or pair[MYFM].p_value:.3f})"
+                row[-1] += f" ({side}, p = {pair[title].p_value or pair[MYFM].p_value:.4f})"
     headers = [name, "RMSE (against myFM)", "FCP", "NLL"]
     print(tabulate(rows.values(), headers, tablefmt="github", disable_numparse=True), flush=True)
 

@@ -90,14 +90,14 @@ class Reproduction:
         seconds = self._time({key: plans[0][key] for key in tested}, progress)
         trained = {
             key: Trained(
-                plans[0].get(key) or experiment.settings(*key),
+                plans[0].get(key) or self._settings(*key),
                 problems.get(key),
                 tested.get(key, []),
                 seconds.get(key),
             )
             for key in self._cell_keys()
         }
-        caveats = (*origin.caveats, *fold_caveats(experiment, origin, self.tune))
+        caveats = (*origin.caveats, *fold_caveats(experiment, origin, tune=True))
         statistics = replace(describe(data), origin=replace(origin, caveats=caveats))
         return Results(
             self.name,
@@ -142,12 +142,17 @@ class Reproduction:
     def _cell_keys(self) -> list[CellKey]:
         return [(row, f) for row in self.experiment.rows for f in self.experiment.factors]
 
+    def _settings(self, row: str, factors: int) -> Settings:
+        """Folds set tuned rates aside, since that search read ratings which the folds test."""
+        settings = self.experiment.settings(row, factors)
+        return _untuned(settings) if self.experiment.tuned and len(self.folds) > 1 else settings
+
     def _plan(self) -> tuple[Plan, dict[CellKey, str]]:
         """The settings of the cells that can run, and why the others cannot."""
         settings, problems = {}, {}
         for key in self._cell_keys():
             try:
-                chosen = sized(self.folds[0].load(), self.experiment.settings(*key))
+                chosen = sized(self.folds[0].load(), self._settings(*key))
                 # A cluster's workers may have the memory that this machine lacks.
                 check_trainable(self.folds[0].load(), chosen, not self.resources.scheduler)
                 settings[key] = chosen
@@ -162,8 +167,7 @@ class Reproduction:
             if config.by_optuna:  # which may choose the size of a row that was given none
                 start = self.experiment.settings(row, factors)
             if self.experiment.tuned:  # begin where that search began, to give the same answer
-                given = start.model_dump(exclude=set(start.rates), exclude_unset=True)
-                start = resolve_settings(given)
+                start = _untuned(start)
             if start.rates or config.by_optuna:
                 starts.setdefault(row, start)
         search.check_config(config, starts.values())
@@ -210,3 +214,7 @@ class Reproduction:
         }
         seconds = Executor(progress, threads).run("Timing epochs", list(tasks.values()))
         return dict(zip(tasks, seconds, strict=True))
+
+
+def _untuned(settings: Settings) -> Settings:
+    return resolve_settings(settings.model_dump(exclude=set(settings.rates), exclude_unset=True))

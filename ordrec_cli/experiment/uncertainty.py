@@ -61,7 +61,7 @@ class _Row:
 def compare(metric: Metric, sums: dict[str, Array]) -> dict[str, Estimate]:
     """Estimates from each model's sums[seed, bucket of users, term], added up over the folds.
 
-    A model may have one seed where the others have several. One with nothing to measure is left out.
+    A model may have one seed where others have several. One with nothing to measure is left out.
     """
     sums = {name: s for name, s in sums.items() if None not in map(metric.value, s.sum(axis=1))}
     if not sums:
@@ -72,17 +72,19 @@ def compare(metric: Metric, sums: dict[str, Array]) -> dict[str, Estimate]:
     reached = {}
     if metric.has_test and names[1:]:
         reached = dict(zip(names[1:], _against_best([rows[one] for one in names]), strict=True))
-    return {
-        name: Estimate(
-            row.value,
-            *(_interval(metric, row) or (None, None)),
+    estimates = {}
+    for name, row in rows.items():
+        low, high = _interval(metric, row) or (None, None)
+        estimates[name] = Estimate(
+            value=row.value,
+            low=low,
+            high=high,
             seed_stdev=float(row.values.std(ddof=1)) if len(row.values) > 1 else None,
             best=name == names[0],
             p_value=(reached[name] + 1) / (RESAMPLES + 1) if name in reached else None,
             p_at_floor=reached.get(name) == 0,
         )
-        for name, row in rows.items()
-    }
+    return estimates
 
 
 def what_was_resampled(users: int, folds: int, seeds: int) -> str:

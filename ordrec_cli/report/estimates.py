@@ -38,7 +38,7 @@ def interval(metric: str, cell: Cell) -> str:
 def p_value(results: Results, metric: str, cell: Cell) -> str:
     if not (estimate := cell.metrics.get(metric)):
         return missing(cell)
-    text = "best" if estimate.p_value is None else f"{estimate.p_value:.3f}"
+    text = "best" if estimate.p_value is None else f"{max(estimate.p_value, 0.001):.3f}"
     return marked("<" * estimate.p_at_floor + text, metric, cell.metrics, _rivals(results, cell))
 
 

@@ -21,7 +21,7 @@ RANKS = {
     "daring": "Each model ranks by its own chance of the highest level (rank: daring).",
 }
 LEGENDS = {
-    "map": "MAP divides by all of a user's liked test ratings, and not by at most K as RecBole does.",
+    "map": "MAP divides by all of a user's liked test ratings, and RecBole's by at most K.",
     "coverage": "Coverage grows with the number of users, so it has no interval and no test.",
     "disliked": "Fewer disliked items are better.",
 }

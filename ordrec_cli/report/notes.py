@@ -18,7 +18,7 @@ def caveats(results: Results) -> list[str]:
 
 
 def is_tuned(results: Results) -> bool:
-    return results.experiment.tuned or bool(results.searches)
+    return (results.experiment.tuned and results.folds == 1) or bool(results.searches)
 
 
 def untuned_mark(results: Results) -> str:
@@ -41,6 +41,8 @@ def protocol(results: Results, all_folds: bool = True) -> list[str]:
         sentences.append("The pairs (never the ratings) of validation and test count in R(u).")
     if not is_tuned(results):
         sentences.append("Rates and penalties are untuned: --tune searches for better ones.")
+        if results.experiment.tuned:
+            sentences.append("The config's own were tuned on ratings that these folds test.")
     return [" ".join(sentences)]
 
 

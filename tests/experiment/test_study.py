@@ -94,6 +94,15 @@ def test_each_fold_is_tuned_on_its_own_ratings(reproduce, data, monkeypatch):
     assert results.later_searches[0]["ordrec"].score != results.searches["ordrec"].score
 
 
+def test_folds_set_aside_rates_that_were_tuned_on_their_test_ratings(ordrec, reproduce):
+    tuned = ONE.replace("{ordrec: }", "{ordrec: {item_bias: {rate: 0.0123}}}") + "tuned: true"
+    assert cells(reproduce(tuned)["mine"])["ordrec"].settings["item_bias"]["rate"] == 0.0123
+    assert figures(reproduce(tuned, "--folds", 2)) == figures(reproduce(ONE, "--folds", 2))
+    printed = " ".join(ordrec(*COMMAND, "--folds", 2, "--set", "tuned=true").stdout.split())
+    assert "(untuned)" in printed
+    assert "tuned on ratings that these folds test" in printed
+
+
 def test_a_dry_run_counts_the_folds(ordrec, data_file):
     Path("mine.yaml").write_text(ONE)
     printed = ordrec(*COMMAND, "--dry-run", "--folds", 4).stdout
@@ -136,10 +145,9 @@ def test_slices_follow_a_changed_side_table_into_the_folds(reproduce, sources):
 
 def test_folds_say_what_they_set_aside(reproduce, sources):
     ordrec_cli.load_ratings("timed.csv", split="time:0.1,0.1").save("data.h5")
-    results = reproduce(ONE + "tuned: true\nfolds: 2", "--models", "biases")["mine"]
-    split, rates = results.statistics.origin.caveats
+    results = reproduce(ONE + "folds: 2", "--models", "biases")["mine"]
+    (split,) = results.statistics.origin.caveats
     assert "own time split is set aside" in split
-    assert "tuned on ratings that these folds test" in rates
 
 
 @pytest.mark.parametrize(
