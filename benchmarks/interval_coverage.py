@@ -150,7 +150,7 @@ def summary(by_metric):
 
 
 if __name__ == "__main__":
-    repeats = int(sys.argv[1]) if sys.argv[1:] else 1000
+    repeats = int(sys.argv[1]) if sys.argv[1:] else 400
     with threadpool_limits(1):
         lines = [
             [
