@@ -56,17 +56,9 @@ def write_folds(folds: Sequence[DataFile], folder: Path, inputs: Sequence[Path])
         write_parts(fold.load(), folder / str(number), inputs)
 
 
-def fold_caveats(experiment: Experiment, origin: Origin, tune: bool) -> list[str]:
-    """What folds take away from a reader who knows the data's own split, or the config's rates."""
-    if experiment.folds == 1:
-        return []
-    caveats = []
+def fold_caveats(experiment: Experiment, origin: Origin) -> list[str]:
+    """What folds take away from a reader who knows the data's own split."""
     own = re.match(r"Split \((ready-made|time|latest)", "".join(origin.summary[-1:]))
-    if own:
-        caveats.append(f"The data's own {own[1]} split is set aside: the folds are random.")
-    if experiment.tuned and not tune:
-        caveats.append(
-            "The config's rates were tuned on ratings that these folds test, which flatters the "
-            "figures a little. A new search would tune within each fold."
-        )
-    return caveats
+    if experiment.folds == 1 or not own:
+        return []
+    return [f"The data's own {own[1]} split is set aside: the folds are random."]

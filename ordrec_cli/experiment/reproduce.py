@@ -97,7 +97,7 @@ class Reproduction:
             )
             for key in self._cell_keys()
         }
-        caveats = (*origin.caveats, *fold_caveats(experiment, origin, tune=True))
+        caveats = (*origin.caveats, *fold_caveats(experiment, origin))
         statistics = replace(describe(data), origin=replace(origin, caveats=caveats))
         return Results(
             self.name,

@@ -49,11 +49,11 @@ class Table:
         kinds = {type(cell) for row in self.rows for cell in row}
         if Best not in kinds:
             return self.legend
-        test = f"(paired bootstrap over users, Holm-adjusted p of {SIGNIFICANCE} or more)"
+        test = f"(paired test over users, adjusted for all pairs of models, at p = {SIGNIFICANCE})"
         ties = (
             f"{tied} marks those not significantly worse {test}."
             if Tied in kinds
-            else f"{self.others} are significantly worse (Holm-adjusted paired p < {SIGNIFICANCE})."
+            else f"{self.others} are significantly worse {test}."
         )
         return [f"{best} marks the best {self.compared}. {ties}", *self.legend]
 
