@@ -183,7 +183,11 @@ class Model(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def initialise(self, data: TrainingSet) -> None:
-        """Set the initial parameters, and keep what `train_epoch` needs of the data."""
+        """Set the initial parameters, and keep what `train_epoch` needs of the data.
+
+        A choice on which the best number of epochs depends belongs in `self.settings`, from which
+        refits and updates start.
+        """
 
     def least_update_epochs(self) -> int:
         """The fewest epochs in which `warm_start` from this model can take in new ratings."""
@@ -284,6 +288,12 @@ class Model(ABC, Generic[SettingsT]):
         """
         return None
 
+    @property
+    def has_one_order(self) -> bool:
+        """Whether every measure of a good rating puts all the items in the same order."""
+        scored = self.ranking_scores(np.zeros(0, int)) is not None
+        return scored and len(np.unique(self.ranking_groups())) == 1
+
     def ranking_groups(self) -> Array:
         """A label for each item. `ranking_scores` compares the items that have the same."""
         return np.zeros(self.shape.items)
@@ -312,6 +322,12 @@ class Model(ABC, Generic[SettingsT]):
 
     def from_distribution(self, probabilities: Array) -> Prediction:
         return Prediction.of(probabilities, self.shape.scale, self.level_weights)
+
+
+def shares_of(variances: dict[str, float], total: float) -> dict[str, float]:
+    """Parts that partly cancel have more variance than their sum, and then share the whole."""
+    total = max(total, sum(variances.values()), 1e-9)
+    return {title: variance / total for title, variance in variances.items()}
 
 
 def is_bounded(array: Array) -> bool:

@@ -31,7 +31,15 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import logger, setting
 from ordrec_cli.models import bayes_attributes
 from ordrec_cli.models.attributes import Encoded
-from ordrec_cli.models.base import Model, Shape, TrainingSet, WarmStart, is_bounded, row_bytes
+from ordrec_cli.models.base import (
+    Model,
+    Shape,
+    TrainingSet,
+    WarmStart,
+    is_bounded,
+    row_bytes,
+    shares_of,
+)
 from ordrec_cli.models.bayes_compact import Summary
 from ordrec_cli.models.bayes_conditionals import Links, Side, normals, prior_rate
 from ordrec_cli.models.bayes_effects import EffectsSampler, RunningShifts, effects_memory
@@ -94,11 +102,11 @@ class BayesOrdRec(Model[BayesSettings]):
 
     @classmethod
     def memory(cls, settings: BayesSettings, shape: Shape, ratings: int) -> int:
-        rows = 9 * row_bytes(settings.factors + 1) * (shape.users + shape.items)
+        rows = 8 * row_bytes(settings.factors + 1) * (shape.users + shape.items)
         gaps = 4 * (settings.gap_steps + 6) * len(shape.scale) * shape.users
         samples = bytes_of(kept_shapes(settings, shape))
         if ratings and not settings.keep_samples:  # the sketch, and its copies while it is cut
-            samples *= 6
+            samples *= 5
         rows += bayes_attributes.memory(shape, settings.factors)
         effects = effects_memory(shape.features.groupings, ratings)
         return samples + rows + gaps + effects + 28 * ratings
@@ -373,7 +381,15 @@ class BayesOrdRec(Model[BayesSettings]):
         folded.first_ratings = self.first_ratings.for_new_users(ratings.counts)
         chain = FoldIn(self.samples, self.effects, ratings, users, self.settings.gap_steps)
         run = chain.samples if self.settings.keep_samples else chain.compact_form
-        folded.samples = self.samples | run(self.random(3), threads)
+        drawn = run(self.random(3), threads)
+        # A user with no ratings is a stranger, whom the model knows better than a short chain does.
+        last = {name: kept[:, -1:] for name, kept in self.samples.items() if name in drawn}
+        noise = self._new_row_noise("user", *self.samples["user_mean"].shape)
+        strangers = bayes_attributes.extended(self.samples | last, "user", users, noise)
+        unrated = np.append(ratings.counts == 0, True)
+        for name, array in drawn.items():
+            array[:, unrated] = strangers[name][:, unrated]
+        folded.samples = self.samples | drawn
         if chain.sampler:
             folded.effects = chain.sampler.estimates(threads)
         return folded
@@ -382,8 +398,7 @@ class BayesOrdRec(Model[BayesSettings]):
         *by_grouping, total = self.score_variances.tolist()
         found = bayes_attributes.score_variances(self.samples, self.shape)
         found |= zip((one.title for one in self.effects.groupings), by_grouping, strict=True)
-        total = max(total, sum(found.values()), 1e-9)  # of few ratings, it is a rough estimate
-        return {title: variance / total for title, variance in found.items()}
+        return shares_of(found, total)
 
     def diagnostics(self) -> dict[str, float]:
         found = {

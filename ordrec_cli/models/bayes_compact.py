@@ -9,9 +9,8 @@ about it. The arrays are those of a single sample with more factors, and the two
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.models.bayes_sketch import Stack, truncate
 from ordrec_cli.system.blas import one_blas_thread
@@ -29,30 +28,46 @@ LEAST_VARIANCE = 1e-8
 
 
 class MeanThresholds:
-    """Thresholds under which each user's levels are as frequent as on average over the samples.
+    """Thresholds and a variance under which each user's levels are as on average over the samples.
 
     Uncertain thresholds give rare levels more chance than their means would. So what is averaged
     is F_r = Φ((t_r − a)/√(1 + V)), for a user whose scores have mean a and variance V over items.
+
+    They also make the levels follow a score less closely, which the variance v reproduces:
+
+        Σ_r φ(Φ⁻¹(mean F_r))/√(1 + mean V + v) = the mean of Σ_r ∂F_r/∂t_r
+
+    If t − a were normal, v would be its variance. But gaps are log-normal, so that variance comes
+    from a few draws that lie far beyond any score, and says nothing of the predictions.
     """
 
     def __init__(self, users: int, count: int) -> None:
-        self.means = np.zeros((3, users, count))  # of F, t − a and (t − a)²
+        self.means = np.zeros((users, count + 2))  # of each F_r, their summed slope, and V
 
     def add(self, thresholds: Array, biases: Array, spreads: Array, weight: float) -> None:
         scales = (1 + spreads.astype(float)) ** -0.5
-        _kernels.active.add_thresholds(self.means, thresholds, biases.astype(float), scales, weight)
+        distances = (thresholds - biases[:, None]) * scales[:, None]
+        slopes = scales * _summed_density(distances)
+        self.means += weight * np.column_stack([ndtr(distances), slopes, spreads])
+
+    @property
+    def quantiles(self) -> Array:
+        return np.asarray(ndtri(self.means[:, :-2].clip(1e-9, 1 - 1e-9)))
 
     @property
     def variances(self) -> Array:
-        """Of t − a: one for each user, from the thresholds that most of their ratings are near."""
-        at_most, means, squares = self.means
-        weights = np.maximum(at_most * (1 - at_most), 1e-9)
-        return np.asarray(np.average((squares - means**2).clip(0), axis=1, weights=weights))
+        slopes, spreads = self.means[:, -2:].T
+        # The constant keeps v at 0 for a user whose thresholds are all out of any score's reach.
+        widths = _summed_density(self.quantiles) / (slopes + 1e-6)
+        return np.asarray((widths**2 - 1 - spreads).clip(0))
 
     def matched(self, biases: Array, spreads: Array) -> Array:
         """For the mean a, and the V to which all that is uncertain has been added."""
-        quantiles = ndtri(self.means[0].clip(1e-9, 1 - 1e-9))
-        return np.asarray(biases[:, None] + quantiles * np.sqrt(1 + spreads)[:, None])
+        return np.asarray(biases[:, None] + self.quantiles * np.sqrt(1 + spreads)[:, None])
+
+
+def _summed_density(distances: Array) -> Array:
+    return np.asarray(np.einsum("nr->n", np.exp(-0.5 * distances**2)) / np.sqrt(2 * np.pi))
 
 
 class Summary:

@@ -94,16 +94,16 @@ class FoldIn(UsersChain):
         latents, drawn = np.zeros_like(self.latents), np.zeros((2, len(rows)))
         for _ in range(COMPACT_SWEEPS):
             self.draw(self.items, random, False, weight, threads)
-            mean, spread = _over_items(rows, own_moments)
+            mean, spread = over_items(rows, own_moments)
             thresholds.add(self.gaps.thresholds, mean, spread, weight)
             latents += weight * self.latents
             drawn += weight * np.array([mean, spread])
         # A row's conditional mean is linear in the latent scores, and less noisy than its draws.
         for side, others in [(self.side, self.items), (whole, items)]:
             side.draw_rows(others, latents, np.zeros((len(rows), side.size), np.float32), threads)
-        noise, variances = drawn - _over_items(rows, own_moments)
+        noise, variances = drawn - over_items(rows, own_moments)
         variances, rows = variances.clip(0) + thresholds.variances, whole.rows[:, : whole.size]
-        mean, spread = _over_items(rows, moments)
+        mean, spread = over_items(rows, moments)
         mean = mean + noise  # the thresholds were measured from the draws' mean
         found = {
             "users": rows,
@@ -126,7 +126,7 @@ class FoldIn(UsersChain):
     def _start_from_levels(self, moments: Array) -> None:
         """Thresholds that give each user's own shares of the levels need little burn-in."""
         pairs, rows = self.side.links.pairs, self.side.rows[:, : self.side.size]
-        unknown = _over_items(self.kept["users"][0, -1:], self.kept["item_moments"][0])[0]
+        unknown = over_items(self.kept["users"][0, -1:], self.kept["item_moments"][0])[0]
         usual = ndtr((self.kept["thresholds"][0, -1] - unknown) / START_WIDTH)
         counts = np.zeros((len(rows), len(usual) + 1))
         np.add.at(counts, (pairs.users, pairs.levels), 1)
@@ -134,7 +134,7 @@ class FoldIn(UsersChain):
         at_most = counts.cumsum(axis=1)
         thresholds = START_WIDTH * ndtri(at_most[:, :-1] / at_most[:, -1:])
         self.gaps.log_gaps[:, self.gaps.lanes] = np.log(np.diff(thresholds))
-        rows[:, -1] -= thresholds[:, counts.shape[1] // 2 - 1] + _over_items(rows, moments)[0]
+        rows[:, -1] -= thresholds[:, counts.shape[1] // 2 - 1] + over_items(rows, moments)[0]
 
     def _item_variances(self) -> Array:
         """The mean over each user's items. The chain took it for noise, and predictions add it."""
@@ -143,7 +143,7 @@ class FoldIn(UsersChain):
         return np.asarray(totals / np.maximum(pairs.counts, 1))
 
 
-def _over_items(rows: Array, moments: Array) -> tuple[Array, Array]:
+def over_items(rows: Array, moments: Array) -> tuple[Array, Array]:
     """The mean and, taking the items' lanes as independent, the variance of users' scores."""
     (means, variances), factors = moments, rows[:, :-1]
     return (

@@ -19,7 +19,7 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.attributes import Encoded
 from ordrec_cli.models.backfitting import Backfitting, Residuals
-from ordrec_cli.models.base import Shape, TrainingSet
+from ordrec_cli.models.base import Shape, TrainingSet, shares_of
 from ordrec_cli.models.bias_prior import BiasPrior
 from ordrec_cli.models.effects import Effects
 from ordrec_cli.models.factor_model import FactorModel, Factors, FactorSettings
@@ -73,7 +73,9 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         self.effects = Effects.sized_as(self.shape.features.groupings, self.shape.users, sizes)
 
     def explained(self) -> dict[str, float]:
-        return dict(zip(self.shape.features.titles, self.shares.tolist(), strict=True))
+        return shares_of(
+            dict(zip(self.shape.features.titles, self.shares.tolist(), strict=True)), 1
+        )
 
     @abstractmethod
     def gradients(
@@ -123,7 +125,6 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         before = self.factors.user_terms[:-1, 0].copy()
         raters = np.flatnonzero(ratings.counts)
         sample = self._residuals(ratings, raters[:: 1 + len(ratings) // SAMPLE], threads)
-        scores = self.scores(sample.query, threads)[0] + self._user_bias[sample.query.users]
         self.noise[0], self.penalties[:] = sample.estimate(
             features.groupings, self._user_bias, self.random(3)
         )
@@ -151,7 +152,8 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         self.factors.user_terms[:-1, 0] += self.user_bias_sign * shifts[0]
         items[:-1, count] += shifts[1]
         self.user_moves[:], self.item_moves[:] = self.factors.user_terms[:-1, 0] - before, shifts[1]
-        self.shares[:] = np.append(spreads, variances) / max(scores.var() + variances.sum(), 1e-9)
+        scores = self.scores(sample.query, threads)[0] + self.whole_user_bias()[sample.query.users]
+        self.shares[:] = np.append(spreads, variances) / max(scores.var(), 1e-9)
 
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
         return self.fold_in_described(ratings, Encoded(ratings.user_count), epochs, threads)

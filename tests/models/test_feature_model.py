@@ -234,3 +234,9 @@ def test_planted_effects_and_their_variances_are_recovered():
     effects.summarise(residuals.query)
     assert_allclose(means, effects.user_means, atol=1e-5)
     assert_allclose(spreads, effects.spreads, rtol=1e-4)
+
+
+def test_shares_of_the_variance_add_up_to_at_most_one(name):
+    """After one epoch the attributes explain more than the biases have yet learned."""
+    shares = train(name, "attributes", epochs=1).model.explained().values()
+    assert min(shares) >= 0 and 0.5 < sum(shares) <= 1 + 1e-9
