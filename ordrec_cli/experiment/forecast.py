@@ -3,16 +3,24 @@
 import time
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.experiment import search
 from ordrec_cli.experiment.config import SearchConfig
 from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.experiment.tasks import DataFile
-from ordrec_cli.models.base import Settings
-from ordrec_cli.training.checks import check_trainable, training_memory
+from ordrec_cli.models import Settings, resolve_settings
+from ordrec_cli.models.trained import FitOn
+from ordrec_cli.training.checks import check_trainable, data_memory, training_memory
+from ordrec_cli.training.choice import STAND_IN, _search, fit_choice
 from ordrec_cli.training.epochs import started_model
+from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.spectrum import ratings_read, seconds_per_rating
 
 TIMED_RATINGS = 1_000_000
+PROCESS_BYTES = 100_000_000  # of Python and the libraries
+ID_BYTES = 150  # of a user's or an item's id and offsets
 
 
 @dataclass(frozen=True)
@@ -30,18 +38,31 @@ class Forecast:
         )
 
 
-def run_memory(data: Dataset, settings: Settings) -> int:
-    """A worker's bytes: the model, the data, and one more copy of that for a wider fit."""
-    return training_memory(data, settings) + 10 * sum(map(len, data.splits.values()))
+def run_memory(
+    data: Dataset,
+    settings: Settings,
+    fit_on: FitOn = "train",
+    choice: bool = False,
+    threads: int | None = None,
+) -> int:
+    """The bytes of a run and its data. `choice` says that it also fits a choice model."""
+    fitting = training_memory(data, settings, fit_on, fit_on if choice else None, threads)
+    return fitting + data_memory(data) + ID_BYTES * (len(data.users) + len(data.items))
 
 
 def forecast(
-    label: str, data: Dataset, settings: Settings, runs: tuple[int, int], resources: Resources
+    label: str,
+    data: Dataset,
+    settings: Settings,
+    runs: tuple[int, int],
+    resources: Resources,
+    fit_on: FitOn = "train",
+    choice: bool = False,
 ) -> Forecast:
     """Times an epoch on a sample of users, and supposes that a run takes `settings.epochs`."""
-    memory = run_memory(data, settings)
-    workers, threads = resources.local_share(memory)
-    sample = data.sample(1 + len(data.users) * TIMED_RATINGS // len(data.train), seed=0)
+    workers, threads = resources.local_share(run_memory(data, settings, fit_on, choice))
+    memory = PROCESS_BYTES + run_memory(data, settings, fit_on, choice, threads)
+    sample = _timed_sample(data)
     check_trainable(sample, settings)
     model = started_model(sample, settings)
     model.train_epoch(0, threads)  # the first also pays for touching memory
@@ -51,6 +72,31 @@ def forecast(
     epoch = (time.perf_counter() - started) * len(data.train) / len(sample.train)
     low, high = (count * epoch * settings.epochs / workers for count in runs)
     return Forecast(label, runs, (low, high), memory, workers)
+
+
+def choice_forecast(data: Dataset, runs: int, resources: Resources, fit_on: FitOn) -> Forecast:
+    """Fits and tunes one choice model on a sample of users, and adds the other ratings' passes."""
+    settings, sample = resolve_settings(STAND_IN), _timed_sample(data)
+    workers, threads = resources.local_share(run_memory(data, settings, fit_on, True))
+    times = [time.perf_counter()]
+    trained = fit_and_score(sample, settings, threads=threads).trained
+    times.append(time.perf_counter())
+    choice = fit_choice(sample.train, trained, threads, lambda *_: None)
+    times.append(time.perf_counter())
+    _search(choice, trained, sample.validation or sample.test, threads, lambda *_: None)
+    stand_in, fitting, tuning = np.diff([*times, time.perf_counter()]).tolist()
+    items = len(data.items)
+    more = ratings_read(len(data.train), items) - ratings_read(len(sample.train), items)
+    fitting += more * seconds_per_rating(sample.train, items, threads)
+    if fit_on != "train" or not len(data.validation):
+        fitting = 2 * fitting + stand_in * len(data.train) / len(sample.train)
+    seconds = runs * (fitting + tuning) / min(workers, runs)
+    memory = PROCESS_BYTES + run_memory(data, settings, fit_on, True, threads)
+    return Forecast("Choice models", (runs, runs), (seconds, seconds), memory, workers)
+
+
+def _timed_sample(data: Dataset) -> Dataset:
+    return data.sample(1 + len(data.users) * TIMED_RATINGS // len(data.train), seed=0)
 
 
 def search_forecast(

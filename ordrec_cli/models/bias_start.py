@@ -3,6 +3,9 @@
 In the first ten epochs, before the factors can fit noise, a bias with n ratings covers
 1 − exp(−n·η·c·Σ decay^epoch) of the way to their mean residual, where c is the loss's curvature.
 It should cover n/(n + λ), as in `biases.py`. It starts where it must in order to arrive there.
+
+With the start, the best number of epochs can be ten times smaller. So a model that takes it turns
+on its setting `bias_start`, and a refit or an update with those settings takes it too.
 """
 
 from typing import Any
@@ -23,12 +26,13 @@ def start_biases(
     data: TrainingSet,
     slopes: dict[str, float],
     curvature: float,
-    always: bool = False,
+    heavy: bool,
 ) -> float:
     """`slopes` names the users' bias and then the items', each with the rating's slope in it.
 
-    Unless `always`, they stay at zero if they would fall little short from there. Returns how far
-    the model's mean rating must move with them: a heavy user pulls it away from the usual user's.
+    Without `bias_start` or a heavy user, they stay at zero if they would fall little short from
+    there. Returns how far the model's mean rating must move with them: a heavy user pulls it away
+    from the usual user's.
     """
     rates, usual = model.settings.rates, type(model.settings)(model=model.settings.model)
     gain = curvature * sum(usual.decay**epoch for epoch in range(EPOCHS))
@@ -38,7 +42,7 @@ def start_biases(
         np.exp(-n * gain * scale * max(rates[name].rate, usual.rates[name].rate))
         for name, n, scale in zip(slopes, counts, (1, model.sparsity[0]), strict=True)
     ]
-    allowed = 0 if always else MAX_SHORTFALL * len(data.ratings)
+    allowed = 0 if heavy or model.settings.bias_start else MAX_SHORTFALL * len(data.ratings)
     if _sum_of_squares(counts, remainders) < allowed / 4:
         return 0.0  # even for biases twice the size of the noise, so large data is spared the fit
 
@@ -54,6 +58,7 @@ def start_biases(
     noise = variance - _sum_of_squares(counts, biases) / len(data.ratings)
     if _sum_of_squares(counts, missing) < allowed * noise:
         return 0.0
+    model.settings = model.settings.model_copy(update={"bias_start": True})
     for (name, slope), part, remainder in zip(slopes.items(), missing, remainders, strict=True):
         if rates[name].rate:
             model.parameters[name][:] = part / np.maximum(remainder, 1e-9) / slope

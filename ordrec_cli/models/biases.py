@@ -74,7 +74,7 @@ class Biases(Model[BiasesSettings]):
 
     @classmethod
     def memory(cls, settings: BiasesSettings, shape: Shape, ratings: int) -> int:
-        return 64 * (shape.users + shape.items) + 24 * min(ratings, CHUNK)
+        return 48 * (shape.users + shape.items) + 18 * min(ratings, CHUNK)
 
     def initialise(self, data: TrainingSet) -> None:
         """Ratings enter an epoch only through their totals, which are taken about their mean."""

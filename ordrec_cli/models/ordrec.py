@@ -35,6 +35,7 @@ class OrdRecSettings(FeatureSettings):
     # once scores explain part of the spread, the same frequencies need wider thresholds.
     widening: float = Field(default=1.1, gt=0, le=10)
     shrunk_biases: bool = True  # start from them, on data too sparse to learn them in time
+    bias_start: bool = False  # start from them on any data
     ratings_per_gap_step: int = Field(default=32, ge=1, le=1000)
     # Who owns the gaps. `product` is eq. 14, exp(β_u + β_i); `sum` is eq. 15, exp(β_u) + exp(β_i).
     thresholds: Literal["global", "user", "item", "product", "sum"] = "user"
@@ -95,7 +96,7 @@ class OrdRec(FeatureModel[OrdRecSettings]):
             slope = np.sum(np.diff(self.shape.scale.points) * below * (1 - below))
             slopes = {"first_threshold": -slope, "item_bias": slope}
             curvature = (1 - np.sum(data.level_shares**3)) / 3  # the Fisher information in y
-            shift = start_biases(self, data, slopes, curvature, always=bool(self.heavy_users.users))
+            shift = start_biases(self, data, slopes, curvature, heavy=bool(self.heavy_users.users))
             self.first_threshold -= shift / slope
 
     def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:

@@ -27,6 +27,7 @@ class SVDppSettings(FeatureSettings):
     item_bias: RateAndPenalty = RateAndPenalty(rate=0.006, penalty=0.003)
     user_bias: RateAndPenalty = RateAndPenalty(rate=0.005, penalty=0.02)
     shrunk_biases: bool = True  # start from them, on data too sparse to learn them in time
+    bias_start: bool = False  # start from them on any data
     use_positions: bool = False  # on a scale without numbers, count the levels as 1, 2, 3...
 
 
@@ -68,7 +69,7 @@ class SVDpp(FeatureModel[SVDppSettings]):
         if self.settings.shrunk_biases:
             slopes = dict.fromkeys(["user_bias", "item_bias"], self.moments[1])
             heavy = bool(self.heavy_users.users)
-            self.moments[0] += start_biases(self, data, slopes, curvature=1, always=heavy)
+            self.moments[0] += start_biases(self, data, slopes, curvature=1, heavy=heavy)
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         super().train_epoch(epoch, threads)

@@ -1,11 +1,23 @@
 """What can be known, and refused, before training starts."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from ordrec_cli.data.arrays import CHUNK
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS, ordered_pairs
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import Settings, Shape
+from ordrec_cli.models.features import Features
+from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
 from ordrec_cli.system import machine
+from ordrec_cli.training.choice import BLOCK_FLOATS, SEARCH_PAIRS, SEARCH_USERS
+from ordrec_cli.training.spectrum import eigenvector_memory, rank_for
+
+# Of temporaries, for each rating in the chunk that is being counted, or joined to another split's
+CHUNK_BYTES, JOIN_BYTES = 30, 60
 
 
 def chooses_epochs(data: Dataset, settings: Settings) -> bool:
@@ -20,9 +32,70 @@ def sized(data: Dataset, settings: Settings) -> Settings:
     return settings.sized_for(shape_of(data), len(data.train))
 
 
-def training_memory(data: Dataset, settings: Settings) -> int:
-    ratings = sum(len(split) for split in data.splits.values())
-    return model_class(settings.model).memory(settings, shape_of(data), ratings)
+def training_memory(
+    data: Dataset,
+    settings: Settings,
+    fit_on: FitOn = "train",
+    choice_on: FitOn | None = None,
+    threads: int | None = None,
+) -> int:
+    """The bytes that a fit takes at its peak, beside the data. `benchmarks/memory.py` checks it.
+
+    `choice_on` names the most ratings that a choice model is fitted on, if there is one.
+    """
+    kind, ratings = model_class(settings.model), _count(data, fit_on)
+    shape = replace(shape_of(data), features=Features.of(data, data.train, settings.uses))
+    model = kind.memory(settings, shape, ratings)
+    peak = model + len(data.validation) * (24 + 12 * len(data.scale) * kind.has_distribution)
+    if kind.chooses_epochs:  # about half is the best epoch's copy, held only during the epochs
+        model //= 2
+        peak = max(peak, model + CHUNK_BYTES * min(ratings, CHUNK))
+    if choice_on:
+        peak = max(peak, model + choice_memory(data, choice_on, machine.threads(threads)))
+    joined = _joined_bytes(data, fit_on)
+    return joined + max(peak, bool(joined) * JOIN_BYTES * min(ratings, CHUNK))
+
+
+def choice_memory(data: Dataset, fit_on: FitOn, threads: int) -> int:
+    """The peak of fitting a choice model on the train split, tuning it, and fitting on `fit_on`."""
+    items, ratings, timed = len(data.items), _count(data, fit_on), data.train.columns.times
+    floats = items * rank_for(items)
+    fitting = eigenvector_memory(len(data.users), items, ratings, timed is not None, threads)
+    joined = _joined_bytes(data, fit_on)
+    counting = (JOIN_BYTES if joined else CHUNK_BYTES) * min(ratings, CHUNK) + 4 * floats
+    searched = min(int(np.clip(SEARCH_PAIRS // items, *SEARCH_USERS)), len(data.users)) * items
+    search = 4 * searched + 6 * floats + 16 * min(searched, BLOCK_FLOATS)
+    first = 0 if fit_on == "train" else 2 * floats + 2 * len(data.train)  # kept beside the second
+    return max(fitting, counting, search) + 2 * ratings + first + joined
+
+
+def data_memory(data: Dataset, fit_on: FitOn = "all") -> int:
+    """The bytes of these splits' items, levels, times and context."""
+    columns = data.train.columns
+    arrays = [data.train.items, data.train.levels, columns.times]
+    arrays += [column.values for column in columns.context.values()]
+    return _count(data, fit_on) * sum(one.itemsize for one in arrays if one is not None)
+
+
+def _joined_bytes(data: Dataset, fit_on: FitOn) -> int:
+    return 0 if _count(data, fit_on) == len(data.train) else data_memory(data, fit_on)
+
+
+def _count(data: Dataset, fit_on: FitOn) -> int:
+    return sum(len(data.splits[name]) for name in FITTED_SPLITS[fit_on])
+
+
+def check_memory(
+    data: Dataset,
+    settings: Settings,
+    fit_on: FitOn = "train",
+    choice_on: FitOn | None = None,
+    threads: int | None = None,
+) -> None:
+    purpose = f"{model_class(settings.model).title} with {settings.factors} factors"
+    if choice_on:
+        purpose += " and a choice model"
+    machine.check_memory(training_memory(data, settings, fit_on, choice_on, threads), purpose)
 
 
 def selection_metric(data: Dataset, settings: Settings) -> str:
@@ -49,6 +122,4 @@ def check_trainable(data: Dataset, settings: Settings, here: bool = True) -> Non
             f"No user has two validation ratings that differ, so metric cannot be {metric}."
         )
     if here:
-        machine.check_memory(
-            training_memory(data, settings), f"{kind.title} with {settings.factors} factors"
-        )
+        check_memory(data, settings)

@@ -113,7 +113,7 @@ def training_set(data: Dataset, fit_on: FitOn, use: tuple[Part, ...] = ()) -> Tr
 
 
 def started_model(data: Dataset, settings: Settings) -> Model[Any]:
-    """A model before its first epoch on the train split, for timing."""
+    """A model before its first epoch on the train split."""
     seen = training_set(data, "train", settings.uses)
     return model_class(settings.model).start(sized(data, settings), seen)
 

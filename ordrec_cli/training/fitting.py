@@ -17,9 +17,15 @@ from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.features import NO_FEATURES
 from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, History, TrainedModel, context_of
 from ordrec_cli.system import machine
-from ordrec_cli.training.checks import check_trainable, chooses_epochs, selection_metric, sized
+from ordrec_cli.training.checks import (
+    check_memory,
+    check_trainable,
+    chooses_epochs,
+    selection_metric,
+    sized,
+)
 from ordrec_cli.training.choice import Progress, with_choice
-from ordrec_cli.training.epochs import Observer, Run, run_epochs, training_set
+from ordrec_cli.training.epochs import Observer, Run, run_epochs, started_model, training_set
 from ordrec_cli.training.level_weights import learn_weights
 
 
@@ -56,7 +62,8 @@ def fit_and_score(
     if choice not in ("auto", "none"):
         raise OrdrecError(f"{option('choice')} is auto or none, not {choice!r}.")
     settings = sized(data, settings)
-    check_trainable(data, settings)
+    check_trainable(data, settings, here=False)
+    check_memory(data, settings, fit_on, "all" if choice == "auto" else None, threads)
     if epochs is None and not chooses_epochs(data, settings):
         epochs = settings.epochs
     if epochs is None and fit_on != "train" and not curve:
@@ -83,6 +90,8 @@ def _fit(
 ) -> TrainedModel:
     if epochs:
         settings = settings.model_copy(update={"epochs": epochs})
+    if fit_on != "train" and chooses_epochs(data, settings):
+        settings = started_model(data, settings).settings  # for which the epochs were chosen
     seen = training_set(data, fit_on, settings.uses)
     model = model_class(settings.model).start(settings, seen)
     run = Run(model, selection_metric(data, settings), epochs or settings.max_epochs, bool(epochs))
@@ -94,7 +103,7 @@ def _fit(
         kept = model.predict(seen.validation, threads)
         run.scores[best_epoch - 1] = METRICS[run.metric](data.validation, kept, data.scale) or 0.0
     if model.has_distribution:
-        model.level_weights = learn_weights(model, data.train, threads)
+        model.level_weights = learn_weights(model, seen.ratings, threads)
     seconds = statistics.median(run.seconds)
     return TrainedModel(
         model,

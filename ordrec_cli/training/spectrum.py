@@ -4,6 +4,7 @@ Where there are times, X also has a row for each run of SESSION consecutive rati
 since items that are picked at about the same time have more in common than a lifetime's items.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,19 +13,46 @@ from scipy.sparse import csr_array, vstack
 
 from ordrec_cli.data.arrays import Array, offsets_of
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.choice import ChoiceModel, pair_weights
+from ordrec_cli.models.choice import ChoiceModel, pair_weights, recency_of
 
 MAX_FLOATS = 4_700_000  # in the eigenvectors: rank 512 for 9,000 items, and 256 for 18,000
 LEAST_RANK = 128  # for any larger catalogue
 SESSION, SESSION_WEIGHT = 40, 1.25
 BLOCK_RATINGS = 1 << 21
 BLOCK_FLOATS = 1 << 25  # of X·Q at a time
+CROSS_ROWS = 1 << 14  # that are converted to doubles at a time
 POWER_STEPS = 2
 POWER_RATINGS = 16_000_000  # the power steps take a sample of about this many
 
 
 def rank_for(items: int) -> int:
     return min(items, max(LEAST_RANK, MAX_FLOATS // items // 16 * 16))
+
+
+def eigenvector_memory(users: int, items: int, ratings: int, timed: bool, threads: int) -> int:
+    """The bytes that `leading_eigenvectors` takes at its peak."""
+    rank, blocks = rank_for(items), -(-ratings // BLOCK_RATINGS)
+    at_once, in_hand = min(threads, blocks), min(ratings, threads * BLOCK_RATINGS)
+    rows = (users + timed * (users + ratings // SESSION)) * in_hand // ratings
+    sparse = (30 if timed else 12) * in_hand + 4 * min(rows * rank, at_once * BLOCK_FLOATS)
+    # Q, G·Q and each thread's products; two blocks of them in doubles; and LAPACK's work space
+    dense = (16 + 6 * at_once) * items + 16 * min(items, CROSS_ROWS) + 36 * rank
+    return sparse + dense * rank
+
+
+def seconds_per_rating(ratings: Ratings, item_count: int, threads: int) -> float:
+    """Of one pass of `leading_eigenvectors`, timed on these ratings."""
+    basis = np.ones((item_count, rank_for(item_count)), np.float32)
+    recency, spans = recency_of(ratings), ratings.spans(1 + len(ratings) // threads)
+    started = time.perf_counter()
+    sum(_gram_products(ratings, recency, 0, spans, basis, threads))
+    return (time.perf_counter() - started) / len(ratings)
+
+
+def ratings_read(ratings: int, item_count: int) -> int:
+    """In all the passes of `leading_eigenvectors`."""
+    steps = POWER_STEPS * (rank_for(item_count) < item_count)
+    return ratings + steps * ratings // (1 + ratings // POWER_RATINGS)
 
 
 def leading_eigenvectors(
@@ -127,7 +155,7 @@ def _principal_axes(matrix: Array) -> tuple[Array, Array]:
 
 def _cross_product(first: Array, second: Array) -> Array:
     """firstᵀ·second in doubles, which a Gram matrix needs, converting a few rows at a time."""
-    blocks = (slice(row, row + 16_384) for row in range(0, len(first), 16_384))
+    blocks = (slice(row, row + CROSS_ROWS) for row in range(0, len(first), CROSS_ROWS))
     return np.asarray(sum(first[rows].T.astype(float) @ second[rows] for rows in blocks))
 
 
