@@ -3,7 +3,7 @@
     python benchmarks/memory.py [DATA.h5 ...]
 
 Invented ratings of four shapes are used if no data file is named, and those with many items have
-times. Each fit has a process of its own. Both figures are for that process, as a dry run gives them.
+times. Each fit has a process of its own. Both figures are for that process, as in a dry run.
 """
 
 import argparse

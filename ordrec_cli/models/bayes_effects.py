@@ -32,7 +32,7 @@ PADDING = 16  # between two threads' sums, so that they share no cache line
 
 def effects_memory(groupings: Sequence[Grouping], ratings: int) -> int:
     """The bytes that training takes, if a group has four ratings on average."""
-    return (80 + 12 * len(groupings)) * ratings if groupings else 0
+    return (40 + 10 * len(groupings)) * ratings if groupings else 0
 
 
 class StandIns(NamedTuple):

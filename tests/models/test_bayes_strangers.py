@@ -62,7 +62,7 @@ def scores(model, users, items=range(UNKNOWN, ITEMS)):
 
 
 def strangers(trained):
-    return np.flatnonzero(trained.user_support == 0)[:-1].tolist() + [UNKNOWN]
+    return [*np.flatnonzero(trained.user_support[:-1] == 0), UNKNOWN]
 
 
 def test_users_with_no_ratings_are_predicted_as_from_the_samples(both):
