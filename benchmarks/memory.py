@@ -3,7 +3,7 @@
     python benchmarks/memory.py [DATA.h5 ...]
 
 Invented ratings of four shapes are used if no data file is named, and those with many items have
-times. Each fit has a process of its own. Both figures are for that process, as in a dry run.
+times. Each fit has a process of its own. Both figures are for that whole process.
 """
 
 import argparse
@@ -17,12 +17,13 @@ import numpy as np
 from tabulate import tabulate
 
 import ordrec_cli
-from ordrec_cli.experiment.forecast import PROCESS_BYTES, run_memory
+from ordrec_cli.experiment.forecast import run_memory
 from ordrec_cli.models import MODELS, resolve_settings
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.training.checks import sized
 from ordrec_cli.training.fitting import fit_and_score
 
+PROCESS_BYTES = 100_000_000  # of Python and the libraries that a fit needs
 SHAPES = {  # users, items, ratings
     "Small, few items": (3_000, 1_200, 80_000),
     "Small, many items": (15_000, 12_000, 150_000),

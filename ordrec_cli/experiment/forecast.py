@@ -8,7 +8,7 @@ import numpy as np
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.experiment import search
 from ordrec_cli.experiment.config import SearchConfig
-from ordrec_cli.experiment.resources import Resources
+from ordrec_cli.experiment.resources import WORKER_OVERHEAD, Resources
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.models import Settings, resolve_settings
 from ordrec_cli.models.trained import FitOn
@@ -19,7 +19,6 @@ from ordrec_cli.training.fitting import fit_and_score
 from ordrec_cli.training.spectrum import ratings_read, seconds_per_rating
 
 TIMED_RATINGS = 1_000_000
-PROCESS_BYTES = 100_000_000  # of Python and the libraries
 ID_BYTES = 150  # of a user's or an item's id and offsets
 
 
@@ -61,7 +60,7 @@ def forecast(
 ) -> Forecast:
     """Times an epoch on a sample of users, and supposes that a run takes `settings.epochs`."""
     workers, threads = resources.local_share(run_memory(data, settings, fit_on, choice))
-    memory = PROCESS_BYTES + run_memory(data, settings, fit_on, choice, threads)
+    memory = WORKER_OVERHEAD + run_memory(data, settings, fit_on, choice, threads)
     sample = _timed_sample(data)
     check_trainable(sample, settings)
     model = started_model(sample, settings)
@@ -91,7 +90,7 @@ def choice_forecast(data: Dataset, runs: int, resources: Resources, fit_on: FitO
     if fit_on != "train" or not len(data.validation):
         fitting = 2 * fitting + stand_in * len(data.train) / len(sample.train)
     seconds = runs * (fitting + tuning) / min(workers, runs)
-    memory = PROCESS_BYTES + run_memory(data, settings, fit_on, True, threads)
+    memory = WORKER_OVERHEAD + run_memory(data, settings, fit_on, True, threads)
     return Forecast("Choice models", (runs, runs), (seconds, seconds), memory, workers)
 
 
