@@ -222,21 +222,6 @@ def cross_moments(const float[:, ::1] values, const uint8_t[::1] counted, Py_ssi
     return result[size], result[:size]
 
 
-def add_thresholds(
-    double[:, :, ::1] means, const float[:, ::1] thresholds, const double[::1] biases,
-    const double[::1] scales, double weight,
-):
-    """With d = threshold − the user's bias, means += weight·(Φ(scale·d), d, d²)."""
-    cdef Py_ssize_t n, k
-    cdef double distance
-    for n in range(thresholds.shape[0]):
-        for k in range(thresholds.shape[1]):
-            distance = thresholds[n, k] - biases[n]
-            means[0, n, k] += weight * normal_cdf(scales[n] * distance)
-            means[1, n, k] += weight * distance
-            means[2, n, k] += weight * distance * distance
-
-
 cdef class _CumulativeProbabilities(Loop):
     cdef const float[:, ::1] user_rows, item_rows, thresholds
     cdef const int32_t[::1] users, items

@@ -129,9 +129,6 @@ def hidden_vectors(
     out: _Array,
     threads: int,
 ) -> None: ...
-def add_thresholds(
-    means: _Array, thresholds: _Array, biases: _Array, scales: _Array, weight: float
-) -> None: ...
 def cross_moments(values: _Array, counted: _Array, size: int) -> tuple[_Array, _Array]: ...
 def draw_latents(
     ratings: Ratings,

@@ -14,7 +14,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.errors import OrdrecError, logger, option, setting
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.later_tables import add_table
 from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.serving.cold_start import grown
@@ -119,12 +119,8 @@ class ListMaker(TidyDir):
                 allowed &= np.isin(np.arange(len(known)), listed, invert=name == "exclude")
         level = liked_level(trained.scale, liked)
         ranker = Ranker(trained, rank or default_rank(trained), top, allowed, self._threads, level)
-        if rank not in (None, "expected") and ranker.follows_score:
-            log.info(
-                "With this model every ranking but best gives the same order. They differ only "
-                f"with item thresholds, such as {setting('thresholds', 'item')}, or with the other "
-                "models."
-            )
+        if rank not in (None, "expected") and ranker.follows_score and trained.model.has_one_order:
+            log.info("With this model every ranking but best gives the same order.")
         limits = [option("min_support", min_support)] if min_support else []
         given = {"candidates": candidates, "exclude": exclude, "where": where or None}
         limits += [option(name) for name, value in given.items() if value is not None]

@@ -80,7 +80,7 @@ def choice_forecast(data: Dataset, runs: int, resources: Resources, fit_on: FitO
     times = [time.perf_counter()]
     trained = fit_and_score(sample, settings, threads=threads).trained
     times.append(time.perf_counter())
-    choice = fit_choice(sample.train, trained, threads, lambda *_: None)
+    choice = fit_choice(trained, trained.fitted, threads, lambda *_: None)
     times.append(time.perf_counter())
     _search(choice, trained, sample.validation or sample.test, threads, lambda *_: None)
     stand_in, fitting, tuning = np.diff([*times, time.perf_counter()]).tolist()

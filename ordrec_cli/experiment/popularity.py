@@ -20,11 +20,13 @@ BLOCK_USERS = 1024
 def measure_popularity(data: Dataset, experiment: Experiment) -> Measures:
     """From the ratings that the models are fitted on, and over the same catalogue."""
     rated = reduce(Ratings.joined, (data.splits[name] for name in FITTED_SPLITS[experiment.fit_on]))
-    catalogue = {*data.items.ids, *(data.item_table.ids.ids if data.item_table else ())}
+    described = data.item_table.ids.ids if data.item_table else ()
+    catalogue = data.items.extended(one for one in described if one not in data.seen.dropped_items)
     support, names = rated.item_counts(len(catalogue)), experiment.metrics
     top = max(parsed[1] for parsed in map(parse_list_metric, names) if parsed)
     liked = liked_level(data.scale, experiment.liked)
-    lists = _lists(rated, np.argsort(-support, kind="stable"), top)
+    seen = np.append(rated.pair_keys(), pair_keys(*data.seen.among(data.users.array, catalogue)))
+    lists = _lists(Ratings.of_keys(seen, len(data.users)), np.argsort(-support, kind="stable"), top)
     return Measures(list_sums(lists, names, data.test, data.scale, liked, support))
 
 

@@ -15,7 +15,13 @@ from ordrec_cli.experiment.cells import Trained, cells_of
 from ordrec_cli.experiment.config import POPULARITY, Experiment
 from ordrec_cli.experiment.executors import Executor, Progress
 from ordrec_cli.experiment.folds import fold_caveats, fold_files
-from ordrec_cli.experiment.forecast import Forecast, forecast, run_memory, search_forecast
+from ordrec_cli.experiment.forecast import (
+    Forecast,
+    choice_forecast,
+    forecast,
+    run_memory,
+    search_forecast,
+)
 from ordrec_cli.experiment.manifest import manifest
 from ordrec_cli.experiment.measures import CellKey, Measures
 from ordrec_cli.experiment.outside import PredictionFiles, measure_outside
@@ -26,9 +32,16 @@ from ordrec_cli.experiment.tasks import CellTask, DataFile, Tested, TimingTask
 from ordrec_cli.experiment.uncertainty import what_was_resampled
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.base import Settings
+from ordrec_cli.models.trained import FitOn
 from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.system import machine
-from ordrec_cli.training.checks import check_trainable, chooses_epochs, sized, training_memory
+from ordrec_cli.training.checks import (
+    check_memory,
+    check_trainable,
+    chooses_epochs,
+    sized,
+    training_memory,
+)
 from ordrec_cli.training.columns import warn_of_lacking_parts
 
 Plan = dict[CellKey, Settings]
@@ -74,7 +87,8 @@ class Reproduction:
         for one in {row: one for (row, _), one in settings.items()}.values():
             warn_of_lacking_parts(data, one)
         largest = map(experiment.search.largest, self._search_starts(settings).values())
-        memory = max((run_memory(data, one) for one in (*settings.values(), *largest)), default=0)
+        sizes = [run_memory(data, one, *self._fitting) for one in settings.values()]
+        memory = max([*sizes, *(run_memory(data, one) for one in largest)], default=0)
         with self.resources.executor(memory, progress) as executor:
             # A search on one fold reads ratings that the others test, so each has its own.
             searches = [self._search(fold, settings, executor) for fold in self.folds]
@@ -129,7 +143,16 @@ class Reproduction:
             label = f"{title_of(row)}, f = {one.factors}"
             # Choosing the epochs is a run of its own when the final fit is on more than train.
             count = self.seeds * (2 if refitted and chooses_epochs(data, one) else 1)
-            yield forecast(label, data, one, (count, count), self.resources).times(len(self.folds))
+            found = forecast(label, data, one, (count, count), self.resources, *self._fitting)
+            yield found.times(len(self.folds))
+        if self.experiment.metrics and settings:
+            runs = len(set(settings.values())) * self.seeds * len(self.folds)
+            yield choice_forecast(data, runs, self.resources, self.experiment.fit_on)
+
+    @property
+    def _fitting(self) -> tuple[FitOn, bool]:
+        """The splits that a cell is fitted on, and whether it has a choice model."""
+        return self.experiment.fit_on, bool(self.experiment.metrics)
 
     def _list_users(self) -> ListUsers:
         data = self.folds[0].load()
@@ -153,8 +176,11 @@ class Reproduction:
         for key in self._cell_keys():
             try:
                 chosen = sized(self.folds[0].load(), self._settings(*key))
+                check_trainable(self.folds[0].load(), chosen, here=False)
                 # A cluster's workers may have the memory that this machine lacks.
-                check_trainable(self.folds[0].load(), chosen, not self.resources.scheduler)
+                if not self.resources.scheduler:
+                    fit_on, choice = self._fitting
+                    check_memory(self.folds[0].load(), chosen, fit_on, fit_on if choice else None)
                 settings[key] = chosen
             except OrdrecError as error:
                 problems[key] = str(error)

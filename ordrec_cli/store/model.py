@@ -31,7 +31,7 @@ from ordrec_cli.store.choice import read_choice, write_choice
 from ordrec_cli.store.columns import read_side_table, write_side_table
 from ordrec_cli.store.data import read_origin, read_rules
 from ordrec_cli.store.histories import read_histories, read_ratings, write_histories, write_ratings
-from ordrec_cli.store.upgrade import with_choice_ratings
+from ordrec_cli.store.upgrade import mend_strangers_of_format_2, with_choice_ratings
 from ordrec_cli.system.files import Version
 
 
@@ -136,6 +136,8 @@ def load_model(path: Path) -> TrainedModel:
             model, users, items, histories, support, history, origin, fingerprint, read_rules(file)
         )
         _check_support(trained)
+        if file.version == 2:
+            mend_strangers_of_format_2(trained)
         trained = replace(
             trained,
             user_table=read_side_table(file.root, "user_table"),

@@ -95,7 +95,8 @@ def _train(
     """Run some of the epochs again: the more of them, the larger the share of new ratings."""
     earlier, epochs = trained.model, trained.history.epochs
     settings = earlier.settings.model_copy(update={"epochs": epochs})
-    machine.check_memory(training_memory(data, settings), f"Updating {earlier.title}")
+    needed = training_memory(data, settings, "train", "train" if trained.choice else None, threads)
+    machine.check_memory(needed, f"Updating {earlier.title}")
     seen = training_set(data, "train", settings.uses)
     seen = replace(seen, validation=Query.of(Ratings.empty(0)))
     model = type(earlier).start(settings, seen)

@@ -92,7 +92,7 @@ def test_quick_lists_are_those_of_predicting_every_pair(both, rank, monkeypatch)
 
     def lists():
         trained, allowed = replace(both[0], model=model), np.ones(len(DATA.items), bool)
-        return next(Ranker(trained, rank, 3, [DATA.train], allowed, 1).blocks(np.arange(80))).items
+        return next(Ranker(trained, rank, 3, allowed, 1).blocks(DATA.users.array)).items
 
     quick = lists()
     monkeypatch.setattr(BayesOrdRec, "ranking_scores", lambda *_: None)

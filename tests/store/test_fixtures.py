@@ -2,12 +2,15 @@
 
 import csv
 import io
+import shutil
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
 from planted import table_with_columns
 
+import ordrec_cli
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_table
 from ordrec_cli.models import MODELS
@@ -93,3 +96,13 @@ def test_a_stored_update_still_knows_the_ratings_that_it_took_in():
     trained = load_model(FIXTURES / "format-2" / "updated.h5")
     assert trained.added.levels.tolist() == [4, 1, 3]
     assert [trained.users.ids[user] for user in trained.added.users] == ["u0", "zoé", "zoé"]
+
+
+def test_a_stranger_whom_format_2_left_flat_is_mended(tmp_path):
+    path = shutil.copy(FIXTURES / "format-2" / "bayes-ordrec.h5", tmp_path)
+    sound = ordrec_cli.load(path)
+    with h5py.File(path, "r+") as file:
+        file["parameters/user_variances"][0, -1] = 77
+    mended, items = ordrec_cli.load(path), sound.trained.items.ids
+    spreads = [np.ptp(model.predict("nobody", items)) for model in (sound, mended)]
+    assert spreads[1] == pytest.approx(spreads[0], rel=0.3)  # a variance of 77 leaves a fifth
