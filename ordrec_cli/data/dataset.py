@@ -31,6 +31,7 @@ class Origin:
     simulated: bool = False
     caveats: tuple[str, ...] = ()  # sentences printed above every table from this data
     summary: tuple[str, ...] = ()  # what the conversion found, dropped and merged
+    sources: tuple[tuple[str, int], ...] = ()  # the name and size of each table that was read
 
     def labelled(self, title: str | None = None) -> str:
         """The data's name for a title, which must never pass off simulated data as real."""

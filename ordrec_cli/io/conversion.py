@@ -45,7 +45,8 @@ def convert_columns(table: Any, options: ReadOptions = DEFAULTS, name: str = "ra
 def _convert_tables(
     sources: Sequence[Any], name: str, options: ReadOptions, files: Sequence[Path]
 ) -> Dataset:
-    origin, split = Origin(name, marked_simulated(files)), _chosen_split(options)
+    read = tuple((file.name, file.stat().st_size) for file in files if file.is_file())
+    origin, split = Origin(name, marked_simulated(files), sources=read), _chosen_split(options)
     return _to_dataset(_read_tables(sources, name, options), split, options, origin, files)
 
 

@@ -119,11 +119,11 @@ class LevelRule:
         ]
         return scale, np.concatenate(levels)
 
-    def check_found(self, scale: Scale, levels: Array) -> None:
+    def check_found(self, scale: Scale, levels: Array, headed: bool) -> None:
         """Refuse a scale that was not declared, and is a counter or has a code for "not rated"."""
         if self.declared is not None:
             return
-        if _is_counter(scale, levels):
+        if not headed and _is_counter(scale, levels):
             raise OrdrecError(
                 f"The ratings run from {scale.labels[0]} to {scale.labels[-1]} like a counter. If "
                 f"the wrong column was taken, choose another with {option('columns')}. If not, "

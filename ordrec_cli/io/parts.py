@@ -34,15 +34,16 @@ def write_parts(data: Dataset, folder: Path, inputs: Iterable[Path] = ()) -> lis
     for path in paths:
         check_output(path, inputs)
     table, listing = to_table(data), real(folder) / CHECKSUMS
-    # Once parts have been converted, that data's summary names them, and no checksum matches.
-    salt = repr([line for line in data.origin.summary if any(n in line for n in FILE_NAMES)])
     with locked(listing):
         listed = listing.read_text("utf-8", "replace").split() if listing.exists() else []
-        found = {path: _checksum(real(path), salt) for path in paths if real(path).exists()}
+        found = {path: _checksum(real(path)) for path in paths if real(path).exists()}
         # Another file may stay as it is, if it holds just what would be written.
-        others = [path for path in found if found[path] not in listed]
+        sources = [
+            path for path in found if (path.name, path.stat().st_size) in data.origin.sources
+        ]
+        others = [path for path in found if found[path] not in listed or path in sources]
         for path in others:
-            if found[path] != _checksum_of_part(table, paths.index(path), salt):
+            if found[path] != _checksum_of_part(table, paths.index(path)):
                 raise OrdrecError(
                     f"{path} exists, and is either a source of this data or not as ordrec wrote "
                     "it. Choose another folder, or move that file away."
@@ -53,7 +54,7 @@ def write_parts(data: Dataset, folder: Path, inputs: Iterable[Path] = ()) -> lis
                 with temporary.open("w", encoding="utf-8", newline="") as file:
                     write_csv(_blocks(table, paths.index(path)), file)
                 # Listed first and beside the old one, so that an interruption disowns neither.
-                own.append(_checksum(temporary, salt))
+                own.append(_checksum(temporary))
                 write_text(listing, "".join(f"{one}\n" for one in sorted(set(own))))
     return paths
 
@@ -64,13 +65,13 @@ def _blocks(table: Table, part: int) -> Iterator[Block]:
         yield _spelled(rating_columns(table, rows[start : start + BLOCK]))
 
 
-def _checksum(path: Path, salt: str) -> str:
+def _checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.sha256(salt.encode())).hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _checksum_of_part(table: Table, part: int, salt: str) -> str:
-    digest = hashlib.sha256(salt.encode())
+def _checksum_of_part(table: Table, part: int) -> str:
+    digest = hashlib.sha256()
     sink = SimpleNamespace(write=lambda line: digest.update(line.encode()))
     write_csv(_blocks(table, part), cast(TextIO, sink))
     return digest.hexdigest()

@@ -87,7 +87,7 @@ def read_ratings(
             for side in SIDES
         ]
 
-    rule.check_found(scale, levels)
+    rule.check_found(scale, levels, tables[0].table.names is not None)
     # Held-out ratings and new users come with a known scale, and may well have one rating each.
     if rule.declared is None or tables[0].table.names is None:
         warn_of_single_ratings(ids["user"], "user")

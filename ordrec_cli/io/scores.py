@@ -100,7 +100,7 @@ def read_scored_ratings(source: Any, options: ReadOptions) -> ScoredRatings:
         table.require_rows(len(scores), "ratings")
         users = Coded.concatenate([cells["user"].coded.take(~unrated)])
     scale, levels = rule.levels([(values, codes)])
-    rule.check_found(scale, levels)
+    rule.check_found(scale, levels, table.names is not None)
     if table.names is None:
         warn_of_single_ratings(users, "user")
     warn_of_spoiled_ids(users.texts, "user")

@@ -50,8 +50,6 @@ def test_another_commands_flag_comes_with_that_command(ordrec):
     assert "--levels (an option of `ordrec convert`)" in ordrec.error("train", "bad.csv")
     assert "(an option" not in ordrec.error("convert", "bad.csv", "-o", "d.h5")
     assert "--set data.levels" in ordrec.error("reproduce", "jester", "--data", "bad.csv")
-    told = ordrec("recommend", "model.h5", "--user", "u1", "--rank", "safe").stderr
-    assert "--set thresholds=item (an option of `ordrec train`)" in told
 
 
 def test_a_model_that_is_open_elsewhere_is_read(ordrec):

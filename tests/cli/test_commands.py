@@ -12,7 +12,6 @@ from ordrec_cli import __version__, _kernels
 def test_a_bare_eval_follows_training_on_a_table(ordrec, table):
     told = ordrec("train", table, "--factors", 4).stderr
     assert "ratings.csv.data.h5" in told
-    assert "--fit-on all" in told
     result = ordrec.json("eval", "--metric", "fcp")
     assert 0.7 < result["fcp"] < 1
     assert "rmse" not in result

@@ -168,11 +168,11 @@ def test_refusals_name_the_cause(read, content, options, message):
 @pytest.mark.parametrize("kind", ["csv", "json"])
 def test_ids_are_text(read, kind):
     ids = ["7", "NA", "007", "Zoë", "12345678901234567890123", "12345678901234567890124"]
-    lines = [f"{one},a,{n}" for n, one in enumerate(ids)]
+    lines = [f"{one},a,{n}" for n, one in enumerate(ids, 1)]
     if kind == "json":
         values = [int(one) if len(one) > 3 else one for one in ids]
         lines = [
-            json.dumps({"user": one, "item": "a", "rating": n}) for n, one in enumerate(values)
+            json.dumps({"user": one, "item": "a", "rating": n}) for n, one in enumerate(values, 1)
         ]
     assert read("\n".join(lines)).users.ids == ids
 
@@ -181,7 +181,7 @@ def test_ids_are_text(read, kind):
     ("ratings", "options", "labels"),
     [
         (["4", "4.0", " 4", "10"], {}, ["4", "4", "4", "10"]),
-        (["-10", "0.1", "-0", "0.30"], {}, ["-10", "0.1", "0", "0.3"]),
+        (["-.20", "0.1", "-0", "0.30"], {}, ["-0.2", "0.1", "0", "0.3"]),
         (["-3", "-1", "1", "2.99"], {"step": 2}, ["-2", "0", "2", "2"]),
         (["0.35", "0.25"], {"step": 0.1}, ["0.4", "0.3"]),
         (["a", "F"], {"levels": "F,C,A"}, ["A", "F"]),

@@ -89,7 +89,7 @@ def test_folding_in_no_ratings_changes_nothing(both):
 def test_an_update_keeps_the_strangers_range_of_scores(both):
     row = DATA.train.of_users(np.arange(1)).padded(USERS)
     later = replace(DATA, train=row, test=Ratings.empty(USERS))
-    updated = update(both[0], later, DATA, 1, lambda *_: None).trained
+    updated = update(both[0], later, 1, lambda *_: None).trained
     found, wanted = (np.ptp(scores(one.model, [UNKNOWN])) for one in (updated, both[1]))
     assert found == pytest.approx(wanted, rel=0.25)  # the short chain has only 20 draws
 

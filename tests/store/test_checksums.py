@@ -24,7 +24,11 @@ def contents(path, name):
         return pickle.dumps(load_calibration(path))
     trained = load_model(path)
     return pickle.dumps(
-        (replace(trained, model=None), trained.model.settings, trained.model.stored)
+        (
+            replace(trained, model=None, source=None, data_paths=()),
+            trained.model.settings,
+            trained.model.stored,
+        )
     )
 
 

@@ -99,7 +99,7 @@ def test_a_stored_update_still_knows_the_ratings_that_it_took_in():
 
 
 def test_a_stranger_whom_format_2_left_flat_is_mended(tmp_path):
-    path = shutil.copy(FIXTURES / "format-2" / "bayes-ordrec.h5", tmp_path)
+    path = shutil.copy(FIXTURES / "format-2" / "everything-bayes-ordrec.h5", tmp_path)
     sound = ordrec_cli.load(path)
     with h5py.File(path, "r+") as file:
         file["parameters/user_variances"][0, -1] = 77

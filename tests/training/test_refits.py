@@ -8,10 +8,9 @@ from planted import fit
 
 import ordrec_cli
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.store.model import load_model, save_model
+from ordrec_cli.store.model import save_model
 from ordrec_cli.training import fitting
 from ordrec_cli.training.epochs import started_model
-from ordrec_cli.training.updating import update
 
 
 def invented():
@@ -55,8 +54,8 @@ def test_a_refit_keeps_the_start_of_the_biases(settings, fit_on, options):
 def test_an_update_of_a_stored_model_is_the_refit_if_it_repeats_every_epoch(settings, tmp_path):
     save_model(fit(DATA, settings, threads=1), tmp_path / "model.h5")
     nothing = DATA.test.where(np.zeros(len(DATA.test), bool))
-    later = replace(DATA, train=nothing, test=nothing)
-    updated = update(load_model(tmp_path / "model.h5"), later, DATA, 1, lambda *_: None).trained
+    later = replace(DATA, train=DATA.validation, validation=nothing, test=nothing)
+    updated = ordrec_cli.load(tmp_path / "model.h5", threads=1).update(later, data=DATA).trained
     refitted = fit(DATA, settings, fit_on="train+validation", threads=1)
     assert updated.model.settings.bias_start
     assert np.array_equal(*(one.model.parameters["item_bias"] for one in (updated, refitted)))
