@@ -8,7 +8,7 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array, chunks, find_keys, pair_keys
 from ordrec_cli.data.columns import SideTable
-from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.dataset import SPLITS, Dataset
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
@@ -114,8 +114,7 @@ def evaluate(
             "The figures of ratings flatter it, and no list holds an item that its user has rated."
         )
     # Other ratings are tested on the lists that users get, which know the held-out ones.
-    held_out = [name for name in data.splits if name not in trained.fitted]
-    if lists and (first_data or 2 * _count_among(trained, held_out, users, items) > len(truth)):
+    if lists and (first_data or _mostly_held_out(trained, users, items)):
         trained = trained.without_held_out()
     query = Query(users, items, truth.columns)
     threads, of_ratings = machine.threads(threads), [name for name in metrics if name in METRICS]
@@ -310,6 +309,13 @@ def _translate(
         users,
         items,
     )
+
+
+def _mostly_held_out(trained: TrainedModel, users: Array, items: Array) -> bool:
+    """Whether most of the pairs that the model could have held out are ones that it did."""
+    held_out = [name for name in SPLITS if name not in trained.fitted]
+    possible = (trained.histories.counts(SPLITS)[users] > 0) & (items != UNKNOWN)
+    return 2 * _count_among(trained, held_out, users, items) > np.count_nonzero(possible)
 
 
 def _count_among(trained: TrainedModel, splits: Sequence[str], users: Array, items: Array) -> int:

@@ -116,3 +116,10 @@ def test_what_the_k_core_dropped_is_seen_and_not_new(rows, tmp_path):
 def test_seen_pairs_change_the_key_of_a_cached_run(data):
     seen = data.seen.plus(data.users, data.items, np.array([0]), np.array([1]))
     assert replace(data, seen=seen).columns_fingerprint != data.columns_fingerprint
+
+
+def test_strangers_in_a_test_table_do_not_hide_that_it_was_held_out(data):
+    model, test = ordrec_cli.fit(data, **QUICK), labelled_rows(data, data.test)
+    strangers = [(f"stranger{n}", "i1", 1) for n in range(2 * len(test))]  # who like nothing
+    alone = model.evaluate(test, metrics="hit@10")["hit@10"]
+    assert 0 < alone == model.evaluate(test + strangers, metrics="hit@10")["hit@10"]
