@@ -68,8 +68,9 @@ class Dataset(dataset.Dataset, TidyDir):
         ...     load_ratings(f"{folder}/data.h5").fingerprint == data.fingerprint
         True
         """
-        check_output(Path(path))
-        save_data(self, Path(path))
+        path = Path(path)
+        check_output(path, filter(self.origin.was_read_from, [path]))
+        save_data(self, path)
 
     def split(
         self, split: str, *, min_ratings: MinRatings | None = None, seed: int = 0

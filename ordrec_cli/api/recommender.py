@@ -29,7 +29,7 @@ from ordrec_cli.serving.columns import (
 )
 from ordrec_cli.serving.fold_in import fold_in, lacks_history, renamed, teaches
 from ordrec_cli.serving.ranking import Rank
-from ordrec_cli.store.model import load_model, save_model
+from ordrec_cli.store.model import load_model, matching_data, save_model
 from ordrec_cli.training.choice import Progress
 
 log = logger(__name__)
@@ -85,7 +85,10 @@ class Recommender(ParameterReader):
         data_path : str or path, optional
             The model's data file, which is noted so that `ordrec eval` can find it.
         """
-        save_model(self.trained, Path(path), Path(data_path) if data_path else None)
+        path, trained = Path(path), self.trained
+        if trained.origin.was_read_from(path) or matching_data([path], trained.data_fingerprint):
+            raise OrdrecError(f"{path} is also an input. Choose another output.")
+        save_model(trained, path, Path(data_path) if data_path else None)
 
     def evaluate(
         self,

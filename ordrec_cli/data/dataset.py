@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -32,6 +33,9 @@ class Origin:
     caveats: tuple[str, ...] = ()  # sentences printed above every table from this data
     summary: tuple[str, ...] = ()  # what the conversion found, dropped and merged
     sources: tuple[tuple[str, int], ...] = ()  # the name and size of each table that was read
+
+    def was_read_from(self, path: Path) -> bool:
+        return path.is_file() and (path.name, path.stat().st_size) in self.sources
 
     def labelled(self, title: str | None = None) -> str:
         """The data's name for a title, which must never pass off simulated data as real."""

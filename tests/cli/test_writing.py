@@ -388,3 +388,16 @@ def test_python_never_saves_over_another_writers_update():
 def test_a_data_file_holds_no_absolute_path(ordrec):
     ordrec("convert", Path("ratings.csv").resolve(), "-o", "o.h5")
     assert os.fsencode(Path.cwd()) not in Path("o.h5").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("kind", "path"), [("data", "ratings.csv"), ("model", "ratings.csv"), ("model", "own.h5")]
+)
+def test_python_never_saves_over_what_it_was_made_from(kind, path):
+    data = ordrec_cli.load_ratings("ratings.csv")
+    data.save("own.h5")
+    made = data if kind == "data" else ordrec_cli.fit("own.h5", "biases", threads=1)
+    before = everything()
+    with pytest.raises(ordrec_cli.OrdrecError, match="also an input"):
+        made.save(path)
+    assert everything() == before
