@@ -8,6 +8,7 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS
 from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.duplicates import check_comparable_times
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
@@ -59,6 +60,7 @@ def fold_in(
         seen = past.seen.joined(later.seen).plus(ids, trained.items, old.users, old.items)
         histories, learned = Histories(splits, seen, ("train",)), later.train
     else:
+        check_comparable_times(past, later)
         histories, new = with_later(past, later, trained.fitted)
         learned = merged(old if past.whole else replace(old, columns=NO_COLUMNS), new)
         train = histories.splits["train"]

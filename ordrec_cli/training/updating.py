@@ -8,6 +8,7 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import SPLITS, Dataset
+from ordrec_cli.data.duplicates import check_comparable_times
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.query import Query
@@ -53,6 +54,7 @@ def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progre
     before = trained.histories.padded(len(users))
     given = _renumbered(later.train, later, users, items)
     later = replace(later, users=users, items=items, train=given)
+    check_comparable_times(before, later)
     histories, new = with_later(before, later, trained.fitted)
     known, same = np.zeros((2, len(new)), bool)
     for old in (before.splits[name] for name in trained.fitted):

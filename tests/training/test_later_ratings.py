@@ -169,3 +169,12 @@ def test_a_format_2_model_keeps_its_rules(tmp_path, monkeypatch, with_data):
         assert (after["u1", "i1"][0], after["u1", "i9"][0]) == (3, 2)
         assert {pair for pair in before if pair[0] == "u1"} <= after.keys()
     assert b"/home/" not in Path("model.h5").read_bytes()
+
+
+@pytest.mark.parametrize("way", ["update", "fold_in"])
+@pytest.mark.parametrize(("stored_time", "later_time"), [(JUNE, 45_500), (45_500, JUNE)])
+def test_dates_and_plain_numbers_cannot_decide(way, stored_time, later_time):
+    model = ordrec_cli.fit([(*row[:3], stored_time) for row in FIRST], "biases", threads=1)
+    with pytest.raises(OrdrecError, match=r"plain numbers.*Times decide"):
+        getattr(model, way)([("u0", "i0", 5, later_time)])
+    assert stored_by(getattr(model, way)([("ann", "i0", 5, later_time)]))["ann", "i0"][0] == 5
