@@ -53,7 +53,7 @@ def fit(
         Train for exactly this many. By default, the number that scores best on validation.
     fit_on : {"train", "train+validation", "all"}
         The splits that predictions learn from. The wider ones are fitted for the epochs that
-        validation chose. Lists use every rating in any case.
+        validation chose. The choice model uses every rating in any case.
     choice : {"auto", "none"}
         Whether to fit the choice model too, which ``rank="best"`` needs.
     threads : int, optional

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from functools import reduce
+from functools import partial, reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -155,7 +155,7 @@ def _read_on_scale(
     rules, scale = asdict(trained.rules), trained.scale
     if is_converted(source):
         return replace(_open(source, options, parts), rules=trained.rules)
-    usual = spelling.get()
+    usual, columns = spelling.get(), rules.pop("columns")
 
     def spelled(name: str, value: object) -> str:
         """The levels are not the caller's to choose here, so no message may advise that."""
@@ -166,7 +166,12 @@ def _read_on_scale(
     earlier = spelling.set(spelled)
     try:
         return _read_whole(
-            source, {"levels": scale.labels, **rules}, options, context, len(trained.items)
+            source,
+            {"levels": scale.labels, **rules},
+            options,
+            wanted_context=context,
+            known_columns=columns,
+            catalogue=len(trained.items),
         )
     finally:
         spelling.reset(earlier)
@@ -176,14 +181,11 @@ def _read_whole(
     source: Any,
     defaults: Mapping[str, Any],
     options: Mapping[str, Any],
-    context: tuple[str, ...],
-    items: int = 0,
+    **of_model: Any,
 ) -> dataset.Dataset:
-    """A table with every rating in train, and with those of the `context` columns that it has."""
+    """A table with every rating in train, and with the fields of `OptionsForModel`."""
     chosen = ReadOptions.of({**defaults, "split": "none", **options})
-    widened = OptionsForModel.model_construct(
-        **dict(chosen), wanted_context=context, catalogue=items
-    )
+    widened = OptionsForModel.model_construct(**dict(chosen), **of_model)
     data = _read(source, options, widened)
     for line in data.origin.summary:
         if line.startswith(("Dropped", "Skipped", "Left out")):
@@ -227,7 +229,8 @@ def read_without_model(
     """As `read_for_scoring`, but a table gives its own scale."""
     if is_converted(source):
         return _open(source, options, ["context", "attributes"] if by else [])
-    return _as_test(source, split, lambda: _read_whole(source, {}, options, _column_to_slice(by)))
+    read = partial(_read_whole, source, {}, options, wanted_context=_column_to_slice(by))
+    return _as_test(source, split, read)
 
 
 def _open(source: Any, options: Mapping[str, Any], parts: list[Part]) -> dataset.Dataset:

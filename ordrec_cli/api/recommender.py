@@ -269,7 +269,8 @@ class Recommender(ParameterReader):
             A model of these users alone.
         """
         later = read_later(ratings, self.trained, options)
-        if not teaches(self._grown, self._grown.items.numbers(later.items.ids)).any():
+        known = teaches(self._grown, self._grown.items.numbers(later.items.ids))
+        if len(known) and not known.any():
             raise OrdrecError(
                 f"The model knows none of these items. They are such as {later.items.ids[0]!r}, "
                 f"and its own such as {self.trained.items.ids[0]!r}. Is it the right model?"

@@ -37,7 +37,7 @@ def update_from(
     trained = model.trained
     later = read_later(ratings, trained, options)
     sides = (trained.users, later.users), (trained.items, later.items)
-    if all((own.numbers(ids.ids) == UNKNOWN).all() for own, ids in sides):
+    if len(later.train) and all((own.numbers(ids.ids) == UNKNOWN).all() for own, ids in sides):
         log.warning(
             f"The model knows none of these users and items. The items are such as "
             f"{later.items.ids[0]!r}, and its own such as {trained.items.ids[0]!r}."

@@ -49,6 +49,8 @@ class ReadRules:
     duplicates: Duplicates = "latest"
     step: float | None = None
     missing: tuple[str, ...] | None = None
+    # Each role's column: its name, its position from 1 in a file without a header, or "none"
+    columns: tuple[tuple[str, str | int], ...] = ()
 
 
 DEFAULT_RULES = ReadRules()

@@ -34,7 +34,7 @@ def split_table(
         table = k_core(table, min_ratings)
     parts, how = _label(table, split, seed)
     train, validation, test = _group(table, parts)
-    if not len(train):
+    if len(table) and not len(train):
         raise OrdrecError(
             f"No rating is left for training. Hold out less with {option('split')}"
             + ("." if table.parts is None else ", or in the ready-made parts.")

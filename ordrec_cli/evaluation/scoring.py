@@ -92,7 +92,9 @@ def evaluate(
             f"{option('rank' if rank else 'liked')} applies only to the metrics of lists. "
             "Name one, such as ndcg@10."
         )
-    if first_data and not own_data and split not in trained.fitted:
+    # After an update, or a new split, some of a held-out split has been trained on.
+    is_split = sum(map(len, data.splits.values())) > len(split_to_score(data, split))
+    if not own_data and (split not in trained.fitted if first_data else is_split):
         data = _still_held_out(trained, data, split)
     truth = split_to_score(data, split)
     if own_data:
@@ -107,7 +109,7 @@ def evaluate(
                 f"text. Only its {split} split is scored, so {total - len(truth):,} of its "
                 f"{total:,} ratings are left out. To score them all, give the table itself."
             )
-        trained_on = _count_among(trained, trained.fitted, users, items)
+        trained_on = int(_among(trained, trained.fitted, users, items).sum())
     if trained_on:
         log.warning(
             f"The model TRAINED ON {trained_on:,} of these {len(truth):,} ratings. "
@@ -147,14 +149,14 @@ def evaluate(
 
 
 def _still_held_out(trained: TrainedModel, data: Dataset, split: str) -> Dataset:
-    """The model's first data, less the ratings of a split that updates have trained on."""
+    """The data, less the ratings of one split that the model has trained on."""
     truth = split_to_score(data, split)
     _, users, items = _translate(trained, data, truth)
-    kept = find_keys(trained.histories.splits[split].pair_keys(), pair_keys(users, items))[1]
+    kept = ~_among(trained, trained.fitted, users, items)
     if kept.all() or not kept.any():
         return data
     log.warning(
-        f"Updates have TRAINED ON {np.sum(~kept):,} of these {len(truth):,} ratings, which are "
+        f"The model TRAINED ON {np.sum(~kept):,} of these {len(truth):,} ratings, which are "
         "left out."
     )
     train, validation, test = (data.splits | {split: truth.where(kept)}).values()
@@ -315,16 +317,18 @@ def _mostly_held_out(trained: TrainedModel, users: Array, items: Array) -> bool:
     """Whether most of the pairs that the model could have held out are ones that it did."""
     held_out = [name for name in SPLITS if name not in trained.fitted]
     possible = (trained.histories.counts(SPLITS)[users] > 0) & (items != UNKNOWN)
-    return 2 * _count_among(trained, held_out, users, items) > np.count_nonzero(possible)
+    return bool(2 * _among(trained, held_out, users, items).sum() > possible.sum())
 
 
-def _count_among(trained: TrainedModel, splits: Sequence[str], users: Array, items: Array) -> int:
-    """How many of the pairs of these users and items are in those splits of the histories."""
-    known = (users != UNKNOWN) & (items != UNKNOWN)
-    wanted, count = np.sort(pair_keys(users[known], items[known])), 0
+def _among(trained: TrainedModel, splits: Sequence[str], users: Array, items: Array) -> Array:
+    """Whether each pair of these users and items is in those splits of the histories."""
+    keys = np.where((users != UNKNOWN) & (items != UNKNOWN), pair_keys(users, items), -1)
+    order, found = np.argsort(keys), np.zeros(len(keys), bool)
+    keys = keys[order]
     for pairs in (trained.histories.splits[name] for name in splits):
         for chunk in chunks(len(pairs)):
             rows = np.arange(chunk.start, chunk.stop)
             raters = np.searchsorted(pairs.offsets, rows, side="right") - 1
-            count += int(find_keys(wanted, pair_keys(raters, pairs.items[chunk]))[1].sum())
-    return count
+            places, hit = find_keys(keys, pair_keys(raters, pairs.items[chunk]))
+            found[order[places[hit]]] = True
+    return found

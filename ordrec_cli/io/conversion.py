@@ -97,8 +97,8 @@ def _to_dataset(
 ) -> Dataset:
     """The steps that follow reading, which are the same for every format."""
     missing = None if options.missing is None else tuple(listed(options.missing))
-    rows = replace(rows, rules=ReadRules(options.duplicates or "latest", options.step, missing))
-    rows = without_duplicates(rows)
+    rules = ReadRules(options.duplicates or "latest", options.step, missing, rows.rules.columns)
+    rows = without_duplicates(replace(rows, rules=rules))
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
     scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."
     problem, *summary = _by_file_name([rows.time_problem, *rows.summary, scale], files)

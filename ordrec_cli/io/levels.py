@@ -75,8 +75,10 @@ class LevelRule:
                 if math.isfinite(number := float(code)):
                     found |= same_rating(numbers, np.array(number), 0)
         rows, codes = found[cells.coded.codes], " or ".join(map(repr, self.missing))
-        count = np.count_nonzero(rows)
-        return rows, [f"Left out {count:,} row(s) of {table.name} whose rating is {codes}."]
+        line = (
+            f"Left out {np.count_nonzero(rows):,} row(s) of {table.name} whose rating is {codes}."
+        )
+        return rows, [line] if rows.any() else []
 
     def values(
         self, table: RawTable, cells: Cells, earlier: Sequence[Problem], unrated: Array
@@ -210,13 +212,20 @@ def _is_counter(scale: Scale, levels: Array) -> bool:
 def _odd_levels(points: Array, shares: Array, doubt_zero: bool) -> list[int]:
     """A few levels at the ends that do not belong with the others."""
     negative, positive = np.count_nonzero(points < 0), np.count_nonzero(points > 0)
-    low = int(negative) if negative <= 2 <= positive - negative else 0
+    low = int(negative) if negative <= 3 and positive - negative >= 2 else 0
     low = max(low, min(int(negative), _far_out(-points[::-1])))
-    high = len(points) - _far_out(points[low:])
+    high = len(points) - max(_far_out(points[low:]), _survey_codes(points[low:]))
     # Scales that end at 5 or 7 nearly always begin above 0, unlike those that end at 4 or 10.
     if doubt_zero and points[low] == 0 and high - low > 3:
         low += bool(points[high - 1] in (5, 7) or (shares[low] > 0.5 and high - low > 5))
     return [*range(low), *range(high, len(points))]
+
+
+def _survey_codes(points: Array) -> int:
+    """How many of 7, 8 and 9 follow a gap after four or more whole numbers from 0 or 1."""
+    run = 1 + int(np.cumprod(np.diff(points) == 1).sum())
+    is_usual = run >= 4 and points[0] in (0, 1) and np.isin(points[run:], (7, 8, 9)).all()
+    return len(points) - run if is_usual else 0
 
 
 def _far_out(points: Array) -> int:

@@ -108,6 +108,7 @@ class OptionsForModel(ReadOptions):
     """For ratings that are given to a trained model."""
 
     wanted_context: tuple[str, ...] = ()  # columns that are read as context if the table has them
+    known_columns: tuple[tuple[str, str | int], ...] = ()  # those of the model's own ratings
     catalogue: int = 0  # the model's number of items
 
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import Column, RatingColumns, SideTable
+from ordrec_cli.data.dataset import ReadRules
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.seen import NOTHING_SEEN, Seen
 from ordrec_cli.data.table import Table
@@ -63,14 +65,19 @@ def read_ratings(
     Also returns the names of the user and item columns, where there is a header.
     """
     rule, basic = LevelRule.of(options), ("user", "item", "rating")
-    roles = Roles(basic, ("time",), options.columns)
+    for_model, is_file = isinstance(options, OptionsForModel), isinstance(sources[0][0], Path)
+    known = options.known_columns if isinstance(options, OptionsForModel) else ()
+    # Rows in memory are always in the usual order, unless their own `columns` says otherwise.
+    known = tuple(one for one in known if is_file or isinstance(one[1], str))
+    roles = Roles(basic, ("time",), options.columns, known)
     if needs_times:
-        roles = Roles((*basic, "time"), (), options.columns)
+        roles = Roles((*basic, "time"), (), options.columns, known)
     with open_database() as database:
         loaded = [_load(database, source, name, roles, options) for source, name, _ in sources]
         rule = rule.following(loaded[0].cells("rating"))
         untimed = [one.table.name for one in loaded if "time" not in one.roles]
-        tables = [_check(one, roles, rule, not untimed, options.skip_bad_rows) for one in loaded]
+        skip = options.skip_bad_rows
+        tables = [_check(one, roles, rule, not untimed, skip, for_model) for one in loaded]
         summary = [line for one in tables for line in one.summary]
         if 0 < len(untimed) < len(tables):
             summary.append(f"No times are kept, since {untimed[0]} has none.")
@@ -119,7 +126,11 @@ def read_ratings(
         options.catalogue if isinstance(options, OptionsForModel) and not options.wide else 0
     )
     table = replace(table, seen=_seen(table, unrated[0], unrated[1], catalogue))
-    names = tables[0].table.names
+    names, found = tables[0].table.names, tables[0].roles
+    columns: dict[str, str | int] = {role: "none" for role in roles.chosen if role not in found}
+    if not options.wide and (names or (is_file and roles.chosen)):
+        columns |= {role: names[n] if names else n + 1 for role, n in found.items()}
+    table = replace(table, rules=ReadRules(columns=tuple(columns.items())))
     return table, {side: names[tables[0].roles[side]] for side in SIDES} if names else {}
 
 
@@ -163,7 +174,9 @@ def _load(
     return _Loaded(load_table(database, opened, wanted), found, extras)
 
 
-def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bool) -> _Checked:
+def _check(
+    loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bool, for_model: bool
+) -> _Checked:
     table = loaded.table
     unrated, left_out = rule.unrated(table, loaded.cells("rating"))
     problems = [empty(loaded.cells(role), role) for role in roles.required]
@@ -175,12 +188,13 @@ def _check(loaded: _Loaded, roles: Roles, rule: LevelRule, timed: bool, skip: bo
         problems += bad_times
     good, skipped = table.usable_rows(excused(problems, unrated), skip)
     good &= ~unrated
-    table.require_rows(int(np.count_nonzero(good)), "ratings")
+    # To a model, it is news enough that a user has seen an item.
+    table.require_rows(int(np.count_nonzero(good | unrated & for_model)), "ratings")
     rows = slice(None) if good.all() else good
     found = table.summary(loaded.roles) + _sample_ids(loaded)
     if times is not None:
         times = replace(times, seconds=times.seconds[rows])
-        found += f" {time_span(times.seconds, times.dated)}"
+        found += f" {time_span(times.seconds, times.dated)}" if good.any() else ""
     return _Checked(
         table,
         loaded.roles,

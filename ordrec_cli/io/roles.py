@@ -46,6 +46,7 @@ class Roles:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     columns: str | Mapping[str, str] | Sequence[str] | None = None  # the option of that name
+    known: tuple[tuple[str, str | int], ...] = ()  # where a model's own ratings had each role
 
     @property
     def least_width(self) -> int:
@@ -75,6 +76,7 @@ class Roles:
         """Whether a row names at least two of the columns."""
         known = {name for names in _USUAL_NAMES.values() for name in names.split()}
         known |= {simplified(name) for name in self.chosen.values() if not name.isdecimal()}
+        known |= {simplified(name) for _, name in self.known if isinstance(name, str)}
         return len(known & {simplified(cell) for cell in cells}) >= 2
 
     def accepts_header(self, cells: Sequence[str], above_numbers: bool) -> bool:
@@ -91,17 +93,20 @@ class Roles:
         }
         if len(set(found.values())) < len(found):
             raise OrdrecError(f"{option('columns', self.columns)} gives one column two roles.")
-        start = 0 if names is None else first_numbered(names)
+        start, known = 0 if names is None else first_numbered(names), dict(self.known)
         for usual_position, role in enumerate(roles, start or 0):
-            if role in chosen:
+            own = known.get(role)
+            if role in chosen or own == "none":
                 continue
-            if start is not None:
+            if names is None and isinstance(own, int):
+                candidates = [own - 1] if own <= width else []
+            elif start is not None:
                 fits = usual_position < width <= start + len(roles)
                 candidates = [usual_position] if fits else []
             else:
                 candidates = [
                     position
-                    for usual in usual_names(role)
+                    for usual in ([own] if isinstance(own, str) else []) + usual_names(role)
                     for position in _named(usual, table, names or ())
                 ]
             if free := [position for position in candidates if position not in found.values()]:

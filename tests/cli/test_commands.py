@@ -66,7 +66,8 @@ def test_the_model_finds_its_data_after_both_move_but_not_after_it_changes(ordre
     assert ordrec.json("eval", "b/model.h5") == before
     ordrec("convert", table, "-o", "b/data.h5", "--seed", 1)
     assert "has changed" in ordrec.error("eval", "b/model.h5")
-    assert ordrec.json("eval", "b/model.h5", "b/data.h5")["trained_on"] > 0
+    assert ordrec.json("eval", "b/model.h5", "b/data.h5")["trained_on"] == 0
+    assert "which are left out" in ordrec("eval", "b/model.h5", "b/data.h5").stderr
 
 
 @pytest.mark.parametrize(

@@ -132,3 +132,12 @@ def test_rounding_error_is_forgiven_in_fold_in():
     exact = model.fold_in_user({1: 0.3}).predict(["new"], [2])
     assert model.fold_in_user({1: 0.1 + 0.2}).predict(["new"], [2]) == exact
     assert model.fold_in([("new", 1, 0.1 + 0.2)]).predict(["new"], [2]) == exact
+
+
+@pytest.mark.parametrize(
+    ("top", "codes"), [(5, [7]), (5, [8, 9]), (5, [0, 9]), (5, [-3, -2, -1]), (7, [9]), (4, [8])]
+)
+def test_a_surveys_codes_for_no_answer_are_refused(top, codes):
+    rows = [(n, n % 7, level) for n, level in enumerate([*range(1, top + 1), *codes] * 3)]
+    with pytest.raises(OrdrecError, match=f"missing=.{','.join(map(str, codes))}."):
+        load_ratings(rows)

@@ -178,3 +178,34 @@ def test_dates_and_plain_numbers_cannot_decide(way, stored_time, later_time):
     with pytest.raises(OrdrecError, match=r"plain numbers.*Times decide"):
         getattr(model, way)([("u0", "i0", 5, later_time)])
     assert stored_by(getattr(model, way)([("ann", "i0", 5, later_time)]))["ann", "i0"][0] == 5
+
+
+def test_a_later_table_is_read_by_the_column_names_of_the_first(tmp_path):
+    header = ["kunde", "ding", "note", "zeit"]
+    first = dict(zip(header, zip(*FIRST, strict=True), strict=True))
+    data = load_ratings(first, columns=header, split="none")
+    model = reloaded(ordrec_cli.fit(data, **QUICK), tmp_path)
+    batch = dict(zip(header, [["u0", "u9"], ["i0", "i0"], [5, 5], [MAY, MAY]], strict=True))
+    found = stored_by(model.update(batch))
+    assert found["u0", "i0"] == (1, JUNE) and found["u9", "i0"] == (5, MAY)
+    assert ("u9", "i0") in stored_by(model.update({"user": ["u9"], "item": ["i0"], "rating": [5]}))
+
+
+def test_a_later_file_without_a_header_has_the_order_of_the_first(tmp_path):
+    first, batch = tmp_path / "first.csv", tmp_path / "batch.csv"
+    first.write_text("".join(f"{n // 4},{100 + n % 4},{1 + n % 5}\n" for n in range(12)))
+    batch.write_text("1,109,5\n")
+    data = load_ratings(first, columns="item=1,user=2,rating=3", split="none")
+    model = reloaded(ordrec_cli.fit(data, **QUICK), tmp_path)
+    for later in (batch, [(109, 1, 5)]):
+        assert ("109", "1") in stored_by(model.update(later))
+
+
+@pytest.mark.parametrize("method", ["update", "fold_in"])
+def test_a_batch_may_say_only_what_was_seen(method, tmp_path, caplog):
+    model = ordrec_cli.fit(load_ratings([*FIRST, ("u0", "i9", 3, MAY)], missing=-1), **QUICK)
+    assert "i9" in model.recommend("u1")["item"]
+    later = reloaded(getattr(model, method)([("u1", "i9", -1, JULY)]), tmp_path)
+    assert "i9" not in later.recommend("u1")["item"]
+    getattr(model, method)([("u1", "i9", 4, JULY)])
+    assert "Left out 0" not in caplog.text

@@ -132,3 +132,10 @@ def test_impossible_training_is_refused(data, values, message):
 def test_a_run_that_is_wrecked_but_finite_warns(caplog):
     ordrec_cli.fit(planted_data(), item_bias={"rate": 100}, epochs=20)
     assert "may have diverged. Lower item_bias.rate" in caplog.text
+
+
+def test_data_that_was_split_again_is_scored_only_on_what_the_model_never_learned():
+    empty, test = Ratings.empty(len(DATA.users)), DATA.train.joined(DATA.test)
+    swapped = replace(DATA, train=DATA.validation, validation=empty, test=test)
+    model = train(epochs=1)
+    assert evaluate(model, swapped).metrics == pytest.approx(evaluate(model, DATA).metrics)
