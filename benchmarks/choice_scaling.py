@@ -15,7 +15,7 @@ import ordrec_cli
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.simulation import simulate_dataset
 from ordrec_cli.system import machine
-from ordrec_cli.training.choice import with_choice
+from ordrec_cli.training.ranking import with_ranker
 
 
 def main(name: str, scale: str = "1") -> None:
@@ -32,10 +32,11 @@ def main(name: str, scale: str = "1") -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     started, used = time.perf_counter(), time.process_time()
-    choice = with_choice(trained, data, None, machine.cores(), lambda *_: None).choice
+    choice = with_ranker(trained, "ease", data, None, machine.cores(), lambda *_: None).ranker
     seconds, used = time.perf_counter() - started, time.process_time() - used
     done.set()
-    print(f"SIMULATED {name}, {len(data.train):,} ratings, rank {len(choice.eigenvalues)}")
+    rank = choice.facts(data.scale)["factors"]
+    print(f"SIMULATED {name}, {len(data.train):,} ratings, rank {rank}")
     print(f"{seconds:.0f} s, or {used:.0f} s of processor time")
     print(f"Peak memory {max(sizes) / 1e9:.1f} GB, from {sizes[0] / 1e9:.1f} GB before")
 

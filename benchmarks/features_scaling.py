@@ -15,7 +15,8 @@ import numpy as np
 from timing import ratios, spread, take_turns
 
 from ordrec_cli.data.columns import Column, RatingColumns, SideTable
-from ordrec_cli.models import backfitting, model_class, resolve_settings
+from ordrec_cli.models import model_class, resolve_settings
+from ordrec_cli.models.features import backfitting
 from ordrec_cli.simulation import simulate_dataset
 from ordrec_cli.training.epochs import training_set
 

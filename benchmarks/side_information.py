@@ -21,7 +21,7 @@ from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.uncertainty import compare
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.models.features import PERIODS
+from ordrec_cli.models.features.groupings import PERIODS
 from ordrec_cli.training.checks import sized
 from ordrec_cli.training.epochs import training_set
 

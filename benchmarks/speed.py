@@ -19,7 +19,7 @@ from timing import epochs_of, ratios, spread, started_model, take_turns, timed
 from ordrec_cli import _kernels
 from ordrec_cli.data.query import Query
 from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.models.schedule import Schedule
+from ordrec_cli.models.sgd.schedule import Schedule
 from ordrec_cli.simulation import simulate_dataset
 from ordrec_cli.system import machine
 

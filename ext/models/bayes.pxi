@@ -1,4 +1,4 @@
-# Bayesian OrdRec's rows and predictions. ordrec_cli.models.bayes has the model.
+# Bayesian OrdRec's rows and predictions. ordrec_cli.models.bayes.model has the model.
 #
 # A user's or an item's row holds f factors, then its bias, then at least one lane of zeros.
 

@@ -1,4 +1,4 @@
-# The Gibbs step for one grouping's random effects. ordrec_cli.models.bayes_effects has the model.
+# The Gibbs step for one grouping's random effects. ordrec_cli.models.bayes.effects has the model.
 #
 # groups[n] is rating n's group, or −1 if it has none. Residuals are summed as integers, whose sum
 # does not depend on how the ratings are shared among threads.

@@ -1,4 +1,4 @@
-# An epoch in batches of users, as planned by ordrec_cli.models.schedule. Knows no model.
+# An epoch in batches of users, as planned by ordrec_cli.models.sgd.schedule. Knows no model.
 
 def split_points(ratings, const int32_t[::1] edges):
     """[user, k]: how many of the user's items come before the item edges[k]."""

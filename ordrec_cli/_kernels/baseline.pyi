@@ -3,9 +3,9 @@ from typing import Any, TypeAlias
 from numpy.typing import ArrayLike, NDArray
 
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.bayes_conditionals import Gaps
-from ordrec_cli.models.factor_model import Factors
-from ordrec_cli.models.schedule import Plan
+from ordrec_cli.models.bayes.conditionals import Gaps
+from ordrec_cli.models.sgd.factor_model import Factors
+from ordrec_cli.models.sgd.schedule import Plan
 
 _Array: TypeAlias = NDArray[Any]
 _Rate: TypeAlias = dict[str, float]  # "rate" and "penalty"

@@ -17,7 +17,7 @@ from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.frames import Frame, open_frame
 from ordrec_cli.models import model_class
-from ordrec_cli.models.trained import FitOn
+from ordrec_cli.trained import FitOn
 
 __all__ = ["RatingEstimator", "log_likelihood"]
 

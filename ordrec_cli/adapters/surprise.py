@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from ordrec_cli.adapters.fitting import INNER_SPLIT, chosen_settings, fit_quietly
 from ordrec_cli.api import load_ratings
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.models.trained import FitOn
+from ordrec_cli.trained import FitOn
 
 try:
     from surprise import AlgoBase, Prediction, Trainset

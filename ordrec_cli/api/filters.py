@@ -14,7 +14,7 @@ from ordrec_cli.data.ids import MAX_IDS, UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.item_lists import read_item_list
-from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from ordrec_cli.api.arguments import File
 from ordrec_cli.api.reading import load_ratings
@@ -11,14 +11,15 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.models.trained import FitOn
 from ordrec_cli.system import machine
+from ordrec_cli.system.progress import Progress, no_progress
 from ordrec_cli.system.settings import merged
+from ordrec_cli.trained import FitOn
 from ordrec_cli.training.advice import warn_if_poor
-from ordrec_cli.training.choice import Progress, with_held_out_choice
 from ordrec_cli.training.columns import left_out, warn_of_giveaways, warn_of_lacking_parts
 from ordrec_cli.training.epochs import Observer
 from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.ranking import with_held_out_ranker
 
 log = logger(__name__)
 
@@ -32,10 +33,10 @@ def fit(
     settings: Mapping[str, Any] | None = None,
     epochs: int | None = None,
     fit_on: FitOn = "train",
-    choice: Literal["auto", "none"] = "auto",
+    choice: str = "auto",
     threads: int | None = None,
     observe: Observer = lambda run: None,
-    progress: Progress = lambda *_: None,
+    progress: Progress = no_progress,
     **overrides: Any,
 ) -> Recommender:
     """Train a model, as `ordrec train` does.
@@ -53,9 +54,10 @@ def fit(
         Train for exactly this many. By default, the number that scores best on validation.
     fit_on : {"train", "train+validation", "all"}
         The splits that predictions learn from. The wider ones are fitted for the epochs that
-        validation chose. The choice model uses every rating in any case.
-    choice : {"auto", "none"}
-        Whether to fit the choice model too, which ``rank="best"`` needs.
+        validation chose. The ranker uses every rating in any case.
+    choice : str
+        The ranker that ``rank="best"`` uses: "auto" for the choice model, "none", "popularity", or
+        one that another package registers.
     threads : int, optional
         By default, every core. It changes only the speed.
     observe : callable, optional
@@ -101,7 +103,7 @@ def fit(
         observe=observe,
         progress=progress,
     ).trained
-    trained = with_held_out_choice(trained, machine.threads(threads), progress)
+    trained = with_held_out_ranker(trained, machine.threads(threads), progress)
     warn_if_poor(trained, data, exact=epochs is not None)
     warn_of_giveaways(trained.model.shape.features, data)
     return Recommender(replace(trained, left_out=left_out(trained, data)), threads)

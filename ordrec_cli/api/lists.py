@@ -16,14 +16,15 @@ from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.later_tables import add_table
-from ordrec_cli.models.trained import TrainedModel
-from ordrec_cli.serving.cold_start import grown
+from ordrec_cli.models.liking import liked_level
+from ordrec_cli.rankers.by_rating import ByRating
 from ordrec_cli.serving.columns import Columns, texts
-from ordrec_cli.serving.liking import liked_level
 from ordrec_cli.serving.lists import list_blocks
-from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
+from ordrec_cli.serving.new_ids import extended
+from ordrec_cli.serving.ranking import Rank, Request, default_rank
 from ordrec_cli.serving.similar import similar_blocks
 from ordrec_cli.system import machine
+from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 
@@ -104,7 +105,7 @@ class ListMaker(TidyDir):
         """
         if leave_out not in ("rated", "trained"):
             raise OrdrecError(f"leave_out is rated or trained, not {leave_out}.")
-        trained = self._grown if leave_out == "rated" else self._without_held_out
+        trained = self._extended if leave_out == "rated" else self._without_held_out
         known = trained.catalogue.ids
         names = texts(trained.users.ids if users is None else as_ids(users, "users"))
         allowed = allowed_items(trained, min_support, where)
@@ -118,15 +119,18 @@ class ListMaker(TidyDir):
             else:
                 allowed &= np.isin(np.arange(len(known)), listed, invert=name == "exclude")
         level = liked_level(trained.scale, liked)
-        ranker = Ranker(trained, rank or default_rank(trained), top, allowed, self._threads, level)
-        if rank not in (None, "expected") and ranker.follows_score and trained.model.has_one_order:
+        only, never = own.get("candidates"), own.get("exclude")
+        request = Request(names, top, rank or default_rank(trained), allowed, level, only, never)
+        if (
+            rank not in (None, "best", "expected")
+            and ByRating(trained.predictor(1), rank).follows_score
+            and trained.model.has_one_order
+        ):
             log.info("With this model every ranking but best gives the same order.")
         limits = [option("min_support", min_support)] if min_support else []
         given = {"candidates": candidates, "exclude": exclude, "where": where or None}
         limits += [option(name) for name, value in given.items() if value is not None]
-        yield from list_blocks(
-            ranker, names, own.get("candidates"), own.get("exclude"), explain, limits
-        )
+        yield from list_blocks(trained, request, self._threads, explain, limits)
 
     def similar(self, items: Ids | None = None, top: int = 10, **options: Any) -> Columns:
         """List the items most like each of these, as `ordrec similar` does.
@@ -165,7 +169,7 @@ class ListMaker(TidyDir):
         """
         if top < 1:
             raise OrdrecError(f"top must be at least 1, not {top}.")
-        trained, catalogue = self._grown, self._grown.catalogue
+        trained, catalogue = self._extended, self._extended.catalogue
         ids = catalogue.ids.ids if items is None else as_ids(items, "items")
         allowed = allowed_items(trained, min_support, where)
         yield from similar_blocks(trained, _item_numbers(catalogue, ids), top, allowed)
@@ -187,7 +191,7 @@ class ListMaker(TidyDir):
         trained = self.trained
         learned = {one.name: one.texts for one in trained.model.shape.features.item_attributes}
         table = add_table(trained.item_table, items, "item", trained.items, learned, encoding)
-        return replace(self, trained=replace(trained, item_table=table, is_grown=False))
+        return replace(self, trained=replace(trained, item_table=table, is_extended=False))
 
     def with_users(self, users: File | Any, encoding: str = "utf-8") -> Self:
         """Add a table of users to the model's own, so that new users start from their attributes.
@@ -206,15 +210,15 @@ class ListMaker(TidyDir):
         trained = self.trained
         learned = {one.name: one.texts for one in trained.model.shape.features.user_attributes}
         table = add_table(trained.user_table, users, "user", trained.users, learned, encoding)
-        return replace(self, trained=replace(trained, user_table=table, is_grown=False))
+        return replace(self, trained=replace(trained, user_table=table, is_extended=False))
 
     @cached_property
-    def _grown(self) -> TrainedModel:
-        return grown(self.trained)
+    def _extended(self) -> TrainedModel:
+        return extended(self.trained)
 
     @cached_property
     def _without_held_out(self) -> TrainedModel:
-        return self._grown.without_held_out()
+        return self._extended.without_held_out()
 
     @cached_property
     def _threads(self) -> int:
@@ -227,14 +231,15 @@ def _joined(blocks: Iterable[Columns]) -> Columns:
 
 
 def _item_numbers(catalogue: Catalogue, ids: list[str]) -> Array:
-    """Refuses an unknown id. It is often a title, so the message gives the ids of such titles."""
+    """Those of the known ids. An unknown one is often a title, so the message looks among those."""
     numbers = catalogue.ids.numbers(ids)
-    for place in np.flatnonzero(numbers == UNKNOWN):
-        titles, words = () if catalogue.titles is None else catalogue.titles, ids[place].casefold()
+    if len(unknown := np.flatnonzero(numbers == UNKNOWN)):
+        titles, first = () if catalogue.titles is None else catalogue.titles, ids[unknown[0]]
+        words = first.casefold()
         alike = sorted((len(t), n, t) for n, t in enumerate(titles) if words in t.casefold())
         hints = [f"{catalogue.ids.ids[n]!r} for {title!r}" for _, n, title in alike[:5]]
-        raise OrdrecError(
-            f"The model has no item {ids[place]!r}. Give an id, such as "
-            f"{', '.join(hints) or repr(catalogue.ids.ids[0])}."
-        )
-    return numbers
+        remedy = f"Give an id, such as {', '.join(hints) or repr(catalogue.ids.ids[0])}."
+        if len(unknown) == len(ids):
+            raise OrdrecError(f"The model has no item {first!r}. {remedy}")
+        log.warning(f"{len(unknown):,} unknown item(s), such as {first!r}, get no list. {remedy}")
+    return np.asarray(numbers[numbers != UNKNOWN])

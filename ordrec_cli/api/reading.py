@@ -19,11 +19,11 @@ from ordrec_cli.io import conversion
 from ordrec_cli.io.circumstances import Wanted, naming_the_time, warn_of_unreadable_times
 from ordrec_cli.io.options import OptionsForModel, ReadOptions
 from ordrec_cli.io.roles import place_of_name, usual_names
-from ordrec_cli.models.attributes import Attribute
-from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.models.features.attributes import Attribute
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, load_user_table
 from ordrec_cli.store.model import matching_data
+from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 

@@ -30,7 +30,7 @@ from ordrec_cli.serving.columns import (
 from ordrec_cli.serving.fold_in import fold_in, lacks_history, renamed, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, matching_data, save_model
-from ordrec_cli.training.choice import Progress
+from ordrec_cli.system.progress import Progress, no_progress
 
 log = logger(__name__)
 
@@ -213,7 +213,7 @@ class Recommender(ParameterReader):
         data: Dataset | File | Any = None,
         users: File | Any = None,
         items: File | Any = None,
-        progress: Progress = lambda *_: None,
+        progress: Progress = no_progress,
         **options: Any,
     ) -> "Recommender":
         """Take in new and changed ratings, new users and new items, as `ordrec update` does.
@@ -269,7 +269,7 @@ class Recommender(ParameterReader):
             A model of these users alone.
         """
         later = read_later(ratings, self.trained, options)
-        known = teaches(self._grown, self._grown.items.numbers(later.items.ids))
+        known = teaches(self._extended, self._extended.items.numbers(later.items.ids))
         if len(known) and not known.any():
             raise OrdrecError(
                 f"The model knows none of these items. They are such as {later.items.ids[0]!r}, "
@@ -313,7 +313,7 @@ class Recommender(ParameterReader):
         """
         given, trained = dict(ratings), self.trained  # a pandas Series or a list of pairs will do
         rated = dict(zip(as_ids(list(given), "items"), given.values(), strict=True))
-        if rated and not teaches(self._grown, self._grown.items.numbers(rated)).any():
+        if rated and not teaches(self._extended, self._extended.items.numbers(rated)).any():
             log.warning(f"The model knows none of the items {abridged([*map(repr, rated)])}.")
         columns = as_circumstances(time, context, len(rated), wanted_by(trained))
         levels, unrated = levels_of(list(rated.values()), trained.scale, trained.rules)
@@ -330,7 +330,7 @@ class Recommender(ParameterReader):
 
     def _folded(self, later: Dataset, keep_history: bool) -> "Recommender":
         source = self._whole if keep_history and lacks_history(self.trained, later) else self
-        return replace(self, trained=fold_in(source._grown, later, keep_history, self._threads))
+        return replace(self, trained=fold_in(source._extended, later, keep_history, self._threads))
 
     @cached_property
     def _whole(self) -> "Recommender":
@@ -350,7 +350,7 @@ class Recommender(ParameterReader):
         if (features.user_attributes and UNKNOWN in who) or (
             features.item_attributes and UNKNOWN in what
         ):
-            trained = self._grown
+            trained = self._extended
             who, what = trained.users.numbers(users), trained.items.numbers(items)
         known = (trained.user_support[who] > 0) & (trained.item_support[what] > 0)
         return trained.model.predict(trained.query(who, what, columns), self._threads), known

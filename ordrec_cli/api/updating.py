@@ -8,10 +8,10 @@ from ordrec_cli.api.lists import ListMaker
 from ordrec_cli.api.reading import read_for_model, read_later
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.errors import OrdrecError, logger, option
-from ordrec_cli.models.trained import TrainedModel
 from ordrec_cli.store.model import matching_data
 from ordrec_cli.system import machine
-from ordrec_cli.training.choice import Progress
+from ordrec_cli.system.progress import Progress
+from ordrec_cli.trained import TrainedModel
 from ordrec_cli.training.updating import Update, completed_histories, update
 
 log = logger(__name__)

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from ordrec_cli.data.dataset import Dataset
     from ordrec_cli.data.scale import Scale
     from ordrec_cli.evaluation.scoring import Evaluation
-    from ordrec_cli.models.trained import FitOn
     from ordrec_cli.serving.ranking import Rank
+    from ordrec_cli.trained import FitOn
 
 
 @click.command("eval")

@@ -13,7 +13,7 @@ from ordrec_cli.cli.console import print_json
 
 if TYPE_CHECKING:
     from ordrec_cli.data.dataset import Dataset
-    from ordrec_cli.models.trained import TrainedModel
+    from ordrec_cli.trained import TrainedModel
 
 
 @click.command()
@@ -94,14 +94,8 @@ def report_written(
 
 
 def choice_facts(trained: "TrainedModel") -> dict[str, Any] | None:
-    """The choice model's size and chosen settings, if there is one."""
-    if not (choice := trained.choice):
-        return None
-    return {
-        "factors": len(choice.eigenvalues),
-        "liked": (trained.scale.values or trained.scale.labels)[choice.liked],
-        **choice.settings.model_dump(),
-    }
+    """The ranker's size and chosen settings, if there is one."""
+    return trained.ranker.facts(trained.scale) if trained.ranker else None
 
 
 def feature_facts(trained: "TrainedModel") -> dict[str, Any]:

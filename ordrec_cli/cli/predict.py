@@ -12,8 +12,8 @@ from ordrec_cli.cli.outputs import claim
 from ordrec_cli.errors import logger, option
 
 if TYPE_CHECKING:
-    from ordrec_cli.models.trained import TrainedModel
     from ordrec_cli.serving.columns import Columns
+    from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 

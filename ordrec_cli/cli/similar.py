@@ -34,10 +34,9 @@ def similar(
     **choices: Any,
 ) -> None:
     """List the items that are most like --item, or like each of --all."""
-    from threadpoolctl import threadpool_limits
-
     from ordrec_cli import api
     from ordrec_cli.io.output import check_format, write_blocks
+    from ordrec_cli.serving.similar import fewest_rows
 
     if bool(ids) == everything or (more_ids and not ids):
         raise click.UsageError("Give one of --item ID and --all.")
@@ -47,9 +46,11 @@ def similar(
     model = api.load(model_path, threads)
     if items:
         model = model.with_items(items, encoding)
-    blocks = model.similar_blocks([*ids, *more_ids] or None, **choices)
-    with threadpool_limits(threads, "blas"):
-        write_blocks(blocks, output, _on_terminal)
+    named = [*ids, *more_ids] or None
+    if not choices["where"]:
+        rows = fewest_rows(model.trained, named, choices["top"], choices["min_support"])
+        check_format(output, rows)
+    write_blocks(model.similar_blocks(named, **choices), output, _on_terminal)
 
 
 def _on_terminal(block: "Columns") -> "Columns":

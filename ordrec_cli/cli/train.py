@@ -1,7 +1,7 @@
 """`ordrec train`: data to a model file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,7 +13,7 @@ from ordrec_cli.cli.progress import progress
 
 if TYPE_CHECKING:
     from ordrec_cli.data.columns import Part
-    from ordrec_cli.models.trained import FitOn
+    from ordrec_cli.trained import FitOn
     from ordrec_cli.training.epochs import Run
 
 BAYES_SUGGESTED_UP_TO = 5_000_000  # ratings, on which it trains in a few minutes
@@ -40,10 +40,11 @@ BAYES_SUGGESTED_UP_TO = 5_000_000  # ratings, on which it trains in a few minute
 )
 @click.option(
     "--choice",
-    type=click.Choice(["auto", "none"]),
+    metavar="auto|none|NAME",
     default="auto",
     show_default=True,
-    help="Whether to fit the choice model too, which `recommend --rank best` needs.",
+    help="The ranker that `recommend --rank best` uses: the choice model, none, popularity, or "
+    "one that another package registers.",
 )
 @options.threads
 @options.as_json
@@ -56,7 +57,7 @@ def train(
     items: Path | None,
     epochs: int | None,
     fit_on: "FitOn",
-    choice: Literal["auto", "none"],
+    choice: str,
     threads: int | None,
     as_json: bool,
     **choices: Any,
@@ -123,9 +124,9 @@ def train(
         click.echo(f"{name}: {value:.4g}")
     for line in feature_lines(trained):
         click.echo(line)
-    if chosen:
+    if chosen and trained.ranker:
         values = [f"{name} {'none' if value is None else value}" for name, value in chosen.items()]
-        click.echo(f"Choice model, for lists: {', '.join(values)}.")
+        click.echo(f"{trained.ranker.title}, for lists: {', '.join(values)}.")
     click.echo(f"Wrote {output}.")
     if "model" not in given and len(data.train) <= BAYES_SUGGESTED_UP_TO:
         click.echo("--model bayes-ordrec is usually more accurate, and needs no tuning.", err=True)

@@ -10,7 +10,9 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, SideTable
 from ordrec_cli.data.ids import IdMap
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError, logger, option
+
+log = logger(__name__)
 
 MOST_NAMED = 25  # values in a message
 
@@ -43,15 +45,15 @@ class Catalogue:
         return np.where(titles == "", ids, titles)
 
     def matching(self, name: str, values: Sequence[str]) -> Array:
-        """Whether each item has one of these values in the named column."""
+        """Whether each item has one of these values in the named column. Some item must."""
         column = self._column(name)
-        found = np.zeros(len(self.ids), bool)
-        for value in values:
-            hits = _has_value(column, value)
-            if not hits.any():
-                raise OrdrecError(f"No item has {value!r} in {name!r}. {_held(column, value)}")
-            found |= hits
-        return found
+        hits = {value: _has_value(column, value) for value in values}
+        if lacking := [value for value in hits if not hits[value].any()]:
+            note = f"No item has {lacking[0]!r} in {name!r}. {_held(column, lacking[0])}"
+            if len(lacking) == len(hits):
+                raise OrdrecError(note)
+            log.warning(note)
+        return np.asarray(sum(hits.values(), np.zeros(len(self.ids), bool)))
 
     def _column(self, name: str) -> Column:
         if not self.columns:

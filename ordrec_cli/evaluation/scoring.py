@@ -19,11 +19,11 @@ from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.slices import Slices, slice_name, slices_of, support_slices
 from ordrec_cli.io.attributes import is_present
 from ordrec_cli.models.base import Model
-from ordrec_cli.models.trained import TrainedModel
-from ordrec_cli.serving.cold_start import grown
-from ordrec_cli.serving.liking import liked_level
-from ordrec_cli.serving.ranking import Rank, Ranker, default_rank
+from ordrec_cli.models.liking import liked_level
+from ordrec_cli.serving.new_ids import extended
+from ordrec_cli.serving.ranking import Rank, Request, default_rank, ranked
 from ordrec_cli.system import machine
+from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 
@@ -85,7 +85,7 @@ def evaluate(
     first_data = data.fingerprint == trained.data_fingerprint
     own_data = first_data and trained.added is None  # an update may have trained on any pair
     if of_lists or not own_data:
-        trained = grown(trained)
+        trained = extended(trained)
     lists = _list_setup(trained, liked, rank) if of_lists else None
     if not lists and (liked is not None or rank):
         raise OrdrecError(
@@ -258,10 +258,8 @@ def _measure_lists(
     held_out = Ratings.group(truth.users, items, truth.levels, truth.user_count)
     users = np.flatnonzero(truth.counts)
     top = min(count, max(parsed[1] for parsed in map(parse_list_metric, metrics) if parsed))
-    ranker = Ranker(trained, setup.rank, top, np.ones(count, bool), threads, setup.liked)
-    blocks = (
-        (users[block.places], block.ranks, block.items) for block in ranker.blocks(ids.array[users])
-    )
+    request = Request(ids.array[users], top, setup.rank, np.ones(count, bool), setup.liked)
+    blocks = ((users[one.rows], one.ranks, one.items) for one in ranked(trained, request, threads))
     support = trained.item_support[:-1]
     return list_sums(blocks, metrics, held_out, trained.scale, setup.liked, support)
 

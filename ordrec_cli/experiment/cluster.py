@@ -9,9 +9,10 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from ordrec_cli.errors import OrdrecError, option, spelling
-from ordrec_cli.experiment.executors import Executor, Progress, run_task
+from ordrec_cli.experiment.executors import Executor, run_task
 from ordrec_cli.experiment.tasks import Task
 from ordrec_cli.system import machine
+from ordrec_cli.system.progress import Progress
 
 CONNECT_SECONDS = 10
 LOOK_SECONDS = 10  # between looks at a cluster that returns nothing

@@ -11,12 +11,13 @@ from ordrec_cli.experiment.config import SearchConfig
 from ordrec_cli.experiment.resources import WORKER_OVERHEAD, Resources
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.models import Settings, resolve_settings
-from ordrec_cli.models.trained import FitOn
+from ordrec_cli.rankers.choice.model import ChoiceModel
+from ordrec_cli.rankers.choice.svd import ratings_read, seconds_per_rating
+from ordrec_cli.trained import FitOn
 from ordrec_cli.training.checks import check_trainable, data_memory, training_memory
-from ordrec_cli.training.choice import STAND_IN, _search, fit_choice
 from ordrec_cli.training.epochs import started_model
 from ordrec_cli.training.fitting import fit_and_score
-from ordrec_cli.training.spectrum import ratings_read, seconds_per_rating
+from ordrec_cli.training.ranking import STAND_IN
 
 TIMED_RATINGS = 1_000_000
 ID_BYTES = 150  # of a user's or an item's id and offsets
@@ -80,9 +81,9 @@ def choice_forecast(data: Dataset, runs: int, resources: Resources, fit_on: FitO
     times = [time.perf_counter()]
     trained = fit_and_score(sample, settings, threads=threads).trained
     times.append(time.perf_counter())
-    choice = fit_choice(trained, trained.fitted, threads, lambda *_: None)
+    choice = ChoiceModel.fit(known := trained.ranker_data(threads))
     times.append(time.perf_counter())
-    _search(choice, trained, sample.validation or sample.test, threads, lambda *_: None)
+    choice.tuned(known, sample.validation or sample.test)
     stand_in, fitting, tuning = np.diff([*times, time.perf_counter()]).tolist()
     items = len(data.items)
     more = ratings_read(len(data.train), items) - ratings_read(len(sample.train), items)

@@ -16,7 +16,7 @@ from ordrec_cli.evaluation.scoring import applicable_metrics
 from ordrec_cli.evaluation.slices import slice_name, slices_of, sums_on
 from ordrec_cli.experiment.results import Estimate, Slice
 from ordrec_cli.experiment.uncertainty import compare
-from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
+from ordrec_cli.trained import FITTED_SPLITS, FitOn
 
 SLICE_METRICS = ("rmse", "mae", "fcp", "nll")
 CellKey = tuple[str, int]  # a row, and a number of factors

@@ -9,7 +9,7 @@ from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.measures import Measures, measure_slices
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.predictions import read_predictions
-from ordrec_cli.models.trained import FITTED_SPLITS
+from ordrec_cli.trained import FITTED_SPLITS
 
 READ_KEYS = {"columns", "delimiter", "encoding"}
 PredictionFiles = dict[str, list[Path]]  # by row, one for each fold

@@ -13,7 +13,7 @@ from ordrec_cli.experiment import published, search
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.cells import Trained, cells_of
 from ordrec_cli.experiment.config import POPULARITY, Experiment
-from ordrec_cli.experiment.executors import Executor, Progress
+from ordrec_cli.experiment.executors import Executor
 from ordrec_cli.experiment.folds import fold_caveats, fold_files
 from ordrec_cli.experiment.forecast import (
     Forecast,
@@ -32,9 +32,10 @@ from ordrec_cli.experiment.tasks import CellTask, DataFile, Tested, TimingTask
 from ordrec_cli.experiment.uncertainty import what_was_resampled
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.base import Settings
-from ordrec_cli.models.trained import FitOn
-from ordrec_cli.serving.liking import liked_level
+from ordrec_cli.models.liking import liked_level
 from ordrec_cli.system import machine
+from ordrec_cli.system.progress import Progress
+from ordrec_cli.trained import FitOn
 from ordrec_cli.training.checks import (
     check_memory,
     check_trainable,

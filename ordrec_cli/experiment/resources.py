@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.experiment.cluster import DaskCluster
-from ordrec_cli.experiment.executors import Executor, LocalProcesses, Progress
+from ordrec_cli.experiment.executors import Executor, LocalProcesses
 from ordrec_cli.system import machine
+from ordrec_cli.system.progress import Progress
 
 log = logger(__name__)
 

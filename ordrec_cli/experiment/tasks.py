@@ -21,10 +21,10 @@ from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.experiment.measures import Measures, measure_slices
 from ordrec_cli.experiment.results import Status, UserScale
 from ordrec_cli.models.base import Settings
-from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, TrainedModel
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.data import load_data, narrowed
 from ordrec_cli.system import machine
+from ordrec_cli.trained import FITTED_SPLITS, FitOn, TrainedModel
 from ordrec_cli.training.advice import warn_if_poor
 from ordrec_cli.training.checks import chooses_epochs
 from ordrec_cli.training.epochs import Run, started_model

@@ -18,8 +18,8 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.models.attributes import Encoded
 from ordrec_cli.models.features import NO_FEATURES, Features
+from ordrec_cli.models.features.attributes import Encoded
 from ordrec_cli.system.settings import Checked
 
 MAX_EPOCHS = 100_000

@@ -8,7 +8,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction, entropy, spread
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.serving.liking import at_least_probability, named_level
+from ordrec_cli.models.liking import at_least_probability, named_level
 
 Columns = dict[str, Array]  # of equal length; text has the type object
 

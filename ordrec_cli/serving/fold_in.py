@@ -14,17 +14,16 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.later_ratings import find, merged, with_later, without
-from ordrec_cli.models.attributes import encode
-from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.models.features.attributes import encode
+from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 
 
 def teaches(trained: TrainedModel, items: Array) -> Array:
     """Whether a rating of each item says anything: it has ratings, or attributes that are used."""
-    choice = trained.choice
-    support = np.append(choice.support, 0) if choice else trained.item_support
-    placed = bool(choice or trained.model.shape.features.item_attributes)
+    support = np.append(trained.ranker_item_support, 0)
+    placed = bool(trained.ranker or trained.model.shape.features.item_attributes)
     return np.asarray((support[items] > 0) | trained.described_items[items] & placed)
 
 
@@ -71,7 +70,6 @@ def fold_in(
     if not features.item_attributes:
         learned = learned.where(trained.item_support[learned.items] > 0)
     described = encode(features.user_attributes, trained.user_table, ids.ids)
-    choice, fitted_choice = trained.choice, trained.fitted_choice
     folded = replace(
         trained,
         model=model.fold_in_described(learned, described, trained.history.epochs, threads),
@@ -79,8 +77,6 @@ def fold_in(
         histories=histories,
         history=replace(trained.history, fit_on="train"),
         data_fingerprint="",
-        choice=choice and choice.for_users(histories.rated if fitted_choice else ("train",)),
-        fitted_choice=fitted_choice and replace(fitted_choice, splits=("train",), cold_users=None),
         user_table=None,
         added=None,
         data_paths=(),

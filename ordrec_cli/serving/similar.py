@@ -13,10 +13,10 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError, logger
-from ordrec_cli.models.trained import TrainedModel
-from ordrec_cli.serving.best import in_list_order
+from ordrec_cli.rankers.base import HasItemVectors, in_list_order
 from ordrec_cli.serving.columns import Columns
 from ordrec_cli.system.blas import inner_products
+from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 
@@ -30,10 +30,12 @@ def similar_blocks(
 ) -> Iterator[Columns]:
     """Always at least one block, which may be empty."""
     catalogue = trained.catalogue
-    support = trained.choice.support if trained.choice else trained.item_support[:-1]
+    by_ranker = isinstance(trained.ranker, HasItemVectors)
+    support = trained.ranker_item_support if by_ranker else trained.item_support[:-1]
     vectors = _item_vectors(trained)
+    vectors = np.pad(vectors, ((0, len(support) - len(vectors)), (0, 0)))
     lengths = np.linalg.norm(vectors, axis=1)
-    cold = trained.described_items[:-1] & (support == 0) & bool(trained.choice)
+    cold = trained.described_items[:-1] & (support == 0) & by_ranker
     placed = ((support > 0) | cold) & (lengths > 0)
     if len(unplaced := catalogue.ids.array[items[~placed[items]]]):
         log.warning(
@@ -52,11 +54,11 @@ def similar_blocks(
         keys = inner_products(vectors[block], vectors) * weights
         keys[:, barred] = keys[np.arange(len(block)), block] = -np.inf
         cut = np.maximum(np.partition(keys, last)[:, last] - ROUNDING, -2)
-        places, others = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
-        scores = _cosines(vectors, block[places], others) * weights[others]
-        order, ranks = in_list_order(places, others, scores)
+        rows, others = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
+        scores = _cosines(vectors, block[rows], others) * weights[others]
+        order, ranks = in_list_order(rows, others, scores)
         kept = order[ranks <= top]
-        asked, others = block[places[kept]], others[kept]
+        asked, others = block[rows[kept]], others[kept]
         columns = {
             "item": catalogue.ids.array[asked],
             "rank": ranks[ranks <= top],
@@ -69,17 +71,25 @@ def similar_blocks(
         yield columns
 
 
+def fewest_rows(trained: TrainedModel, items: list[str] | None, top: int, min_support: int) -> int:
+    """How long these items' lists are together, at the least, found without comparing any."""
+    rated = trained.item_support > 0
+    asked = rated if items is None else rated[trained.items.numbers(items)]
+    others = int(np.count_nonzero(trained.item_support >= max(min_support, 1))) - 1
+    return int(np.count_nonzero(asked)) * min(top, max(others, 0))
+
+
 def _cosines(vectors: Array, items: Array, others: Array) -> Array:
     cosines = np.empty(len(items))
     for start in range(0, len(items), 4096):  # each pair gathers two whole vectors
-        rows = slice(start, start + 4096)
-        cosines[rows] = np.einsum("nk,nk->n", vectors[items[rows]], vectors[others[rows]])
+        part = slice(start, start + 4096)
+        cosines[part] = np.einsum("nk,nk->n", vectors[items[part]], vectors[others[part]])
     return cosines
 
 
 def _item_vectors(trained: TrainedModel) -> Array:
-    if trained.choice:
-        return trained.choice.item_vectors()
+    if isinstance(trained.ranker, HasItemVectors):
+        return trained.ranker.item_vectors()
     count = len(trained.items)
     query = trained.query(np.zeros(0, int), np.arange(count))
     factors = trained.model.factor_rows(query.users, query.items)

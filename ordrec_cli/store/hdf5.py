@@ -27,7 +27,7 @@ from ordrec_cli.store.arrays import (
     write_array,
     write_texts,
 )
-from ordrec_cli.store.upgrade import metadata_of_format_1, metadata_of_format_2
+from ordrec_cli.store.upgrade.metadata import metadata_of_format_1, metadata_of_format_2
 from ordrec_cli.system.files import Version, replacing
 from ordrec_cli.system.locks import locked
 

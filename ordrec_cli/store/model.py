@@ -14,10 +14,9 @@ from pydantic import TypeAdapter
 from ordrec_cli.data.columns import SideTable
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
-from ordrec_cli.models.attributes import attributes_of
 from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Shape
 from ordrec_cli.models.features import NO_FEATURES, Features
-from ordrec_cli.models.trained import FITTED_SPLITS, History, TrainedModel
+from ordrec_cli.models.features.attributes import attributes_of
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.arrays import (
     DamagedError,
@@ -27,12 +26,13 @@ from ordrec_cli.store.arrays import (
     write_array,
     write_arrays,
 )
-from ordrec_cli.store.choice import read_choice, write_choice
 from ordrec_cli.store.columns import read_side_table, write_side_table
 from ordrec_cli.store.data import read_origin, read_rules
 from ordrec_cli.store.histories import read_histories, read_ratings, write_histories, write_ratings
-from ordrec_cli.store.upgrade import mend_strangers_of_format_2, with_choice_ratings
+from ordrec_cli.store.ranker import with_stored_rankers, write_rankers
+from ordrec_cli.store.upgrade.model import mend_strangers_of_format_2, with_choice_ratings
 from ordrec_cli.system.files import Version
+from ordrec_cli.trained import FITTED_SPLITS, History, TrainedModel
 
 
 def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None) -> None:
@@ -54,17 +54,15 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         if trained.model.shape.items < len(trained.items):
             hdf5.write_json(file, "learned_items", trained.model.shape.items)
         hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
-        histories = trained.histories  # whose ratings only a choice model needs
-        write_histories(file, histories if trained.choice else replace(histories, rated=()))
+        histories = trained.histories  # whose ratings only a ranker needs
+        write_histories(file, histories if trained.ranker else replace(histories, rated=()))
         write_array(file, "item_support", trained.item_support[:-1])
         write_arrays(file.create_group("parameters"), trained.model.stored)
         write_side_table(file, "user_table", _used_of_users(trained))
         write_side_table(file, "item_table", trained.item_table)
         if trained.added is not None:
             write_ratings(file.create_group("added"), trained.added)
-        for name, choice in (("choice", trained.choice), ("fitted_choice", trained.fitted_choice)):
-            if choice:
-                write_choice(file, name, choice)
+        write_rankers(file, trained)
 
 
 def _used_of_users(trained: TrainedModel) -> SideTable | None:
@@ -72,8 +70,8 @@ def _used_of_users(trained: TrainedModel) -> SideTable | None:
     if not (table := trained.user_table):
         return None
     used = [*trained.model.shape.features.user_attributes]
-    for choice in filter(None, (trained.choice, trained.fitted_choice)):  # for its new users
-        used += attributes_of(table, trained.users, trained.histories.counts(choice.splits)[:-1])
+    for splits in dict.fromkeys([trained.ranker_splits, trained.fitted] if trained.ranker else []):
+        used += attributes_of(table, trained.users, trained.histories.counts(splits)[:-1])
     columns = {}
     for name, column in table.columns.items():
         if own := [one for one in used if one.name == name]:
@@ -149,8 +147,7 @@ def load_model(path: Path) -> TrainedModel:
         if "added" in file.root:
             added = read_ratings(file["added"], len(users), len(items), len(scale))
             trained = replace(trained, added=added)
-        choice, fitted_choice = (read_choice(file, n, trained) for n in ("choice", "fitted_choice"))
-        return replace(trained, choice=choice, fitted_choice=fitted_choice)
+        return with_stored_rankers(trained, file)
 
 
 def _optional(file: hdf5.StoredFile, name: str, default: object) -> Any:

@@ -14,7 +14,7 @@ from ordrec_cli.evaluation.scoring import measure
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.base import Model, Settings, TrainingSet
 from ordrec_cli.models.biases import Biases
-from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 

@@ -11,10 +11,11 @@ from ordrec_cli.evaluation.metrics import METRICS, ordered_pairs
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import Settings, Shape
 from ordrec_cli.models.features import Features
-from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
+from ordrec_cli.rankers.base import BLOCK_FLOATS
+from ordrec_cli.rankers.choice.search import SEARCH_PAIRS, SEARCH_USERS
+from ordrec_cli.rankers.choice.svd import eigenvector_memory, rank_for
 from ordrec_cli.system import machine
-from ordrec_cli.training.choice import BLOCK_FLOATS, SEARCH_PAIRS, SEARCH_USERS
-from ordrec_cli.training.spectrum import eigenvector_memory, rank_for
+from ordrec_cli.trained import FITTED_SPLITS, FitOn
 
 # Of temporaries, for each rating in the chunk that is being counted, or joined to another split's
 CHUNK_BYTES, JOIN_BYTES = 30, 60

@@ -16,10 +16,10 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import DivergedError
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models import model_class
-from ordrec_cli.models.attributes import encode
 from ordrec_cli.models.base import Model, Settings, TrainingSet
 from ordrec_cli.models.features import Features
-from ordrec_cli.models.trained import FITTED_SPLITS, FitOn
+from ordrec_cli.models.features.attributes import encode
+from ordrec_cli.trained import FITTED_SPLITS, FitOn
 from ordrec_cli.training.advice import likely_cause
 from ordrec_cli.training.checks import shape_of, sized
 

@@ -9,14 +9,15 @@ import numpy as np
 
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.histories import Histories
-from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import Evaluation, evaluate
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.features import NO_FEATURES
-from ordrec_cli.models.trained import FITTED_SPLITS, FitOn, History, TrainedModel, context_of
 from ordrec_cli.system import machine
+from ordrec_cli.system.progress import Progress, no_progress
+from ordrec_cli.trained import FITTED_SPLITS, FitOn, History, TrainedModel, context_of
 from ordrec_cli.training.checks import (
     check_memory,
     check_trainable,
@@ -24,9 +25,9 @@ from ordrec_cli.training.checks import (
     selection_metric,
     sized,
 )
-from ordrec_cli.training.choice import Progress, with_choice
 from ordrec_cli.training.epochs import Observer, Run, run_epochs, started_model, training_set
 from ordrec_cli.training.level_weights import learn_weights
+from ordrec_cli.training.ranking import ranker_name, with_ranker
 
 
 @dataclass(frozen=True)
@@ -46,24 +47,22 @@ def fit_and_score(
     split: str | None = None,
     threads: int | None = None,
     observe: Observer = lambda run: None,
-    progress: Progress = lambda *_: None,
+    progress: Progress = no_progress,
 ) -> Fit:
     """Train for exactly `epochs`, or else for the number that scores best on validation.
 
     A fit on more than the train split needs a run on that split first, to choose the number, unless
     `curve` already holds that run's scores. If a `split` is named, every metric is measured on it.
-    With `choice` "auto", a choice model is added, and `progress` hears how that goes.
+    `choice` names a ranker to add, and `progress` hears how that goes.
     """
     threads = machine.threads(threads)
     if fit_on not in FITTED_SPLITS:
         raise OrdrecError(f"fit_on is one of {', '.join(FITTED_SPLITS)}, not {fit_on}.")
     if epochs is not None and not 1 <= epochs <= MAX_EPOCHS:
         raise OrdrecError(f"The epochs must number from 1 to {MAX_EPOCHS:,}, not {epochs}.")
-    if choice not in ("auto", "none"):
-        raise OrdrecError(f"{option('choice')} is auto or none, not {choice!r}.")
-    settings = sized(data, settings)
+    ranker, settings = ranker_name(choice), sized(data, settings)
     check_trainable(data, settings, here=False)
-    check_memory(data, settings, fit_on, "all" if choice == "auto" else None, threads)
+    check_memory(data, settings, fit_on, "all" if ranker == "ease" else None, threads)
     if epochs is None and not chooses_epochs(data, settings):
         epochs = settings.epochs
     if epochs is None and fit_on != "train" and not curve:
@@ -74,9 +73,9 @@ def fit_and_score(
     trained = _fit(data, settings, epochs, fit_on, threads, observe)
     if curve:
         trained = replace(trained, history=replace(trained.history, validation=tuple(curve)))
-    if choice == "auto":
+    if ranker:
         fit = partial(_fit, epochs=None, fit_on="train", threads=threads, observe=lambda run: None)
-        trained = with_choice(trained, data, fit, threads, progress)
+        trained = with_ranker(trained, ranker, data, fit, threads, progress)
     return Fit(trained, evaluate(trained, data, (), split, threads) if split else None)
 
 

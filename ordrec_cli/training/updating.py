@@ -16,21 +16,21 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.later_ratings import find, merged, with_later
 from ordrec_cli.models.base import WarmStart
-from ordrec_cli.models.trained import TrainedModel
+from ordrec_cli.rankers.base import Change
 from ordrec_cli.system import machine
+from ordrec_cli.system.progress import Progress
+from ordrec_cli.trained import TrainedModel
 from ordrec_cli.training.checks import training_memory
-from ordrec_cli.training.choice import Progress, fit_choice, later_trends
 from ordrec_cli.training.columns import left_out
 from ordrec_cli.training.epochs import Run, run_epochs, training_set
 from ordrec_cli.training.level_weights import learn_weights
-from ordrec_cli.training.spectrum import rank_for
 
 log = logger(__name__)
 
 EPOCHS_PER_SHARE = 3  # a tenth of new ratings repeats three tenths of the epochs
 LEAST_PACE = 0.25  # where that is less than the epochs that are run, their rates are lowered
-# Up to this many ratings, every update finds the choice model's eigenvectors again. Past it, only
-# one does in each STALE_SHARE of added ratings, and the others place the items that changed much.
+# Up to this many ratings, every update fits the ranker again. Past it, only one does in each
+# STALE_SHARE of added ratings, and the others may refit just the items that changed much.
 FEW_RATINGS, STALE_SHARE = 1_000_000, 0.05
 CHANGED_ITEM_SHARE = 0.2  # of an item's ratings
 
@@ -71,22 +71,9 @@ def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progre
         left_out=trained.left_out if run.repeated else _still_left_out(result, data),
         added=merged((trained.added or Ratings.empty(0)).padded(len(users)), new),
     )
-    if trained.choice:
-        placed = _items_to_place(trained, result, new.where(~same))
-        earlier = trained.fitted_choice or trained.choice
-        choice = fit_choice(result, result.fitted, threads, progress, earlier, placed)
-        if not histories.whole and data.train.columns.times is not None:
-            log.info(
-                "The new ratings count as later than all the others. To order them by their "
-                f"times, name the model's data with {option('data')}."
-            )
-            trends = later_trends(earlier, before.joined(trained.fitted), new, len(items))
-            choice = replace(choice, trends=trends)
-        result = replace(result, choice=choice, fitted_choice=None)
-        if result.holds_out:
-            placed = placed if trained.fitted_choice else None
-            whole = fit_choice(result, SPLITS, threads, progress, trained.choice, placed)
-            result = replace(result, choice=whole, fitted_choice=choice)
+    if trained.ranker:
+        change = Change(before, new, _changed_items(trained, result, new.where(~same)))
+        result = _with_rankers(result, trained, change, threads, progress)
     changed = int(np.sum(known & ~same))
     return Update(result, int(np.sum(~known)), changed, run.epoch, refitted=not run.repeated)
 
@@ -97,7 +84,7 @@ def _train(
     """Run some of the epochs again: the more of them, the larger the share of new ratings."""
     earlier, epochs = trained.model, trained.history.epochs
     settings = earlier.settings.model_copy(update={"epochs": epochs})
-    needed = training_memory(data, settings, "train", "train" if trained.choice else None, threads)
+    needed = training_memory(data, settings, "train", "train" if trained.ranker else None, threads)
     machine.check_memory(needed, f"Updating {earlier.title}")
     seen = training_set(data, "train", settings.uses)
     seen = replace(seen, validation=Query.of(Ratings.empty(0)))
@@ -143,11 +130,30 @@ def _still_left_out(trained: TrainedModel, data: Dataset) -> dict[str, str]:
     return kept | left_out(trained, data)
 
 
-def _items_to_place(before: TrainedModel, after: TrainedModel, new: Ratings) -> Array | None:
-    """A mask of the items that need new rows of the eigenvectors, or None if it is time for all."""
+def _with_rankers(
+    result: TrainedModel, earlier: TrainedModel, change: Change, threads: int, progress: Progress
+) -> TrainedModel:
+    assert earlier.ranker
+    if not result.histories.whole and result.histories.splits["train"].columns.times is not None:
+        log.info(
+            "The new ratings count as later than all the others. To order them by their "
+            f"times, name the model's data with {option('data')}."
+        )
+    result = replace(result, fitted_ranker=None, whole_support=None)
+    ranker = earlier.fitted_ranker or earlier.ranker
+    ranker = ranker.updated(result.ranker_data(threads, progress), change)
+    if result.holds_out:
+        result = result.with_fitted_ranker(ranker)
+        change = change if earlier.fitted_ranker else replace(change, items=None)
+        ranker = earlier.ranker.updated(result.ranker_data(threads, progress), change)
+    return replace(result, ranker=ranker)
+
+
+def _changed_items(before: TrainedModel, after: TrainedModel, new: Ratings) -> Array | None:
+    """A mask of the items whose ratings changed much, or None if it is time to refit all."""
     steps = {int(one.added_share / STALE_SHARE) for one in (before, after)}
     support = after.item_support[:-1]
-    if len(steps) > 1 or support.sum() <= FEW_RATINGS or rank_for(len(support)) == len(support):
+    if len(steps) > 1 or support.sum() <= FEW_RATINGS:
         return None
     return np.asarray(new.item_counts(len(support)) > CHANGED_ITEM_SHARE * support)
 

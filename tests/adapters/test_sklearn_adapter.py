@@ -73,7 +73,7 @@ def test_every_model_fits_quietly_and_survives_pickling(frame, pairs, model, cap
     assert np.isfinite(fitted.predict(asked)).all()
     assert np.array_equal(copy.predict(asked), fitted.predict(asked))
     assert hasattr(copy, "predict_proba") == MODELS[model].has_distribution
-    assert fitted.recommender_.trained.choice is None
+    assert fitted.recommender_.trained.ranker is None
     assert not caplog.records
 
 

@@ -14,7 +14,8 @@ from scipy.special import expit
 import ordrec_cli
 from ordrec_cli import OrdrecError
 from ordrec_cli.data.prediction import Prediction
-from ordrec_cli.models import MODELS, factor_model
+from ordrec_cli.models import MODELS
+from ordrec_cli.models.sgd import factor_model
 from ordrec_cli.serving.calibration import log_likelihood
 from ordrec_cli.training.level_weights import learn_weights
 

@@ -97,7 +97,7 @@ def test_a_numeric_library_counts(versions, tmp_path, monkeypatch, library):
 def test_an_outside_models_own_code_counts(versions, tmp_path, monkeypatch, module, changed):
     (tmp_path / changed).parent.mkdir(parents=True, exist_ok=True)
     source = tmp_path / f"{module.replace('.', '/')}.py"
-    source.write_text("from ordrec_cli.models.ordrec import OrdRec\nclass Toy(OrdRec): pass\n")
+    source.write_text("from ordrec_cli.models.sgd.ordrec import OrdRec\nclass Toy(OrdRec): pass\n")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(cache, "model_class", lambda name: importlib.import_module(module).Toy)
     before = versions()[0]

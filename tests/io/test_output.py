@@ -20,7 +20,7 @@ import pytest
 from ordrec_cli import Recommender, fit, load_ratings
 from ordrec_cli.io import output
 from ordrec_cli.io.output import write_blocks
-from ordrec_cli.models.ordrec import OrdRec
+from ordrec_cli.models.sgd.ordrec import OrdRec
 
 PIECES = [
     *("007", "1e5", "NA", "=1+1", "'", '"', ",", ";", "\t", "\n", "\\", " ", "\xa0", "\u2028"),

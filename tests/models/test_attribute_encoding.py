@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from ordrec_cli.data.columns import MISSING, Column, SideTable
 from ordrec_cli.data.ids import IdMap
-from ordrec_cli.models.attributes import BINS, Attribute, attributes_of, encode
+from ordrec_cli.models.features.attributes import BINS, Attribute, attributes_of, encode
 
 
 def texts(cells, kind="category"):

@@ -15,9 +15,10 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models import bayes_conditionals, resolve_settings
-from ordrec_cli.models.bayes_conditionals import Gaps, Links, Side, normals
-from ordrec_cli.models.bayes_mixing import split_r_hat
+from ordrec_cli.models import resolve_settings
+from ordrec_cli.models.bayes import conditionals as bayes_conditionals
+from ordrec_cli.models.bayes.conditionals import Gaps, Links, Side, normals
+from ordrec_cli.models.bayes.mixing import split_r_hat
 
 DATA = planted_data(users=12, items=50, per_user=45, validation=0, test=0.1)
 builds = pytest.mark.parametrize("build", _kernels.available())

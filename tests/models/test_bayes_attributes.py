@@ -12,9 +12,10 @@ import ordrec_cli
 from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.query import Query
-from ordrec_cli.models import bayes_attributes, resolve_settings
-from ordrec_cli.models.attributes import Encoded, encode
-from ordrec_cli.models.bayes import BayesOrdRec
+from ordrec_cli.models import resolve_settings
+from ordrec_cli.models.bayes import attributes as bayes_attributes
+from ordrec_cli.models.bayes.model import BayesOrdRec
+from ordrec_cli.models.features.attributes import Encoded, encode
 from ordrec_cli.training.epochs import training_set
 
 USERS, ITEMS, RATED_ITEMS, SHELVES = 200, 440, 400, 20

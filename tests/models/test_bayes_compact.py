@@ -10,10 +10,10 @@ from scipy.special import ndtr
 
 from ordrec_cli.data.query import Query
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.models.bayes import BayesOrdRec
-from ordrec_cli.models.bayes_compact import MeanThresholds
-from ordrec_cli.models.bayes_sketch import Stack, truncate
-from ordrec_cli.serving.ranking import Ranker
+from ordrec_cli.models.bayes.compact import MeanThresholds
+from ordrec_cli.models.bayes.model import BayesOrdRec
+from ordrec_cli.models.bayes.sketch import Stack, truncate
+from ordrec_cli.serving.ranking import Request, ranked
 from ordrec_cli.training.epochs import training_set
 
 DATA = planted_data(users=80, items=60, per_user=25, validation=0, test=0.3)
@@ -92,7 +92,7 @@ def test_quick_lists_are_those_of_predicting_every_pair(both, rank, monkeypatch)
 
     def lists():
         trained, allowed = replace(both[0], model=model), np.ones(len(DATA.items), bool)
-        return next(Ranker(trained, rank, 3, allowed, 1).blocks(DATA.users.array)).items
+        return next(ranked(trained, Request(DATA.users.array, 3, rank, allowed), 1)).items
 
     quick = lists()
     monkeypatch.setattr(BayesOrdRec, "ranking_scores", lambda *_: None)

@@ -9,16 +9,18 @@ from planted import fit, scale_of
 from scipy import stats
 
 from ordrec_cli import _kernels
-from ordrec_cli.data.columns import NO_COLUMNS, Column, RatingColumns
+from ordrec_cli.data.columns import NO_COLUMNS, PARTS, Column, RatingColumns
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.experiment import checkpoints
-from ordrec_cli.models import bayes_effects, features, resolve_settings
-from ordrec_cli.models.bayes_conditionals import Gaps, normals
-from ordrec_cli.models.bayes_effects import EffectsSampler, draw_centred_effects
-from ordrec_cli.models.features import Features, Grouping
+from ordrec_cli.models import resolve_settings
+from ordrec_cli.models.bayes import effects as bayes_effects
+from ordrec_cli.models.bayes.conditionals import Gaps, normals
+from ordrec_cli.models.bayes.effects import EffectsSampler, draw_centred_effects
+from ordrec_cli.models.features import Features, groupings
+from ordrec_cli.models.features.groupings import Grouping
 from ordrec_cli.store.model import load_model, save_model
 
 DAY, USERS, ITEMS, PLACES = 86_400, 200, 100, 4
@@ -230,12 +232,12 @@ def test_a_newcomers_one_sitting_counts_with_or_without_its_time(trained):
 
 def titles(times=None, **context):
     ratings = replace(DATA.train, columns=RatingColumns(times, context))
-    return [one.title for one in Features.of(DATA, ratings, features.PARTS).groupings]
+    return [one.title for one in Features.of(DATA, ratings, PARTS).groupings]
 
 
 @pytest.mark.parametrize("sampled", [10**6, 5000])
 def test_groupings_that_repeat_others_are_left_out(sampled, monkeypatch):
-    monkeypatch.setattr(features, "SAMPLED_RATINGS", sampled)
+    monkeypatch.setattr(groupings, "SAMPLED_RATINGS", sampled)
     rows = np.arange(len(DATA.train), dtype=np.int32)
     assert titles(DATA.train.columns.times) == ["user and day", "user and month", "day"]
     assert titles(1.0 * rows) == ["user and minute", "user and ten minutes"]

@@ -11,7 +11,7 @@ from planted import labelled_rows, planted_data
 
 import ordrec_cli
 from ordrec_cli.data.query import Query
-from ordrec_cli.models import bayes_fold_in
+from ordrec_cli.models.bayes import fold_in as bayes_fold_in
 
 DATA = planted_data(users=150, items=80, per_user=50, validation=0, test=0.2)
 

@@ -13,8 +13,8 @@ from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.models.attributes import encode
-from ordrec_cli.models.bayes_compact import MeanThresholds
+from ordrec_cli.models.bayes.compact import MeanThresholds
+from ordrec_cli.models.features.attributes import encode
 from ordrec_cli.training.updating import update
 
 USERS, ITEMS, UNRATED = 120, 50, 10  # the last users and items have only test ratings

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_equal
 from planted import labelled_rows, planted_data
 
 import ordrec_cli
-from ordrec_cli.models.bayes_update import average_scores, leading_factors
+from ordrec_cli.models.bayes.update import average_scores, leading_factors
 
 DATA = planted_data(200, 60, 30)
 COUNTS = {"user": np.arange(30), "item": np.arange(20)}

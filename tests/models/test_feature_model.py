@@ -15,11 +15,12 @@ from ordrec_cli.data.prediction import spread
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.experiment import checkpoints
-from ordrec_cli.models import feature_model, resolve_settings
-from ordrec_cli.models.attributes import Encoded, encode
-from ordrec_cli.models.backfitting import Backfitting, Residuals
-from ordrec_cli.models.effects import Effects
-from ordrec_cli.models.features import Grouping
+from ordrec_cli.models import resolve_settings
+from ordrec_cli.models.features.attributes import Encoded, encode
+from ordrec_cli.models.features.backfitting import Backfitting, Residuals
+from ordrec_cli.models.features.effects import Effects
+from ordrec_cli.models.features.groupings import Grouping
+from ordrec_cli.models.sgd import feature_model
 from ordrec_cli.store.model import load_model, save_model
 
 USERS, ITEMS, EACH, DAY = 200, 600, 40, 86_400

@@ -13,7 +13,7 @@ import ordrec_cli
 from ordrec_cli import OrdrecError
 from ordrec_cli.cli import main
 from ordrec_cli.io.terminal import print_table
-from ordrec_cli.models.choice import ChoiceSettings
+from ordrec_cli.rankers.choice.settings import ChoiceSettings
 from ordrec_cli.serving import ranking, similar
 
 QUICK = {"factors": 3, "epochs": 5, "threads": 1}
@@ -56,7 +56,7 @@ def model(rated):
     data = ordrec_cli.load_ratings(rated, items=FILMS)
     fitted = ordrec_cli.fit(data, thresholds="item", **QUICK)
     settings = ChoiceSettings(penalty=30, half_life=3, liking=1)
-    vars(fitted.trained)["choice"] = fitted.trained.choice.with_settings(settings)
+    vars(fitted.trained)["ranker"] = fitted.trained.ranker.with_settings(settings)
     return fitted
 
 
@@ -65,11 +65,12 @@ def records(result):
 
 
 def scores_of(model, user, rank):
-    items, choice = model.trained.items.ids, model.trained.choice
+    items, choice = model.trained.items.ids, model.trained.ranker
     probabilities = model.predict_proba(user, items)
     if rank == "best":
-        vectors = choice.user_vectors(model.trained.histories, model.trained.users.numbers([user]))
-        return choice.all_scores(vectors)[0] * probabilities[:, 2:].sum(axis=1)
+        block = model.trained.ranker_data(1).block(model.trained.users.numbers([user]))
+        vectors = choice.user_vectors(block)
+        return choice.all_choices(vectors)[0] * probabilities[:, 2:].sum(axis=1)
     weights = {
         "expected": [1, 2, 3, 4, 5],
         "learned": model.trained.model.level_weights,
@@ -165,8 +166,12 @@ def test_reasons_are_the_items_whose_loss_would_cost_most(model):
 
     def choices(ratings):
         trained = model.fold_in_user(ratings).trained
-        vectors = trained.choice.item_vectors()
-        return (trained.choice.weights(trained.histories, np.array([0])) @ vectors @ vectors.T)[0]
+        vectors = trained.ranker.item_vectors()
+        return (
+            trained.ranker.weights(trained.ranker_data(1).block(np.array([0])).history)
+            @ vectors
+            @ vectors.T
+        )[0]
 
     losses = {i: choices(own) - choices({j: own[j] for j in own if j != i}) for i in own}
     found = model.fold_in_user(own).recommend(top=60, explain=True)
@@ -199,7 +204,7 @@ def test_a_known_user_never_gets_what_they_rated(rated, keep, fit_on, tmp_path):
 def test_kept_history_equals_giving_every_rating(rated, tmp_path):
     model = ordrec_cli.fit(ordrec_cli.load_ratings(rated, split="none"), **QUICK)
     settings = ChoiceSettings(penalty=30, half_life=3, liking=1)
-    vars(model.trained)["choice"] = model.trained.choice.with_settings(settings)
+    vars(model.trained)["ranker"] = model.trained.ranker.with_settings(settings)
     old = [row for row in rated if row[0] == "u3"]
     items = [row[1] for row in old]
     fresh = min(set(ITEMS) - set(items))
@@ -218,7 +223,7 @@ def test_kept_history_equals_giving_every_rating(rated, tmp_path):
 def test_similar_items_equal_a_brute_force_ranking(model, rated, kind, monkeypatch):
     monkeypatch.setattr(similar, "BLOCK_FLOATS", 500)
     if kind == "choice":
-        vectors, support = model.trained.choice.item_vectors(), model.trained.choice.support
+        vectors, support = model.trained.ranker.item_vectors(), model.trained.ranker_item_support
     else:
         model = ordrec_cli.fit(rated, kind, choice="none", **QUICK).with_items(FILMS)
         vectors = model.trained.model.parameters["weights" if kind == "rbm" else "item_factors"]
@@ -253,3 +258,18 @@ def test_a_table_aligns_wide_letters_and_disarms_control_characters(capsys):
     print_table([{"title": np.array(["映画", "a\n\x1b[2J"], object), "rank": np.array([1, 10])}])
     lines = ["title      rank", "映画          1", "a \\x1b[2J    10"]
     assert capsys.readouterr().out.splitlines() == lines
+
+
+def test_one_unknown_value_or_item_among_several_is_passed_over(model, caplog):
+    genre = FILMS["genres"][1].split("|")[0]
+    found = model.recommend("u1", where={"genres": [genre, "Opera"]})
+    np.testing.assert_equal(found, model.recommend("u1", where={"genres": genre}))
+    np.testing.assert_equal(model.similar(["i1", "nothing"]), model.similar("i1"))
+    assert "'Opera'" in caplog.text and "'nothing'" in caplog.text
+
+
+def test_similar_refuses_too_many_rows_for_a_workbook_before_the_work(model, ordrec, monkeypatch):
+    model.save("model.h5")
+    monkeypatch.setattr("ordrec_cli.io.output.WORKBOOK_ROWS", 100)
+    monkeypatch.setattr("ordrec_cli.api.lists.similar_blocks", None)
+    assert "100" in ordrec.error("similar", "model.h5", "--all", "-o", "similar.xlsx")

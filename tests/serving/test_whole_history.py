@@ -33,7 +33,9 @@ def test_default_lists_are_those_of_a_fit_on_everything(caplog):
     data = load_ratings(rows)
     assert (data.train.counts == 0).sum() > 30
     model, everything = (ordrec_cli.fit(data, fit_on=on, **QUICK) for on in ("train", "all"))
-    np.testing.assert_array_equal(*(one.trained.choice.eigenvectors for one in (model, everything)))
+    np.testing.assert_array_equal(
+        *(one.trained.ranker.parameters["eigenvectors"] for one in (model, everything))
+    )
     found = model.recommend(top=3)
     assert (found["item"].astype(int) // 30 == found["user"].astype(int) % 6).all()
     assert "no ratings of" not in caplog.text

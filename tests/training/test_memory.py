@@ -9,8 +9,8 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment.forecast import choice_forecast, forecast
 from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.models import resolve_settings
+from ordrec_cli.rankers.choice import svd
 from ordrec_cli.system import machine
-from ordrec_cli.training import spectrum
 from ordrec_cli.training.checks import training_memory
 
 SMALL = planted_data()
@@ -38,7 +38,7 @@ def test_the_estimate_is_near_the_peak(wide, model):
 
 
 def test_the_estimate_counts_the_choice_model(wide, monkeypatch):
-    monkeypatch.setattr(spectrum, "MAX_FLOATS", 0)  # the least rank, for speed
+    monkeypatch.setattr(svd, "MAX_FLOATS", 0)  # the least rank, for speed
     settings = resolve_settings({"model": "biases"})
     expected = training_memory(wide, settings, "train", "all", threads=1)
     assert expected == pytest.approx(peak_of(wide, settings, choice="auto"), rel=0.25)
@@ -57,6 +57,6 @@ def test_a_dry_run_counts_the_choice_models(wide):
         forecast("", wide, settings, (1, 1), resources, "train", choice).bytes_per_run
         for choice in (False, True)
     )
-    assert listing - plain > 4 * 4 * len(wide.items) * spectrum.rank_for(len(wide.items))
+    assert listing - plain > 4 * 4 * len(wide.items) * svd.rank_for(len(wide.items))
     found = choice_forecast(SMALL, 3, resources, "train+validation")
     assert found.runs == (3, 3) and found.seconds[0] > 0

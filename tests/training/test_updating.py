@@ -10,7 +10,8 @@ import ordrec_cli
 from ordrec_cli.data.columns import Column, RatingColumns
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.later_ratings import merged, without
-from ordrec_cli.training import spectrum, updating
+from ordrec_cli.rankers.choice import svd
+from ordrec_cli.training import updating
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
 WARM = ["ordrec", "svdpp", "multimf", "rbm", "biases", "bayes-ordrec"]
@@ -200,38 +201,38 @@ def test_a_model_with_time_context_and_attributes_is_updated_with_them(data, tmp
 
 
 def test_the_choice_model_comes_near_a_new_one(monkeypatch):
-    monkeypatch.setattr(spectrum, "rank_for", lambda items: 16)
+    monkeypatch.setattr(svd, "rank_for", lambda items: 16)
     rows = sorted(timed_rows(planted_data(200, 60, 30)), key=lambda row: row[3])
     first, whole = (ordrec_cli.load_ratings(part, split="none") for part in (rows[:-100], rows))
     model = ordrec_cli.fit(first, "biases")
-    updated = model.update(rows[-100:]).trained.choice
-    fresh = ordrec_cli.fit(whole, "biases").trained.choice
-    assert updated.settings == model.trained.choice.settings
-    np.testing.assert_allclose(updated.trends, fresh.trends)
-    np.testing.assert_allclose(updated.eigenvalues[:4], fresh.eigenvalues[:4], rtol=0.1)
+    updated = model.update(rows[-100:]).trained.ranker
+    fresh = ordrec_cli.fit(whole, "biases").trained.ranker
+    assert updated.settings == model.trained.ranker.settings
+    np.testing.assert_allclose(*(one.parameters["trends"] for one in (updated, fresh)))
+    values = (one.parameters["eigenvalues"][:4] for one in (updated, fresh))
+    np.testing.assert_allclose(*values, rtol=0.1)
 
 
 def test_on_large_data_small_updates_place_only_the_items_that_changed_much(monkeypatch):
-    for module in (spectrum, updating):
-        monkeypatch.setattr(module, "rank_for", lambda items: 16)
+    monkeypatch.setattr(svd, "rank_for", lambda items: 16)
     monkeypatch.setattr(updating, "FEW_RATINGS", 0)
     rows = timed_rows(planted_data(300, 60, 30))
     twin = [(user, "twin", *rest) for user, item, *rest in rows if item == "i7"]
     first = ordrec_cli.load_ratings(rows[:-400], split="none")
     model = ordrec_cli.fit(first, "biases")
-    before = model.trained.choice
+    before = model.trained.ranker.parameters
 
-    few = model.update(rows[-5:], data=first).trained.choice
-    np.testing.assert_array_equal(few.eigenvectors, before.eigenvectors)
-    assert few.support.sum() == before.support.sum() + 5
+    few = model.update(rows[-5:], data=first).trained
+    np.testing.assert_array_equal(few.ranker.parameters["eigenvectors"], before["eigenvectors"])
+    assert few.ranker_item_support.sum() == model.trained.ranker_item_support.sum() + 5
 
     trained = model.update(twin, data=first).trained
-    vectors = trained.choice.item_vectors()
+    vectors = trained.ranker.item_vectors()
     new, old = vectors[trained.items.numbers(["twin", "i7"])]
     assert np.linalg.norm(new - old) < 0.25 * np.linalg.norm(old)
 
-    many = model.update(rows[-400:], data=first).trained.choice
-    assert many.eigenvalues[0] > 1.05 * before.eigenvalues[0]
+    many = model.update(rows[-400:], data=first).trained.ranker
+    assert many.parameters["eigenvalues"][0] > 1.05 * before["eigenvalues"][0]
 
 
 def test_folded_in_users_are_not_updated(data):

@@ -1,0 +1,1 @@
+"""Bayesian OrdRec, which learns by Gibbs sampling."""

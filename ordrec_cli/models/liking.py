@@ -1,0 +1,75 @@
+"""The probability that a user likes an item, from any model's prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
+from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.prediction import Prediction, weighted
+from ordrec_cli.data.query import Query
+from ordrec_cli.data.scale import Scale
+from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.models.base import Model
+
+USUAL_ERROR = 0.22  # of the scale's width: about the RMSE of a good model on real ratings
+
+
+def default_liked(scale: Scale) -> int:
+    """The lowest level that is at least three quarters of the way up the scale."""
+    heights = (scale.points - scale.points[0]) / np.ptp(scale.points)
+    return int(np.searchsorted(heights, 0.75 - 1e-9))
+
+
+def liked_level(scale: Scale, liked: str | float | None) -> int:
+    """The position of the level that a user names as the lowest liked one, or else the default."""
+    return default_liked(scale) if liked is None else named_level(scale, "liked", liked)
+
+
+def named_level(scale: Scale, key: str, level: str | float) -> int:
+    """The position of the level that the option `key` names."""
+    try:
+        return int(scale.positions([level])[0])
+    except OrdrecError as error:
+        raise OrdrecError(f"Cannot use {option(key, level)}. {error}") from error
+
+
+def at_least_probability(probabilities: Array, level: int) -> Array:
+    above = (np.arange(probabilities.shape[1]) >= level).astype(float)
+    return np.minimum(weighted(probabilities, above), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A rating model as lists use it, which are for the end of its training data."""
+
+    model: Model[Any]
+    rmse: float | None  # on validation
+    threads: int
+
+    def predict(self, users: Array, items: Array) -> Prediction:
+        now = self.model.shape.features.now
+        columns = NO_COLUMNS if now is None else RatingColumns(np.full(len(users), now))
+        return self.model.predict(query_for(self.model, users, items, columns), self.threads)
+
+    def liking(self, prediction: Prediction, liked: int) -> Array:
+        """P(level ≥ liked). A model without a distribution is taken to have normal errors."""
+        if prediction.probabilities is not None:
+            return at_least_probability(prediction.probabilities, liked)
+        points = self.model.shape.scale.points
+        error = USUAL_ERROR * np.ptp(points)
+        if self.rmse is not None:
+            error = max(self.rmse, error / 10)
+        boundary = points[liked - 1 : liked + 1].mean() if liked else -np.inf
+        return np.asarray(ndtr((prediction.score - boundary) / error))
+
+
+def query_for(
+    model: Model[Any], users: Array, items: Array, columns: RatingColumns = NO_COLUMNS
+) -> Query:
+    """To the model, an id that was added without giving it a row is UNKNOWN."""
+    users = np.where(users < model.shape.users, users, UNKNOWN)
+    return Query(users, np.where(items < model.shape.items, items, UNKNOWN), columns)

@@ -1,0 +1,1 @@
+"""The paper's four models, which learn by stochastic gradient steps."""

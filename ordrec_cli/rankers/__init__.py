@@ -1,0 +1,18 @@
+"""The registry of rankers, and what a new one is built from.
+
+Another package adds a ranker by naming its class in the entry point group `ordrec.rankers`.
+"""
+
+from ordrec_cli.rankers.base import Ranker, RankerData, Scorer, Users
+from ordrec_cli.rankers.choice.model import ChoiceModel
+from ordrec_cli.rankers.popularity import Popularity
+from ordrec_cli.system.plugins import named_class
+
+__all__ = ["RANKERS", "Ranker", "RankerData", "Scorer", "Users", "ranker_class"]
+
+RANKERS: dict[str, type[Ranker]] = {"ease": ChoiceModel, "popularity": Popularity}
+
+
+def ranker_class(name: str) -> type[Ranker]:
+    kind: type[Ranker] = named_class(name, "ranker", RANKERS, Ranker)
+    return kind
