@@ -272,4 +272,4 @@ def test_similar_refuses_too_many_rows_for_a_workbook_before_the_work(model, ord
     model.save("model.h5")
     monkeypatch.setattr("ordrec_cli.io.output.WORKBOOK_ROWS", 100)
     monkeypatch.setattr("ordrec_cli.api.lists.similar_blocks", None)
-    assert "100" in ordrec.error("similar", "model.h5", "--all", "-o", "similar.xlsx")
+    assert "at least 600" in ordrec.error("similar", "model.h5", "--all", "-o", "similar.xlsx")
