@@ -1,10 +1,12 @@
-"""The manual's commands and examples run, and its links lead somewhere.
+"""The manual's commands and examples run, its links lead somewhere, and its reference is current.
 
 Blocks marked `sh` or `python` are run. Those that install something, need other data or take long
-are marked `bash` or `py`, which look the same to a reader.
+are marked `bash` or `py`, which look the same to a reader. The blocks of the last release's manual
+run too, since programs that followed it must keep working.
 """
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -12,6 +14,11 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted(ROOT.glob("docs/*.md"))]
+RELEASED = sorted(ROOT.glob("tests/fixtures/manual-*/*.md"))
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("tests/fixtures/")
 
 
 def blocks(page, language):
@@ -20,10 +27,10 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    # These two describe the inside of the product, and their examples are not a user's steps.
-    pages = [page for page in PAGES if page.name not in ("architecture.md", "files.md")]
+    # That page describes the inside of the product, and its examples are not a user's steps.
+    pages = [page for page in PAGES + RELEASED if page.name != "architecture.md"]
     found = [page for page in pages if blocks(page, language)]
-    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", found, ids=name_of)
 
 
 @pytest.fixture
@@ -57,24 +64,46 @@ def readers_files(ordrec, table):
 
 
 @pages_with("sh")
-def test_the_commands_run(ordrec, readers_files, page):
+def test_the_commands_run(ordrec, readers_files, no_figures, page):
     for line in "".join(blocks(page, "sh")).splitlines():
         program, *words = shlex.split(line, comments=True)
         assert program == "ordrec"
+        if words[0] == "tune":  # starting workers would take longer than the search
+            words += ["--workers", "1"]
         printed = ordrec(*words).stdout
         assert Path(words[words.index("-o") + 1]).exists() if "-o" in words else printed
 
 
 @pages_with("python")
-def test_the_python_examples_run(readers_files, page, capsys):
+def test_the_python_examples_run(ordrec, readers_files, page, capsys):
+    if page.name == "files.md":
+        ordrec("train", "ratings.csv", "--epochs", 1, "--choice", "none")
     examples = "".join(blocks(page, "python"))
     exec(examples, {})
     assert ("'rmse'" in capsys.readouterr().out) == ("print(model.evaluate(" in examples)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files_and_headings(page):
     for name, heading in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
         target = (page.parent / name if name else page).read_text(encoding="utf-8")
         titles = re.findall(r"^#+ (.*)", target.lower(), re.MULTILINE)
         assert heading in ["", *(re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles)]
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return runpy.run_path(str(ROOT / "docs/make_reference.py"))
+
+
+def test_the_reference_is_what_the_code_gives(reference):
+    assert reference["PAGE"].read_text(encoding="utf-8") == reference["page"](), "Run `make docs`."
+
+
+def test_every_model_setting_is_explained(reference):
+    explained = "".join(
+        page.read_text(encoding="utf-8") for page in PAGES if page != reference["PAGE"]
+    )
+    keys = re.findall(r"`(\w+)=", "".join(reference["settings"]()))
+    assert keys
+    assert not [key for key in keys if not re.search(rf"`(--)?{key}\b", explained)]

@@ -84,6 +84,7 @@ def test_the_stored_data_still_belongs_to_its_models(ordrec):
 
 def test_the_manual_names_every_array_and_attribute():
     manual = (Path(__file__).parents[2] / "docs" / "files.md").read_text(encoding="utf-8")
+    manual = manual.replace("SIDE", "user") + manual.replace("SIDE", "item")
     for path in FIXTURES.glob("*/*.h5"):
         with h5py.File(path) as file:
             names = list(file.attrs)
