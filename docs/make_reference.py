@@ -52,7 +52,7 @@ command prints [one object](outputs.md#json).
 
 `--set KEY=VALUE` overrides the YAML file of `--config`, and options such as `--factors` override
 both. [Models](models.md) explains each setting, and `ordrec info` shows those of a trained model.
-Bayesian OrdRec raises its `factors` to 30 on [dense data](models.md#bayesian-ordrec).
+Bayesian OrdRec takes more `factors` on [dense data](models.md#bayesian-ordrec).
 
 {settings}
 

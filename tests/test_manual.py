@@ -1,16 +1,20 @@
 """The manual's commands and examples run, its links lead somewhere, and its reference is current.
 
-Blocks marked `sh` or `python` are run. Those that install something, need other data or take long
-are marked `bash` or `py`, which look the same to a reader. The blocks of the last release's manual
-run too, since programs that followed it must keep working.
+Blocks marked `sh`, `python` or `yaml` are run. Those that install something, need other data or take
+long are marked `bash`, which looks the same to a reader. The blocks of the last release's manual run
+too, since programs that followed it must keep working.
 """
 
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+import yaml
+
+from ordrec_cli.experiment.config import SearchConfig
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -41,6 +45,7 @@ def readers_files(ordrec, table):
     numbered = list(enumerate(rows))
     actions = ["view", "view", "cart", "cart", "buy"]
     tables = {
+        "train.csv": ("user,item,rating", [row for n, row in numbered if n % 10]),
         "test.csv": ("user,item,rating", rows[::10]),
         "grades.csv": ("student,course,grade", [(u, i, "FDCBA"[r - 1]) for u, i, r in rows]),
         "log.csv": ("user,item,action", [(u, i, actions[r - 1]) for u, i, r in rows]),
@@ -81,6 +86,24 @@ def test_the_python_examples_run(ordrec, readers_files, page, capsys):
     examples = "".join(blocks(page, "python"))
     exec(examples, {})
     assert ("'rmse'" in capsys.readouterr().out) == ("print(model.evaluate(" in examples)
+
+
+@pages_with("yaml")
+def test_the_configs_are_accepted(ordrec, table, page):
+    ordrec("convert", table, "-o", "ratings.h5")
+    shutil.copy("ratings.h5", "films.h5")
+    shutil.copy(table, "shop.csv")
+    for config in map(yaml.safe_load, blocks(page, "yaml")):
+        if "model" in config:
+            command = ["train", "ratings.h5", "--epochs", 1, "--choice", "none", "--config"]
+        elif config.keys() <= SearchConfig.model_fields.keys():
+            command = ["tune", "ratings.h5", "--dry-run", "--search"]
+        else:  # an experiment, or some keys of one
+            config = config if "datasets" in config else {"data": {"path": "ratings.h5"}} | config
+            command = ["reproduce", "--write-parts", "parts"]
+        Path("example.yaml").write_text(yaml.safe_dump(config))
+        assert ordrec(*command, "example.yaml").output
+        shutil.rmtree("parts", ignore_errors=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

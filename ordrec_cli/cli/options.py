@@ -88,7 +88,7 @@ rows_output = click.option(
     "--output",
     type=OUTPUT,
     metavar="FILE",
-    help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.  [default: CSV on standard output]",
+    help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.  [default: standard output]",
 )
 
 item_filters = _together(
@@ -121,9 +121,15 @@ resources = _together(
 # The options that `chosen_settings` takes
 model_settings = _together(
     click.option(
-        "--model", help="ordrec, svdpp, multimf, rbm, bayes-ordrec or biases.  [default: ordrec]"
+        "--model",
+        help="ordrec, svdpp, multimf, rbm, bayes-ordrec, biases, or one that another package "
+        "registers.  [default: ordrec]",
     ),
-    click.option("--factors", type=int, help="Latent factors.  [default: 50; 14 for bayes-ordrec]"),
+    click.option(
+        "--factors",
+        type=int,
+        help="Latent factors.  [default: 50; for bayes-ordrec 14, or 30 on dense data]",
+    ),
     click.option(
         "--use",
         metavar="time,attributes,context|none",
