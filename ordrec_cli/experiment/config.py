@@ -24,8 +24,6 @@ PaperName = Literal["netflix", "ymusic1", "ymusic2"]
 MAX_GRID_VALUES = 20  # on each of a grid's two axes
 BASELINE = "biases"
 POPULARITY = "popularity"  # the row that list metrics bring
-# What the baseline's row is when a config gives it settings or grids that only SVD++ has
-SGD_BASELINE = {"model": "svdpp", "factors": 0, "use_positions": True, "title": "Biases only"}
 
 Axis = Annotated[
     tuple[Annotated[float, Field(ge=0, le=1000)], ...], Field(max_length=MAX_GRID_VALUES)
@@ -169,18 +167,7 @@ class Experiment(Checked):
         return self.metrics if ranks else ()
 
     def _row(self, row: str) -> dict[str, Any]:
-        values = self.models.get(row) or {}
-        by_sgd = (
-            row == BASELINE
-            and values.get("model") != BASELINE
-            and (
-                values.keys() - {"title", *Settings.model_fields}
-                or values.get("model")
-                or values.get("factors")
-                or self.search.grids.keys() & {"user_bias", "item_bias"}
-            )
-        )
-        return merged(SGD_BASELINE if by_sgd else {"model": row}, values)
+        return {"model": row, **(self.models.get(row) or {})}
 
     def title_of(self, row: str) -> str:
         values = self._row(row)
@@ -234,6 +221,7 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
     if not experiment.metrics and (experiment.liked is not None or experiment.rank != "best"):
         key = "rank" if experiment.liked is None else "liked"
         raise OrdrecError(f"{path}: {key} applies only to lists. Add a line `metrics: [ndcg@10]`.")
+    _check_baseline(experiment.models.get(BASELINE) or {}, path)
     for row in experiment.rows:
         experiment.settings(row, 0)  # report a bad setting now, not hours into the run
     tables = experiment.data.model_dump(include=set(TABLE_ARGUMENTS), exclude_none=True)
@@ -242,6 +230,16 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
     )
     factors = tuple(dict.fromkeys(experiment.factors))
     return experiment.model_copy(update={"data": data, "factors": factors})
+
+
+def _check_baseline(values: Mapping[str, Any], path: Path) -> None:
+    known = {"title", *model_class(BASELINE).settings_class.model_fields}
+    if values.keys() - known or values.get("factors") or values.get("model", BASELINE) != BASELINE:
+        raise OrdrecError(
+            f"{path}: the row {BASELINE} is always the model {BASELINE}, which has no factors, "
+            "rates or penalties. For SVD++ without factors, give the row another name and add "
+            "`model: svdpp, factors: 0, use_positions: true` to its settings."
+        )
 
 
 def load_search(path: Path | None, **flags: int | str | None) -> SearchConfig:
