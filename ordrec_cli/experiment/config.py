@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ordrec_cli._kernels.limits import MAX_FACTORS
 from ordrec_cli.data.columns import PARTS, Part
@@ -28,6 +28,8 @@ POPULARITY = "popularity"  # the row that list metrics bring
 Axis = Annotated[
     tuple[Annotated[float, Field(ge=0, le=1000)], ...], Field(max_length=MAX_GRID_VALUES)
 ]
+# A level that is called true is not the number 1.
+Level = Annotated[str | float, BeforeValidator(lambda one: str(one) if type(one) is bool else one)]
 
 
 class Download(Checked):
@@ -141,7 +143,7 @@ class Experiment(Checked):
     outside: dict[str, OutsideRow] = Field(default_factory=dict, max_length=50)  # by row
     by: tuple[str, ...] = Field(default=(), max_length=20)  # what to slice the test ratings by
     metrics: tuple[Annotated[str, AfterValidator(_list_metric)], ...] = Field((), max_length=20)
-    liked: str | float | None = None  # the lowest level that is a hit in a list
+    liked: Level | None = None  # the lowest level that is a hit in a list
     rank: Rank = "best"  # how the lists are ordered, as in `recommend`
 
     @property

@@ -65,7 +65,16 @@ def _describe(kind: type[Checked], problem: Any) -> str:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, of which PyYAML would silently keep the last."""
+    """Keeps the user's words, and refuses a key given twice, of which PyYAML keeps the last."""
+
+    def construct_word(self, node: yaml.ScalarNode) -> bool | str:
+        """As in YAML 1.2, yes, no, on and off are text. A setting that is a switch takes them."""
+        return {"true": True, "false": False}.get(node.value.lower(), str(node.value))
+
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
+        """A list may name levels, so there even true and false are text."""
+        entries = zip(node.value, super().construct_sequence(node, deep), strict=True)
+        return [entry.value if isinstance(value, bool) else value for entry, value in entries]
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         seen = set()
@@ -80,6 +89,9 @@ class _Loader(yaml.SafeLoader):
         super().flatten_mapping(node)
 
 
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_word)
+
+
 def parse_yaml(text: str | bytes, source: str) -> Any:
     try:
         loader = _Loader(text)
@@ -88,11 +100,13 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
             return None
         _check_expansion(root, source)
         return loader.construct_document(root)
+    except OrdrecError:
+        raise
     except yaml.reader.ReaderError as error:
         raise OrdrecError(f"{source} is not UTF-8 text. Save it as UTF-8.") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise OrdrecError(f"{source} is not valid YAML: {error}{_pasted(text)}") from error
-    except (LookupError, AttributeError, TypeError, OverflowError) as error:  # as in `!!bool 3`
+    except (LookupError, AttributeError, TypeError, OverflowError) as error:  # as in `!!timestamp 3`
         raise OrdrecError(f"{source} is not valid YAML: a value does not fit its type.") from error
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from ordrec_cli.cli.options import parse_assignments
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.experiment.config import load_experiment
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.system.settings import MAX_YAML_BYTES, merged, parse_yaml, read_yaml
 
@@ -85,3 +86,20 @@ def test_bad_configs_are_refused(message, tmp_path):
 def test_pasted_yaml_has_its_fault_named(ordrec, data_file, text, cause):
     (config := data_file.with_name("pasted.yaml")).write_text(text, encoding="utf-8")
     assert cause in ordrec.error("train", data_file, "--config", config)
+
+
+@pytest.mark.parametrize("words", ["no, yes", "Off, On", "NO, maybe, YES", "false, true"])
+def test_levels_stay_the_users_words(tmp_path, words):
+    levels = tuple(words.split(", "))
+    (path := tmp_path / "mine.yaml").write_text(f"data: {{levels: [{words}]}}\nmetrics: [hit@1]")
+    for assignments in ([], [f"data.levels=[{words}]"]):
+        overrides = parse_assignments([*assignments, f"liked={levels[-1]}"])
+        experiment = load_experiment(path, overrides)
+        assert experiment.data.levels == levels
+        assert experiment.liked.lower() == levels[-1].lower()
+
+
+@pytest.mark.parametrize(("on", "off"), [("true", "false"), ("yes", "no"), ("On", "OFF")])
+def test_a_switch_takes_any_of_the_usual_words(on, off):
+    assert settings_of(f"scale_to_data={on}").scale_to_data is True
+    assert settings_of(f"scale_to_data={off}").scale_to_data is False
