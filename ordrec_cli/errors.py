@@ -27,7 +27,7 @@ def logger(name: str) -> logging.Logger:
     return log
 
 
-class OrdrecError(Exception):
+class OrdrecError(ValueError):
     """A mistake in a file, option or setting. The message names the cause and the remedy."""
 
     def __str__(self) -> str:

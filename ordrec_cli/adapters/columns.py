@@ -1,9 +1,13 @@
-"""Which columns of scikit-learn's X hold the user, the item, the time and the context."""
+"""Which columns of scikit-learn's X hold the user, the item, the time and the context.
+
+Some messages are in scikit-learn's words, which its checks look for.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_into_dataframe
 
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.frames import Frame, open_frame
@@ -19,10 +23,13 @@ def open_features(table: Any) -> Frame:
         raise OrdrecError("X is a sparse matrix. Give columns of ids, without one-hot encoding.")
     if isinstance(table, list | tuple):
         table = [row.tolist() if isinstance(row, np.ndarray) else row for row in table]
-    frame = open_frame(table, "X")
-    if len(frame.columns) < len(IDS):
-        raise OrdrecError("X needs a column of users and a column of items.")
-    return frame
+    elif hasattr(table, "__array__") and not is_into_dataframe(table):
+        table = np.asanyarray(table)
+        if table.ndim != 2 and not table.dtype.names:
+            raise OrdrecError("X is not a table. Reshape your data to a row for each rating.")
+        if table.dtype.kind == "c":
+            raise OrdrecError("Complex data not supported: X holds ids, times and context.")
+    return open_frame(table, "X")
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,12 @@ class Layout:
     def of(cls, frame: Frame, columns: Any) -> Self:
         """By `columns`, else by the usual names. Ids that are still lacking come first in X."""
         names, width = frame.names, len(frame.columns)
+        if width < len(IDS):
+            shape = len(frame.columns[0]) if width else 0, width
+            raise OrdrecError(
+                f"X has {width} feature(s) (shape={shape}) while a minimum of 2 is required: a "
+                "column of users and a column of items."
+            )
         chosen = Roles(IDS, ("time",), ReadOptions.of({"columns": columns}).columns).chosen
         roles = {
             role: position_of(column, "X", names, width, "columns")
@@ -67,7 +80,10 @@ class Layout:
                 raise OrdrecError(f"X lacks the column {lacking[0]!r}, which `fit` was given.")
             columns = [columns[frame.names.index(name)] for name in self.names]
         if len(columns) != self.width:
-            raise OrdrecError(f"X has {len(columns)} columns, but `fit` was given {self.width}.")
+            raise OrdrecError(
+                f"X has {len(columns)} features, but RatingEstimator is expecting {self.width} "
+                "features as input."
+            )
         for role in IDS:
             _check_exact(columns[self.roles[role]], role)
         names = self.names or [f"column {n + 1}" for n in range(self.width)]
@@ -80,6 +96,8 @@ def _check_exact(ids: Any, role: str) -> None:
     kind = getattr(ids, "dtype", None)
     if not (isinstance(kind, np.dtype) and kind.kind == "f"):
         return
+    if not np.isfinite(ids).all():
+        raise OrdrecError(f"The {role} ids in X hold NaN or infinity. Leave out those rows.")
     if (np.abs(ids) >= 2.0 ** (np.finfo(kind).nmant + 1)).any():
         raise OrdrecError(
             f"The {role} ids in X are {kind} and too long for it, so digits may be lost. "

@@ -21,6 +21,7 @@ from ordrec_cli.training.columns import (
 from ordrec_cli.training.fitting import fit_and_score
 
 INNER_SPLIT = "random:0.1,0"  # validation chooses the epochs; the caller holds the test ratings
+READING = ("levels", "step", "duplicates", "users", "items", "split")  # for `load_ratings`
 
 
 class PicklableRecommender(Recommender):
@@ -42,6 +43,10 @@ def chosen_settings(
     data: Dataset, settings: Mapping[str, Any] | None, keywords: Mapping[str, Any]
 ) -> Settings:
     """Keywords win over `settings`, and nest at `__`. One that is None counts as not given."""
+    keywords = dict(keywords)
+    if isinstance(seed := keywords.pop("random_state", None), np.random.RandomState):
+        seed = seed.randint(2**30)
+    keywords.setdefault("seed", seed)
     layers = [
         nested(key.split("__"), value.item() if isinstance(value, np.generic) else value)
         for key, value in sorted(keywords.items())  # so gaps__rate comes after gaps

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ordrec_cli.adapters.columns import Layout, open_features
-from ordrec_cli.adapters.fitting import INNER_SPLIT, chosen_settings, fit_quietly
+from ordrec_cli.adapters.fitting import INNER_SPLIT, READING, chosen_settings, fit_quietly
 from ordrec_cli.api import load_ratings
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.scale import Scale
@@ -44,10 +44,12 @@ class RatingEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         How the rows given to `fit` are divided in order to choose the epochs.
     fit_on : {"all", "train"}
         Whether to train again on all the rows once the epochs are chosen.
-    choice : {"none", "auto"}
-        Whether to fit the choice model too, which only lists need.
+    choice : str
+        "auto" also fits the choice model, which only lists need.
     threads : int, optional
         By default, every core. It changes only the speed.
+    random_state : int or RandomState, optional
+        Another name for the setting ``seed``.
     **overrides
         Single settings, such as ``thresholds="item"`` or ``gaps__rate=0.01``. `set_params` takes
         the same, so any of them can be searched. ``use`` defaults to all that the model is given.
@@ -67,6 +69,8 @@ class RatingEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     (1, 5)
     """
 
+    random_state: Any = None  # for an estimator that was pickled without one
+
     def __init__(
         self,
         model: str = "ordrec",
@@ -82,14 +86,25 @@ class RatingEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         items: Any = None,
         split: str = INNER_SPLIT,
         fit_on: FitOn = "all",
-        choice: Literal["none", "auto"] = "none",
+        choice: str = "none",
         threads: int | None = None,
+        random_state: Any = None,
         **overrides: Any,
     ) -> None:
         self.model, self.factors, self.epochs, self.settings = model, factors, epochs, settings
         self.columns, self.levels, self.step, self.duplicates = columns, levels, step, duplicates
         self.users, self.items, self.split, self.fit_on = users, items, split, fit_on
-        self.choice, self.threads, self._overrides = choice, threads, overrides
+        self.choice, self.threads, self.random_state = choice, threads, random_state
+        self._overrides = overrides
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+    def _more_tags(self) -> dict[str, Any]:
+        """The same for scikit-learn 1.5."""
+        return {"X_types": ["2darray", "string"]}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The named arguments, and the single settings that were given."""
@@ -109,18 +124,19 @@ class RatingEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         layout = Layout.of(frame, self.columns)
         by_role, context = layout.read(frame)
         by_role["rating"] = _ratings(y, len(by_role["user"]))
+        if len(by_role["rating"]) == 1 and self.levels is None:
+            raise OrdrecError(f"1 sample shows no scale. List the levels with {option('levels')}.")
         table = Frame("X and y", [*by_role, *context], [*by_role.values(), *context.values()])
-        reading = ("levels", "step", "duplicates", "users", "items", "split")
         data = load_ratings(
             table,
             columns={"time": None} | {role: n for n, role in enumerate(by_role, 1)},
             context=range(len(by_role) + 1, len(table.columns) + 1),
-            **{name: getattr(self, name) for name in reading},
+            **{name: getattr(self, name) for name in READING},
         )
-        keywords = {"model": self.model, "factors": self.factors, **self._overrides}
+        keywords = {"model": self.model, "factors": self.factors, "random_state": self.random_state}
         self.recommender_ = fit_quietly(
             data,
-            chosen_settings(data, self.settings, keywords),
+            chosen_settings(data, self.settings, keywords | self._overrides),
             self.threads,
             epochs=self.epochs,
             fit_on=self.fit_on,
@@ -187,10 +203,13 @@ def log_likelihood(estimator: Any, X: Any, y: Any) -> float:
 
 def _ratings(y: Any, rows: int) -> Any:
     """A column as it is, since an ordered categorical one brings the scale."""
+    if not hasattr(y, "__len__"):
+        y = np.asarray(y)
     if len(shape := np.shape(y)) == 2 and shape[1] == 1:
+        column_or_1d(y, warn=True)  # for scikit-learn's usual warning
         y, shape = open_frame(y, "y").columns[0], shape[:1]
     if shape != (rows,):
-        raise OrdrecError(f"X has {rows:,} rows, so y must be one column of {rows:,} ratings.")
+        raise OrdrecError(f"X has {rows:,} rows, so y should be a 1d array of {rows:,} ratings.")
     return y
 
 

@@ -1,12 +1,11 @@
 """Any of the models as a Surprise algorithm."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from collections.abc import Iterable
+from typing import Any, Self
 
-from ordrec_cli.adapters.fitting import INNER_SPLIT, chosen_settings, fit_quietly
+from ordrec_cli.adapters.fitting import INNER_SPLIT, READING, chosen_settings, fit_quietly
 from ordrec_cli.api import load_ratings
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.trained import FitOn
 
 try:
     from surprise import AlgoBase, Prediction, Trainset
@@ -17,6 +16,8 @@ except ModuleNotFoundError as error:
 
 __all__ = ["Algorithm"]
 
+ALIASES = {"n_factors": "factors", "n_epochs": "epochs"}
+FITTING: dict[str, Any] = {"epochs": None, "fit_on": "all", "choice": "none"}
 UNKNOWN_PREFIX = "UKN__"  # Surprise's inner id for an unknown raw id is this and the raw id
 
 
@@ -41,32 +42,13 @@ class Algorithm(AlgoBase):  # type: ignore[misc]
     {'was_impossible': False}
     """
 
-    def __init__(
-        self,
-        model: str = "ordrec",
-        factors: int | None = None,
-        *,
-        epochs: int | None = None,
-        settings: Mapping[str, Any] | None = None,
-        levels: Any = None,
-        step: float | None = None,
-        duplicates: Literal["latest", "highest", "error"] = "latest",
-        users: Any = None,
-        items: Any = None,
-        split: str = INNER_SPLIT,
-        fit_on: FitOn = "all",
-        choice: Literal["none", "auto"] = "none",
-        threads: int | None = None,
-        **overrides: Any,
-    ) -> None:
+    def __init__(self, model: str = "ordrec", factors: int | None = None, **options: Any) -> None:
         super().__init__()
-        factors, epochs = overrides.pop("n_factors", factors), overrides.pop("n_epochs", epochs)
-        overrides.setdefault("seed", overrides.pop("random_state", None))
-        self._settings, self._keywords = settings, {"model": model, "factors": factors, **overrides}
-        self._reading = {"levels": levels, "step": step, "duplicates": duplicates}
-        self._reading |= {"users": users, "items": items, "split": split}
-        self._fitting: dict[str, Any] = {"epochs": epochs, "fit_on": fit_on, "choice": choice}
-        self._threads = threads
+        given = {ALIASES.get(name, name): value for name, value in options.items()}
+        self._settings, self._threads = given.pop("settings", None), given.pop("threads", None)
+        self._reading = {"split": INNER_SPLIT} | {k: given.pop(k) for k in READING if k in given}
+        self._fitting = {name: given.pop(name, default) for name, default in FITTING.items()}
+        self._keywords = {"model": model, "factors": factors, **given}
 
     def fit(self, trainset: Trainset) -> Self:
         """Learn from the ratings under their raw ids."""

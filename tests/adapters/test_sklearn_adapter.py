@@ -7,10 +7,11 @@ import polars as pl
 import pytest
 import scipy.sparse
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ordrec_cli import OrdrecError
 from ordrec_cli.adapters import sklearn as adapter
@@ -96,7 +97,8 @@ def test_every_form_of_x_gives_the_same_model(frame, pairs):
     renamed = ids.set_axis(["s", "d"], axis=1)
     for X in (floats, floats.tolist(), ids[["item", "user"]], renamed, pl.from_pandas(ids)):
         assert np.array_equal(quick().fit(X, y.tolist()).predict(X), expected)
-    fitted = quick(columns={"user": 2}).fit(floats[:, ::-1], y.to_frame())
+    with pytest.warns(DataConversionWarning):
+        fitted = quick(columns={"user": 2}).fit(floats[:, ::-1], y.to_frame())
     assert np.array_equal(fitted.predict(list(ids.to_numpy()[:2, ::-1])), expected[:2])
     assert np.array_equal(quick().fit(ids, y).predict(ids[["item", "user"]]), expected)
 
@@ -152,8 +154,8 @@ def test_further_columns_are_learned_from(frame, pairs):
     ("X", "y", "options", "cause"),
     [
         ([[1, 2], [1, 3]], [1, 2], {"factor": 3}, "unknown key factor"),
-        ([[1, 2], [1, 3]], [1, 2, 3], {}, "one column of 2 ratings"),
-        ([[1, 2], [1, 3]], None, {}, "one column of 2 ratings"),
+        ([[1, 2], [1, 3]], [1, 2, 3], {}, "a 1d array of 2 ratings"),
+        ([[1, 2], [1, 3]], None, {}, "a 1d array of 2 ratings"),
         ([[1, 2], [1, 3]], [1, 2], {"columns": {"time": 2}}, "Beside the time"),
         ([[1, 2], [1, 3]], [1, 2], {"columns": {"user": 1, "item": 1}}, "two roles"),
         ([[1], [2]], [1, 2], {}, "a column of users and a column of items"),
@@ -170,8 +172,33 @@ def test_other_columns_than_were_fitted_are_refused(frame, pairs):
     fitted = quick().fit(pairs, frame["rating"])
     with pytest.raises(OrdrecError, match="lacks the column 'item'"):
         fitted.predict(frame[["user", "rating"]])
-    with pytest.raises(OrdrecError, match="3 columns"):
+    with pytest.raises(OrdrecError, match="3 features"):
         fitted.predict(frame.to_numpy())
+
+
+def test_random_state_is_the_seed(frame, pairs):
+    def predicted(**seed):
+        return quick(**seed).fit(pairs, frame["rating"]).predict(pairs).tolist()
+
+    assert predicted(random_state=3) == predicted(seed=3) != predicted()
+    drawn = [predicted(random_state=np.random.RandomState(1)) for _ in range(2)]
+    assert drawn[0] == drawn[1] != predicted()
+
+
+CHECKS_THAT_DO_NOT_APPLY = {
+    "check_regressors_no_decision_function": "A rating has a distribution over its levels.",
+    "check_regressors_train": "Its y has 200 levels, and follows the size of X, which ids lack.",
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([quick(epochs=1, use="none")])
+def test_the_checks_of_scikit_learn(estimator, check):
+    if getattr(check, "func", check).__name__ not in CHECKS_THAT_DO_NOT_APPLY:
+        check(estimator)
+    else:
+        with pytest.raises((AssertionError, OrdrecError)):
+            check(estimator)
 
 
 def test_the_example_runs():
