@@ -21,6 +21,7 @@ from pydantic import TypeAdapter, ValidationError
 import ordrec_cli
 from ordrec_cli import _kernels
 from ordrec_cli.models import model_class
+from ordrec_cli.rankers import ranker_class
 from ordrec_cli.system.files import check_folder, real, remove_unfinished, replacing
 from ordrec_cli.system.leftovers import afterwards, needed_folder, scratch_folder
 
@@ -55,12 +56,13 @@ def key_of(*parts: object) -> str:
 
 
 @cache
-def run_version(model: str) -> str:
-    """A hash of the code behind a model's runs, with that of the outside packages it is from.
+def run_version(model: str, ranker: str | None = None) -> str:
+    """A hash of the code behind a run, with the outside packages that its model and ranker use.
 
     The kernels count by their source, so that a cluster's workers may each have their own build.
     """
-    packages = {kind.__module__.partition(".")[0] for kind in model_class(model).__mro__}
+    classes = model_class(model).__mro__ + (ranker_class(ranker).__mro__ if ranker else ())
+    packages = {kind.__module__.partition(".")[0] for kind in classes}
     outside = sorted(packages - {ordrec_cli.__name__} - sys.stdlib_module_names)
     return key_of(_shared_version(), _kernels.active.SOURCE_HASH, *map(_package_version, outside))
 

@@ -19,6 +19,7 @@ from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import Settings
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.system.settings import Checked, check, merged, read_yaml
+from ordrec_cli.training.ranking import ranker_name
 
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]
 MAX_GRID_VALUES = 20  # on each of a grid's two axes
@@ -145,6 +146,12 @@ class Experiment(Checked):
     metrics: tuple[Annotated[str, AfterValidator(_list_metric)], ...] = Field((), max_length=20)
     liked: Level | None = None  # the lowest level that is a hit in a list
     rank: Rank = "best"  # how the lists are ordered, as in `recommend`
+    choice: str = "auto"  # the ranker behind `rank: best`, as in `train`
+
+    @property
+    def ranker(self) -> str | None:
+        """The ranker that is fitted beside each model, if the lists need one."""
+        return ranker_name(self.choice) if self.metrics and self.rank == "best" else None
 
     @property
     def rows(self) -> list[str]:
@@ -160,7 +167,7 @@ class Experiment(Checked):
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """What must be read beside the ratings. Choice models and slices by a column need all."""
+        """What must be read beside the ratings. Rankers and slices by a column need all."""
         return PARTS if self.metrics or set(self.by) - set(BUILT_IN) else self.uses
 
     def list_metrics(self, settings: Settings) -> tuple[str, ...]:
@@ -220,9 +227,7 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
     rows = [*experiment.rows, *experiment.outside, *[POPULARITY] * bool(experiment.metrics)]
     if twice := [row for row in rows if rows.count(row) > 1]:
         raise OrdrecError(f"{path}: two rows are called {twice[0]}. Give one another name.")
-    if not experiment.metrics and (experiment.liked is not None or experiment.rank != "best"):
-        key = "rank" if experiment.liked is None else "liked"
-        raise OrdrecError(f"{path}: {key} applies only to lists. Add a line `metrics: [ndcg@10]`.")
+    _check_lists(experiment, path)
     _check_baseline(experiment.models.get(BASELINE) or {}, path)
     for row in experiment.rows:
         experiment.settings(row, 0)  # report a bad setting now, not hours into the run
@@ -232,6 +237,17 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
     )
     factors = tuple(dict.fromkeys(experiment.factors))
     return experiment.model_copy(update={"data": data, "factors": factors})
+
+
+def _check_lists(experiment: Experiment, path: Path) -> None:
+    given = experiment.model_dump(include={"liked", "rank", "choice"}, exclude_defaults=True)
+    for key in () if experiment.metrics else given:
+        raise OrdrecError(f"{path}: {key} applies only to lists. Add a line `metrics: [ndcg@10]`.")
+    if "choice" in given and bool(ranker_name(experiment.choice)) != (experiment.rank == "best"):
+        raise OrdrecError(
+            f"{path}: `choice: {experiment.choice}` does not go with `rank: {experiment.rank}`. "
+            "`rank: best` needs a ranker, and the others, such as `rank: expected`, use none."
+        )
 
 
 def _check_baseline(values: Mapping[str, Any], path: Path) -> None:

@@ -11,7 +11,8 @@ from ordrec_cli.experiment.config import SearchConfig
 from ordrec_cli.experiment.resources import WORKER_OVERHEAD, Resources
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.models import Settings, resolve_settings
-from ordrec_cli.rankers.choice.model import ChoiceModel
+from ordrec_cli.rankers import ranker_class
+from ordrec_cli.rankers.base import Tunable
 from ordrec_cli.rankers.choice.svd import ratings_read, seconds_per_rating
 from ordrec_cli.trained import FitOn
 from ordrec_cli.training.checks import check_trainable, data_memory, training_memory
@@ -74,25 +75,38 @@ def forecast(
     return Forecast(label, runs, (low, high), memory, workers)
 
 
-def choice_forecast(data: Dataset, runs: int, resources: Resources, fit_on: FitOn) -> Forecast:
-    """Fits and tunes one choice model on a sample of users, and adds the other ratings' passes."""
+def choice_forecast(
+    data: Dataset, runs: int, resources: Resources, fit_on: FitOn, ranker: str = "ease"
+) -> Forecast:
+    """Fits and tunes one ranker on a sample of users, and adds the other ratings' passes."""
     settings, sample = resolve_settings(STAND_IN), _timed_sample(data)
-    workers, threads = resources.local_share(run_memory(data, settings, fit_on, True))
+    kind, own = ranker_class(ranker), ranker == "ease"
+    workers, threads = resources.local_share(run_memory(data, settings, fit_on, own))
     times = [time.perf_counter()]
     trained = fit_and_score(sample, settings, threads=threads).trained
     times.append(time.perf_counter())
-    choice = ChoiceModel.fit(known := trained.ranker_data(threads))
+    choice = kind.fit(known := trained.ranker_data(threads))
     times.append(time.perf_counter())
-    choice.tuned(known, sample.validation or sample.test)
+    if tunable := isinstance(choice, Tunable):
+        choice.tuned(known, sample.validation or sample.test)
     stand_in, fitting, tuning = np.diff([*times, time.perf_counter()]).tolist()
-    items = len(data.items)
-    more = ratings_read(len(data.train), items) - ratings_read(len(sample.train), items)
-    fitting += more * seconds_per_rating(sample.train, items, threads)
-    if fit_on != "train" or not len(data.validation):
-        fitting = 2 * fitting + stand_in * len(data.train) / len(sample.train)
+    items, growth = len(data.items), len(data.train) / len(sample.train)
+    if own:
+        more = ratings_read(len(data.train), items) - ratings_read(len(sample.train), items)
+        fitting += more * seconds_per_rating(sample.train, items, threads)
+    else:  # how another ranker's time grows is not known
+        fitting *= growth
+    if tunable and (fit_on != "train" or not len(data.validation)):
+        fitting = 2 * fitting + stand_in * growth
     seconds = runs * (fitting + tuning) / min(workers, runs)
-    memory = WORKER_OVERHEAD + run_memory(data, settings, fit_on, True, threads)
-    return Forecast("Choice models", (runs, runs), (seconds, seconds), memory, workers)
+    memory = WORKER_OVERHEAD + run_memory(data, settings, fit_on, own, threads)
+    return Forecast(
+        "Choice models" if own else f"Ranker {ranker}",
+        (runs, runs),
+        (seconds, seconds),
+        memory,
+        workers,
+    )
 
 
 def _timed_sample(data: Dataset) -> Dataset:

@@ -146,14 +146,14 @@ class Reproduction:
             count = self.seeds * (2 if refitted and chooses_epochs(data, one) else 1)
             found = forecast(label, data, one, (count, count), self.resources, *self._fitting)
             yield found.times(len(self.folds))
-        if self.experiment.metrics and settings:
+        if (ranker := self.experiment.ranker) and settings:
             runs = len(set(settings.values())) * self.seeds * len(self.folds)
-            yield choice_forecast(data, runs, self.resources, self.experiment.fit_on)
+            yield choice_forecast(data, runs, self.resources, self.experiment.fit_on, ranker)
 
     @property
     def _fitting(self) -> tuple[FitOn, bool]:
         """The splits that a cell is fitted on, and whether it has a choice model."""
-        return self.experiment.fit_on, bool(self.experiment.metrics)
+        return self.experiment.fit_on, self.experiment.ranker == "ease"
 
     def _list_users(self) -> ListUsers:
         data = self.folds[0].load()
@@ -226,6 +226,7 @@ class Reproduction:
                         list_metrics=experiment.list_metrics(one),
                         liked=experiment.liked,
                         rank=experiment.rank,
+                        ranker=experiment.ranker,
                     )
         results = executor.run(f"Testing on {experiment.title}", list(tasks.values()))
         done = dict(zip(tasks, results, strict=True))

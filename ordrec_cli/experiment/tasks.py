@@ -92,7 +92,10 @@ class Task(ABC, Generic[Result]):
     version: str = ""  # of the code that asked for it
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "version", self.version or run_version(self.settings.model))
+        object.__setattr__(self, "version", self.version or self.installed_version())
+
+    def installed_version(self) -> str:
+        return run_version(self.settings.model)
 
     @property
     def key(self) -> str:
@@ -112,9 +115,9 @@ class Task(ABC, Generic[Result]):
         return self.cache.get(self.key, self.result_class)
 
     def run(self, threads: int) -> Result:
-        if self.version != run_version(self.settings.model):
+        if self.version != self.installed_version():
             raise OrdrecError(
-                "A worker runs another version of ordrec, of the model's package, of Python or of "
+                "A worker runs another version of ordrec, of a plug-in, of Python or of "
                 "a numeric library. Install the same ones there."
             )
         checkpoint = Checkpoint(self.cache.path(self.key, ".checkpoint.h5"))
@@ -198,11 +201,15 @@ class CellTask(Task[Tested]):
     list_metrics: tuple[str, ...] = ()
     liked: str | float | None = None
     rank: Rank = "best"
+    ranker: str | None = None
+
+    def installed_version(self) -> str:
+        return run_version(self.settings.model, self.ranker)
 
     def key_parts(self) -> object:
-        # Slices and choice models read columns that the model itself may not.
+        # Slices and rankers read columns that the model itself may not.
         columns = self.data.columns_fingerprint if self.by or self.list_metrics else ""
-        lists = (self.list_metrics, self.liked, self.rank) if self.list_metrics else ()
+        lists = (self.list_metrics, self.liked, self.rank, self.ranker) if self.list_metrics else ()
         return self.fit_on, self.confidence_margin, self.by, lists, columns
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
@@ -219,7 +226,7 @@ class CellTask(Task[Tested]):
                 self.settings,
                 fit_on=self.fit_on,
                 curve=curve,
-                choice="auto" if self.list_metrics and self.rank == "best" else "none",
+                choice=self.ranker or "none",
                 split="test",
                 threads=threads,
                 observe=checkpoint,

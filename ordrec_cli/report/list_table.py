@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ordrec_cli.evaluation.lists import parse_list_metric
 from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import estimates, notes
 from ordrec_cli.report.rows import rows_of, size_of
@@ -58,10 +59,20 @@ def list_tables(results: Results) -> Iterator[Table]:
     )
 
 
+def _how_ranked(experiment: Experiment) -> str:
+    if experiment.ranker in (None, "ease"):
+        return RANKS[experiment.rank]
+    return (
+        f"A model's row is the list of the ranker {experiment.ranker} (choice: {experiment.ranker}, "
+        "rank: best), which is fitted beside that model. The rows differ only as far as that "
+        "ranker asks the model. `rank: expected` compares the models alone."
+    )
+
+
 def _what_was_listed(results: Results) -> list[str]:
     users = results.lists
     assert users
-    return [RANKS[results.experiment.rank]] * bool(rows_of(results, ["model"])) + [
+    return [_how_ranked(results.experiment)] * bool(rows_of(results, ["model"])) + [
         f"A hit is a test rating of {users.liked} or higher. Metrics of hits are means over the "
         f"{users.with_a_like:,} users who have one, of {users.tested:,} with a test rating."
     ]

@@ -106,7 +106,12 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         raise OrdrecError(f"{source} is not UTF-8 text. Save it as UTF-8.") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise OrdrecError(f"{source} is not valid YAML: {error}{_pasted(text)}") from error
-    except (LookupError, AttributeError, TypeError, OverflowError) as error:  # as in `!!timestamp 3`
+    except (
+        LookupError,
+        AttributeError,
+        TypeError,
+        OverflowError,
+    ) as error:  # as in `!!timestamp 3`
         raise OrdrecError(f"{source} is not valid YAML: a value does not fit its type.") from error
 
 

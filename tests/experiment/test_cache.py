@@ -104,3 +104,14 @@ def test_an_outside_models_own_code_counts(versions, tmp_path, monkeypatch, modu
     assert versions()[0] == before
     change(tmp_path / changed)
     assert versions()[0] != before
+
+
+def test_an_outside_rankers_own_code_counts(versions, tmp_path, monkeypatch):
+    source = tmp_path / "toy_ranker.py"
+    source.write_text("from ordrec_cli.rankers import Ranker\nclass Toy(Ranker): pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(cache, "ranker_class", lambda _: importlib.import_module("toy_ranker").Toy)
+    without, before = versions()[0], cache.run_version("ordrec", "toy")
+    change(source)
+    assert versions()[0] == without
+    assert cache.run_version("ordrec", "toy") != before

@@ -133,4 +133,6 @@ def test_intervals_match_theory_and_the_test_is_paired():
 @pytest.mark.parametrize("row", ["{user_bias: {rate: 0.01}}", "{model: svdpp}", "{factors: 5}"])
 def test_the_row_biases_is_never_another_model(ordrec, row):
     Path("mine.yaml").write_text(f"models: {{biases: {row}}}")
-    assert "another name and add `model: svdpp, factors: 0" in ordrec.error("reproduce", "mine.yaml")
+    assert "another name and add `model: svdpp, factors: 0" in ordrec.error(
+        "reproduce", "mine.yaml"
+    )

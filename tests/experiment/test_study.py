@@ -160,6 +160,10 @@ def test_folds_say_what_they_set_aside(reproduce, sources):
         (ONE + "metrics: [rmse]", "ndcg@K"),
         (ONE + "metrics: [hit@5]\nliked: 9", "liked"),
         (ONE + "liked: 5", "only to lists"),
+        (ONE + "choice: popularity", "choice applies only to lists"),
+        (ONE + "metrics: [hit@5]\nchoice: nobodys", "There is no ranker 'nobodys'"),
+        (ONE + "metrics: [hit@5]\nchoice: none", "does not go with `rank: best`"),
+        (ONE + "metrics: [hit@5]\nchoice: ease\nrank: safe", "does not go with `rank: safe`"),
         (ONE + "rank: expected", "rank applies only to lists"),
         (ONE + "metrics: [hit@5]\nrank: top", "rank is 'top'"),
         (ONE + "outside: {ordrec: {predictions: p.csv}}", "two rows are called ordrec"),
@@ -277,6 +281,17 @@ def test_list_metrics_are_those_of_eval_and_bring_popularity(ordrec, reproduce):
         other = ordrec.json("eval", "--metric", "ndcg@5", "--liked", 5, "--rank", rank)["ndcg@5"]
         assert found["ordrec"].metrics["ndcg@5"].value == pytest.approx(other) != wanted
         assert ("ndcg@5" in found["biases"].metrics) == (rank == "expected")
+
+
+def test_choice_names_the_ranker_of_the_lists(ordrec, reproduce):
+    def hits(choice):
+        found = cells(reproduce(ONE + f"metrics: [ndcg@5]\nchoice: {choice}")["mine"])
+        return [found[row].metrics["ndcg@5"].value for row in ("ordrec", "popularity")]
+
+    ours, popular = hits("auto")
+    assert hits("popularity") == [popular, popular] != [ours, popular]  # in the same cache
+    assert "Ranker popularity" in ordrec(*COMMAND, "--dry-run").stdout
+    assert "the list of the ranker popularity" in " ".join(ordrec(*COMMAND).stdout.split())
 
 
 def test_the_table_of_lists_says_what_it_measures(ordrec, data, data_file):
