@@ -33,7 +33,7 @@ def open_features(table: Any) -> Frame:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FeatureRoles:
     """The columns of the X that was fitted."""
 
     names: list[str] | None
@@ -59,8 +59,8 @@ class Layout:
         if len(set(roles.values())) < len(roles):
             raise OrdrecError(f"{option('columns', columns)} gives one column two roles.")
 
-        def take_first(role: str, places: Any) -> None:
-            free = [n for n in places if n is not None and n not in roles.values()]
+        def take_first(role: str, positions: Any) -> None:
+            free = [n for n in positions if n is not None and n not in roles.values()]
             if free and role not in roles.keys() | chosen.keys():
                 roles[role] = free[0]
 

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ordrec_cli.adapters.columns import Layout, open_features
+from ordrec_cli.adapters.columns import FeatureRoles, open_features
 from ordrec_cli.adapters.fitting import INNER_SPLIT, READING, chosen_settings, fit_quietly
 from ordrec_cli.api import load_ratings
 from ordrec_cli.data.arrays import Array
@@ -69,8 +69,6 @@ class RatingEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     (1, 5)
     """
 
-    random_state: Any = None  # for an estimator that was pickled without one
-
     def __init__(
         self,
         model: str = "ordrec",
@@ -121,7 +119,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from a data frame, a 2-D array or a list of rows, and a rating for each row."""
         frame = open_features(X)
-        layout = Layout.of(frame, self.columns)
+        layout = FeatureRoles.of(frame, self.columns)
         by_role, context = layout.read(frame)
         by_role["rating"] = _ratings(y, len(by_role["user"]))
         if len(by_role["rating"]) == 1 and self.levels is None:

@@ -142,6 +142,8 @@ def reading(path: Path, *kinds: str) -> Iterator[StoredFile]:
             metadata = metadata_of_format_1(file) if version == 1 else _read_metadata(file)
             metadata = metadata_of_format_2(file, metadata) if version <= 2 else metadata
             yield StoredFile(file, kind, version, metadata)
+    except OrdrecError:  # a ValueError that already names its cause
+        raise
     except _SIGNS_OF_DAMAGE as error:
         raise OrdrecError(f"{path} is damaged or incomplete ({error}). Make it again.") from error
 

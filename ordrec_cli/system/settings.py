@@ -49,6 +49,9 @@ def check(kind: type[CheckedT], values: Mapping[str, Any], source: str) -> Check
     try:
         return kind.model_validate(merged(nested_defaults, values))
     except ValidationError as error:
+        for problem in error.errors():  # pydantic wraps every ValueError that a validator raises
+            if isinstance(cause := problem.get("ctx", {}).get("error"), OrdrecError):
+                raise cause from None
         problems = "; ".join(_describe(kind, problem) for problem in error.errors()[:5])
         raise OrdrecError(f"{source}: {problems}.") from error
 

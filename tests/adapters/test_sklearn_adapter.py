@@ -194,7 +194,10 @@ CHECKS_THAT_DO_NOT_APPLY = {
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([quick(epochs=1, use="none")])
 def test_the_checks_of_scikit_learn(estimator, check):
-    if getattr(check, "func", check).__name__ not in CHECKS_THAT_DO_NOT_APPLY:
+    name = getattr(check, "func", check).__name__
+    if name == "check_regressor_data_not_an_array":  # its y must be rounded to make a scale
+        check(clone(estimator).set_params(step=10))
+    elif name not in CHECKS_THAT_DO_NOT_APPLY:
         check(estimator)
     else:
         with pytest.raises((AssertionError, OrdrecError)):
