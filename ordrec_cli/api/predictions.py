@@ -7,8 +7,9 @@ from ordrec_cli.api.arguments import File, as_names
 from ordrec_cli.api.reading import read_without_model
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.evaluation.matching import split_to_score
 from ordrec_cli.evaluation.outside import evaluate_outside, outside_metrics
-from ordrec_cli.evaluation.scoring import Evaluation, split_to_score
+from ordrec_cli.evaluation.result import Evaluation
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.predictions import read_predictions
 from ordrec_cli.trained import FITTED_SPLITS, FitOn

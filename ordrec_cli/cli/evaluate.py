@@ -11,7 +11,7 @@ from ordrec_cli.cli.console import print_json
 if TYPE_CHECKING:
     from ordrec_cli.data.dataset import Dataset
     from ordrec_cli.data.scale import Scale
-    from ordrec_cli.evaluation.scoring import Evaluation
+    from ordrec_cli.evaluation.result import Evaluation
     from ordrec_cli.serving.ranking import Rank
     from ordrec_cli.trained import FitOn
 
@@ -137,9 +137,8 @@ def _print_tables(
     title: str, result: "Evaluation", data: "Dataset", scale: "Scale", learner: str | None
 ) -> None:
     """`learner` is None if nothing tells what was trained on."""
-    from ordrec_cli.evaluation.lists import metric_named
-    from ordrec_cli.evaluation.metrics import METRICS, metric_title
-    from ordrec_cli.report.table import Table, as_text, figure
+    from ordrec_cli.evaluation.names import title_of
+    from ordrec_cli.report.table import TextTable, as_text, figure
 
     counts = f"{len(result.truth):,} ratings"
     if learner:
@@ -152,13 +151,10 @@ def _print_tables(
             f". Lists rank all {lists.items:,} items by `{lists.rank}`, and a hit is a rating of "
             f"{scale.labels[lists.liked]} or above"
         )
-    titles = {
-        name: metric_title(name, scale.numeric) if name in METRICS else metric_named(name).title
-        for name in result.sums
-    }
+    titles = {name: title_of(name, scale.numeric) for name in result.sums}
     rows = [[titles[name], figure(name, value)] for name, value in result.metrics.items()]
     click.echo(
-        as_text(Table(title, ["Metric", "Value"], rows, [*data.origin.caveats, f"{counts}."]))
+        as_text(TextTable(title, ["Metric", "Value"], rows, [*data.origin.caveats, f"{counts}."]))
     )
     if result.by:
         rows = [
@@ -167,4 +163,4 @@ def _print_tables(
             for one in result.slices
         ]
         headers = ["Slice", "Ratings", "Users", *titles.values()]
-        click.echo("\n" + as_text(Table(f"By {result.by}", headers, rows)))
+        click.echo("\n" + as_text(TextTable(f"By {result.by}", headers, rows)))

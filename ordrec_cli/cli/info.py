@@ -47,7 +47,7 @@ def info(path: Path, user: str | None, as_json: bool) -> None:
 
 def _show_scale(path: Path, user: str, as_json: bool) -> None:
     from ordrec_cli import api
-    from ordrec_cli.report.table import Table, as_text
+    from ordrec_cli.report.table import TextTable, as_text
 
     model = api.load(path)
     scale, origin = model.user_scale(user), model.trained.origin
@@ -58,7 +58,7 @@ def _show_scale(path: Path, user: str, as_json: bool) -> None:
     edges = (
         [*(f"{one:.2f}" for one in scale[key]), ""] for key in ("thresholds", "typical_thresholds")
     )
-    table = Table(
+    table = TextTable(
         f"The scale of user {scale['user']} in {model.trained.model.title} on {origin.labelled()}",
         ["Level", "Share", "Typical share", "Threshold", "Typical threshold"],
         [list(row) for row in zip(model.levels, *shares, *edges, strict=True)],

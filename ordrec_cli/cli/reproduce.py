@@ -150,9 +150,7 @@ def _choose(
             try:
                 yield study.job(one, sources.get(one), rows, out)
             except datasets.NoDataError as error:
-                if study.title is not None:
-                    raise OrdrecError(str(error).replace(" PATH", f" {one}=PATH", 1)) from error
-                if paper := study.experiments[one].paper:
+                if study.title is None and (paper := study.experiments[one].paper):
                     raise OrdrecError(f"{error}{_simulating(paper, f'{paper} --data ')}") from error
                 raise
 

@@ -68,8 +68,8 @@ def list_sums(
     A user's list lies within one block, and a user without a list has only misses. `support` counts
     the training ratings of each item of the catalogue; `truth` may also hold items beyond it.
     """
-    wanted = {name: parsed for name in names if (parsed := parse_list_metric(name))}
-    totals = {name: np.zeros((2, truth.user_count)) for name in wanted}
+    metrics = {name: parsed for name in names if (parsed := parse_list_metric(name))}
+    totals = {name: np.zeros((2, truth.user_count)) for name in metrics}
     scored, likes = truth.counts > 0, truth.where(truth.levels >= liked).counts
     heights = (scale.points - scale.points[0]) / np.ptp(scale.points)
     middle = np.searchsorted(heights, 0.5 - 1e-9)
@@ -79,11 +79,11 @@ def list_sums(
     for block in blocks:
         users, ranks, items = (array[scored[block[0]]] for array in block)
         np.minimum.at(first_listing, items, pair_keys(ranks, users))
-        listed, places = np.unique(users, return_inverse=True)
-        levels = _levels_of(truth.of_users(listed), places, items)
+        listed, rows = np.unique(users, return_inverse=True)
+        levels = _levels_of(truth.of_users(listed), rows, items)
         hits, rated = levels >= liked, levels != UNRATED
         so_far = np.cumsum(hits, dtype=np.int64)
-        so_far -= (so_far - hits)[np.searchsorted(places, places)]  # within each user's list
+        so_far -= (so_far - hits)[np.searchsorted(rows, rows)]  # within each user's list
         terms = {  # what each row adds to its user's numerator and, for some, denominator
             "ndcg": [hits / np.log2(1 + ranks)],
             "recall": [hits],
@@ -95,10 +95,10 @@ def list_sums(
             "novelty": [novelty[items], np.ones(len(items))],
             "disliked": [rated & (levels < middle), rated],
         }
-        for name, (kind, depth) in wanted.items():
+        for name, (kind, depth) in metrics.items():
             for total, term in zip(totals[name], terms[kind], strict=False):
-                total[listed] += np.bincount(places, term * (ranks <= depth), len(listed))
-    for name, (kind, depth) in wanted.items():
+                total[listed] += np.bincount(rows, term * (ranks <= depth), len(listed))
+    for name, (kind, depth) in metrics.items():
         if kind == "coverage":
             finders = first_listing[first_listing >> 32 <= depth] & 0xFFFFFFFF
             totals[name][0] = np.bincount(finders, minlength=truth.user_count)

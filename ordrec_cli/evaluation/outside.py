@@ -10,7 +10,8 @@ from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.lists import parse_list_metric
 from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.evaluation.scoring import Evaluation, applicable_metrics, breakdown, metric_key
+from ordrec_cli.evaluation.names import applicable_metrics, metric_key
+from ordrec_cli.evaluation.result import Evaluation, breakdown
 from ordrec_cli.evaluation.slices import SUPPORTS, rating_counts, slice_name, slices_of, sums_on
 
 

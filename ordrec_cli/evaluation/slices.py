@@ -5,18 +5,23 @@ on how it is split, so that every fold has the same. A mask may therefore be emp
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, count_values
-from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column
+from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, SideTable
 from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.io.attributes import is_present
+from ordrec_cli.trained import TrainedModel
 
 Slices = dict[str, Array]
 
@@ -49,18 +54,47 @@ def slices_of(data: Dataset, split: str, fitted: Sequence[str], by: str) -> Slic
         return support_slices(rating_counts(data, trained_on, "item")[truth.items])
     if name == "level":
         return {label: truth.levels == level for level, label in enumerate(data.scale.labels)}
-    owner, key = _columns(data)[name]
-    if owner == "context":
+    side, key = _columns(data)[name]
+    if side == "context":
         parts = [one.columns.context[key] for one in data.splits.values() if len(one)]
         column = truth.columns.context.get(key, parts[0].take(slice(0)))
         pooled = np.concatenate([part.values for part in parts])
         return _column_slices(column, *np.unique(pooled, return_counts=True))
-    ids, table = (data.users, data.user_table) if owner == "user" else (data.items, data.item_table)
+    ids, table = (data.users, data.user_table) if side == "user" else (data.items, data.item_table)
     assert table is not None
     column = table.columns[key].take_or_empty(table.ids.numbers(ids.ids))
-    counts = rating_counts(data, list(data.splits.values()), owner)
-    rated = column.take(truth.users if owner == "user" else truth.items)
+    counts = rating_counts(data, list(data.splits.values()), side)
+    rated = column.take(truth.users if side == "user" else truth.items)
     return _column_slices(rated, column.values[counts > 0], counts[counts > 0])
+
+
+def model_slices(
+    trained: TrainedModel, data: Dataset, split: str, query: Query, by: str
+) -> tuple[str, Slices]:
+    """With `by` as spelled. Support is what the model trained on, and not the data's."""
+    data = replace(
+        data,
+        user_table=_joined(data.users, trained.user_table, data.user_table),
+        item_table=_joined(data.items, trained.item_table, data.item_table),
+    )
+    by = slice_name(data, by)
+    if by == "user-support":
+        return by, support_slices(trained.user_support[query.users])
+    if by == "item-support":
+        return by, support_slices(trained.item_support[query.items])
+    return by, slices_of(data, split, (), by)
+
+
+def _joined(ids: IdMap, *tables: SideTable | None) -> SideTable:
+    """Every column of the tables. Of two with one name, the one that describes more ids counts."""
+    aligned = [
+        (name, column.take_or_empty(rows))
+        for table, rows in [(table, table.ids.numbers(ids.ids)) for table in tables[::-1] if table]
+        for name, column in table.columns.items()
+    ]
+    columns = dict(aligned)  # which settles their order
+    columns |= sorted(aligned, key=lambda pair: np.count_nonzero(is_present(pair[1])))
+    return SideTable(ids, columns)
 
 
 def slice_name(data: Dataset, by: str) -> str:
@@ -101,24 +135,24 @@ def _plain(name: str) -> str:
 
 
 def _columns(data: Dataset) -> dict[str, tuple[str, str]]:
-    """Each column's owner and its name there. A name that is taken becomes, say, `item.age`."""
-    owners = {
+    """Whose each column is, and its name there. A name that is taken becomes, say, `item.age`."""
+    sides = {
         "context": max(data.splits.values(), key=len).columns.context,
         "user": data.user_table.columns if data.user_table else {},
         "item": data.item_table.columns if data.item_table else {},
     }
-    every = [*BUILT_IN, *(name for columns in owners.values() for name in columns)]
+    every = [*BUILT_IN, *(name for columns in sides.values() for name in columns)]
     return {
-        f"{owner}.{name}" if every.count(name) > 1 else name: (owner, name)
-        for owner, columns in owners.items()
+        f"{side}.{name}" if every.count(name) > 1 else name: (side, name)
+        for side, columns in sides.items()
         for name in columns
     }
 
 
-def rating_counts(data: Dataset, splits: Sequence[Ratings], owner: str) -> Array:
+def rating_counts(data: Dataset, splits: Sequence[Ratings], side: str) -> Array:
     """How many ratings each user, or each item, has in these splits."""
-    size = len(data.users if owner == "user" else data.items)
-    counts = (one.counts if owner == "user" else count_values(one.items, size) for one in splits)
+    size = len(data.users if side == "user" else data.items)
+    counts = (one.counts if side == "user" else count_values(one.items, size) for one in splits)
     return sum(counts, np.zeros(size, np.int64))
 
 
@@ -127,10 +161,10 @@ def _column_slices(column: Column, values: Array, counts: Array) -> Slices:
     if column.kind != "number":
         return _category_slices(column, values, counts)
     present = ~np.isnan(values)
-    distinct, places = np.unique(values[present], return_inverse=True)
+    distinct, inverse = np.unique(values[present], return_inverse=True)
     starts = np.arange(len(distinct))
     if len(distinct) > FEW_NUMBERS:
-        totals = np.cumsum(np.bincount(places, counts[present]))
+        totals = np.cumsum(np.bincount(inverse, counts[present]))
         ends = np.searchsorted(totals, totals[-1] * np.arange(1, NUMBER_BINS) / NUMBER_BINS) + 1
         starts = np.unique([0, *ends[ends < len(distinct)]])
     found = {}

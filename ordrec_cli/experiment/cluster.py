@@ -22,7 +22,7 @@ def _describe_worker(dask_worker: Any) -> dict[str, Any]:
     """Runs on each worker."""
     return {
         # Workers that a batch scheduler has pinned to different cores do not compete.
-        "place": (socket.gethostname(), *sorted(machine.core_numbers())),
+        "affinity": (socket.gethostname(), *sorted(machine.core_numbers())),
         "cores": machine.cores(),
         "slots": dask_worker.state.nthreads,
         "limit": dask_worker.memory_manager.memory_limit,
@@ -108,17 +108,17 @@ class DaskCluster(Executor):
         answers = self._workers()
         slots: Counter[tuple[Any, ...]] = Counter()
         for worker in answers:
-            slots[tuple(worker["place"])] += worker["slots"]
+            slots[tuple(worker["affinity"])] += worker["slots"]
         threads = self.threads
         for worker in answers:
-            host, *cores = place = tuple(worker["place"])
-            if slots[place] > len(cores):
+            host, *cores = affinity = tuple(worker["affinity"])
+            if slots[affinity] > len(cores):
                 raise OrdrecError(
-                    f"The workers on {host} run {slots[place]} tasks at once on {len(cores)} "
+                    f"The workers on {host} run {slots[affinity]} tasks at once on {len(cores)} "
                     "core(s). Start fewer, each with one thread (Dask's nthreads)."
                 )
             allowed = min(
-                worker["memory"] / slots[place], (worker["limit"] or 1e18) / worker["slots"]
+                worker["memory"] / slots[affinity], (worker["limit"] or 1e18) / worker["slots"]
             )
             if self.bytes_per_run > allowed:
                 raise OrdrecError(
@@ -126,7 +126,7 @@ class DaskCluster(Executor):
                     f"{host} have {machine.gigabytes(allowed)} for each. Start fewer, with more "
                     "memory."
                 )
-            threads = min(threads, max(1, worker["cores"] // slots[place]))
+            threads = min(threads, max(1, worker["cores"] // slots[affinity]))
         return threads if answers else 1
 
     def close(self) -> None:

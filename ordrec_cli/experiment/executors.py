@@ -4,7 +4,7 @@ import multiprocessing
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any
@@ -14,9 +14,8 @@ from joblib.externals import loky
 from ordrec_cli.errors import OrdrecError, Spelling, option, spelling
 from ordrec_cli.experiment.tasks import Result, Task
 from ordrec_cli.system.blas import one_blas_thread
+from ordrec_cli.system.progress import Progress
 from ordrec_cli.system.worker import start_worker
-
-Progress = Callable[[str, int, int], None]  # what is happening, tasks done, tasks in all
 
 
 class Executor:

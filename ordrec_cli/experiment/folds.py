@@ -1,10 +1,8 @@
 """An experiment's folds. Each is a data file in the cache, so it runs like any other data."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ordrec_cli.data.dataset import Origin
 from ordrec_cli.data.folds import fold_of
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.errors import OrdrecError, option
@@ -54,11 +52,3 @@ def write_folds(folds: Sequence[DataFile], folder: Path, inputs: Sequence[Path])
     """As CSV, in the folders 1, 2 and so on."""
     for number, fold in enumerate(folds, 1):
         write_parts(fold.load(), folder / str(number), inputs)
-
-
-def fold_caveats(experiment: Experiment, origin: Origin) -> list[str]:
-    """What folds take away from a reader who knows the data's own split."""
-    own = re.match(r"Split \((ready-made|time|latest)", "".join(origin.summary[-1:]))
-    if experiment.folds == 1 or not own:
-        return []
-    return [f"The data's own {own[1]} split is set aside: the folds are random."]

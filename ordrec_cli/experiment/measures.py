@@ -12,7 +12,7 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.evaluation.lists import metric_named
 from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.evaluation.scoring import applicable_metrics
+from ordrec_cli.evaluation.names import applicable_metrics
 from ordrec_cli.evaluation.slices import slice_name, slices_of, sums_on
 from ordrec_cli.experiment.results import Estimate, Slice
 from ordrec_cli.experiment.uncertainty import compare
@@ -73,10 +73,10 @@ def estimate_slices(cells: Mapping[CellKey, Runs]) -> dict[CellKey, list[Slice]]
     cells = {key: runs for key, runs in cells.items() if runs[0][0].slices}
     found: dict[CellKey, list[Slice]] = {key: [] for key in cells}
     any_seed = next((runs[0] for runs in cells.values()), ())
-    for place, parts in enumerate(zip(*(run.slices for run in any_seed), strict=True)):
+    for index, parts in enumerate(zip(*(run.slices for run in any_seed), strict=True)):
         if count := sum(part.count for part in parts):
             sums = {
-                key: [[run.slices[place].sums for run in folds] for folds in runs]
+                key: [[run.slices[index].sums for run in folds] for folds in runs]
                 for key, runs in cells.items()
             }
             for key, metrics in _estimate(sums, SLICE_METRICS).items():

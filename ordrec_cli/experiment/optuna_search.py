@@ -54,8 +54,7 @@ def search(
         room = min(config.batch_trials if number else 1, config.max_trials - len(curves))
         batch = sampler.ask(room)
         # Slow trials are judged against the best before this batch, as in the grid search.
-        earlier = curves[best].scores if best and kind.chooses_epochs else []
-        baseline = tuple(map(metric.loss, earlier))
+        baseline = curves[best].losses(name) if best and kind.chooses_epochs else ()
         tasks = [
             TrialTask(data=data_file, settings=one, cache=cache, baseline=baseline) for one in batch
         ]
@@ -86,10 +85,7 @@ def search(
 
 def _outcome(curve: Curve, metric: str) -> tuple[float | None, int]:
     """The score and epochs of the model that `train` would keep, or else the best so far."""
-    if curve.kept or curve.status == "diverged":
-        return curve.kept or (None, 0)
-    place = METRICS[metric].best_place(curve.scores)
-    return curve.scores[place], place + 1
+    return curve.kept or curve.best(metric)
 
 
 class _Sampler:
@@ -115,11 +111,8 @@ class _Sampler:
         self.study.enqueue_trial(first)
 
     def _distribution(self, key: str) -> Any:
-        kinds, one, values = (
-            self.optuna.distributions,
-            self.space.ranges[key],
-            self.space.listed[key],
-        )
+        kinds = self.optuna.distributions
+        one, values = self.space.ranges[key], self.space.listed[key]
         if one.choices:  # by position, since a choice may be a list
             return kinds.CategoricalDistribution(range(len(values)))
         kind = kinds.IntDistribution if self.space.is_whole(key) else kinds.FloatDistribution

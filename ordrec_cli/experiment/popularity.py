@@ -1,7 +1,6 @@
 """The baseline row of the tables of lists."""
 
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.evaluation.lists import parse_list_metric
 from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.measures import Measures
@@ -13,5 +12,4 @@ def measure_popularity(data: Dataset, experiment: Experiment) -> Measures:
     """By the same path as the other rows. The ranker never asks the rating model."""
     settings = resolve_settings({"model": "biases", "use": "none"})
     fit = fit_and_score(data, settings, epochs=1, fit_on=experiment.fit_on, choice="popularity")
-    names = [name for name in experiment.metrics if parse_list_metric(name)]
-    return Measures(evaluate(fit.trained, data, names, liked=experiment.liked).sums)
+    return Measures(evaluate(fit.trained, data, experiment.metrics, liked=experiment.liked).sums)

@@ -14,7 +14,7 @@ from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.cells import Trained, cells_of
 from ordrec_cli.experiment.config import POPULARITY, Experiment
 from ordrec_cli.experiment.executors import Executor
-from ordrec_cli.experiment.folds import fold_caveats, fold_files
+from ordrec_cli.experiment.folds import fold_files
 from ordrec_cli.experiment.forecast import (
     Forecast,
     choice_forecast,
@@ -112,8 +112,7 @@ class Reproduction:
             )
             for key in self._cell_keys()
         }
-        caveats = (*origin.caveats, *fold_caveats(experiment, origin))
-        statistics = replace(describe(data), origin=replace(origin, caveats=caveats))
+        statistics = replace(describe(data), origin=origin)
         return Results(
             self.name,
             experiment,
@@ -126,7 +125,7 @@ class Reproduction:
             published.differences(experiment, statistics),
             manifest(experiment, self.data_file.fingerprint, self.seeds, self.tune),
             folds=experiment.folds,
-            later_searches=searches[1:] if self.tune else [],
+            other_searches=searches[1:] if self.tune else [],
             resampled=what_was_resampled(len(data.users), experiment.folds, self.seeds),
             study=self.study,
             lists=self._list_users() if experiment.metrics else None,

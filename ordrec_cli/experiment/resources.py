@@ -33,9 +33,9 @@ class Resources:
     def local_share(self, bytes_per_run: int) -> tuple[int, int]:
         """Workers, and threads for each, that fit the cores and the memory."""
         cores = machine.cores()
-        wanted = self.workers or max(1, cores // (self.threads or 1))
+        requested = self.workers or max(1, cores // (self.threads or 1))
         fitting = machine.free_memory() // (bytes_per_run + WORKER_OVERHEAD)
-        workers = max(1, min(wanted, cores, fitting))
+        workers = max(1, min(requested, cores, fitting))
         return workers, min(self.threads_alone, cores // workers)
 
     def executor(self, bytes_per_run: int, progress: Progress) -> "closing[Executor]":

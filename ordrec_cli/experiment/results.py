@@ -123,7 +123,7 @@ class Results:
     differences: list[str]  # for one of the paper's experiments: why it may not
     manifest: dict[str, Any]  # config, data fingerprint, versions and hardware
     folds: int = 1  # 1 is a single split; with more, every rating was tested once
-    later_searches: list[dict[str, Search]] = field(default_factory=list)  # of folds 2, 3...
+    other_searches: list[dict[str, Search]] = field(default_factory=list)  # of folds 2, 3...
     resampled: str = ""  # whole sentences on where the intervals and p values come from
     # The title of a config that lists several data sets. Each has its own Results, with the same
     # rows and numbers of factors, and together they make one summary table.

@@ -114,7 +114,7 @@ def search(
     curve = state.curves[state.best]
     if curve.status == "diverged":
         raise OrdrecError(f"Every trial diverged. {curve.problem}")
-    score, epochs = state.best_of(curve)
+    score, epochs = curve.best(metric)
     assert score is not None
     best = {**state.best.model_dump(), "epochs": epochs}
     return Search(best, metric, score, state.trials, len(state.curves), ending, config.sample_users)
@@ -134,18 +134,13 @@ class _SearchState:
         self.cut_short = False
         self._try("start", [self.best], baseline=())
         curve = self.curves[self.best]
-        self.trials = [Trial(0, "", None, None, curve.status, *self.best_of(curve), chosen=True)]
-
-    def best_of(self, curve: Curve) -> tuple[float | None, int]:
-        """The best score and its epoch."""
-        if curve.status == "diverged":
-            return None, 0
-        score = min(curve.scores, key=METRICS[self.metric].loss)
-        return score, 1 + curve.scores.index(score)
+        self.trials = [
+            Trial(0, "", None, None, curve.status, *curve.best(self.metric), chosen=True)
+        ]
 
     def _loss(self, settings: Settings) -> float:
         curve = self.curves[settings]
-        score = self.best_of(curve)[0] if curve.status == "finished" else None
+        score = curve.best(self.metric)[0] if curve.status == "finished" else None
         return float("inf") if score is None else METRICS[self.metric].loss(score)
 
     def _try(self, label: str, candidates: list[Settings], baseline: tuple[float, ...]) -> None:
@@ -167,8 +162,7 @@ class _SearchState:
             return False
         before = self.best
         curve = self.curves[before]
-        losses = map(METRICS[self.metric].loss, curve.scores)
-        baseline = tuple(losses) if curve.status == "finished" else ()
+        baseline = curve.losses(self.metric) if curve.status == "finished" else ()
         axes = _axes(self.config.grids.get(name, Grid()), before.rates[name])
         for _ in range(1 + MAX_EXTENSIONS):
             points = [RateAndPenalty(rate=r, penalty=p) for r, p in product(*axes)]
@@ -182,7 +176,7 @@ class _SearchState:
             axes = _extended(axes[0], point.rate), _extended(axes[1], point.penalty)
         for settings in grid:
             curve, point = self.curves[settings], settings.rates[name]
-            outcome = curve.status, *self.best_of(curve), settings == self.best
+            outcome = curve.status, *curve.best(self.metric), settings == self.best
             self.trials.append(Trial(round_number, name, point.rate, point.penalty, *outcome))
         return self.best != before
 

@@ -51,7 +51,7 @@ class Study:
         if rows:
             experiment = with_rows(experiment, rows)
         check_foldable(experiment)
-        source = locate(experiment, folder, given)
+        source = locate(experiment, folder, given, "PATH" if self.title is None else f"{name}=PATH")
         asked = asked_keys(self.path, self.overrides, given)
         predictions = prediction_files(experiment, name, folder, out)
         files = [self.path, source, *experiment.data.files, *chain(*predictions.values())]

@@ -15,6 +15,7 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.query import Query
 from ordrec_cli.errors import DivergedError, OrdrecError
 from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
+from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.experiment.cache import RunCache, key_of, run_version
 from ordrec_cli.experiment.checkpoints import Checkpoint
@@ -134,6 +135,16 @@ class Curve:
     scores: list[float]  # on validation, after each epoch
     problem: str = ""
     kept: tuple[float, int] | None = None  # the finished model's score, and its epochs
+
+    def best(self, metric: str) -> tuple[float | None, int]:
+        """The best score and its epoch."""
+        if self.status == "diverged":
+            return None, 0
+        score = min(self.scores, key=METRICS[metric].loss)
+        return score, 1 + self.scores.index(score)
+
+    def losses(self, metric: str) -> tuple[float, ...]:
+        return tuple(map(METRICS[metric].loss, self.scores))
 
 
 class _HopelessError(Exception):

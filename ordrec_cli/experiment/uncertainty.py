@@ -161,8 +161,8 @@ def _against_best(rows: list[_Row]) -> list[int]:
     gaps = np.abs(values - values[0]) / errors[0]
     order = np.argsort(gaps, kind="stable")
     largest, reached = np.zeros(RESAMPLES), np.zeros(len(rows), int)
-    for place, new in enumerate(order[1:], 1):
-        nearer = order[:place]
+    for index, new in enumerate(order[1:], 1):
+        nearer = order[:index]
         between = np.abs(draws[nearer] - draws[new]) / errors[new, nearer, None]
         largest = np.maximum(largest, between.max(axis=0))
         reached[new] = np.count_nonzero(largest >= gaps[new] * (1 - 1e-3))  # ties count

@@ -5,13 +5,13 @@ from functools import partial
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.report import estimates, notes
 from ordrec_cli.report.rows import published_lines, rows_of, size_of
-from ordrec_cli.report.table import NOT_APPLICABLE, Aside, Table, figure
+from ordrec_cli.report.table import NOT_APPLICABLE, Aside, TextTable, figure
 
 PAPER_METRICS = ("rmse", "fcp")
 FURTHER_METRICS = ("nll", "ece", "ndcg")
 
 
-def accuracy_table(results: Results) -> Table:
+def accuracy_table(results: Results) -> TextTable:
     lines, legend = [], notes.row_legend(results)
     for row in rows_of(results):
         figures = [
@@ -32,18 +32,18 @@ def accuracy_table(results: Results) -> Table:
         for metric in PAPER_METRICS
         for factors in results.experiment.factors
     ]
-    return Table(
-        f"Test accuracy on {notes.data_name(results)}{notes.untuned_mark(results)}",
+    return TextTable(
+        f"Test accuracy on {notes.subject(results)}",
         ["Model", *headers],
         lines,
-        [*notes.caveats(results), *notes.protocol(results), *notes.why_not_published(results)],
+        [*notes.preface(results), *notes.why_not_published(results)],
         legend,
         f"{results.name} accuracy",
         others=_others(results),
     )
 
 
-def intervals_table(results: Results) -> Table:
+def intervals_table(results: Results) -> TextTable:
     headers = ["Model", "f"]
     for metric in PAPER_METRICS:
         headers += [f"{_header(results, metric)}\n95% interval", "p"]
@@ -57,7 +57,13 @@ def intervals_table(results: Results) -> Table:
                 line += _uncertainty(results, cell, metric)
             line += [estimates.value(results, name, cell) for name in FURTHER_METRICS]
             lines.append(line)
-    at_floor = any(text.startswith("<") for line in lines for text in line[1:])
+    at_floor = any(
+        estimate.p_at_floor
+        for row in rows_of(results)
+        for cell in row.runs
+        for metric, estimate in cell.metrics.items()
+        if metric in PAPER_METRICS
+    )
     legend = [
         results.resampled,
         "p is from the paired test against the best at that f, adjusted for all pairs of rows."
@@ -66,11 +72,11 @@ def intervals_table(results: Results) -> Table:
         + " NLL and calibration error need a model that predicts a distribution.",
         *notes.row_legend(results, by_column=False),
     ]
-    return Table(
-        f"Intervals and further metrics on {notes.data_name(results)}{notes.untuned_mark(results)}",
+    return TextTable(
+        f"Intervals and further metrics on {notes.subject(results)}",
         headers,
         lines,
-        [*notes.caveats(results), *notes.protocol(results)],
+        notes.preface(results),
         legend,
         f"{results.name} intervals",
         others=_others(results),
@@ -82,7 +88,7 @@ def _header(results: Results, metric: str) -> str:
 
 
 def _others(results: Results) -> str:
-    return "The others" if rows_of(results, ["outside"]) else Table.others
+    return "The others" if rows_of(results, ["outside"]) else TextTable.others
 
 
 def _uncertainty(results: Results, cell: Cell, metric: str) -> list[str]:

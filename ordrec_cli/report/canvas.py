@@ -74,7 +74,7 @@ def panels(count: int, height: float = 2.4) -> tuple[Figure, list[Axes]]:
     across = min(count, PANELS_ACROSS)
     down = math.ceil(count / across)
     figure = Figure((FULL_WIDTH if count > 1 else 3.6, height * down), layout="constrained")
-    return figure, [figure.add_subplot(down, across, place + 1) for place in range(count)]
+    return figure, [figure.add_subplot(down, across, index + 1) for index in range(count)]
 
 
 def short(text: str, width: int = 24) -> str:

@@ -3,7 +3,7 @@
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.report import notes
 from ordrec_cli.report.rows import beyond_paper
-from ordrec_cli.report.table import Table
+from ordrec_cli.report.table import TextTable
 
 CLASSIFIER_TITLES = {
     "constant": "Constant",
@@ -25,13 +25,12 @@ def is_papers_model(cell: Cell) -> bool:
     return bool(cell.row == cell.settings["model"] == PAPER_MODEL)
 
 
-def confidence_table(results: Results, cell: Cell) -> Table:
+def confidence_table(results: Results, cell: Cell) -> TextTable:
     confidence, published = cell.confidence, results.published or {}
     assert confidence
     margin = f"{confidence.margin:g} level{'s' * (confidence.margin != 1)}"
     above = [
-        *notes.caveats(results),
-        *notes.protocol(results, all_folds=False),
+        *notes.preface(results, all_folds=False),
         f"f = {cell.settings['factors']}. An error is large when it is over {margin}; "
         f"{confidence.large_error_rate:.1%} are.",
         *notes.why_not_published(results),
@@ -61,7 +60,7 @@ def confidence_table(results: Results, cell: Cell) -> Table:
                 line += [f"{theirs:.3f}", f"{ours - theirs:+.3f}"]
         lines.append(line)
     beside = ["Paper", "Ours - paper"] * compared
-    return Table(
+    return TextTable(
         f"Foretelling {cell.title}'s large errors on {notes.data_name(results)}",
         ["Classifier", "Log-likelihood", *beside, "AUC", *beside],
         lines,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ordrec_cli.evaluation.lists import metric_named
-from ordrec_cli.evaluation.metrics import METRICS, metric_title
+from ordrec_cli.evaluation.names import title_of
 from ordrec_cli.experiment.results import Cell, Estimate, Results
 from ordrec_cli.report.table import NOT_APPLICABLE, NOT_RUN, SIGNIFICANCE, Best, Tied, figure
 
@@ -11,9 +11,7 @@ Estimates = dict[str, Estimate]  # by metric
 
 
 def title(results: Results, metric: str) -> str:
-    if metric in METRICS:
-        return metric_title(metric, results.statistics.numeric)
-    return metric_named(metric).title
+    return title_of(metric, results.statistics.numeric)
 
 
 def missing(cell: Cell) -> str:

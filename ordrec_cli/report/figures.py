@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,11 @@ def _histogram(results: Results) -> Drawing:
         axes.set_xticks(ticks, labels, rotation=40, ha="right")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel="Level", ylabel="Share of ratings")
-    title = "Figure 1. " * (results.study is None) + f"Rating levels in {notes.data_name(results)}"
-    return finished(figure, results, "levels", title, "The share of each level in the train split.")
+    title = f"Rating levels in {notes.data_name(results)}"
+    drawn = finished(
+        figure, results, "levels", title, "The share of each level in the train split."
+    )
+    return replace(drawn, number=1 if results.study is None else None)
 
 
 def _learning_curves(results: Results) -> Iterator[Drawing]:
@@ -180,8 +184,8 @@ def _style_of(results: Results, cell: Cell) -> dict[str, Any]:
     size, columns = cell.settings["factors"], results.experiment.factors
     if size not in columns:
         return {"label": f"f = {size}", "color": "0.3"}
-    place = columns.index(size)
-    return {"label": f"f = {size}", "color": f"C{place}", "linestyle": DASHES[place % len(DASHES)]}
+    index = columns.index(size)
+    return {"label": f"f = {size}", "color": f"C{index}", "linestyle": DASHES[index % len(DASHES)]}
 
 
 def _diagonal(axes: Axes) -> None:

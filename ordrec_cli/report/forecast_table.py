@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from ordrec_cli.experiment.forecast import Forecast
-from ordrec_cli.report.table import Table
+from ordrec_cli.report.table import TextTable
 from ordrec_cli.system.machine import gigabytes
 
 
-def forecast_table(title: str, forecasts: list[Forecast]) -> Table:
+def forecast_table(title: str, forecasts: list[Forecast]) -> TextTable:
     rows = [
         _row(one.label, one.runs, one.seconds, gigabytes(one.bytes_per_run)) for one in forecasts
     ]
@@ -19,7 +19,9 @@ def forecast_table(title: str, forecasts: list[Forecast]) -> Table:
         "Times are for this machine, from an epoch on a sample of users, and suppose that no run "
         "is in the cache and that each takes the `epochs` of its settings."
     )
-    return Table(f"Dry run: {title}", ["Work", "Runs", "Time", "Memory per worker"], rows, [note])
+    return TextTable(
+        f"Dry run: {title}", ["Work", "Runs", "Time", "Memory per worker"], rows, [note]
+    )
 
 
 def _row(label: str, runs: Iterable[int], seconds: Iterable[float], memory: str) -> list[str]:

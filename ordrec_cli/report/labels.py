@@ -7,9 +7,9 @@ from itertools import count
 from typing import TypeVar
 
 from ordrec_cli.report.drawing import Drawing
-from ordrec_cli.report.table import Table
+from ordrec_cli.report.table import TextTable
 
-Item = TypeVar("Item", Table, Drawing)
+Item = TypeVar("Item", TextTable, Drawing)
 LONGEST = 100  # characters; file systems allow 255 bytes
 
 

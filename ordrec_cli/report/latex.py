@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from ordrec_cli.report.drawing import Drawing
 from ordrec_cli.report.labels import labelled
-from ordrec_cli.report.table import Aside, Best, Heading, Table, Tied, one_line, spans
+from ordrec_cli.report.table import Aside, Best, Heading, TextTable, Tied, one_line, spans
 
 PREAMBLE = r"""% To \input. It needs, in the preamble:
 %   \usepackage[T1]{fontenc}
@@ -43,7 +43,7 @@ LONG_NAME = 36  # characters; a longer name is folded, or it would shrink the wh
 LONG_WORD = 30  # characters; a longer word, such as an address, may break anywhere
 
 
-def tables_as_latex(tables: list[Table]) -> str:
+def tables_as_latex(tables: list[TextTable]) -> str:
     floats = [one for label, table in labelled(tables).items() for one in _floats(table, label)]
     return _file(PREAMBLE, floats)
 
@@ -81,7 +81,7 @@ def _figure(drawing: Drawing, label: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _floats(table: Table, label: str) -> Iterator[str]:
+def _floats(table: TextTable, label: str) -> Iterator[str]:
     """A float cannot break across pages, so a long table becomes several."""
     headers = zip_longest(*(header.split("\n") for header in table.headers), fillvalue="")
     head = [_line(list(line)) for line in headers]
@@ -89,7 +89,7 @@ def _floats(table: Table, label: str) -> Iterator[str]:
     parts = _parts(table.rows)
     for number, rows in enumerate(parts, 1):
         lines = [
-            f"% {one_line(table.title)}",
+            f"% {one_line(table.full_title)}",
             r"\begin{table}[htbp]",
             r"\centering\sloppy",
             _caption(table.title + f" (part {number} of {len(parts)})" * (len(parts) > 1)),
@@ -131,13 +131,12 @@ def _width(text: str) -> int:
 
 
 def _caption(title: str) -> str:
-    unnumbered = re.sub(r"^(Table|Figure) \d+\. ", "", title)  # the document numbers its own
-    return rf"\caption{{{_escape(unnumbered)}}}"
+    return rf"\caption{{{_escape(title)}}}"
 
 
 def _body(rows: list[list[str]]) -> Iterator[str]:
-    for place, row in enumerate(rows):
-        if place and isinstance(row[0], Heading):
+    for index, row in enumerate(rows):
+        if index and isinstance(row[0], Heading):
             yield r"\midrule"
         yield _line(row)
 

@@ -8,7 +8,7 @@ from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import estimates, notes
 from ordrec_cli.report.rows import rows_of, size_of
-from ordrec_cli.report.table import Aside, Table
+from ordrec_cli.report.table import Aside, TextTable
 
 KINDS = ("model", "popularity")  # predictions for the test pairs alone cannot make a list
 RANKS = {
@@ -28,7 +28,7 @@ LEGENDS = {
 }
 
 
-def list_tables(results: Results) -> Iterator[Table]:
+def list_tables(results: Results) -> Iterator[TextTable]:
     """One table, or none if the config asks for no list metric."""
     names = dict.fromkeys(name for cell in results.cells for name in cell.metrics)
     if not (metrics := [name for name in names if name not in METRICS]):
@@ -48,11 +48,11 @@ def list_tables(results: Results) -> Iterator[Table]:
         legend.append("Only a model that predicts a distribution can rank in this way.")
     if rows_of(results, ["outside"]):
         legend.append("Another tool's predictions cover only the test pairs, and so make no lists.")
-    yield Table(
-        f"Top-K lists on {notes.data_name(results)}{notes.untuned_mark(results)}",
+    yield TextTable(
+        f"Top-K lists on {notes.subject(results)}",
         ["Model", "f", *(estimates.title(results, metric) for metric in metrics)],
         lines,
-        [*notes.caveats(results), *notes.protocol(results), *_what_was_listed(results)],
+        [*notes.preface(results), *_what_was_listed(results)],
         legend,
         f"{results.name} lists",
         others="The others",
@@ -63,8 +63,8 @@ def _how_ranked(experiment: Experiment) -> str:
     if experiment.ranker in (None, "ease"):
         return RANKS[experiment.rank]
     return (
-        f"A model's row is the list of the ranker {experiment.ranker} (choice: {experiment.ranker}, "
-        "rank: best), which is fitted beside that model. The rows differ only as far as that "
+        f"A model's row is the list of the ranker {experiment.ranker} (rank: best), "
+        "which is fitted beside that model. The rows differ only as far as that "
         "ranker asks the model. `rank: expected` compares the models alone."
     )
 

@@ -2,19 +2,19 @@
 
 import re
 
-from ordrec_cli.report.table import Aside, Best, Heading, Table, Tied, one_line, unmerged
+from ordrec_cli.report.table import Aside, Best, Heading, TextTable, Tied, one_line, unmerged
 
 MARKS: dict[type, str] = {Best: "**{}**", Tied: "*{}*", Aside: "… {}", Heading: "***{}***"}
 
 
-def as_markdown(tables: list[Table], title: str, command: str) -> str:
+def as_markdown(tables: list[TextTable], title: str, command: str) -> str:
     # A fence must be longer than any run of backticks inside it.
     fence = "```" + max(re.findall("`+", command), key=len, default="")
     head = [f"# {_escape(title)}", "Made by:", f"{fence}\n{command}\n{fence}"]
     return "\n\n".join([*head, *map(_section, tables)]) + "\n"
 
 
-def _section(table: Table) -> str:
+def _section(table: TextTable) -> str:
     rows = [
         [MARKS.get(type(cell), "{}").format(_escape(cell)) for cell in unmerged(row)]
         for row in table.rows
@@ -24,7 +24,7 @@ def _section(table: Table) -> str:
     body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     notes = map(_paragraph, table.notes)
     legend = map(_paragraph, table.legend_with_marks("Bold", "Italic"))
-    return "\n\n".join([f"## {_escape(table.title)}", *notes, body, *legend])
+    return "\n\n".join([f"## {_escape(table.full_title)}", *notes, body, *legend])
 
 
 def _escape(text: str) -> str:

@@ -25,11 +25,19 @@ def untuned_mark(results: Results) -> str:
     return "" if is_tuned(results) or not rows_of(results, ["model"]) else " (untuned)"
 
 
+def subject(results: Results) -> str:
+    """What the title of a table of test figures ends with."""
+    return data_name(results) + untuned_mark(results)
+
+
 def protocol(results: Results, all_folds: bool = True) -> list[str]:
     splits = {"train": "the train split", "train+validation": "the train and validation splits"}
     sentences = first_fold(results)
     if sentences and all_folds:
-        sentences = [f"{results.folds}-fold cross-validation tests every rating once."]
+        sentences = [
+            f"{results.folds}-fold cross-validation tests every rating once. The folds are random, "
+            "and any split that the data came with is set aside."
+        ]
     if not rows_of(results, ["model"]):
         return sentences
     # How another tool's model was fitted is not known.
@@ -44,6 +52,11 @@ def protocol(results: Results, all_folds: bool = True) -> list[str]:
         if results.experiment.tuned:
             sentences.append("The config's own were tuned on ratings that these folds test.")
     return [" ".join(sentences)]
+
+
+def preface(results: Results, all_folds: bool = True) -> list[str]:
+    """What stands above a table of test figures."""
+    return [*caveats(results), *protocol(results, all_folds)]
 
 
 def first_fold(results: Results) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from ordrec_cli.data.dataset import SPLITS
 from ordrec_cli.experiment.config import TableNumbers
@@ -14,47 +15,44 @@ from ordrec_cli.report.list_table import list_tables
 from ordrec_cli.report.rows import rows_of
 from ordrec_cli.report.slice_tables import slice_tables
 from ordrec_cli.report.study_table import study_table
-from ordrec_cli.report.table import Table
+from ordrec_cli.report.table import TextTable
 from ordrec_cli.report.timing_table import timing_table
 
 DEFAULT_NUMBERS = TableNumbers(accuracy=2, timing=5, confidence=6)
 
 
-def tables(results: list[Results]) -> list[Table]:
+def tables(results: list[Results]) -> list[TextTable]:
     return [*shared_tables(results), *(table for one in results for table in own_tables(one))]
 
 
-def shared_tables(results: list[Results]) -> list[Table]:
+def shared_tables(results: list[Results]) -> list[TextTable]:
     """A study's overview. Or else the tables that have a number in the paper, then the others."""
     if results[0].study is not None:
         return [study_table(results), _data_table(results)]
-    found = [(1, _data_table(results)), *(pair for one in results for pair in _tables_of(one))]
-    found.sort(key=lambda pair: math.inf if pair[0] is None else pair[0])
-    return [
-        table if number is None else replace(table, title=f"Table {number}. {table.title}")
-        for number, table in found
-    ]
+    found = [replace(_data_table(results), number=1), *chain(*map(_tables_of, results))]
+    return sorted(found, key=lambda table: math.inf if table.number is None else table.number)
 
 
-def own_tables(results: Results) -> list[Table]:
+def own_tables(results: Results) -> list[TextTable]:
     """In a study each data set has a section, where the paper's numbers would only repeat."""
-    return [] if results.study is None else [table for _, table in _tables_of(results)]
+    if results.study is None:
+        return []
+    return [replace(table, number=None) for table in _tables_of(results)]
 
 
-def _tables_of(results: Results) -> Iterator[tuple[int | None, Table]]:
+def _tables_of(results: Results) -> Iterator[TextTable]:
     numbers = results.experiment.tables or DEFAULT_NUMBERS
-    yield numbers.accuracy, accuracy_table(results)
-    for table in (intervals_table(results), *slice_tables(results), *list_tables(results)):
-        yield None, table
+    yield replace(accuracy_table(results), number=numbers.accuracy)
+    yield from (intervals_table(results), *slice_tables(results), *list_tables(results))
     if rows_of(results, ["model"]):
-        yield numbers.timing, timing_table(results)
+        yield replace(timing_table(results), number=numbers.timing)
     assessed = [cell for cell in results.cells if cell.confidence]
     # Only one table can have the number, and the paper's own model has first claim.
-    for place, cell in enumerate(sorted(assessed, key=lambda cell: not is_papers_model(cell))):
-        yield None if place else numbers.confidence, confidence_table(results, cell)
+    for index, cell in enumerate(sorted(assessed, key=lambda cell: not is_papers_model(cell))):
+        yield replace(confidence_table(results, cell), number=None if index else numbers.confidence)
 
 
-def _data_table(results: list[Results]) -> Table:
+def _data_table(results: list[Results]) -> TextTable:
     lines, caveats, credits = [], [], []
     for one in results:
         data, name, credit = one.statistics, notes.data_name(one), one.experiment.data.credit
@@ -68,7 +66,7 @@ def _data_table(results: list[Results]) -> Table:
                 f"Simulated ratings, not the real ones. {credit and 'They stand in for: '}{credit}"
             )
         credits += [whose + credit] * bool(credit)
-    return Table(
+    return TextTable(
         f"The data: {', '.join(map(notes.data_name, results))}",
         ["Data set", "Users", "Items", "Train", "Validation", "Test", "Ordered test pairs"],
         lines,

@@ -57,14 +57,11 @@ def experiment_trials_csv(results: list[Results]) -> str:
 
 
 def is_trials_csv(path: Path) -> bool:
-    return begins_with(path, ",".join(TRIAL_COLUMNS[:5]))
-
-
-def begins_with(path: Path, text: str) -> bool:
+    start = ",".join(TRIAL_COLUMNS[:5]).encode()
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(text.encode())) == text.encode()
+        return file.read(len(start)) == start
 
 
 def results_json(results: list[Results], command: str) -> str:

@@ -50,8 +50,8 @@ class Row:
 
 
 def rows_of(results: Results, kinds: Collection[str] = RATING_KINDS) -> list[Row]:
-    wanted = (cell for cell in results.cells if cell.kind in kinds)
-    return [Row(list(cells)) for _, cells in groupby(wanted, lambda cell: cell.row)]
+    shown = (cell for cell in results.cells if cell.kind in kinds)
+    return [Row(list(cells)) for _, cells in groupby(shown, lambda cell: cell.row)]
 
 
 def size_of(cell: Cell) -> str:

@@ -8,7 +8,7 @@ from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Results, Search
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.report import notes
-from ordrec_cli.report.table import Table, figure
+from ordrec_cli.report.table import TextTable, figure
 
 
 def _chosen_rates(search: Search) -> list[list[str]]:
@@ -27,7 +27,7 @@ def _chosen_values(search: Search) -> list[list[str]]:
     ]
 
 
-def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> Table:
+def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> TextTable:
     start = search.trials[0].score
     metric = metric_title(search.metric, numeric)
     before = "no score (it diverged)" if start is None else figure(search.metric, start)
@@ -35,7 +35,7 @@ def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> 
     above = list(origin.caveats)
     if search.sample_users:
         above.append(f"Searched on a sample of at most {search.sample_users:,} users.")
-    return Table(
+    return TextTable(
         title,
         header,
         rows,
@@ -50,7 +50,7 @@ def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> 
     )
 
 
-def summary_tables(results: Results) -> list[Table]:
+def summary_tables(results: Results) -> list[TextTable]:
     """A summary of each of an experiment's searches."""
     data, name, title_of = results.statistics, notes.data_name(results), results.experiment.title_of
     tables = []

@@ -7,7 +7,7 @@ from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.report import estimates, notes
 from ordrec_cli.report.estimates import Estimates
 from ordrec_cli.report.rows import rows_of
-from ordrec_cli.report.table import Table, figure, heading, one_line
+from ordrec_cli.report.table import TextTable, figure, heading, one_line
 
 SLICE_METRICS = ("rmse", "fcp", "nll")
 # The words for a title, and for the first column. An attribute goes by its own name.
@@ -19,14 +19,14 @@ BUILT_IN = {
 HEADER_WIDTH = 12  # characters
 
 
-def slice_tables(results: Results) -> Iterator[Table]:
+def slice_tables(results: Results) -> Iterator[TextTable]:
     """One for each way of slicing and each number of factors."""
     for by in dict.fromkeys(one.by for cell in results.cells for one in cell.slices):
         for column in range(len(results.experiment.factors)):
             yield _slice_table(results, by, column)
 
 
-def _slice_table(results: Results, by: str, column: int) -> Table:
+def _slice_table(results: Results, by: str, column: int) -> TextTable:
     rows, sizes = rows_of(results), results.experiment.factors
     cells = [row.cells[column] for row in rows]
     counts = {one.label: one.count for cell in cells for one in cell.slices if one.by == by}
@@ -49,12 +49,12 @@ def _slice_table(results: Results, by: str, column: int) -> Table:
         *notes.row_legend(results),
     ]
     size = sizes[column]
-    return Table(
+    return TextTable(
         f"Test accuracy {words} on {notes.data_name(results)}, f = {size}"
         + notes.untuned_mark(results),
         headers,
         lines,
-        [*notes.caveats(results), *notes.protocol(results)],
+        notes.preface(results),
         legend,
         f"{results.name} by {by}" + f" f{size}" * (len(sizes) > 1),
         compared="in each line",

@@ -4,12 +4,12 @@ from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import estimates, notes
 from ordrec_cli.report.rows import rows_of, size_of
-from ordrec_cli.report.table import Table, heading
+from ordrec_cli.report.table import TextTable, heading
 
 SUMMARY_METRICS = ("rmse", "fcp", "nll")
 
 
-def study_table(results: list[Results]) -> Table:
+def study_table(results: list[Results]) -> TextTable:
     cells = [cell for one in results for cell in one.cells]
     metrics = [name for name in SUMMARY_METRICS if any(name in cell.metrics for cell in cells)]
     headers = ["Model", "f"]
@@ -18,7 +18,7 @@ def study_table(results: list[Results]) -> Table:
     lines = []
     for one in results:
         unit = "" if one.statistics.numeric else " (RMSE in level positions)"
-        lines.append(heading(notes.data_name(one) + notes.untuned_mark(one) + unit, len(headers)))
+        lines.append(heading(notes.subject(one) + unit, len(headers)))
         for row in rows_of(one):
             for cell in row.runs:
                 line = [row.name, size_of(cell)]
@@ -26,11 +26,11 @@ def study_table(results: list[Results]) -> Table:
                     line += [estimates.value(one, metric, cell), estimates.interval(metric, cell)]
                 lines.append(line)
     simulated = any(one.statistics.origin.simulated for one in results)
-    return Table(
+    return TextTable(
         f"{results[0].study}: test accuracy on each data set{', some SIMULATED' * simulated}",
         headers,
         lines,
-        notes.said_once(results, lambda one: notes.caveats(one) + notes.protocol(one)),
+        notes.said_once(results, notes.preface),
         notes.said_once(results, lambda one: [one.resampled, *notes.row_legend(one, False)]),
         " ".join([*(one.name for one in results), "summary"]),
         compared="on each data set" + " at each f" * (len(results[0].experiment.factors) > 1),

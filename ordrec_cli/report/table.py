@@ -34,7 +34,7 @@ class Merged(str):
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     headers: list[str]  # a line break says where to fold one, in formats that can
     rows: list[list[str]]  # the first column holds names, the others figures
@@ -43,6 +43,11 @@ class Table:
     key: str = "table"  # what its label is named after
     compared: str = "at each f"  # among which figures one is the best
     others: str = "Our others"  # the unmarked ones, which leaves out any published figures
+    number: int | None = None  # in the paper. LaTeX leaves it out, as a document numbers its own.
+
+    @property
+    def full_title(self) -> str:
+        return self.title if self.number is None else f"Table {self.number}. {self.title}"
 
     def legend_with_marks(self, best: str, tied: str) -> list[str]:
         """The legend, after the meaning of the marks in use. Each format names its own marks."""
@@ -70,7 +75,7 @@ def merged(cells: Iterable[str]) -> list[str]:
 
 def spans(row: list[str]) -> list[tuple[str, int]]:
     """Each cell, and the number of columns that it takes."""
-    starts = [place for place, cell in enumerate(row) if not isinstance(cell, Merged)]
+    starts = [index for index, cell in enumerate(row) if not isinstance(cell, Merged)]
     return [(row[start], end - start) for start, end in pairwise([*starts, len(row)])]
 
 
@@ -91,14 +96,16 @@ def one_line(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", text).strip()
 
 
-def as_text(table: Table) -> str:
+def as_text(table: TextTable) -> str:
     rows = [[_marked(cell) for cell in unmerged(row)] for row in table.rows]
     alignment = ["left"] + ["right"] * (len(table.headers) - 1)
     body = tabulate(
         rows, table.headers, disable_numparse=True, colalign=alignment if rows else None
     )
     legend = table.legend_with_marks("*", "~")
-    return "\n".join([one_line(table.title), *map(_fill, table.notes), body, *map(_fill, legend)])
+    return "\n".join(
+        [one_line(table.full_title), *map(_fill, table.notes), body, *map(_fill, legend)]
+    )
 
 
 def _marked(cell: str) -> str:

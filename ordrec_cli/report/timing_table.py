@@ -3,12 +3,12 @@
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.report import notes
 from ordrec_cli.report.rows import published_lines, rows_of
-from ordrec_cli.report.table import NOT_APPLICABLE, NOT_RUN, Aside, Table
+from ordrec_cli.report.table import NOT_APPLICABLE, NOT_RUN, Aside, TextTable
 
 DIFFERENCE_FORMATS = {"epochs": "+d", "seconds_per_epoch": "+,.1f"}
 
 
-def timing_table(results: Results) -> Table:
+def timing_table(results: Results) -> TextTable:
     rows = rows_of(results, ["model"])
     lines, legend = [], notes.row_legend(results, kinds=["model"])
     for row in rows:
@@ -29,7 +29,7 @@ def timing_table(results: Results) -> Table:
         for factors in results.experiment.factors
     ]
     threads = f"{results.threads} thread{'s' * (results.threads != 1)}"
-    return Table(
+    return TextTable(
         f"Training on {notes.data_name(results)}, {threads}",
         ["Model", *headers],
         lines,

@@ -67,8 +67,8 @@ class PlantedModel:
         # Each item is reserved for one user's training ratings, so that none goes unrated.
         self._reserved = offsets_of(self.counts[:, 0]) * size.items // size.train
 
-        spectrum = 1 / np.arange(1, FACTORS + 1)  # of the variances
-        spreads = [profile.item_bias, *(profile.interaction * np.sqrt(spectrum / spectrum.sum()))]
+        decay = 1 / np.arange(1, FACTORS + 1)  # of the variances
+        spreads = [profile.item_bias, *(profile.interaction * np.sqrt(decay / decay.sum()))]
         self._item_vectors = random.standard_normal((size.items, 1 + FACTORS), dtype=np.float32)
         self._item_vectors *= np.array(spreads, dtype=np.float32)
         self._shared_thresholds = self._calibrate(weights, random)

@@ -27,16 +27,16 @@ def cores() -> int:
     return int(joblib.cpu_count())
 
 
-def threads(wanted: int | None) -> int:
+def threads(requested: int | None) -> int:
     """By default every core, or OMP_NUM_THREADS if that is fewer.
 
     The limit keeps a slip from exhausting the system.
     """
-    if wanted is not None and not 1 <= wanted <= MAX_THREADS:
-        raise OrdrecError(f"The threads must number from 1 to {MAX_THREADS}, not {wanted}.")
+    if requested is not None and not 1 <= requested <= MAX_THREADS:
+        raise OrdrecError(f"The threads must number from 1 to {MAX_THREADS}, not {requested}.")
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     allowed = int(outermost) if outermost.isdecimal() else 0
-    return wanted or min(cores(), allowed or MAX_THREADS, MAX_THREADS)
+    return requested or min(cores(), allowed or MAX_THREADS, MAX_THREADS)
 
 
 def describe() -> dict[str, object]:

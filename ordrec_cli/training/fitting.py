@@ -11,7 +11,8 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.evaluation.scoring import Evaluation, evaluate
+from ordrec_cli.evaluation.result import Evaluation
+from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.features import NO_FEATURES

@@ -18,7 +18,7 @@ from ordrec_cli.experiment import config, executors, search, uncertainty
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.popularity import measure_popularity
 from ordrec_cli.experiment.study import load_study
-from ordrec_cli.report import folder
+from ordrec_cli.report import folder, notes
 from ordrec_cli.store.data import save_data
 
 ONE = "data: {path: data.h5}\nfactors: [2]\nmodels: {ordrec: }\nconfidence: {models: []}\n"
@@ -91,7 +91,7 @@ def test_each_fold_is_tuned_on_its_own_ratings(reproduce, data, monkeypatch):
     monkeypatch.setattr(search, "search", lambda file, *a: seen.append(file) or real(file, *a))
     results = reproduce(ONE + "search: {max_trials: 3}", "--folds", 2, "--tune")["mine"]
     assert [file.fingerprint for file in seen] == [f.fingerprint for f in public(data).folds(2)]
-    assert results.later_searches[0]["ordrec"].score != results.searches["ordrec"].score
+    assert results.other_searches[0]["ordrec"].score != results.searches["ordrec"].score
 
 
 def test_folds_set_aside_rates_that_were_tuned_on_their_test_ratings(ordrec, reproduce):
@@ -146,8 +146,7 @@ def test_slices_follow_a_changed_side_table_into_the_folds(reproduce, sources):
 def test_folds_say_what_they_set_aside(reproduce, sources):
     ordrec_cli.load_ratings("timed.csv", split="time:0.1,0.1").save("data.h5")
     results = reproduce(ONE + "folds: 2", "--models", "biases")["mine"]
-    (split,) = results.statistics.origin.caveats
-    assert "own time split is set aside" in split
+    assert "any split that the data came with is set aside" in notes.preface(results)[0]
 
 
 @pytest.mark.parametrize(

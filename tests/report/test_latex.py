@@ -17,7 +17,7 @@ from ordrec_cli.report import canvas
 from ordrec_cli.report.folder import write_report
 from ordrec_cli.report.labels import labelled
 from ordrec_cli.report.latex import tables_as_latex
-from ordrec_cli.report.table import Aside, Table, heading
+from ordrec_cli.report.table import Aside, TextTable, heading
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def one_figure(name):
 
 def test_labels_are_plain_and_never_clash():
     keys = ["Café_1 data", "cafe 1 data", "cafe-1 data 2", "../映画 data", "x" * 300 + " data"]
-    assert list(labelled(Table("", [], [], key=key) for key in keys)) == [
+    assert list(labelled(TextTable("", [], [], key=key) for key in keys)) == [
         *("cafe-1-data", "cafe-1-data-2", "cafe-1-data-2-2", "data", "x" * 95 + "-data")
     ]
 
@@ -53,7 +53,9 @@ def test_every_float_has_a_label_and_every_figure_a_file(folder):
 
 def test_a_long_table_is_cut_between_rows_and_repeats_its_heading():
     rows = [row for n in range(20) for row in ([f"row {n}", "1"], [Aside("aside"), "2"])]
-    latex = tables_as_latex([Table("Long", ["a", "b"], [heading("Head", 2), *rows], key="long")])
+    latex = tables_as_latex(
+        [TextTable("Long", ["a", "b"], [heading("Head", 2), *rows], key="long")]
+    )
     _, first, second = latex.split(r"\begin{table}")
     assert r"\label{tab:long}" in first and r"\label{tab:long:2}" in second
     assert "(part 2 of 2)" in second and "{Head}} \\\\\nrow 15 &" in second

@@ -34,7 +34,7 @@ def paper_results(name, **numbers):
 
 
 def table_of(results, start):
-    return next(table for table in tables([results]) if table.title.startswith(start))
+    return next(table for table in tables([results]) if table.full_title.startswith(start))
 
 
 def words(table):
@@ -169,7 +169,7 @@ def test_three_experiments_come_in_the_papers_order():
         ]
     )
     assert [row[0] for row in found[0].rows] == ["ymusic2", "netflix", "ymusic1"]
-    assert [table.title[:8] for table in found[:7]] == [f"Table {n}." for n in range(1, 8)]
+    assert [table.full_title[:8] for table in found[:7]] == [f"Table {n}." for n in range(1, 8)]
     names = [re.search(r"netflix|ymusic\d", table.title)[0] for table in found[1:7]]
     assert names == ["netflix", "ymusic1", "ymusic2", "ymusic2", "netflix", "ymusic1"]
     unnumbered = sorted(table.title.split()[0] for table in found[7:])

@@ -31,7 +31,7 @@ def test_the_summary_comes_first_and_each_data_set_follows_without_numbers():
     own += ["training", "confidence ordrec"]
     sections = [f"{name} {key}" for name in ("films", "books") for key in own]
     assert [one.key for one in found] == ["films books summary", "films books data", *sections]
-    assert not any(one.title.startswith("Table") for one in found)
+    assert not any(one.full_title.startswith("Table") for one in found)
     page = as_html([FILMS, BOOKS], [[], []], "Mine", "")
     assert page.count("<h3>") == len(found) and page.count(">Tables: Books</") == 2
 
