@@ -55,7 +55,7 @@ def compare(name, data, use):
         f"NLL {compact[1]:.4f} ({compact[1] - whole[1]:+.4f}), "
         f"{compact[2]:.1f} MB for {whole[2]:.0f} MB, "
         f"recommend --all ÷ OrdRec's {spread(ratios(seconds['bayes'], seconds['ordrec']), 2)}",
-        model.trained.model.diagnostics(),
+        model.trained.diagnostics,
         flush=True,
     )
 

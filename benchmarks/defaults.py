@@ -12,8 +12,9 @@ from pathlib import Path
 from tabulate import tabulate
 from timing import shipped_data
 
+from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.models import MODELS, resolve_settings
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import odd_shapes
@@ -35,10 +36,8 @@ def data_sets(words):
 
 def rmse(data, model, threads):
     alone = {"use": "none"} if model == "bayes-ordrec" else {}  # the others see only ratings
-    fit = fit_and_score(
-        data, resolve_settings({"model": model, **alone}), split="test", threads=threads
-    )
-    return fit.evaluation.metrics["rmse"]
+    trained = fit_model(data, resolve_settings({"model": model, **alone}), threads=threads)
+    return evaluate(trained, data, threads=threads).metrics["rmse"]
 
 
 if __name__ == "__main__":

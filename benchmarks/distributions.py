@@ -51,7 +51,7 @@ def fold_in(data):
                 column[kept] for column in (data.train.users, data.train.items, data.train.levels)
             )
             others = replace(data, train=Ratings.group(*rows, len(data.users)))
-            model = ordrec_cli.fit(others, name, epochs=whole.trained.history.epochs)
+            model = ordrec_cli.fit(others, name, epochs=whole.trained.training.epochs)
             folded[asked] = model.fold_in(known[~kept]).predict(test.user[asked], test.item[asked])
         errors = folded - test.rating, whole.predict(test.user, test.item) - test.rating
         print(

@@ -56,11 +56,11 @@ def converge(rows: list[str]) -> None:
         found = {
             "model": row,
             **evaluate(trained, load_data(path)).metrics,
-            **trained.model.diagnostics(),
+            **trained.diagnostics,
             "factors": trained.model.settings.factors,
             "megabytes": output.stat().st_size / 1e6,
-            "epochs": trained.history.epochs,
-            "seconds_per_epoch": trained.history.seconds_per_epoch,
+            "epochs": trained.training.epochs,
+            "seconds_per_epoch": trained.training.seconds_per_epoch,
             "seconds": seconds,
             "peak_gb": peak / 1e9,
         }

@@ -24,10 +24,11 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.evaluation.lists import LIST_METRICS, list_sums
 from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.evaluation.slices import sums_on
 from ordrec_cli.experiment.measures import SLICE_METRICS, Measures, estimate_metrics
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 ITEMS, TOP, LIKED = 200, 5, 3
 SCALE, THRESHOLDS = Scale.of_numbers(range(1, 6)), np.array([-2.1, -0.7, 0.7, 2.1])
@@ -86,8 +87,8 @@ def fitting(random, users, models, folds, seeds=1, epochs=15):
 
     def fitted(part, model):
         settings = resolve_settings(model | {"seed": int(random.integers(1 << 30))})
-        options = {"epochs": settings.epochs, "fit_on": "train+validation", "split": "test"}
-        return fit_and_score(part, settings, **options, threads=1).evaluation
+        options = {"epochs": settings.epochs, "fit_on": "train+validation"}
+        return evaluate(fit_model(part, settings, **options, threads=1), part, threads=1)
 
     def noisy(part, plain):
         scores = plain + random.normal(0, 0.1, len(plain))

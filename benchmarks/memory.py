@@ -21,7 +21,7 @@ from ordrec_cli.experiment.forecast import run_memory
 from ordrec_cli.models import MODELS, resolve_settings
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.training.checks import sized
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 PROCESS_BYTES = 100_000_000  # of Python and the libraries that a fit needs
 SHAPES = {  # users, items, ratings
@@ -49,7 +49,7 @@ def measure(path, model, choice, fit_on, threads):
     short = {"epochs": 8} if model == "bayes-ordrec" else {"max_epochs": 2}
     settings = sized(data, resolve_settings({"model": model, **short}))
     expected = PROCESS_BYTES + run_memory(data, settings, fit_on, choice == "auto", threads)
-    fit_and_score(data, settings, choice=choice, fit_on=fit_on, threads=threads)
+    fit_model(data, settings, choice=choice, fit_on=fit_on, threads=threads)
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return expected, 1024 * int(peak[1])
 

@@ -30,7 +30,7 @@ def planted(users, items, density, rank, signal, seed):
 
 
 def curve(data, **settings):
-    return ordrec_cli.fit(data, threads=1, **settings).trained.history.validation
+    return ordrec_cli.fit(data, threads=1, **settings).trained.training.validation
 
 
 def main(models):

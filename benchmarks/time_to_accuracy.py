@@ -55,7 +55,7 @@ def measure(program, name, data, folder):
     both, ours = ordrec_cli.load_ratings(train, validation=validation), {}
     for title, model in MODELS.items():
         fitted = ordrec_cli.fit(both, model, factors=FACTORS, choice="none", threads=THREADS)
-        ours[title] = np.array(fitted.trained.history.validation)
+        ours[title] = np.array(fitted.trained.training.validation)
     best = {"LIBMF": min(map(np.nanmin, theirs.values()))} | {k: c.min() for k, c in ours.items()}
     print(f"\n{name}, best validation RMSE:", *(f"{k} {value:.4f}" for k, value in best.items()))
 

@@ -19,6 +19,7 @@ from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.features import Features
 from ordrec_cli.models.liking import Predictor, query_for
+from ordrec_cli.models.protocols import HasDiagnostics, UsesFeatures
 from ordrec_cli.rankers.base import Ranker, RankerData
 from ordrec_cli.system.files import Version
 from ordrec_cli.system.progress import Progress, no_progress
@@ -32,7 +33,7 @@ FITTED_SPLITS: dict[FitOn, tuple[str, ...]] = {
 
 
 @dataclass(frozen=True)
-class History:
+class TrainingRecord:
     """How training went."""
 
     epochs: int  # that the kept parameters have had
@@ -50,7 +51,7 @@ class TrainedModel:
     items: IdMap
     histories: Histories
     item_support: Array  # the ratings that each item was trained on, then a 0 for UNKNOWN
-    history: History
+    training: TrainingRecord
     origin: Origin
     data_fingerprint: str
     rules: ReadRules = DEFAULT_RULES
@@ -88,9 +89,17 @@ class TrainedModel:
         return context_of(self.model.shape.features)
 
     @property
+    def diagnostics(self) -> dict[str, float]:
+        return self.model.diagnostics() if isinstance(self.model, HasDiagnostics) else {}
+
+    @property
+    def explained(self) -> dict[str, float]:
+        return self.model.explained() if isinstance(self.model, UsesFeatures) else {}
+
+    @property
     def fitted(self) -> tuple[str, ...]:
         """The splits that the rating model learned from."""
-        return FITTED_SPLITS[self.history.fit_on]
+        return FITTED_SPLITS[self.training.fit_on]
 
     @property
     def holds_out(self) -> bool:
@@ -123,7 +132,7 @@ class TrainedModel:
         return query_for(self.model, users, items, columns)
 
     def predictor(self, threads: int) -> Predictor:
-        scores = self.history.validation if self.history.metric == "rmse" else ()
+        scores = self.training.validation if self.training.metric == "rmse" else ()
         return Predictor(self.model, min(scores, default=None), threads)
 
     def ranker_data(self, threads: int, progress: Progress = no_progress) -> RankerData:

@@ -91,16 +91,16 @@ class Ordinal(Likelihood):
     def gaps(self, user, item):
         """The gaps, and for each of their parameters, (name, rows, ∂gaps/∂β)."""
         theta, scheme, shared = self.theta, self.settings.thresholds, self.theta["global_gaps"]
-        owners = {
+        entities = {
             "global": [],
             "user": [("gaps", user)],
             "item": [("item_gaps", item)],
         }.get(scheme, [("gaps", user), ("item_gaps", item)])
         if scheme == "sum":
-            halves = [(name, row, np.exp(shared + theta[name][row]) / 2) for name, row in owners]
+            halves = [(name, row, np.exp(shared + theta[name][row]) / 2) for name, row in entities]
             return sum(half for _, _, half in halves), halves
-        gaps = np.exp(shared + sum(theta[name][row] for name, row in owners))
-        return gaps, [(*owner, gaps) for owner in owners or [("global_gaps", slice(None))]]
+        gaps = np.exp(shared + sum(theta[name][row] for name, row in entities))
+        return gaps, [(*entity, gaps) for entity in entities or [("global_gaps", slice(None))]]
 
     def thresholds(self, user, item):
         first = self.theta["global_first_threshold"] + self.theta["first_threshold"][user]

@@ -11,7 +11,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.data.table import Table
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,7 @@ def planted_data(*sizes, **options) -> Dataset:
     return plant(*sizes, **options).data
 
 
-def fit(data, settings, **options):
-    return fit_and_score(data, settings, **options).trained
+fit = fit_model
 
 
 def ratings_of(rows, user_count: int | None = None) -> Ratings:

@@ -18,7 +18,7 @@ from ordrec_cli.training.columns import (
     warn_of_giveaways,
     warn_of_lacking_parts,
 )
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 INNER_SPLIT = "random:0.1,0"  # validation chooses the epochs; the caller holds the test ratings
 READING = ("levels", "step", "duplicates", "users", "items", "split")  # for `load_ratings`
@@ -63,6 +63,6 @@ def fit_quietly(
 ) -> PicklableRecommender:
     """`fit` without its advice on a poor score, which a search would repeat for every fold."""
     warn_of_lacking_parts(data, settings)
-    trained = fit_and_score(data, settings, threads=threads, **options).trained
+    trained = fit_model(data, settings, threads=threads, **options)
     warn_of_giveaways(trained.model.shape.features, data)
     return PicklableRecommender(replace(trained, left_out=left_out(trained, data)), threads)

@@ -9,16 +9,16 @@ from ordrec_cli.api.reading import load_ratings
 from ordrec_cli.api.recommender import Recommender
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError, logger, option
+from ordrec_cli.evaluation.advice import warn_if_poor
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress, no_progress
 from ordrec_cli.system.settings import merged
 from ordrec_cli.trained import FitOn
-from ordrec_cli.training.advice import warn_if_poor
 from ordrec_cli.training.columns import left_out, warn_of_giveaways, warn_of_lacking_parts
 from ordrec_cli.training.epochs import Observer
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 from ordrec_cli.training.ranking import with_held_out_ranker
 
 log = logger(__name__)
@@ -93,7 +93,7 @@ def fit(
             raise OrdrecError(f"{error}\n{_READ_FIRST}") from error
         log.info("\n".join(data.origin.summary))
     warn_of_lacking_parts(data, chosen)
-    trained = fit_and_score(
+    trained = fit_model(
         data,
         chosen,
         epochs=epochs,
@@ -102,7 +102,7 @@ def fit(
         threads=threads,
         observe=observe,
         progress=progress,
-    ).trained
+    )
     trained = with_held_out_ranker(trained, machine.threads(threads), progress)
     warn_if_poor(trained, data, exact=epochs is not None)
     warn_of_giveaways(trained.model.shape.features, data)

@@ -123,8 +123,7 @@ class ListMaker(TidyDir):
         request = Request(names, top, rank or default_rank(trained), allowed, level, only, never)
         if (
             rank not in (None, "best", "expected")
-            and ByRating(trained.predictor(1), rank).follows_score
-            and trained.model.has_one_order
+            and ByRating(trained.predictor(1), rank).has_one_order
         ):
             log.info("With this model every ranking but best gives the same order.")
         limits = [option("min_support", min_support)] if min_support else []

@@ -9,6 +9,7 @@ from ordrec_cli.api.lists import ListMaker
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.models.protocols import HasFactors, HasThresholds, level_probabilities
 
 
 class ParameterReader(ListMaker):
@@ -49,13 +50,7 @@ class ParameterReader(ListMaker):
         ids : ndarray of str
         thresholds : ndarray of shape (users, levels − 1)
         """
-        model = self.trained.model
-        found = model.user_thresholds(self.trained.item_support)
-        if found is None:
-            raise OrdrecError(
-                f"{model.title} has no thresholds, so it learns no scale for a user. The models "
-                "ordrec and bayes-ordrec do."
-            )
+        found = self._ordinal_model().user_thresholds(self.trained.item_support)
         return self.trained.users.array[: len(found)].copy(), found
 
     def user_scale(self, user: str | int) -> dict[str, Any]:
@@ -95,15 +90,24 @@ class ParameterReader(ListMaker):
             "ratings": int(support[number]),
             "levels": list(trained.scale.values or trained.scale.labels),
             "thresholds": own.tolist(),
-            "shares": trained.model.level_probabilities(own).tolist(),
+            "shares": level_probabilities(self._ordinal_model(), own).tolist(),
             "typical_thresholds": typical.tolist(),
-            "typical_shares": trained.model.level_probabilities(typical).tolist(),
+            "typical_shares": level_probabilities(self._ordinal_model(), typical).tolist(),
             "users": len(others),
         }
 
+    def _ordinal_model(self) -> HasThresholds:
+        model = self.trained.model
+        if not isinstance(model, HasThresholds):
+            raise OrdrecError(
+                f"{model.title} has no thresholds, so it learns no scale for a user. The models "
+                "ordrec and bayes-ordrec do."
+            )
+        return model
+
     def _factors(self) -> tuple[Array, Array]:
         model = self.trained.model
-        found = model.all_factors()
+        found = model.all_factors() if isinstance(model, HasFactors) else None
         if found is None or not found[0].shape[1]:
             raise OrdrecError(f"This model ({model.title}) has no factors.")
         return found

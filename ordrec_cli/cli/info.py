@@ -109,7 +109,7 @@ def feature_facts(trained: "TrainedModel") -> dict[str, Any]:
             "item_attributes": [one.title for one in features.item_attributes],
         },
         "left_out": trained.left_out,
-        "explained": {name: round(float(x), 4) for name, x in trained.model.explained().items()},
+        "explained": {name: round(float(x), 4) for name, x in trained.explained.items()},
     }
 
 
@@ -149,9 +149,9 @@ def _of_model(path: Path) -> dict[str, Any]:
         "users": len(trained.users),
         "items": len(trained.items),
         "levels": trained.scale.values or trained.scale.labels,
-        "epochs": trained.history.epochs,
-        "fit_on": trained.history.fit_on,
-        "diagnostics": trained.model.diagnostics(),
+        "epochs": trained.training.epochs,
+        "fit_on": trained.training.fit_on,
+        "diagnostics": trained.diagnostics,
         "settings": trained.model.settings.model_dump(exclude={"model"}),
         "choice": choice_facts(trained),
         "user_columns": list(trained.user_table.columns) if trained.user_table else [],

@@ -94,7 +94,7 @@ def train(
     model.save(output, data_path)
 
     trained = model.trained
-    history, settings = trained.history, trained.model.settings
+    history, settings = trained.training, trained.model.settings
     score = history.validation[history.epochs - 1] if history.validation else None
     chosen = choice_facts(trained)
     if as_json:
@@ -108,7 +108,7 @@ def train(
                 "epochs": history.epochs,
                 "seconds_per_epoch": history.seconds_per_epoch,
                 "validation": {} if score is None else {history.metric: score},
-                "diagnostics": trained.model.diagnostics(),
+                "diagnostics": trained.diagnostics,
                 "choice": chosen,
                 **feature_facts(trained),
             }
@@ -120,7 +120,7 @@ def train(
     )
     if score is not None:
         click.echo(f"Validation {metric_title(history.metric, data.scale.numeric)}: {score:.4f}")
-    for name, value in trained.model.diagnostics().items():
+    for name, value in trained.diagnostics.items():
         click.echo(f"{name}: {value:.4g}")
     for line in feature_lines(trained):
         click.echo(line)

@@ -11,13 +11,14 @@ from ordrec_cli.experiment.config import SearchConfig
 from ordrec_cli.experiment.resources import WORKER_OVERHEAD, Resources
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.models import Settings, resolve_settings
+from ordrec_cli.models.protocols import Refreshes
 from ordrec_cli.rankers import ranker_class
 from ordrec_cli.rankers.base import Tunable
 from ordrec_cli.rankers.choice.svd import ratings_read, seconds_per_rating
 from ordrec_cli.trained import FitOn
 from ordrec_cli.training.checks import check_trainable, data_memory, training_memory
 from ordrec_cli.training.epochs import started_model
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 from ordrec_cli.training.ranking import STAND_IN
 
 TIMED_RATINGS = 1_000_000
@@ -69,7 +70,8 @@ def forecast(
     model.train_epoch(0, threads)  # the first also pays for touching memory
     started = time.perf_counter()
     model.train_epoch(1, threads)
-    model.refresh(threads)
+    if isinstance(model, Refreshes):
+        model.refresh(threads)
     epoch = (time.perf_counter() - started) * len(data.train) / len(sample.train)
     low, high = (count * epoch * settings.epochs / workers for count in runs)
     return Forecast(label, runs, (low, high), memory, workers)
@@ -83,7 +85,7 @@ def choice_forecast(
     kind, own = ranker_class(ranker), ranker == "ease"
     workers, threads = resources.local_share(run_memory(data, settings, fit_on, own))
     times = [time.perf_counter()]
-    trained = fit_and_score(sample, settings, threads=threads).trained
+    trained = fit_model(sample, settings, threads=threads)
     times.append(time.perf_counter())
     choice = kind.fit(known := trained.ranker_data(threads))
     times.append(time.perf_counter())

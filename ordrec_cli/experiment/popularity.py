@@ -5,11 +5,11 @@ from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.measures import Measures
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 
 def measure_popularity(data: Dataset, experiment: Experiment) -> Measures:
     """By the same path as the other rows. The ranker never asks the rating model."""
     settings = resolve_settings({"model": "biases", "use": "none"})
-    fit = fit_and_score(data, settings, epochs=1, fit_on=experiment.fit_on, choice="popularity")
-    return Measures(evaluate(fit.trained, data, experiment.metrics, liked=experiment.liked).sums)
+    trained = fit_model(data, settings, epochs=1, fit_on=experiment.fit_on, choice="popularity")
+    return Measures(evaluate(trained, data, experiment.metrics, liked=experiment.liked).sums)

@@ -14,6 +14,7 @@ from ordrec_cli.data.columns import Part
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.query import Query
 from ordrec_cli.errors import DivergedError, OrdrecError
+from ordrec_cli.evaluation.advice import warn_if_poor
 from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import evaluate
@@ -22,14 +23,14 @@ from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.experiment.measures import Measures, measure_slices
 from ordrec_cli.experiment.results import Status, UserScale
 from ordrec_cli.models.base import Settings
+from ordrec_cli.models.protocols import HasThresholds
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.data import load_data, narrowed
 from ordrec_cli.system import machine
 from ordrec_cli.trained import FITTED_SPLITS, FitOn, TrainedModel
-from ordrec_cli.training.advice import warn_if_poor
 from ordrec_cli.training.checks import chooses_epochs
 from ordrec_cli.training.epochs import Run, started_model
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 Result = TypeVar("Result")
 MIN_EPOCHS_TO_JUDGE = 6
@@ -180,12 +181,12 @@ class TrialTask(Task[Curve]):
                     raise _HopelessError
 
         try:
-            fit = fit_and_score(self.data.load(), self.settings, threads=threads, observe=observe)
+            trained = fit_model(self.data.load(), self.settings, threads=threads, observe=observe)
         except _HopelessError:
             return Curve("stopped early", scores)
         except DivergedError as error:
             return Curve("diverged", scores, str(error))
-        history = fit.trained.history
+        history = trained.training
         return Curve(
             "finished", scores, "", (history.validation[history.epochs - 1], history.epochs)
         )
@@ -232,22 +233,20 @@ class CellTask(Task[Tested]):
                 return Tested(trial.problem)
             curve = trial.scores
         try:
-            fit = fit_and_score(
+            trained = fit_model(
                 data,
                 self.settings,
                 fit_on=self.fit_on,
                 curve=curve,
                 choice=self.ranker or "none",
-                split="test",
                 threads=threads,
                 observe=checkpoint,
             )
         except DivergedError as error:
             return Tested(str(error))
-        assert fit.evaluation
-        trained, sums, slices, confidence = fit.trained, fit.evaluation.sums, [], None
+        sums, slices, confidence = evaluate(trained, data, threads=threads).sums, [], None
         warn_if_poor(trained, data)
-        model, history, test = trained.model, trained.history, data.test
+        model, history, test = trained.model, trained.training, data.test
         if self.list_metrics:
             sums |= evaluate(
                 trained, data, self.list_metrics, "test", threads, self.liked, self.rank
@@ -267,9 +266,9 @@ class CellTask(Task[Tested]):
 
 
 def _sampled_scales(trained: TrainedModel) -> list[UserScale]:
-    thresholds = trained.model.user_thresholds(trained.item_support[:-1])
-    if thresholds is None:
+    if not isinstance(trained.model, HasThresholds):
         return []
+    thresholds = trained.model.user_thresholds(trained.item_support[:-1])
     support = trained.user_support[:-1]
     users = np.random.default_rng(0).permutation(np.flatnonzero(support))[:SAMPLED_SCALES]
     return [UserScale(int(support[user]), thresholds[user].tolist()) for user in users]

@@ -1,5 +1,6 @@
 """The registry of models, and what a new one is built from.
 
+A model subclasses `Model`, and may add any of the protocols in `protocols.py`.
 Nothing else in the package branches on a model's name. Another package adds a model by naming its
 class in the entry point group `ordrec.models`; docs/architecture.md has an example.
 """

@@ -1,4 +1,4 @@
-"""What every model offers to training, prediction and storage."""
+"""What every rating model offers. All that is optional is in `protocols.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -17,13 +17,15 @@ from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.features import NO_FEATURES, Features
 from ordrec_cli.models.features.attributes import Encoded
 from ordrec_cli.system.settings import Checked
 
 MAX_EPOCHS = 100_000
 RUNAWAY = 1e3  # no sound float32 parameter comes near this
+
+Sizes = Mapping[str, tuple[int, ...]]  # the shapes of a file's arrays
+Fill = Callable[[dict[str, Array]], None]
 
 
 class RateAndPenalty(Checked):
@@ -55,6 +57,15 @@ class Settings(Checked):
         """These settings, with any default that depends on the size of the train split."""
         return self
 
+    def random(self, *purpose: int) -> np.random.Generator:
+        """A stream of its own for each purpose, so that none shifts another."""
+        return np.random.default_rng([self.seed, *purpose])
+
+    @property
+    def least_update_epochs(self) -> int:
+        """The fewest epochs in which a warm start can take in new ratings."""
+        return 2
+
     @property
     def uses(self) -> tuple[Part, ...]:
         """What it learns from beside the ratings. A model that can has a setting `use`."""
@@ -72,6 +83,13 @@ class Shape:
     items: int
     scale: Scale
     features: Features = NO_FEATURES
+
+    def rows_of(self, query: Query) -> tuple[Array, Array]:
+        """Row numbers that the kernels can trust. UNKNOWN becomes the last row."""
+        return (
+            np.asarray(query.users % (self.users + 1), dtype=np.int32),
+            np.asarray(query.items % (self.items + 1), dtype=np.int32),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,30 +114,15 @@ class TrainingSet:
         return np.asarray(counts / counts.sum())
 
 
-@dataclass(frozen=True, eq=False)
-class WarmStart:
-    """How an earlier model is taken up. Its users and items keep their numbers; new ones follow."""
-
-    epochs: int  # that it was trained for
-    repeated: tuple[int, ...]  # the numbers of those that are run again
-    users: Array  # the numbers of those whose ratings it learned from
-    items: Array
-    new: Ratings  # those that it has not seen, with the changed ones
-    pace: float = 1.0  # multiplies the learning rates of the repeated epochs
-
-    def kept(self, decay: float) -> float:
-        """The share of all the learning rates that the repeated epochs do not take again."""
-        rates = decay ** np.arange(self.epochs)
-        return float(1 - self.pace * rates[list(self.repeated)].sum() / rates.sum())
-
-
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 class Model(ABC, Generic[SettingsT]):
     """A model comes from `start`, ready to train, or from `load`, ready only to predict.
 
-    The constructor is their shared first step, and makes zeros of the right shapes.
+    The constructor is their shared first step, and makes zeros of the right shapes. A subclass
+    supplies `parameters`, `initialise`, `train_epoch` and `predict`. One that is fitted in one go
+    has one epoch in its settings, and does not choose epochs.
 
     Arrays over users or items have one more row than `parameters` shows. That last row stands for
     an unknown id, so the number UNKNOWN = −1 indexes it.
@@ -147,21 +150,14 @@ class Model(ABC, Generic[SettingsT]):
         return model
 
     @classmethod
-    def load(
-        cls,
-        settings: SettingsT,
-        shape: Shape,
-        sizes: Mapping[str, tuple[int, ...]],
-        fill: Callable[[dict[str, Array]], None],
-    ) -> Self:
-        """`fill` copies a file's arrays into those that it is given, which must match them."""
+    def load(cls, settings: SettingsT, shape: Shape, sizes: Sizes, fill: Fill) -> Self:
+        """`fill` copies a file's arrays into those that it is given, which must match them.
+
+        A model whose shapes depend on its training data takes them from the file's `sizes`.
+        """
         model = cls(settings, shape)
-        model.resize(sizes)
         fill(model.stored)
         return model
-
-    def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
-        """Before loading: match the stored arrays whose shapes depend on the training data."""
 
     @property
     @abstractmethod
@@ -171,10 +167,6 @@ class Model(ABC, Generic[SettingsT]):
     @property
     def stored(self) -> dict[str, Array]:
         return self.parameters | {"level_weights": self.level_weights}
-
-    @classmethod
-    def check_scale(cls, settings: SettingsT, scale: Scale) -> None:
-        """Raise OrdrecError if the model cannot learn on this scale."""
 
     @classmethod
     def memory(cls, settings: SettingsT, shape: Shape, ratings: int) -> int:
@@ -189,116 +181,16 @@ class Model(ABC, Generic[SettingsT]):
         refits and updates start.
         """
 
-    def least_update_epochs(self) -> int:
-        """The fewest epochs in which `warm_start` from this model can take in new ratings."""
-        return 2
-
-    def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
-        """Move a started model to `earlier`, less what the repeated epochs will learn again.
-
-        A model that cannot returns False, and an update then trains it from the beginning.
-        """
-        return False
-
-    def settle(self, earlier: Self, start: WarmStart, threads: int) -> None:
-        """After a warm start's epochs and before `finish`: undo what repeating them distorts."""
-
     @abstractmethod
     def train_epoch(self, epoch: int, threads: int) -> None:
         """Run epoch number `epoch`, counted from 0."""
-
-    def refresh(self, threads: int) -> None:
-        """Bring what `predict` reads up to date with the epochs run so far."""
-
-    def finish(self, data: TrainingSet, threads: int) -> None:
-        """Learn whatever comes after the epochs, once the parameters are the kept epoch's."""
 
     @abstractmethod
     def predict(self, query: Query, threads: int) -> Prediction:
         """Predict each pair of the query, whose users and items may be UNKNOWN."""
 
-    def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
-        """A model of the users of `ratings` alone, which shares this one's item parameters.
-
-        `epochs` is how long this model was trained.
-        """
-        raise OrdrecError(f"{self.title} cannot take in new users. Train it again with them.")
-
-    def extended(self, users: Encoded, items: Encoded) -> Self:
-        """A model with these users and items after its own, known only by their attributes.
-
-        Only a model whose features have attributes is asked for this. Its UNKNOWN rows stay last.
-        """
-        raise NotImplementedError
-
-    def fold_in_described(
-        self, ratings: Ratings, users: Encoded, epochs: int, threads: int
-    ) -> Self:
-        """`fold_in` for users with attributes, of which a model may make no use."""
-        return self.fold_in(ratings, epochs, threads)
-
-    def explained(self) -> dict[str, float]:
-        """For each attribute and grouping, by title, its share of the variance of the scores."""
-        return {}
-
-    def predict_validation(self, query: Query, threads: int) -> Prediction:
-        """Predict TrainingSet.validation. It is called once after each epoch and its `refresh`."""
-        return self.predict(query, threads)
-
-    def factor_rows(self, users: Array, items: Array) -> tuple[Array, Array] | None:
-        """The users' [pair, factor] and the items' [pair, ..., factor], if the model has factors.
-
-        Training watches them grow, to tell an early plateau from the end.
-        """
-        return None
-
-    def all_factors(self) -> tuple[Array, Array] | None:
-        """Copies of all `factor_rows`. An item with one score has one row."""
-        found = self.factor_rows(np.arange(self.shape.users), np.arange(self.shape.items))
-        if found is None:
-            return None
-        users, items = found
-        return users, items[:, 0] if items.ndim == 3 and items.shape[1] == 1 else items
-
-    def user_thresholds(self, item_counts: Array) -> Array | None:
-        """[user, threshold]: t_r − y for the average item, if the model has thresholds.
-
-        The average is over the items' parameters, weighted by their numbers of ratings. The user's
-        bias is folded in, so users can be compared: higher thresholds mean lower ratings. Time and
-        context are left out.
-        """
-        return None
-
-    def level_probabilities(self, thresholds: Array) -> Array:
-        """[..., level]: the distributions that some rows of `user_thresholds` give."""
-        return np.diff(self.noise_cdf(thresholds), axis=-1, prepend=0, append=1)
-
-    def noise_cdf(self, distances: Array) -> Array:
-        """P(rating ≤ r) from t_r − y, in a model that has thresholds."""
-        raise NotImplementedError
-
-    def diagnostics(self) -> dict[str, float]:
-        """Figures that `train` and `info` show about the trained model."""
-        return {}
-
-    def ranking_scores(self, users: Array) -> Array | None:
-        """[user, item]: a number with which every measure of a good rating rises, if there is one.
-
-        It may be off by rounding, and need only hold within each of the `ranking_groups`.
-        """
-        return None
-
-    @property
-    def has_one_order(self) -> bool:
-        """Whether every measure of a good rating puts all the items in the same order."""
-        scored = self.ranking_scores(np.zeros(0, int)) is not None
-        return scored and len(np.unique(self.ranking_groups())) == 1
-
-    def ranking_groups(self) -> Array:
-        """A label for each item. `ranking_scores` compares the items that have the same."""
-        return np.zeros(self.shape.items)
-
     def is_sound(self) -> bool:
+        """Whether training has not diverged."""
         # The padded arrays behind the views are several times quicker to scan.
         stores = [one if one.base is None else one.base for one in self.parameters.values()]
         learned = {id(store): store for store in stores if store.dtype == np.float32}
@@ -311,14 +203,7 @@ class Model(ABC, Generic[SettingsT]):
         return twin
 
     def random(self, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, *purpose])
-
-    def rows_of(self, query: Query) -> tuple[Array, Array]:
-        """Row numbers that the kernels can trust."""
-        return (
-            np.asarray(query.users % (self.shape.users + 1), dtype=np.int32),
-            np.asarray(query.items % (self.shape.items + 1), dtype=np.int32),
-        )
+        return self.settings.random(*purpose)
 
     def from_distribution(self, probabilities: Array) -> Prediction:
         return Prediction.of(probabilities, self.shape.scale, self.level_weights)

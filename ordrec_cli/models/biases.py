@@ -20,7 +20,8 @@ from ordrec_cli.data.arrays import CHUNK, Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.base import MAX_EPOCHS, Model, Settings, Shape, TrainingSet, WarmStart
+from ordrec_cli.models.base import MAX_EPOCHS, Model, Settings, Shape, TrainingSet
+from ordrec_cli.models.protocols import FoldsIn, HasDiagnostics, ScoresItems, Updatable, WarmStart
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -42,7 +43,7 @@ class BiasesSettings(Settings):
         return 0
 
 
-class Biases(Model[BiasesSettings]):
+class Biases(Model[BiasesSettings], Updatable, FoldsIn, ScoresItems, HasDiagnostics):
     title = "Biases only"
     settings_class = BiasesSettings
     has_distribution = False

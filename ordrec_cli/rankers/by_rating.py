@@ -9,6 +9,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import weighted
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.liking import Predictor, query_for
+from ordrec_cli.models.protocols import ScoresItemGroups, ScoresItems
 from ordrec_cli.rankers.base import Exclude, Scored, Scorer, Users
 
 ROUNDING = 1e-4  # items this near the cut are judged by the exact prediction
@@ -32,7 +33,16 @@ class ByRating(Scorer):
         """Whether the model's one score per item gives this order, as it does the others."""
         model = self.predictor.model
         rising = self.rank != "learned" or bool((np.diff(model.level_weights) > 0).all())
-        return rising and model.ranking_scores(np.zeros(0, int)) is not None
+        return rising and self._keys(np.zeros(0, int)) is not None
+
+    @property
+    def has_one_order(self) -> bool:
+        """Whether that score orders all the items, and not only those within each group."""
+        return self.follows_score and len(self._groups) == 1
+
+    def _keys(self, users: Array) -> Array | None:
+        model = self.predictor.model
+        return model.ranking_scores(users) if isinstance(model, ScoresItems) else None
 
     def scores(self, users: Users) -> Array:
         count = users.item_count
@@ -44,7 +54,7 @@ class ByRating(Scorer):
         model, count = self.predictor.model, users.item_count
         if not self.follows_score:
             return super().best(users, exclude, top)
-        keys = model.ranking_scores(query_for(model, users.numbers, users.numbers[:0]).users)
+        keys = self._keys(query_for(model, users.numbers, users.numbers[:0]).users)
         assert keys is not None
         own = keys.shape[1]
         if own < count:
@@ -70,9 +80,10 @@ class ByRating(Scorer):
     @cached_property
     def _groups(self) -> list[Array | slice]:
         """The model's own items, in groups within which its scores compare."""
-        labels = self.predictor.model.ranking_groups()
+        model = self.predictor.model
+        labels = model.ranking_groups() if isinstance(model, ScoresItemGroups) else np.zeros(0)
         groups: list[Array | slice] = [np.flatnonzero(labels == one) for one in np.unique(labels)]
-        return groups if len(groups) > 1 else [slice(len(labels))]
+        return groups if len(groups) > 1 else [slice(model.shape.items)]
 
     def _pair_scores(self, users: Array, items: Array) -> Array:
         model, prediction = self.predictor.model, self.predictor.predict(users, items)

@@ -15,6 +15,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.later_ratings import find, merged, with_later, without
 from ordrec_cli.models.features.attributes import encode
+from ordrec_cli.models.protocols import FoldsIn, UsesFeatures
 from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
@@ -69,13 +70,19 @@ def fold_in(
     model, features = trained.model, trained.model.shape.features
     if not features.item_attributes:
         learned = learned.where(trained.item_support[learned.items] > 0)
-    described = encode(features.user_attributes, trained.user_table, ids.ids)
+    if isinstance(model, UsesFeatures):
+        described = encode(features.user_attributes, trained.user_table, ids.ids)
+        model = model.fold_in_described(learned, described, trained.training.epochs, threads)
+    elif isinstance(model, FoldsIn):
+        model = model.fold_in(learned, trained.training.epochs, threads)
+    else:
+        raise OrdrecError(f"{model.title} cannot take in new users. Train it again with them.")
     folded = replace(
         trained,
-        model=model.fold_in_described(learned, described, trained.history.epochs, threads),
+        model=model,
         users=ids,
         histories=histories,
-        history=replace(trained.history, fit_on="train"),
+        training=replace(trained.training, fit_on="train"),
         data_fingerprint="",
         user_table=None,
         added=None,

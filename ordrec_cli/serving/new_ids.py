@@ -11,6 +11,7 @@ import numpy as np
 from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.models.features.attributes import encode
+from ordrec_cli.models.protocols import UsesFeatures
 from ordrec_cli.trained import TrainedModel
 
 
@@ -23,7 +24,7 @@ def extended(trained: TrainedModel) -> TrainedModel:
     items = _with_table_ids(trained.items, trained.item_table, seen.dropped_items)
     new_users = users.ids[model.shape.users :] if features.user_attributes else []
     new_items = items.ids[model.shape.items :] if features.item_attributes else []
-    if new_users or new_items:
+    if (new_users or new_items) and isinstance(model, UsesFeatures):
         model = model.extended(
             encode(features.user_attributes, trained.user_table, new_users),
             encode(features.item_attributes, trained.item_table, new_items),

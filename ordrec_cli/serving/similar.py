@@ -13,6 +13,7 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError, logger
+from ordrec_cli.models.protocols import HasFactorRows
 from ordrec_cli.rankers.base import HasItemVectors, in_list_order
 from ordrec_cli.serving.columns import Columns
 from ordrec_cli.system.blas import inner_products
@@ -92,7 +93,10 @@ def _item_vectors(trained: TrainedModel) -> Array:
         return trained.ranker.item_vectors()
     count = len(trained.items)
     query = trained.query(np.zeros(0, int), np.arange(count))
-    factors = trained.model.factor_rows(query.users, query.items)
+    model = trained.model
+    factors = (
+        model.factor_rows(query.users, query.items) if isinstance(model, HasFactorRows) else None
+    )
     if factors is None or not factors[1].size:
         raise OrdrecError(
             f"This model has no choice model, and {trained.model.title} has no one set of item "

@@ -27,7 +27,11 @@ from ordrec_cli.store.arrays import (
     write_array,
     write_texts,
 )
-from ordrec_cli.store.upgrade.metadata import metadata_of_format_1, metadata_of_format_2
+from ordrec_cli.store.upgrade.metadata import (
+    kind_of_format_1,
+    metadata_of_format_1,
+    metadata_of_format_2,
+)
 from ordrec_cli.system.files import Version, replacing
 from ordrec_cli.system.locks import locked
 
@@ -117,9 +121,6 @@ def writing(path: Path, kind: str, source: Version | None = None) -> Iterator[h5
         file.attrs["format_version"] = FORMAT_VERSION
         file.create_group("metadata")
         file.attrs["holds"] = np.bytes_(kind)
-        # Never read here, as a string of this type has no checksum. Release 0.1 needs it in order
-        # to say that the file is newer than it can read.
-        file.attrs["kind"] = f"ordrec {kind}"
         file.attrs["written_by"] = np.bytes_(f"ordrec {__version__}")
         yield file
 
@@ -151,12 +152,8 @@ def reading(path: Path, *kinds: str) -> Iterator[StoredFile]:
 def _read_header(path: Path, file: h5py.File) -> tuple[str, int]:
     """The kind and the format version."""
     # Not `in` or `get`, which would take a header that fails its checksum for a foreign file.
-    names = list(file.attrs)
-    if "holds" in names:
-        kind = f"ordrec {file.attrs['holds'].decode()}"
-    else:
-        kind = str(file.attrs["kind"]) if "kind" in names else ""
-    if not kind.startswith("ordrec "):
+    kind = file.attrs["holds"].decode() if "holds" in list(file.attrs) else kind_of_format_1(file)
+    if not kind:
         raise OrdrecError(f"{path} is an HDF5 file that ordrec did not write.")
     version = int(file.attrs["format_version"])
     require(version >= 1, "its format version is invalid")
@@ -165,7 +162,7 @@ def _read_header(path: Path, file: h5py.File) -> tuple[str, int]:
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade ordrec."
         )
-    return kind.removeprefix("ordrec "), version
+    return kind, version
 
 
 def _read_metadata(file: h5py.File) -> dict[str, str | bytes]:

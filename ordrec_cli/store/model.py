@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
 
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
@@ -30,9 +30,13 @@ from ordrec_cli.store.columns import read_side_table, write_side_table
 from ordrec_cli.store.data import read_origin, read_rules
 from ordrec_cli.store.histories import read_histories, read_ratings, write_histories, write_ratings
 from ordrec_cli.store.ranker import with_stored_rankers, write_rankers
-from ordrec_cli.store.upgrade.model import mend_strangers_of_format_2, with_choice_ratings
+from ordrec_cli.store.upgrade.model import (
+    held_by_older_file,
+    mend_strangers_of_format_2,
+    with_choice_ratings,
+)
 from ordrec_cli.system.files import Version
-from ordrec_cli.trained import FITTED_SPLITS, History, TrainedModel
+from ordrec_cli.trained import FITTED_SPLITS, TrainedModel, TrainingRecord
 
 
 def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None) -> None:
@@ -45,7 +49,7 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
             hdf5.write_json(file, "data_paths", _places(data_path.resolve(), path.resolve().parent))
         hdf5.write_json(file, "rules", asdict(trained.rules))
         hdf5.write_json(file, "settings", trained.model.settings.model_dump())
-        hdf5.write_json(file, "history", asdict(trained.history))
+        hdf5.write_json(file, "history", asdict(trained.training))
         hdf5.write_json(file, "origin", asdict(trained.origin))
         if (features := trained.model.shape.features) != NO_FEATURES:
             hdf5.write_json(file, "features", asdict(features))
@@ -118,20 +122,23 @@ def load_model(path: Path) -> TrainedModel:
         # A few parameters are in the ratings' own unit.
         limit = RUNAWAY**2 * max(1, np.abs(scale.points).max())
         sizes = {name: array.shape for name, array in file["parameters"].items()}
-        model = kind.load(
-            settings, shape, sizes, partial(read_arrays, file["parameters"], limit=limit)
-        )
+
+        def fill(arrays: dict[str, Array]) -> None:
+            wanted = held_by_older_file(arrays, sizes) if file.version <= 2 else arrays
+            read_arrays(file["parameters"], wanted, limit)
+
+        model = kind.load(settings, shape, sizes, fill)
         histories = read_histories(file, len(users), len(items), len(scale))
-        history = TypeAdapter(History).validate_python(hdf5.read_json(file, "history"))
-        require(1 <= history.epochs <= MAX_EPOCHS, "its history is out of range")
+        training = TypeAdapter(TrainingRecord).validate_python(hdf5.read_json(file, "history"))
+        require(1 <= training.epochs <= MAX_EPOCHS, "its history is out of range")
         if file.version == 2 and "choice" in file.metadata:
-            fitted = FITTED_SPLITS[history.fit_on]
+            fitted = FITTED_SPLITS[training.fit_on]
             histories = with_choice_ratings(file["choice"], histories, fitted)
         fingerprint = str(hdf5.read_json(file, "data_fingerprint"))
         support = np.append(read_array(file.root, "item_support", np.int64, len(items)), 0)
         origin = read_origin(file)
         trained = TrainedModel(
-            model, users, items, histories, support, history, origin, fingerprint, read_rules(file)
+            model, users, items, histories, support, training, origin, fingerprint, read_rules(file)
         )
         _check_support(trained)
         if file.version == 2:

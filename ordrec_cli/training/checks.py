@@ -11,6 +11,7 @@ from ordrec_cli.evaluation.metrics import METRICS, ordered_pairs
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import Settings, Shape
 from ordrec_cli.models.features import Features
+from ordrec_cli.models.protocols import ChecksScale
 from ordrec_cli.rankers.base import BLOCK_FLOATS
 from ordrec_cli.rankers.choice.search import SEARCH_PAIRS, SEARCH_USERS
 from ordrec_cli.rankers.choice.svd import eigenvector_memory, rank_for
@@ -108,7 +109,8 @@ def selection_metric(data: Dataset, settings: Settings) -> str:
 def check_trainable(data: Dataset, settings: Settings, here: bool = True) -> None:
     """Refuse what cannot work before anything is allocated. `here` checks this machine's memory."""
     kind = model_class(settings.model)
-    kind.check_scale(settings, data.scale)
+    if issubclass(kind, ChecksScale):
+        kind.check_scale(settings, data.scale)
     if not len(data.train):
         raise OrdrecError(f"The train split is empty. Hold out less with {option('split')}.")
     metric = selection_metric(data, settings)

@@ -116,11 +116,11 @@ def warn_of_giveaways(features: Features, data: Dataset) -> None:
 def _moments(data: Dataset, side: str) -> Array:
     """Rows: the count, the sum and the sum of squares of each user's or item's levels."""
     train = data.train
-    owners, count = (train.users, data.users) if side == "user" else (train.items, data.items)
+    entities, count = (train.users, data.users) if side == "user" else (train.items, data.items)
     moments = np.zeros((3, len(count)))
     for rows in chunks(len(train)):
         levels = train.levels[rows].astype(float)
-        moments += [np.bincount(owners[rows], levels**power, len(count)) for power in range(3)]
+        moments += [np.bincount(entities[rows], levels**power, len(count)) for power in range(3)]
     return moments
 
 

@@ -17,10 +17,11 @@ from ordrec_cli.errors import DivergedError
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import Model, Settings, TrainingSet
+from ordrec_cli.models.divergence import likely_cause
 from ordrec_cli.models.features import Features
 from ordrec_cli.models.features.attributes import encode
+from ordrec_cli.models.protocols import AveragesEpochs, HasFactorRows, Refreshes
 from ordrec_cli.trained import FITTED_SPLITS, FitOn
-from ordrec_cli.training.advice import likely_cause
 from ordrec_cli.training.checks import shape_of, sized
 
 MIN_GAIN = 1e-4  # a smaller relative gain on validation does not renew the patience
@@ -79,16 +80,14 @@ def _gains(loss: float, before: float) -> bool:
     return loss <= before - MIN_GAIN * abs(before)
 
 
-def interaction(model: Model[Any], query: Query) -> float:
+def interaction(model: HasFactorRows, query: Query) -> float:
     """The mean of ((q_i − q̄)·(v_u − v̄))² over a fixed sample of the query's pairs.
 
     Centring leaves out what the factors learn first, which is more user and item biases.
     """
     sample = slice(None, None, 1 + len(query) // SAMPLED_PAIRS)
-    factors = model.factor_rows(query.users[sample], query.items[sample])
-    if factors is None:
-        return 0.0
-    users, items = factors[0] - factors[0].mean(axis=0), factors[1]
+    users, items = model.factor_rows(query.users[sample], query.items[sample])
+    users = users - users.mean(axis=0)
     # einsum does not call BLAS, whose rounding depends on its threads. The items' mean is taken
     # from the products, since their rows are many times larger in a model with one per level.
     scores = np.einsum("nf,n...f->n...", users, items)
@@ -124,23 +123,23 @@ def run_epochs(run: Run, query: Query, truth: Ratings, threads: int, observe: Ob
     After each epoch the query, unless it is empty, is scored against the truth.
     """
     model = run.model
+    predict = model.predict_validation if isinstance(model, AveragesEpochs) else model.predict
     observe(run)
     while not run.finished:
         started = time.perf_counter()
         model.train_epoch(run.repeated[run.epoch] if run.repeated else run.epoch, threads)
         run.seconds.append(time.perf_counter() - started)
-        if len(query) or run.finished:
+        if (len(query) or run.finished) and isinstance(model, Refreshes):
             model.refresh(threads)
         if not model.is_sound():
             raise DivergedError(
                 f"{model.title} diverged in epoch {run.epoch}. {likely_cause(model.settings)}"
             )
         if len(query):
-            prediction = model.predict_validation(query, threads)
-            score = METRICS[run.metric](truth, prediction, model.shape.scale)
+            score = METRICS[run.metric](truth, predict(query, threads), model.shape.scale)
             assert score is not None  # check_trainable and is_sound rule out the causes
             run.scores.append(score)
-        if not run.exact:
+        if not run.exact and isinstance(model, HasFactorRows):
             run.interactions.append(interaction(model, query))
         if not run.exact and run.best_epoch == run.epoch:
             for name, array in model.parameters.items():

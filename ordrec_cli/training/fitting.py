@@ -1,8 +1,8 @@
-"""The one function that fits and scores, for `train`, `tune`, `reproduce` and the Python API."""
+"""The one function that fits, for `train`, `tune`, `reproduce` and the Python API."""
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,14 +11,13 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.evaluation.result import Evaluation
-from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.features import NO_FEATURES
+from ordrec_cli.models.protocols import Finishes
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress, no_progress
-from ordrec_cli.trained import FITTED_SPLITS, FitOn, History, TrainedModel, context_of
+from ordrec_cli.trained import FITTED_SPLITS, FitOn, TrainedModel, TrainingRecord, context_of
 from ordrec_cli.training.checks import (
     check_memory,
     check_trainable,
@@ -31,13 +30,7 @@ from ordrec_cli.training.level_weights import learn_weights
 from ordrec_cli.training.ranking import ranker_name, with_ranker
 
 
-@dataclass(frozen=True)
-class Fit:
-    trained: TrainedModel  # whose history has the score on validation after each epoch
-    evaluation: Evaluation | None  # on the split that was asked for
-
-
-def fit_and_score(
+def fit_model(
     data: Dataset,
     settings: Settings,
     *,
@@ -45,15 +38,14 @@ def fit_and_score(
     fit_on: FitOn = "train",
     curve: Sequence[float] = (),
     choice: str = "none",
-    split: str | None = None,
     threads: int | None = None,
     observe: Observer = lambda run: None,
     progress: Progress = no_progress,
-) -> Fit:
+) -> TrainedModel:
     """Train for exactly `epochs`, or else for the number that scores best on validation.
 
     A fit on more than the train split needs a run on that split first, to choose the number, unless
-    `curve` already holds that run's scores. If a `split` is named, every metric is measured on it.
+    `curve` already holds that run's scores.
     `choice` names a ranker to add, and `progress` hears how that goes.
     """
     threads = machine.threads(threads)
@@ -67,17 +59,17 @@ def fit_and_score(
     if epochs is None and not chooses_epochs(data, settings):
         epochs = settings.epochs
     if epochs is None and fit_on != "train" and not curve:
-        history = _fit(data, settings, None, "train", threads, observe).history
-        curve, epochs = history.validation, history.epochs
+        training = _fit(data, settings, None, "train", threads, observe).training
+        curve, epochs = training.validation, training.epochs
     elif epochs is None and fit_on != "train":
         epochs = METRICS[selection_metric(data, settings)].best_place(curve) + 1
     trained = _fit(data, settings, epochs, fit_on, threads, observe)
     if curve:
-        trained = replace(trained, history=replace(trained.history, validation=tuple(curve)))
+        trained = replace(trained, training=replace(trained.training, validation=tuple(curve)))
     if ranker:
         fit = partial(_fit, epochs=None, fit_on="train", threads=threads, observe=lambda run: None)
         trained = with_ranker(trained, ranker, data, fit, threads, progress)
-    return Fit(trained, evaluate(trained, data, (), split, threads) if split else None)
+    return trained
 
 
 def _fit(
@@ -97,7 +89,8 @@ def _fit(
     run = Run(model, selection_metric(data, settings), epochs or settings.max_epochs, bool(epochs))
     run_epochs(run, seen.validation, data.validation, threads, observe)
     best_epoch = run.best_epoch
-    model.finish(seen, threads)
+    if isinstance(model, Finishes):
+        model.finish(seen, threads)
     # What is kept may be more, or less, than what was scored.
     if run.scores and (seen.shape.features != NO_FEATURES or not model.chooses_epochs):
         kept = model.predict(seen.validation, threads)
@@ -111,7 +104,7 @@ def _fit(
         data.items,
         Histories.of(data, context_of(seen.shape.features)),
         np.append(seen.item_counts, 0),
-        History(best_epoch, seconds, fit_on, run.metric, tuple(run.scores)),
+        TrainingRecord(best_epoch, seconds, fit_on, run.metric, tuple(run.scores)),
         data.origin,
         data.fingerprint,
         data.rules,

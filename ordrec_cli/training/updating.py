@@ -15,7 +15,7 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.later_ratings import find, merged, with_later
-from ordrec_cli.models.base import WarmStart
+from ordrec_cli.models.protocols import Finishes, Settles, Updatable, WarmStart
 from ordrec_cli.rankers.base import Change
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress
@@ -82,7 +82,7 @@ def _train(
     trained: TrainedModel, data: Dataset, new: Ratings, threads: int, progress: Progress
 ) -> tuple[TrainedModel, Run]:
     """Run some of the epochs again: the more of them, the larger the share of new ratings."""
-    earlier, epochs = trained.model, trained.history.epochs
+    earlier, epochs = trained.model, trained.training.epochs
     settings = earlier.settings.model_copy(update={"epochs": epochs})
     needed = training_memory(data, settings, "train", "train" if trained.ranker else None, threads)
     machine.check_memory(needed, f"Updating {earlier.title}")
@@ -90,28 +90,29 @@ def _train(
     seen = replace(seen, validation=Query.of(Ratings.empty(0)))
     model = type(earlier).start(settings, seen)
     wanted = EPOCHS_PER_SHARE * len(new) / len(data.train) * epochs
-    count = min(epochs, max(earlier.least_update_epochs(), ceil(wanted)))
+    count = min(epochs, max(earlier.settings.least_update_epochs, ceil(wanted)))
     # Evenly spaced and ending with the last, so that the rates fall as they did in training
     repeated = tuple((step + 1) * epochs // count - 1 for step in range(count))
     rated = np.flatnonzero(trained.user_support), np.flatnonzero(trained.item_support)
     start = WarmStart(epochs, repeated, *rated, new, min(max(wanted / count, LEAST_PACE), 1))
     if count == epochs:
         repeated = ()
-    elif not model.warm_start(earlier, start, seen, threads):
+    elif not (isinstance(model, Updatable) and model.warm_start(earlier, start, seen, threads)):
         count, repeated = epochs, ()
         log.warning(
             f"This {earlier.title} model cannot start from its stored parameters, so it is trained "
             "again on all the ratings, with the same settings."
         )
-    run = Run(model, trained.history.metric, count, exact=True, repeated=repeated)
+    run = Run(model, trained.training.metric, count, exact=True, repeated=repeated)
 
     def observe(run: Run) -> None:
         progress(f"Epoch {run.epoch} of {run.limit}", run.epoch, run.limit)
 
     run_epochs(run, seen.validation, data.validation, threads, observe)
-    if repeated:
+    if repeated and isinstance(model, Settles):
         model.settle(earlier, start, threads)
-    model.finish(seen, threads)
+    if isinstance(model, Finishes):
+        model.finish(seen, threads)
     if model.has_distribution:
         model.level_weights = learn_weights(model, data.train, threads)
     return replace(

@@ -12,7 +12,7 @@ import pytest
 from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.store import hdf5
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 PATIENCE = 60  # seconds; only a command that hangs comes near it
@@ -202,7 +202,7 @@ def test_a_checkpoint_may_vanish_as_it_is_opened(data, monkeypatch):
     checkpoint = Checkpoint(Path("earlier.h5"))
     monkeypatch.setattr(hdf5, "is_hdf5", lambda path: checkpoint.discard() or True)
     settings = resolve_settings({"factors": 2})
-    assert fit_and_score(data, settings, epochs=2, observe=checkpoint).trained.history.epochs == 2
+    assert fit_model(data, settings, epochs=2, observe=checkpoint).training.epochs == 2
 
 
 def aliases(first, levels):

@@ -122,7 +122,7 @@ def test_a_long_run_resumes_from_its_last_saved_epoch(
     whole = trial(data, data_file, tmp_path / "whole", model=model).run(1)
     task, score, calls = (
         trial(data, data_file, tmp_path, model=model),
-        Model.predict_validation,
+        Model.is_sound,
         [],
     )
 
@@ -133,7 +133,7 @@ def test_a_long_run_resumes_from_its_last_saved_epoch(
         return score(*arguments)
 
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(Model, "predict_validation", interrupted_once)
+    monkeypatch.setattr(Model, "is_sound", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         task.run(1)
     assert task.run(1) == whole

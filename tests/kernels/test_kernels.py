@@ -111,7 +111,7 @@ def test_a_large_batch_of_like_users_learns_as_well_as_single_users():
     data = planted_data(users=600, items=60, per_user=50)
     values = {"factors": 4, "implicit_factors": {"rate": 0.05}, "max_epochs": 100}
     alone, together = (
-        min(fit(data, resolve_settings(values | {"batch_users": size})).history.validation)
+        min(fit(data, resolve_settings(values | {"batch_users": size})).training.validation)
         for size in (1, 100)
     )
     assert together == pytest.approx(alone, abs=0.01)

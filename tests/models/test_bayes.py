@@ -283,7 +283,7 @@ def test_proposals_adapt_during_burn_in_only():
         DATA,
         settings,
         threads=1,
-        observe=lambda run: step_sizes.append(run.model.gaps.step_sizes.copy()),
+        observe=lambda run: step_sizes.append(run.model.chain.gaps.step_sizes.copy()),
     )
     assert np.diff(step_sizes, axis=0).any(axis=1).tolist() == [True] * 5 + [False] * 7
 
@@ -293,7 +293,7 @@ def test_no_sides_implicit_factors_are_switched_off_at_the_start(burn_in):
     """A precision that is drawn while they are all still 0 is so high that they stay there."""
     settings = resolve_settings({"model": "bayes-ordrec", "epochs": 4, "burn_in": burn_in})
     model = fit(planted_data(600, 400, 20), settings, threads=1).model
-    for side in (model.users, model.items):
+    for side in (model.chain.users, model.chain.items):
         assert side.has_implicit
         assert side.implicit_precision.max() < 100
 
@@ -302,7 +302,7 @@ def test_the_running_score_is_that_of_every_sweep_kept():
     data, scores = replace(DATA, validation=DATA.test), []
     settings = resolve_settings({"model": "bayes-ordrec", "epochs": 20, "keep_samples": True})
     trained = fit(data, settings, threads=1, observe=lambda run: scores.extend(run.scores[-1:]))
-    assert scores[-1] == pytest.approx(trained.history.validation[-1], rel=1e-6)
+    assert scores[-1] == pytest.approx(trained.training.validation[-1], rel=1e-6)
 
 
 def test_a_drifting_chain_is_flagged(random):

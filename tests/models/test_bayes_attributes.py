@@ -62,9 +62,9 @@ def model(planted, request):
     return trained(planted.data, keep_samples=request.param)
 
 
-def described(model, data, owner, ids):
-    attributes = getattr(model.shape.features, f"{owner}_attributes")
-    return encode(attributes, getattr(data, f"{owner}_table"), [*map(str, ids)])
+def described(model, data, entity, ids):
+    attributes = getattr(model.shape.features, f"{entity}_attributes")
+    return encode(attributes, getattr(data, f"{entity}_table"), [*map(str, ids)])
 
 
 def probabilities(model, users, items):
@@ -83,7 +83,7 @@ def test_weights_are_drawn_from_their_regression(planted, name, gram, monkeypatc
     monkeypatch.setattr(bayes_attributes, "TOLERANCE", 1e-6)
     monkeypatch.setattr(bayes_attributes, "MAX_STEPS", 200)
     model, random = trained(planted.data, epochs=3), np.random.default_rng(1)
-    regression, side = model.regressions["item"], model.items
+    regression, side = model.chain.regressions["item"], model.chain.items
     assert regression.gram is not None
     if not gram:
         regression.gram = None
@@ -114,7 +114,7 @@ def test_weights_are_drawn_from_their_regression(planted, name, gram, monkeypatc
 def test_a_flags_weight_follows_its_exact_posterior(planted):
     """With the rows held fixed, the posterior is an integral over τ and the half-Cauchy."""
     model, random = trained(planted.data, epochs=1, factors=13), np.random.default_rng(2)
-    regression, side = model.regressions["user"], model.users
+    regression, side = model.chain.regressions["user"], model.chain.users
     flag = regression.design[:, np.flatnonzero(regression.active)].toarray()[:-1]
     flag -= flag.mean()
     side.rows[:-1, :14] = (side.sums - side.shifts + side.mean)[:-1, :14] + 0.3 * flag
@@ -214,7 +214,7 @@ def test_threads_and_resuming_change_no_bit(planted):
         assert_array_equal(resumed.parameters[name], array)
     for one in (whole, fresh):
         one.train_epoch(6, 1)
-    assert_array_equal(fresh.items.rows, whole.items.rows)
+    assert_array_equal(fresh.chain.items.rows, whole.chain.items.rows)
 
 
 def test_a_saved_model_keeps_its_attributes(planted, tmp_path):

@@ -184,7 +184,7 @@ def test_what_is_not_known_adds_its_variance(trained):
 def test_the_running_score_is_near_that_of_the_stored_model(columns):
     data, scores = replace(DATA, validation=replace(DATA.test, columns=columns)), []
     trained = train(data, epochs=60, observe=lambda run: scores.extend(run.scores[-1:]))
-    assert scores[-1] == pytest.approx(trained.history.validation[-1], abs=0.002)
+    assert scores[-1] == pytest.approx(trained.training.validation[-1], abs=0.002)
 
 
 def test_threads_a_checkpoint_and_a_file_change_no_bit(tmp_path, monkeypatch):

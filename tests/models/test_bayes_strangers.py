@@ -15,6 +15,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.bayes.compact import MeanThresholds
 from ordrec_cli.models.features.attributes import encode
+from ordrec_cli.rankers.by_rating import ByRating
 from ordrec_cli.training.updating import update
 
 USERS, ITEMS, UNRATED = 120, 50, 10  # the last users and items have only test ratings
@@ -107,5 +108,6 @@ def test_the_variance_of_normal_thresholds_is_their_own_and_a_far_draw_adds_litt
 
 
 def test_only_a_model_whose_items_are_equally_uncertain_has_one_order(both):
-    assert not any(one.model.has_one_order for one in both)
-    assert fit(DATA, resolve_settings({"factors": 2}), epochs=1).model.has_one_order
+    assert not any(ByRating(one.predictor(1), "expected").has_one_order for one in both)
+    plain = fit(DATA, resolve_settings({"factors": 2}), epochs=1)
+    assert ByRating(plain.predictor(1), "expected").has_one_order

@@ -16,7 +16,7 @@ COUNTS = {"user": np.arange(30), "item": np.arange(20)}
 
 def random_rows(seed, factors):
     random = np.random.default_rng(seed)
-    return {owner: random.normal(size=(len(n), factors + 1)) for owner, n in COUNTS.items()}
+    return {entity: random.normal(size=(len(n), factors + 1)) for entity, n in COUNTS.items()}
 
 
 def widened(rows, seed):
@@ -24,7 +24,8 @@ def widened(rows, seed):
     size = rows["user"].shape[1] + 1
     turn = np.linalg.qr(np.random.default_rng(seed).normal(size=(size, size)))[0]
     return {
-        owner: np.column_stack([own[:, :-1] @ turn[:-2], own[:, -1]]) for owner, own in rows.items()
+        entity: np.column_stack([own[:, :-1] @ turn[:-2], own[:, -1]])
+        for entity, own in rows.items()
     }
 
 
@@ -50,10 +51,10 @@ def test_leading_factors_keep_scores_of_that_rank():
 @pytest.mark.parametrize("weight", [0, 1])
 def test_the_weights_choose_between_the_two_models(weight):
     rows, change = random_rows(0, 3), random_rows(1, 3)
-    earlier = {owner: own + 0.2 * change[owner] for owner, own in rows.items()}
+    earlier = {entity: own + 0.2 * change[entity] for entity, own in rows.items()}
     distance = np.std(scores(earlier) - scores(rows))
     wanted = scores(earlier if weight else rows)
-    weights = {owner: np.full(len(own), weight) for owner, own in COUNTS.items()}
+    weights = {entity: np.full(len(own), weight) for entity, own in COUNTS.items()}
     average_scores(rows, earlier, weights, COUNTS)
     assert np.std(scores(rows) - wanted) <= weight * 0.1 * distance + 1e-6
 
@@ -110,6 +111,6 @@ def test_time_context_and_attributes_are_kept_with_any_number_of_threads(caplog)
 def test_a_direction_in_which_users_hardly_differ_does_not_inflate_the_items():
     rows, earlier = random_rows(0, 3), random_rows(1, 3)
     rows["user"][:, 0] *= 0.003
-    weights = {owner: np.full(len(own), 0.9) for owner, own in COUNTS.items()}
+    weights = {entity: np.full(len(own), 0.9) for entity, own in COUNTS.items()}
     average_scores(rows, earlier, weights, COUNTS)
     assert np.abs(rows["item"]).max() < 5  # or a user folded in later would get extreme scores

@@ -74,7 +74,7 @@ def test_a_model_chosen_by_likelihood_is_compared_in_positions(data, caplog):
 def test_a_difference_within_noise_is_quiet(caplog):
     data = odd_shapes.one_rating_each(400, 40)
     ours, theirs = (
-        ordrec_cli.fit(data, name, epochs=3).trained.history.validation[-1]
+        ordrec_cli.fit(data, name, epochs=3).trained.training.validation[-1]
         for name in ("svdpp", "biases")
     )
     assert ours > 1.005 * theirs

@@ -49,7 +49,7 @@ def test_bayes_with_a_hundred_sparse_levels():
 @pytest.mark.parametrize("model", ["rbm", "multimf", "biases"])
 def test_folding_in_recovers_a_users_generosity(model, data):
     whole = trained(data, model)
-    folded = whole.model.fold_in(data.train, whole.history.epochs, 1)
+    folded = whole.model.fold_in(data.train, whole.training.epochs, 1)
     ours, theirs = (one.predict(Query.of(data.test), 1).expected for one in (folded, whole.model))
     assert np.abs(ours - theirs).mean() < 0.1
 

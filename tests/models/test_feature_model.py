@@ -88,7 +88,9 @@ def bits(model):
 def test_each_part_gains_and_the_reported_score_is_the_final_one(name, use):
     fitted = trained(name, use)
     assert rmse(fitted.model) < rmse(trained(name, "none").model) - 0.01
-    assert fitted.history.validation[fitted.history.epochs - 1] == pytest.approx(rmse(fitted.model))
+    assert fitted.training.validation[fitted.training.epochs - 1] == pytest.approx(
+        rmse(fitted.model)
+    )
 
 
 def test_data_without_features_trains_as_if_none_were_asked_for(name):
@@ -102,7 +104,7 @@ def test_threads_and_test_ratings_change_nothing(name):
 
 def test_a_refit_takes_the_epochs_that_validation_chose(name):
     refitted = train(name, ALL, fit_on="train+validation")
-    assert refitted.history.epochs == trained(name, ALL).history.epochs
+    assert refitted.training.epochs == trained(name, ALL).training.epochs
     assert rmse(refitted.model) < rmse(trained(name, ALL).model)
 
 
@@ -175,7 +177,7 @@ def test_users_attributes_are_not_lost_to_their_gaps():
 def test_folded_users_get_effects_of_their_own(name):
     fitted = trained(name, ALL)
     backwards = np.arange(USERS)[::-1]
-    folded = fitted.model.fold_in(DATA.train.of_users(backwards), fitted.history.epochs, 1)
+    folded = fitted.model.fold_in(DATA.train.of_users(backwards), fitted.training.epochs, 1)
     assert rmse(folded, replace(QUERY, users=backwards[QUERY.users])) < rmse(fitted.model) + 0.02
 
 

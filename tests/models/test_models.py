@@ -1,4 +1,4 @@
-"""What every entry of MODELS must do, through the interface that they share."""
+"""What our own models do beyond the contract: on odd scales, at sizes that threads share."""
 
 import re
 from dataclasses import replace
@@ -54,15 +54,14 @@ def assert_same_prediction(first, second):
         assert_array_equal(values, getattr(second, part), err_msg=part)
 
 
-@pytest.mark.parametrize(("levels", "factors"), [(5, 4), (2, 0)])
-def test_a_saved_model_predicts_the_same(name, levels, factors, tmp_path):
-    trained = train(name, planted_data(levels=levels), epochs=None, factors=factors)
+def test_a_saved_model_of_two_levels_and_no_factors_predicts_the_same(name, tmp_path):
+    trained = train(name, planted_data(levels=2), epochs=None, factors=0)
     save_model(trained, tmp_path / "model.h5")
     loaded = load_model(tmp_path / "model.h5")
     assert_same_prediction(predict_all(loaded), predict_all(trained))
     assert loaded.model.settings == trained.model.settings
     assert (loaded.users, loaded.items, loaded.scale) == (DATA.users, DATA.items, trained.scale)
-    assert loaded.history == trained.history
+    assert loaded.training == trained.training
 
 
 @pytest.mark.parametrize(("levels", "numeric"), [(2, True), (5, False), (101, True)])
@@ -81,15 +80,6 @@ def test_threads_change_no_bit(name, threads):
     values = {key: value for key, value in parallel.items() if has_setting(name, key)}
     many, one = (train(name, data, epochs=2, threads=count, **values) for count in (threads, 1))
     assert bits(many) == bits(one)
-
-
-def test_threads_change_no_prediction(name):
-    model, random = train(name).model, np.random.default_rng(0)
-    # Fewer pairs than this would not be shared out.
-    users, items = (random.integers(UNKNOWN, len(ids), 20_000) for ids in (DATA.users, DATA.items))
-    assert_same_prediction(
-        model.predict(Query(users, items), 3), model.predict(Query(users, items), 1)
-    )
 
 
 def test_the_seed_decides_the_result(name):

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import ordrec_cli
+from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.training.epochs import started_model
-from ordrec_cli.training.fitting import fit_and_score
+from ordrec_cli.training.fitting import fit_model
 
 
 def biased(counts, items, stdev=0.5, in_order=False):
@@ -25,8 +26,8 @@ def biased(counts, items, stdev=0.5, in_order=False):
 
 def metrics(data, epochs=None, **values):
     settings = resolve_settings(values)
-    fit = fit_and_score(data, settings, epochs=epochs, split="validation", threads=1)
-    return fit.evaluation.metrics
+    trained = fit_model(data, settings, epochs=epochs, threads=1)
+    return evaluate(trained, data, split="validation", threads=1).metrics
 
 
 SHAPES = {

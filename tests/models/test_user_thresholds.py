@@ -4,6 +4,7 @@ from planted import fit
 
 from ordrec_cli.data.query import Query
 from ordrec_cli.models import resolve_settings
+from ordrec_cli.models.protocols import HasThresholds, level_probabilities
 
 SCHEMES = [{"thresholds": name} for name in ("global", "user", "item", "product", "sum")]
 
@@ -20,7 +21,7 @@ def test_if_one_item_has_all_the_ratings_the_thresholds_give_its_predictions(dat
     model, users = trained(data, **settings), np.arange(len(data.users))
     thresholds = model.user_thresholds(9 * (np.arange(len(data.items)) == 7))
     predicted = model.predict(Query(users, np.full(len(users), 7)), 1).probabilities
-    assert model.level_probabilities(thresholds) == pytest.approx(predicted, abs=1e-4)
+    assert level_probabilities(model, thresholds) == pytest.approx(predicted, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["ordrec", "bayes-ordrec"])
@@ -31,4 +32,4 @@ def test_harsh_users_have_high_thresholds(data, name):
 
 
 def test_other_models_have_none(data):
-    assert trained(data, model="svdpp").user_thresholds(np.ones(len(data.items))) is None
+    assert not isinstance(trained(data, model="svdpp"), HasThresholds)

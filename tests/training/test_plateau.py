@@ -24,7 +24,7 @@ def plateau():
 
 
 def curve(data, threads=1, observe=lambda run: None, **values):
-    return fit(data, resolve_settings(values), threads=threads, observe=observe).history.validation
+    return fit(data, resolve_settings(values), threads=threads, observe=observe).training.validation
 
 
 @pytest.mark.parametrize("model", ["ordrec", "svdpp"])

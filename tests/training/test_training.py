@@ -34,7 +34,7 @@ def assert_same_parameters(first, second):
 @pytest.mark.parametrize(("metric", "best_of"), [("rmse", min), ("nll", min), ("fcp", max)])
 def test_the_best_validation_epoch_is_kept(metric, best_of):
     trained = train(values={"metric": metric})
-    scores, epochs = trained.history.validation, trained.history.epochs
+    scores, epochs = trained.training.validation, trained.training.epochs
     assert epochs == scores.index(best_of(scores)) + 1 > 1
     assert len(scores) == epochs + OVERFITTING["patience"]
     assert evaluate(trained, DATA, split="validation").metrics[metric] == best_of(scores)
@@ -44,27 +44,27 @@ def test_the_best_validation_epoch_is_kept(metric, best_of):
 def test_exact_epochs_keep_the_last_one():
     seen = []
     trained = train(epochs=30, observe=lambda run: seen.append(run.epoch))
-    scores = trained.history.validation
+    scores = trained.training.validation
     assert seen == list(range(31))
-    assert trained.history.epochs == len(scores) == 30
+    assert trained.training.epochs == len(scores) == 30
     assert evaluate(trained, DATA, split="validation").metrics["rmse"] == scores[-1] > min(scores)
 
 
 def test_max_epochs_ends_the_search():
-    assert len(train(values={"max_epochs": 2}).history.validation) == 2
+    assert len(train(values={"max_epochs": 2}).training.validation) == 2
 
 
 def test_without_validation_the_settings_give_the_epochs():
     trained = train(replace(DATA, validation=NOTHING), {"epochs": 4})
-    assert (trained.history.epochs, trained.history.validation) == (4, ())
+    assert (trained.training.epochs, trained.training.validation) == (4, ())
     assert_same_parameters(trained, train(epochs=4))
 
 
 @pytest.mark.parametrize(("fit_on", "splits"), [("train+validation", 2), ("all", 3)])
 def test_fit_on_refits_for_the_chosen_epochs(fit_on, splits):
-    chosen, refitted = train().history, train(fit_on=fit_on)
-    assert refitted.history.epochs == chosen.epochs
-    assert refitted.history.validation == chosen.validation
+    chosen, refitted = train().training, train(fit_on=fit_on)
+    assert refitted.training.epochs == chosen.epochs
+    assert refitted.training.validation == chosen.validation
     rows = [row for split in list(DATA.splits.values())[:splits] for row in rows_of(split)]
     joined = replace(DATA, train=ratings_of(rows), validation=NOTHING, test=NOTHING)
     assert_same_parameters(refitted, train(joined, epochs=chosen.epochs))
@@ -72,7 +72,7 @@ def test_fit_on_refits_for_the_chosen_epochs(fit_on, splits):
 
 @pytest.mark.parametrize(("numeric", "metric"), [(True, "rmse"), (False, "nll")])
 def test_the_scale_decides_the_default_metric(numeric, metric):
-    assert train(planted_data(numeric=numeric), epochs=1).history.metric == metric
+    assert train(planted_data(numeric=numeric), epochs=1).training.metric == metric
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,8 @@ def described_sides(shape: Shape) -> list[tuple[str, int, tuple[Attribute, ...]]
 
 def sample_shapes(shape: Shape, size: int) -> dict[str, tuple[int, ...]]:
     return {
-        f"{owner}_attribute_{name}": sizes
-        for owner, _, attributes in described_sides(shape)
+        f"{entity}_attribute_{name}": sizes
+        for entity, _, attributes in described_sides(shape)
         for name, sizes in {
             "weights": (sum(one.width for one in attributes) + 1, size),  # see `design_of`
             "variances": (len(attributes), size),  # of each one's term, among the rated rows
@@ -64,14 +64,14 @@ def memory(shape: Shape, factors: int) -> int:
 def score_variances(samples: Mapping[str, Array], shape: Shape) -> dict[str, float]:
     """What each attribute gives to the scores, by title. A title on both sides names its side."""
     found = [
-        (owner, attribute.title, float(variance))
-        for owner, _, attributes in described_sides(shape)
+        (entity, attribute.title, float(variance))
+        for entity, _, attributes in described_sides(shape)
         for attribute, variance in zip(
-            attributes, samples[f"{owner}_attribute_score_variances"].mean(axis=0), strict=True
+            attributes, samples[f"{entity}_attribute_score_variances"].mean(axis=0), strict=True
         )
     ]
     uses = Counter(title for _, title, _ in found)
-    return {f"{owner} " * (uses[title] > 1) + title: value for owner, title, value in found}
+    return {f"{entity} " * (uses[title] > 1) + title: value for entity, title, value in found}
 
 
 def design_of(encoded: Encoded) -> tuple["csr_array", "csr_array"]:
@@ -92,26 +92,26 @@ class Prior:
     """What the kept samples say about some users, or items, from their attributes alone."""
 
     samples: Mapping[str, Array]
-    owner: str  # "user" or "item"
+    entity: str  # "user" or "item"
     design: "csr_array"
     present: "csr_array"
 
     @classmethod
-    def of(cls, samples: Mapping[str, Array], owner: str, encoded: Encoded) -> Self | None:
+    def of(cls, samples: Mapping[str, Array], entity: str, encoded: Encoded) -> Self | None:
         """None if the model has no attributes of this side."""
-        if f"{owner}_attribute_weights" not in samples:
+        if f"{entity}_attribute_weights" not in samples:
             return None
         if encoded.matrices:
-            return cls(samples, owner, *design_of(encoded))
+            return cls(samples, entity, *design_of(encoded))
         from scipy.sparse import csr_array
 
         widths = (
-            samples[f"{owner}_attribute_{name}"].shape[1] for name in ("weights", "variances")
+            samples[f"{entity}_attribute_{name}"].shape[1] for name in ("weights", "variances")
         )
-        return cls(samples, owner, *(csr_array((encoded.count, width)) for width in widths))
+        return cls(samples, entity, *(csr_array((encoded.count, width)) for width in widths))
 
     def kept(self, name: str) -> Array:
-        return self.samples[f"{self.owner}_attribute_{name}"]
+        return self.samples[f"{self.entity}_attribute_{name}"]
 
     def _terms(self, sample: int) -> tuple[Array, Array]:
         """[id, lane]: the sum of an id's terms, and the variance of those that it lacks."""
@@ -127,7 +127,7 @@ class Prior:
 
     def score_variances(self) -> Array:
         """In the compact form: an unknown id's variance, less what each id's attributes explain."""
-        unknown = self.samples[f"{self.owner}_variances"][0, -1]
+        unknown = self.samples[f"{self.entity}_variances"][0, -1]
         shares = self.kept("score_variances")[0]
         return np.asarray(np.maximum(unknown - self.present @ shares, min(unknown, 0)))
 
@@ -144,19 +144,19 @@ class Prior:
 
 
 def extended(
-    samples: dict[str, Array], owner: str, encoded: Encoded, noise: Array
+    samples: dict[str, Array], entity: str, encoded: Encoded, noise: Array
 ) -> dict[str, Array]:
     """The samples with rows for these ids. What attributes do not say is as for an unknown id."""
     if not encoded.count:
         return samples
     grown = dict(samples)
-    variances = f"{owner}_variances"  # which only the compact form has
-    other = "thresholds" if owner == "user" else "implicit_factors"
-    for name in samples.keys() & {f"{owner}s", other, variances}:
+    variances = f"{entity}_variances"  # which only the compact form has
+    other = "thresholds" if entity == "user" else "implicit_factors"
+    for name in samples.keys() & {f"{entity}s", other, variances}:
         more = [(0, 0), (0, encoded.count), (0, 0)][: samples[name].ndim]
         grown[name] = np.pad(samples[name], more, mode="edge")
-    if prior := Prior.of(samples, owner, encoded):
-        for sample, rows in enumerate(grown[f"{owner}s"]):
+    if prior := Prior.of(samples, entity, encoded):
+        for sample, rows in enumerate(grown[f"{entity}s"]):
             rows[-1 - encoded.count : -1] = prior.rows(sample, noise[sample])
         if variances in samples:
             grown[variances][0, -1 - encoded.count : -1] = prior.score_variances()
@@ -177,10 +177,10 @@ def paired_noise(random: np.random.Generator, samples: int, size: int) -> Array:
 class Regression:
     """One side's weights during training. It keeps `side.shifts` equal to their terms."""
 
-    def __init__(self, side: Side, other: Side, owner: str, encoded: Encoded) -> None:
+    def __init__(self, side: Side, other: Side, entity: str, encoded: Encoded) -> None:
         from scipy.sparse import csr_array
 
-        self.side, self.other, self.owner = side, other, owner
+        self.side, self.other, self.entity = side, other, entity
         counts, lanes = side.links.pairs.counts, len(side.mean)
         rated = counts > 0
         self.unrated = np.flatnonzero(~rated)
@@ -224,7 +224,7 @@ class Regression:
     @property
     def state(self) -> dict[str, Array]:
         names = "values", "value_precisions", "scales", "scale_precision"
-        return {f"{self.owner}_attribute_{name}": getattr(self, name) for name in names}
+        return {f"{self.entity}_attribute_{name}": getattr(self, name) for name in names}
 
     @property
     def weights(self) -> Array:
@@ -295,7 +295,7 @@ class Regression:
         """Fill in a sample's `sample_shapes`, and draw its unrated rows as new ones are."""
         side, other, lanes = self.side, self.other, slice(self.side.size)
         samples = {name: array[None] for name, array in sample.items()}
-        prior = Prior(samples, self.owner, *self.unrated_design)
+        prior = Prior(samples, self.entity, *self.unrated_design)
         implicit = side.sums.take(self.rare, axis=0) - self.shifts.take(self.rare, axis=0)
         implicit -= self.typical
         # A term t adds t·r to a score, for r = (the other side's factors, 1).
@@ -315,7 +315,7 @@ class Regression:
             )[lanes],
         }.items():
             prior.kept(name)[0] = value
-        sample[f"{self.owner}s"][self.unrated] = prior.rows(0, noise)
+        sample[f"{self.entity}s"][self.unrated] = prior.rows(0, noise)
 
     def _covariances(self, first: Array, second: Array) -> Array:
         """[attribute, lane]: of z_a·first_a and z_a·second_a, among the rated rows."""

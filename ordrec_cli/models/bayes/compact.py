@@ -85,20 +85,22 @@ class Summary:
         self.batch = max(rank // max(self.factors, 1), 1)  # samples between truncations
         width = rank + self.batch * self.factors
         self.stacks = {
-            owner: Stack(
+            entity: Stack(
                 {
                     name: len(np.atleast_2d(sample[name]))
-                    for name in POINTS[owner] + DIRECTIONS[owner]
+                    for name in POINTS[entity] + DIRECTIONS[entity]
                     if name in sample
                 },
                 own,
                 width,
             )
-            for owner, own in counts.items()
+            for entity, own in counts.items()
         }
-        self.shares = {owner: (own / own.sum()).astype(np.float32) for owner, own in counts.items()}
+        self.shares = {
+            entity: (own / own.sum()).astype(np.float32) for entity, own in counts.items()
+        }
         # For each row: the mean square of its scores over the other side, less the other's biases
-        self.squares = {owner: np.zeros(len(own)) for owner, own in counts.items()}
+        self.squares = {entity: np.zeros(len(own)) for entity, own in counts.items()}
         self.thresholds = MeanThresholds(*sample["thresholds"].shape)
         self.covariances = np.zeros((len(_user_variances(sample)), 1 + width, 1 + width))
         self.means = {
@@ -110,8 +112,8 @@ class Summary:
     @property
     def state(self) -> dict[str, Array]:
         found = self.means | {"thresholds": self.thresholds.means, "covariances": self.covariances}
-        for owner, stack in self.stacks.items():
-            found |= {f"{owner}_columns": stack.columns, f"{owner}_squares": self.squares[owner]}
+        for entity, stack in self.stacks.items():
+            found |= {f"{entity}_columns": stack.columns, f"{entity}_squares": self.squares[entity]}
         return {f"summary_{name}": array for name, array in found.items()}
 
     def add(self, sample: Mapping[str, Array], number: int) -> None:
@@ -124,18 +126,18 @@ class Summary:
                 self.covariances[:] = whole.T @ self.covariances @ whole
 
     def _add(self, sample: Mapping[str, Array], start: int) -> None:
-        centres = {owner: shares @ sample[f"{owner}s"] for owner, shares in self.shares.items()}
+        centres = {entity: shares @ sample[f"{entity}s"] for entity, shares in self.shares.items()}
         rows = {}
-        for owner, other in [("user", "item"), ("item", "user")]:
+        for entity, other in [("user", "item"), ("item", "user")]:
             level = centres["item"][-1] + centres["user"][:-1] @ centres["item"][:-1]
-            level = centres["user"][-1] + level if owner == "user" else 0  # users hold the mean
-            stack = self.stacks[owner]
+            level = centres["user"][-1] + level if entity == "user" else 0  # users hold the mean
+            stack = self.stacks[entity]
             for name in stack.parts:
-                is_point = name in POINTS[owner]
-                part = np.atleast_2d(sample[name]) - is_point * centres[owner]
+                is_point = name in POINTS[entity]
+                part = np.atleast_2d(sample[name]) - is_point * centres[entity]
                 part[:, -1] += part[:, :-1] @ centres[other][:-1] + is_point * level
                 # Only one side's factors are divided, or their product would be twice over.
-                factors = part[:, :-1] / (self.count if owner == "user" else 1)
+                factors = part[:, :-1] / (self.count if entity == "user" else 1)
                 stack.put(name, start, factors, part[:, -1] / self.count)
                 rows[name] = part
         interactions, item_spread = self._spreads(rows["users"], rows["items"])
@@ -155,11 +157,11 @@ class Summary:
     def _spreads(self, users: Array, items: Array) -> tuple[dict[str, Array], float]:
         """Each row's mean (p·q)² over the other side, and the variance of the items' biases."""
         found = {}
-        for owner, own, other, shares in [
+        for entity, own, other, shares in [
             ("user", users[:, :-1], items[:, :-1], self.shares["item"]),
             ("item", items[:, :-1], users[:, :-1], self.shares["user"]),
         ]:
-            found[owner] = np.einsum("nk,nk->n", own @ (other.T * shares @ other), own)
+            found[entity] = np.einsum("nk,nk->n", own @ (other.T * shares @ other), own)
         return found, float(self.shares["item"] @ items[:, -1] ** 2)
 
     def compact_form(self) -> dict[str, Array]:
@@ -199,9 +201,9 @@ class Summary:
         maps = {"user": np.eye(1 + self.rank), "item": np.eye(1 + self.rank)}
         maps["user"][:-1] = np.column_stack([vectors, -vectors @ slopes])
         maps["item"][:-1, :-1] = vectors
-        for owner, stack in self.stacks.items():
+        for entity, stack in self.stacks.items():
             for name in stack.parts:
-                found[name] = found[name] @ maps[owner].astype(np.float32)
+                found[name] = found[name] @ maps[entity].astype(np.float32)
                 if name in POINTS["item"]:
                     found[name][:, :-1] += slopes
         variances = np.einsum("jk,ajk->ak", maps["user"], covariances @ maps["user"])

@@ -7,7 +7,7 @@ effects hardly moves. So σ is drawn a second time, given the standardised effec
 interweaving of Yu and Meng (2011).
 
 The effects that belong to no user or item, such as the days', average zero over the ratings. Or
-they would trade places with the overall mean, and a day never seen would lose a part of it.
+they would trade positions with the overall mean, and a day never seen would lose a part of it.
 """
 
 import math
@@ -57,9 +57,9 @@ class Groups:
     def find(self, query: Query) -> tuple[Array, Array]:
         """The number of each pair's group or −1, and whether it has a time or context at all."""
         keys = self.grouping.keys(query)
-        places = np.searchsorted(self.keys, keys)
-        seen = np.append(self.keys, NO_GROUP)[places] == keys
-        return np.where(seen & (keys != NO_GROUP), places, -1).astype(np.int32), keys != NO_GROUP
+        positions = np.searchsorted(self.keys, keys)
+        seen = np.append(self.keys, NO_GROUP)[positions] == keys
+        return np.where(seen & (keys != NO_GROUP), positions, -1).astype(np.int32), keys != NO_GROUP
 
 
 def draw_centred_effects(
@@ -140,19 +140,19 @@ class EffectsSampler:
     ) -> None:
         kernels, groups, stdev = _kernels.active, self.groups[number], self.stdevs[number]
         count, total = len(groups.keys), len(self.ratings)
-        width, by_user = count + PADDING, groups.grouping.owner == "user"
+        width, by_user = count + PADDING, groups.grouping.entity == "user"
         rows = 1 if by_user else min(threads, len(self.sums) // width)
         sums = self.sums[: rows * width].reshape(rows, width)
         kernels.sum_groups(
             self.ratings, groups.numbers, self.residuals, sums, threads if by_user else rows
         )
         draws, precision = normals(random, count, threads=threads), max(stdev, 1e-9) ** -2
-        draw = kernels.draw_effects if groups.grouping.owner else draw_centred_effects
+        draw = kernels.draw_effects if groups.grouping.entity else draw_centred_effects
         squares, fitted, fitted_squares, products = draw(
             sums, groups.counts, groups.effects, precision, draws, groups.means, weight, threads
         )
         if not self.fixed_stdevs:
-            stdev = draw_stdev(stdev, squares, count - (groups.grouping.owner is None), random)
+            stdev = draw_stdev(stdev, squares, count - (groups.grouping.entity is None), random)
             scale = draw_scale(stdev, fitted_squares, products, random)
             draws *= np.float32(scale)
             self.stdevs[number] = stdev * abs(scale)
@@ -165,11 +165,11 @@ class EffectsSampler:
 
     def stand_ins(self, source: str | None, drawn: bool, threads: int) -> StandIns:
         """Of the present draw, or else of the posterior means."""
-        shifts = {owner: np.zeros_like(self.shifts) for owner in ("user", "item", None)}
+        shifts = {entity: np.zeros_like(self.shifts) for entity in ("user", "item", None)}
         for groups in self.groups:
             if groups.grouping.source == source:
                 out, values = (
-                    shifts[groups.grouping.owner],
+                    shifts[groups.grouping.entity],
                     groups.effects if drawn else groups.means,
                 )
                 _kernels.active.add_effects(out, groups.numbers, values, threads)
@@ -235,7 +235,7 @@ class NewUsersEffects(EffectsSampler):
     """Fold-in draws the new users' own effects, and takes all else from the trained ones."""
 
     def __init__(self, trained: Effects, ratings: Ratings) -> None:
-        self.own = [n for n, one in enumerate(trained.groupings) if one.owner == "user"]
+        self.own = [n for n, one in enumerate(trained.groupings) if one.entity == "user"]
         super().__init__([trained.groupings[n] for n in self.own], ratings)
         self.stdevs, self.fixed_stdevs = np.sqrt(trained.variances[self.own]), True
         self.shared = trained.for_new_users(ratings.user_count)

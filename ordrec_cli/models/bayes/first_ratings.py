@@ -28,14 +28,14 @@ class FirstRatings:
 
     def __init__(self, shape: Shape) -> None:
         rows = {"user": shape.users + 1, "item": shape.items + 1}
-        owners = [owner for owner, _, _ in described_sides(shape)]
-        self.unrated = {owner: np.ones(rows[owner], np.float32) for owner in owners}
-        self.shifts = {owner: np.zeros(rows[_OTHER[owner]], np.float32) for owner in owners}
+        entities = [entity for entity, _, _ in described_sides(shape)]
+        self.unrated = {entity: np.ones(rows[entity], np.float32) for entity in entities}
+        self.shifts = {entity: np.zeros(rows[_OTHER[entity]], np.float32) for entity in entities}
 
     @property
     def parameters(self) -> dict[str, Array]:
-        return {f"{owner}_unrated": array for owner, array in self.unrated.items()} | {
-            f"{owner}_first_shifts": array for owner, array in self.shifts.items()
+        return {f"{entity}_unrated": array for entity, array in self.unrated.items()} | {
+            f"{entity}_first_shifts": array for entity, array in self.shifts.items()
         }
 
     def of(self, query: Query, shifts: dict[str, Array] | None = None) -> Array:
@@ -44,8 +44,8 @@ class FirstRatings:
             {"user": query.users, "item": query.items},
             np.zeros(len(query), np.float32),
         )
-        for owner, values in (shifts or self.shifts).items():
-            total += self.unrated[owner][numbers[owner]] * values[numbers[_OTHER[owner]]]
+        for entity, values in (shifts or self.shifts).items():
+            total += self.unrated[entity][numbers[entity]] * values[numbers[_OTHER[entity]]]
         return total
 
     def add_to(self, scores: Array, users: Array) -> None:

@@ -34,10 +34,13 @@ class TracedRatings:
         """`sweeps` is the number after the burn-in."""
         pairs = chain.side.links.pairs
         self.chain, self.length = chain, sweeps // 2
-        self.places = np.arange(0, len(pairs), 1 + len(pairs) // TRACED_RATINGS)
-        self.users = np.searchsorted(pairs.offsets, self.places, side="right") - 1
-        self.items, self.levels = pairs.items[self.places], pairs.levels[self.places].astype(int)
-        self.moments = np.zeros((2, 2, len(self.places)))  # [mean or mean square, half, rating]
+        self.positions = np.arange(0, len(pairs), 1 + len(pairs) // TRACED_RATINGS)
+        self.users = np.searchsorted(pairs.offsets, self.positions, side="right") - 1
+        self.items, self.levels = (
+            pairs.items[self.positions],
+            pairs.levels[self.positions].astype(int),
+        )
+        self.moments = np.zeros((2, 2, len(self.positions)))  # [mean or mean square, half, rating]
 
     def add(self, sweep: int, item_rows: Array) -> None:
         if not 0 <= sweep < 2 * self.length:
@@ -47,7 +50,7 @@ class TracedRatings:
         scores = np.einsum("nk,nk->n", users[:, :bias], items[:, :bias])
         scores += users[:, bias] + items[:, bias]
         if chain.sampler:
-            scores += chain.sampler.shifts[self.places]
+            scores += chain.sampler.shifts[self.positions]
         thresholds, last = chain.gaps.thresholds, chain.gaps.thresholds.shape[1]
         high = ndtr(thresholds[self.users, np.minimum(self.levels, last - 1)] - scores)
         low = ndtr(thresholds[self.users, self.levels - 1] - scores)

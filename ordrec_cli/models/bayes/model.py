@@ -8,18 +8,17 @@
 Time and context add their effects to y, as in models/bayes/effects.py. Attributes add to the prior
 means, as in models/bayes/attributes.py.
 
-An epoch is one sweep of the sampler. Some sweeps are samples. The model keeps their compact form,
-as in models/bayes/compact.py, or else the samples themselves, and averages their distributions.
+An epoch is one sweep of the sampler in models/bayes/chain.py. Some sweeps are samples. The model
+keeps their compact form, as in models/bayes/compact.py, or else the samples themselves, and
+averages their distributions.
 """
 
-from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
@@ -30,43 +29,63 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import logger, setting
 from ordrec_cli.models.base import (
+    Fill,
     Model,
     Shape,
+    Sizes,
     TrainingSet,
-    WarmStart,
     is_bounded,
     row_bytes,
     shares_of,
 )
 from ordrec_cli.models.bayes import attributes as bayes_attributes
+from ordrec_cli.models.bayes.chain import Chain
 from ordrec_cli.models.bayes.compact import Summary
-from ordrec_cli.models.bayes.conditionals import Links, Side, normals, prior_rate
-from ordrec_cli.models.bayes.effects import EffectsSampler, RunningShifts, effects_memory
+from ordrec_cli.models.bayes.effects import effects_memory
 from ordrec_cli.models.bayes.first_ratings import FirstRatings
 from ordrec_cli.models.bayes.fold_in import FoldIn
 from ordrec_cli.models.bayes.mixing import LEAST_SWEEPS, TracedRatings, split_r_hat
 from ordrec_cli.models.bayes.settings import (
     BayesSettings,
-    Shapes,
     bytes_of,
     kept_shapes,
     sample_count,
     sample_shapes,
+    zeros,
 )
-from ordrec_cli.models.bayes.update import ShortChain, least_sweeps
-from ordrec_cli.models.bayes.users import UsersChain
+from ordrec_cli.models.bayes.update import ShortChain
 from ordrec_cli.models.features import NO_FEATURES
 from ordrec_cli.models.features.attributes import Encoded
 from ordrec_cli.models.features.effects import Effects
+from ordrec_cli.models.protocols import (
+    AveragesEpochs,
+    HasDiagnostics,
+    HasFactors,
+    HasThresholds,
+    ScoresItemGroups,
+    Settles,
+    Updatable,
+    UsesFeatures,
+    WarmStart,
+)
 from ordrec_cli.system.blas import inner_products
 
-START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 LEAST_PROBABILITY = 1e-9  # about the error of the kernels' Φ
 
 log = logger(__name__)
 
 
-class BayesOrdRec(Model[BayesSettings]):
+class BayesOrdRec(
+    Model[BayesSettings],
+    AveragesEpochs,
+    Updatable,
+    Settles,
+    UsesFeatures,
+    HasFactors,
+    HasThresholds,
+    ScoresItemGroups,
+    HasDiagnostics,
+):
     title = "Bayesian OrdRec"
     settings_class = BayesSettings
     chooses_epochs = False
@@ -75,27 +94,25 @@ class BayesOrdRec(Model[BayesSettings]):
     def __init__(self, settings: BayesSettings, shape: Shape) -> None:
         super().__init__(settings, shape)
         self.count = sample_count(settings, shape)
-        self.samples = _zeros(kept_shapes(settings, shape))  # or their compact form
+        self.samples = zeros(kept_shapes(settings, shape))  # or their compact form
         self.trace = np.zeros(settings.epochs)  # each sweep's mean log-likelihood in training
         self.r_hats = np.zeros(2)  # of predictions: the median, and the 95th percentile
         self.first_ratings = FirstRatings(shape)
         groupings = shape.features.groupings
         self.effects = Effects.empty(groupings, shape.users)  # until the last sweep
-        self.sampler: EffectsSampler | None = None
-        self.summary: Summary | None = None
-        self.short_chain: ShortChain | None = None  # during an update
         self.score_variances = np.zeros(len(groupings) + 1)  # from each grouping, then in all
 
-    def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
-        self.effects = Effects.sized_as(self.effects.groupings, self.shape.users, sizes)
-        self.r_hats = self.r_hats[: 2 * ("r_hats" in sizes)]  # which format 1 lacks
+    @classmethod
+    def load(cls, settings: BayesSettings, shape: Shape, sizes: Sizes, fill: Fill) -> Self:
+        model = cls(settings, shape)
+        model.effects = Effects.sized_as(shape.features.groupings, shape.users, sizes)
+        fill(model.stored)
+        return model
 
     @property
     def parameters(self) -> dict[str, Array]:
         found = self.samples | {"trace": self.trace} | self.effects.parameters
-        found |= self.first_ratings.parameters
-        if len(self.r_hats):
-            found["r_hats"] = self.r_hats
+        found |= self.first_ratings.parameters | {"r_hats": self.r_hats}
         if self.shape.features != NO_FEATURES:
             found["score_variances"] = self.score_variances
         return found
@@ -112,169 +129,95 @@ class BayesOrdRec(Model[BayesSettings]):
         return samples + rows + gaps + effects + 28 * ratings
 
     def initialise(self, data: TrainingSet) -> None:
-        ratings, shape, factors = data.ratings, self.shape, self.settings.factors
-        self.chain = UsersChain(
-            ratings, shape.items, len(shape.scale), factors, self.settings.gap_steps
-        )
-        self.users, self.gaps, self.latents = self.chain.side, self.chain.gaps, self.chain.latents
-        self.items = Side(Links.by_item(ratings, shape.items), factors)
-        # Once scores explain part of the spread, the same frequencies need wider thresholds.
-        thresholds = 1.2 * ndtri(np.cumsum(data.level_shares)[:-1])
-        random, gaps = self.random(), self.gaps
-        gaps.mean[gaps.lanes] = np.log(np.diff(thresholds))
-        gaps.root[:, gaps.lanes] = 0.4 * np.eye(len(gaps.root))
-        gaps.log_gaps[:] = gaps.mean
-        self.users.mean[factors] = -thresholds[len(shape.scale) // 2 - 1]
-        for side in (self.users, self.items):
-            side.rows[:, :factors] = 0.1 * normals(random, len(side.rows), factors)
-            side.rows += side.mean
-            side.precision[:] = side.implicit_precision[:] = START_PRECISION
-        self.prior_rate = prior_rate(self.users.links, self.items.links)
-        self.validation_totals = np.zeros((len(data.validation), len(shape.scale) - 1))
-        self.validation_sweeps = np.zeros(1, np.int64)
-        self.training_state = {
-            "validation": self.validation_totals,
-            "sweeps": self.validation_sweeps,
-        }
-        if self.effects.groupings:
-            self.sampler = self.chain.sampler = EffectsSampler(self.effects.groupings, ratings)
-            self.validation_shifts = RunningShifts(self.sampler, data.validation)
-            self.training_state |= self.sampler.state
-        self.regressions = {
-            owner: bayes_attributes.Regression(side, other, owner, encoded)
-            for owner, side, other, encoded in [
-                ("user", self.users, self.items, data.user_attributes),
-                ("item", self.items, self.users, data.item_attributes),
-            ]
-            if encoded.matrices
-        }
-        for owner, regression in self.regressions.items():
-            self.training_state |= regression.state
-            self.first_ratings.unrated[owner][:] = regression.side.links.norms == 0
-        for owner, part in {"user": self.users, "item": self.items, "gap": gaps}.items():
-            for name, value in vars(part).items():
-                if isinstance(value, np.ndarray):
-                    self.training_state[f"{owner}_{name}"] = value
+        self.chain = Chain(self.settings, data)
+        self.short_chain: ShortChain | None = None  # after a warm start
+        for entity, regression in self.chain.regressions.items():
+            self.first_ratings.unrated[entity][:] = regression.side.links.norms == 0
         self._start_keeping()
 
     def _start_keeping(self) -> None:
-        settings = self.settings
-        self.traced = TracedRatings(self.chain, settings.kept_sweeps)
-        self.training_state["traced"] = self.traced.moments
+        """Make room for the samples that the chain's settings ask for."""
+        chain, settings = self.chain, self.chain.settings
+        count = sample_count(settings, self.shape)
+        self.traced = TracedRatings(chain, settings.kept_sweeps)
+        self.training_state = chain.state | {"traced": self.traced.moments}
+        self.summary: Summary | None = None
         if not settings.keep_samples:
-            counts = {"user": self.users.links.pairs.counts, "item": self.items.links.pairs.counts}
-            sample = _zeros(sample_shapes(self.shape, settings.factors))
-            self.summary = Summary(sample, counts, settings.kept_factors, self.count)
+            counts = {
+                "user": chain.users.links.pairs.counts,
+                "item": chain.items.links.pairs.counts,
+            }
+            sample = zeros(sample_shapes(self.shape, settings.factors))
+            self.summary = Summary(sample, counts, settings.kept_factors, count)
             self.training_state |= self.summary.state
-        elif self.count < settings.wanted_samples:
+        elif count < settings.wanted_samples:
             log.warning(
-                f"max_megabytes = {settings.max_megabytes:g} has room for {self.count} of the "
+                f"max_megabytes = {settings.max_megabytes:g} has room for {count} of the "
                 f"{settings.wanted_samples} samples, which costs accuracy. Raise it, or use "
                 f"{setting('keep_samples', False)} for a small model made from all of them."
             )
 
-    def least_update_epochs(self) -> int:
-        return least_sweeps(self.settings)
-
     def warm_start(self, earlier: Self, start: WarmStart, data: TrainingSet, threads: int) -> bool:
-        """The model has the short chain's settings until `finish`."""
-        self.short_chain = ShortChain(self, earlier, start)
-        self.settings = self.short_chain.settings
-        self.count = sample_count(self.settings, self.shape)
+        self.short_chain = ShortChain(self.chain, earlier.samples, earlier.effects, start)
         self._start_keeping()
-        self.short_chain.place(threads)
+        self.short_chain.initialise(threads)
         return True
 
-    def finish(self, data: TrainingSet, threads: int) -> None:
-        if chain := self.short_chain:
-            if self.summary:
-                chain.average()
-            self.settings, self.trace, self.short_chain = chain.whole, chain.earlier.trace, None
-            self.r_hats = chain.earlier.r_hats
-            self.count = sample_count(self.settings, self.shape)
+    def settle(self, earlier: Self, start: WarmStart, threads: int) -> None:
+        """The diagnostics stay the first chain's, as a short one says little about mixing."""
+        assert self.short_chain
+        if self.summary:
+            self.short_chain.average(self.samples, self.effects)
+        self.trace, self.r_hats, self.short_chain = earlier.trace, earlier.r_hats, None
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         if self.short_chain:
             epoch = self.short_chain.start.repeated.index(epoch)
-        settings, users, items = self.settings, self.users, self.items
-        random, after = self.random(1, epoch), epoch - settings.burn_in_sweeps
-        noise = partial(normals, random, threads=threads)
-        span = settings.kept_sweeps
-        weight = (0 <= after < span) / span
-        likelihood = self.chain.draw(items.rows, random, after < 0, weight, threads)
-        items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
-        rate = self.prior_rate * (1 if after < 0 else settings.rate_after_burn_in)
-        for turn, (side, other) in enumerate([(users, items), (items, users)]):
-            # The dearest draw, so the sides take turns. Both have the first: a precision that is
-            # drawn while x is still 0 would hold x there for hundreds of sweeps.
-            if side.has_implicit and (epoch == 0 or epoch % 2 == turn):
-                row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
-                side.draw_implicit(other.links, row_noise, own_noise, threads)
-            side.draw_prior(other.links, rate, random)
-        for regression in self.regressions.values():
-            regression.draw(epoch, random, threads)
-        if epoch >= settings.burn_in_sweeps // 4:  # all users start alike, so let them part first
-            self.gaps.draw_prior(users.links.norms > 0, random)
+        likelihood, settings = self.chain.sweep(epoch, threads), self.chain.settings
         if epoch < settings.epochs:  # a timing may ask for more
-            self.trace[epoch] = likelihood / len(self.latents)
-            self.traced.add(after, items.rows)
+            after, count = epoch - settings.burn_in_sweeps, sample_count(settings, self.shape)
+            self.trace[epoch] = likelihood
+            self.traced.add(after, self.chain.items.rows)
             # Each sample ends an equal stretch of the sweeps after the burn-in.
-            kept, due = (sweeps * self.count // span for sweeps in (after, after + 1))
+            kept, due = (sweeps * count // settings.kept_sweeps for sweeps in (after, after + 1))
             if 0 <= kept < due:
-                self._keep(kept)
+                self._keep(kept, count)
         if epoch == settings.epochs - 1:
             self._finish(threads)
-        if after <= 0:
-            self.validation_totals[:], self.validation_sweeps[:] = 0, 0
 
     def _finish(self, threads: int) -> None:
-        latents = self.latents
+        latents = self.chain.latents
         self.r_hats[:] = self.traced.r_hats()
-        if self.sampler:
-            self.effects = self.sampler.estimates(threads)
-            self.score_variances[:-1] = self.sampler.explained
-            latents = latents + self.sampler.shifts
+        if sampler := self.chain.sampler:
+            self.effects = sampler.estimates(threads)
+            self.score_variances[:-1] = sampler.explained
+            latents = latents + sampler.shifts
         self.score_variances[-1] = latents.var() - 1  # which is the noise's
         if self.summary:
             for name, value in self.summary.compact_form().items():
                 self.samples[name][0] = value
-            for owner, regression in self.regressions.items():  # as if they were added later
-                prior = bayes_attributes.Prior(self.samples, owner, *regression.unrated_design)
-                self.samples[f"{owner}_variances"][0, regression.unrated] = prior.score_variances()
-                self.samples[f"{owner}s"][0, regression.unrated] = prior.rows(0, np.zeros(1))
+            for entity, regression in self.chain.regressions.items():  # as if they were added later
+                prior = bayes_attributes.Prior(self.samples, entity, *regression.unrated_design)
+                self.samples[f"{entity}_variances"][0, regression.unrated] = prior.score_variances()
+                self.samples[f"{entity}s"][0, regression.unrated] = prior.rows(0, np.zeros(1))
 
-    def _keep(self, number: int) -> None:
-        users, gaps, lanes = self.users, self.gaps, slice(self.users.size)
-        sample = _zeros(sample_shapes(self.shape, self.settings.factors))
-        for name, value in {
-            "users": users.rows[:, lanes],
-            "thresholds": gaps.thresholds,
-            "items": self.items.rows[:, lanes],
-            "implicit_factors": users.implicit[:, lanes],
-            "user_mean": users.mean[lanes],
-            "user_log_precision": np.log(users.precision[lanes]),
-            "gap_mean": gaps.mean[gaps.lanes],
-            "gap_root": gaps.root[:, gaps.lanes],
-        }.items():
-            sample[name][:] = value
-        for owner, regression in self.regressions.items():
-            noise = self._new_row_noise(owner, self.count, users.size)
+    def _keep(self, number: int, count: int) -> None:
+        chain, sample = self.chain, self.chain.sample()
+        for entity, regression in chain.regressions.items():
+            noise = _new_row_noise(chain.settings, entity, count, chain.users.size)
             regression.keep(sample, noise[number])
-            self.first_ratings.shifts[owner] += regression.first_shifts() / self.count
+            self.first_ratings.shifts[entity] += regression.first_shifts() / count
         if self.summary:
             self.summary.add(sample, number)
         else:
             for name, value in sample.items():
                 self.samples[name][number] = value
 
-    def _new_row_noise(self, owner: str, samples: int, size: int) -> Array:
-        return bayes_attributes.paired_noise(self.random(4, owner == "user"), samples, size)
-
     def is_sound(self) -> bool:
-        return is_bounded(self.users.rows) and is_bounded(self.items.rows)
+        return is_bounded(self.chain.users.rows) and is_bounded(self.chain.items.rows)
 
     def predict(self, query: Query, threads: int) -> Prediction:
-        rows, totals = self.rows_of(query), np.zeros((len(query), len(self.shape.scale) - 1))
+        rows, totals = self.shape.rows_of(query), np.zeros((len(query), len(self.shape.scale) - 1))
         kept, add = self.samples, _kernels.active.add_cumulative_probabilities
         shifted: tuple[Array, ...] = ()
         if self.shape.features != NO_FEATURES or not self.settings.keep_samples:
@@ -335,19 +278,19 @@ class BayesOrdRec(Model[BayesSettings]):
 
     def predict_validation(self, query: Query, threads: int) -> Prediction:
         """The running average over every sweep since the burn-in, with no thinning."""
-        now = self.users.rows, self.items.rows, self.gaps.thresholds, self.settings.factors
+        chain = self.chain
+        now = chain.users.rows, chain.items.rows, chain.gaps.thresholds, self.settings.factors
         shifted: tuple[Array, ...] = ()
         if self.shape.features != NO_FEATURES:
-            shifts, variances = (
-                self.validation_shifts.now(threads) if self.sampler else self.effects.shifts(query)
-            )
-            first = {owner: one.first_shifts() for owner, one in self.regressions.items()}
+            running = chain.validation_shifts
+            shifts, variances = running.now(threads) if running else self.effects.shifts(query)
+            first = {entity: one.first_shifts() for entity, one in chain.regressions.items()}
             shifted = _shifted(shifts + self.first_ratings.of(query, first), variances)
         _kernels.active.add_cumulative_probabilities(
-            self.validation_totals, *now, *self.rows_of(query), threads, *shifted
+            chain.validation_totals, *now, *self.shape.rows_of(query), threads, *shifted
         )
-        self.validation_sweeps += 1
-        return self._from_cumulative(self.validation_totals / self.validation_sweeps)
+        chain.validation_sweeps += 1
+        return self._from_cumulative(chain.validation_totals / chain.validation_sweeps)
 
     def _from_cumulative(self, at_most: Array) -> Prediction:
         probabilities = np.maximum(np.diff(at_most, axis=1, prepend=0, append=1), LEAST_PROBABILITY)
@@ -366,9 +309,9 @@ class BayesOrdRec(Model[BayesSettings]):
         twin = self._resized(self.shape.users + users.count, self.shape.items + items.count)
         twin.effects = self.effects.with_more_users(users.count)
         twin.first_ratings = self.first_ratings.extended(users.count, items.count)
-        for owner, encoded in [("user", users), ("item", items)]:
-            noise = self._new_row_noise(owner, *self.samples["user_mean"].shape)
-            twin.samples = bayes_attributes.extended(twin.samples, owner, encoded, noise)
+        for entity, encoded in [("user", users), ("item", items)]:
+            noise = _new_row_noise(self.settings, entity, *self.samples["user_mean"].shape)
+            twin.samples = bayes_attributes.extended(twin.samples, entity, encoded, noise)
         return twin
 
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
@@ -384,7 +327,7 @@ class BayesOrdRec(Model[BayesSettings]):
         drawn = run(self.random(3), threads)
         # A user with no ratings is a stranger, whom the model knows better than a short chain does.
         last = {name: kept[:, -1:] for name, kept in self.samples.items() if name in drawn}
-        noise = self._new_row_noise("user", *self.samples["user_mean"].shape)
+        noise = _new_row_noise(self.settings, "user", *self.samples["user_mean"].shape)
         strangers = bayes_attributes.extended(self.samples | last, "user", users, noise)
         unrated = np.append(ratings.counts == 0, True)
         for name, array in drawn.items():
@@ -413,8 +356,8 @@ class BayesOrdRec(Model[BayesSettings]):
         return found
 
 
-def _zeros(shapes: Shapes) -> dict[str, Array]:
-    return {name: np.zeros(sizes, np.float32) for name, sizes in shapes.items()}
+def _new_row_noise(settings: BayesSettings, entity: str, samples: int, size: int) -> Array:
+    return bayes_attributes.paired_noise(settings.random(4, entity == "user"), samples, size)
 
 
 def _shifted(shifts: Array, variances: Array) -> tuple[Array, Array]:

@@ -3,9 +3,11 @@
 import math
 from typing import ClassVar, Self
 
+import numpy as np
 from pydantic import Field
 
 from ordrec_cli._kernels.limits import MAX_BAYES_FACTORS
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import PARTS
 from ordrec_cli.models.base import MAX_EPOCHS, Settings, Shape
 from ordrec_cli.models.bayes import attributes as bayes_attributes
@@ -16,6 +18,7 @@ Shapes = dict[str, tuple[int, ...]]
 # With a bias and a latent score, 14 factors fill one of the kernels' vectors, and 30 fill two.
 FEW_FACTORS, MANY_FACTORS = 14, 30
 DENSE = 25  # ratings ÷ √(users · items), from which the many factors do better
+UPDATE_SWEEPS, UPDATE_BURN_IN = 0.15, 0.25  # as shares of a fit's; the first is a minimum
 
 
 class BayesSettings(Settings):
@@ -43,6 +46,16 @@ class BayesSettings(Settings):
     @property
     def kept_sweeps(self) -> int:
         return self.epochs - self.burn_in_sweeps
+
+    @property
+    def update_burn_in(self) -> int:
+        return int(UPDATE_BURN_IN * self.burn_in_sweeps)
+
+    @property
+    def least_update_epochs(self) -> int:
+        if self.keep_samples:  # they are all drawn anew
+            return self.update_burn_in + self.wanted_samples
+        return max(round(UPDATE_SWEEPS * self.epochs), 2 * self.update_burn_in, 2)
 
     @property
     def rate_after_burn_in(self) -> float:
@@ -90,6 +103,10 @@ def kept_shapes(settings: BayesSettings, shape: Shape) -> Shapes:
         "item_moments": (2, settings.kept_factors + 1),
     }
     return {name: (1, *sizes) for name, sizes in shapes.items()}
+
+
+def zeros(shapes: Shapes) -> dict[str, Array]:
+    return {name: np.zeros(sizes, np.float32) for name, sizes in shapes.items()}
 
 
 def bytes_of(shapes: Shapes) -> int:

@@ -59,14 +59,14 @@ class Features:
             items = attributes_of(data.item_table, data.items, ratings.item_counts(len(data.items)))
         times = ratings.columns.times
         if "time" in use and times is not None and np.fmin.reduce(times) < np.fmax.reduce(times):
-            for owner, periods in TIME_GROUPINGS.items():
-                groupings += distinct_groupings(owner, periods, ratings)
+            for entity, periods in TIME_GROUPINGS.items():
+                groupings += distinct_groupings(entity, periods, ratings)
             now = float(np.fmax.reduce(times))
         for name, column in ratings.columns.context.items() if "context" in use else ():
             whole = replace(column, kind="category") if column.kind == "list" else column
             if attribute := Attribute.of(name, whole):
-                for owner in (None, "user", "item"):
-                    groupings += distinct_groupings(owner, [attribute], ratings)
+                for entity in (None, "user", "item"):
+                    groupings += distinct_groupings(entity, [attribute], ratings)
         return cls(users or (), items or (), tuple(groupings), now)
 
 

@@ -48,8 +48,8 @@ class Attribute:
             if len(values) > FEW_NUMBERS:
                 # A common value, such as 0, must not use up the bins of the others.
                 ranks = np.cumsum(np.minimum(repeats, len(present) // BINS))
-                places = np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], BINS))
-                values = values[np.unique(places)]
+                positions = np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], BINS))
+                values = values[np.unique(positions)]
             edges = tuple((values[:-1] / 2 + values[1:] / 2).tolist())
             return cls(name, kind, edges=edges)
         assert column.kind != "label"

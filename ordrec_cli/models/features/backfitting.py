@@ -41,14 +41,14 @@ class Sums:
     weights: Array
     totals: Array
 
-    def places(self, keys: Array) -> Array:
+    def positions(self, keys: Array) -> Array:
         """Where these rising keys are, once any new ones have been added."""
-        places = np.searchsorted(self.keys, keys)
-        new = np.append(self.keys, NO_GROUP - 1)[places] != keys
-        self.keys = np.insert(self.keys, places[new], keys[new])
-        self.weights = np.insert(self.weights, places[new], 0)
-        self.totals = np.insert(self.totals, places[new], 0)
-        return np.asarray(places + np.cumsum(new) - new)
+        positions = np.searchsorted(self.keys, keys)
+        new = np.append(self.keys, NO_GROUP - 1)[positions] != keys
+        self.keys = np.insert(self.keys, positions[new], keys[new])
+        self.weights = np.insert(self.weights, positions[new], 0)
+        self.totals = np.insert(self.totals, positions[new], 0)
+        return np.asarray(positions + np.cumsum(new) - new)
 
 
 class Term:
@@ -121,7 +121,7 @@ class Residuals:
         unit, count = self.weights.mean(), len(self.query)
         terms = self.terms(groupings, np.full(1 + len(groupings), FIRST_PENALTY * unit), biases)
         terms[0].penalty /= 10
-        nested = [terms[0], *compress(terms[1:], (one.owner == "user" for one in groupings))]
+        nested = [terms[0], *compress(terms[1:], (one.entity == "user" for one in groupings))]
         probe = replace(self, gradients=np.sqrt(self.weights) * random.choice([-1, 1], count))
         twins = {term: copy(term) for term in nested}
         sums = {term: term.sum(probe.gradients) for term in nested}
@@ -160,30 +160,33 @@ class Backfitting:
         self.count = 0
 
     def add(self, span: Residuals) -> dict[str | None, Array]:
-        """Gives each rating's shift from the effects of each owner."""
-        by_owner: dict[str | None, Array] = {}
+        """Gives each rating's shift from the effects of each entity."""
+        by_entity: dict[str | None, Array] = {}
         if not self.groupings:
-            return by_owner
+            return by_entity
         users, *terms = span.terms(self.groupings, self.penalties, self.biases)
         shared = [
-            (term, sums, sums.places(term.keys))
+            (term, sums, sums.positions(term.keys))
             for term, sums, grouping in zip(terms, self.sums, self.groupings, strict=True)
-            if grouping.owner != "user"
+            if grouping.entity != "user"
         ]
-        for term, sums, places in shared:
-            term.earlier_weights, term.earlier_totals = sums.weights[places], sums.totals[places]
+        for term, sums, positions in shared:
+            term.earlier_weights, term.earlier_totals = (
+                sums.weights[positions],
+                sums.totals[positions],
+            )
         span.backfit([users, *terms], PASSES)
-        for term, sums, places in shared:
-            sums.weights[places] += term.weights
-            sums.totals[places] = term.totals(span.gradients)
+        for term, sums, positions in shared:
+            sums.weights[positions] += term.weights
+            sums.totals[positions] = term.totals(span.gradients)
         self.biases[users.keys] = users.values
         by_source = np.zeros((len(self.effects.sources), len(span.query)))
         for term, number, pieces in zip(terms, self.numbers, self.pieces, strict=True):
             grouping, shifts = self.effects.groupings[number], term.shifts
             by_source[self.effects.sources.index(grouping.source)] += shifts
-            by_owner[grouping.owner] = by_owner.get(grouping.owner, 0) + shifts
+            by_entity[grouping.entity] = by_entity.get(grouping.entity, 0) + shifts
             self.squares[number] += len(shifts) * shifts.var()
-            if grouping.owner == "user":
+            if grouping.entity == "user":
                 pieces.append((term.keys, term.values.astype(np.float32)))
         # As Effects.summarise would, but without looking up every rating's groups again.
         for source, shifts in enumerate(by_source):
@@ -191,7 +194,7 @@ class Backfitting:
             self.effects.user_means[source, users.keys] += means
             self.effects.spreads[source] += np.sum((shifts - means[users.groups]) ** 2)
         self.count += len(span.query)
-        return by_owner
+        return by_entity
 
     def store(self) -> None:
         self.effects.spreads /= max(self.count, 1)

@@ -20,17 +20,17 @@ TINY = 1e-12
 
 
 class BiasPrior:
-    def __init__(self, owner: str, attributes: Sequence[Attribute]) -> None:
-        self.owner = owner
+    def __init__(self, entity: str, attributes: Sequence[Attribute]) -> None:
+        self.entity = entity
         self.weights = [np.zeros(attribute.width) for attribute in attributes]
         self.centres = np.zeros(len(attributes))  # so that the mean rating stays where it was
         self.variance = np.full(1, FIRST_VARIANCE)  # τ²
 
     @property
     def parameters(self) -> dict[str, Array]:
-        named = {f"{self.owner}_attribute_{n}": one for n, one in enumerate(self.weights)}
+        named = {f"{self.entity}_attribute_{n}": one for n, one in enumerate(self.weights)}
         rest = {"attribute_centres": self.centres, "bias_variance": self.variance}
-        return named | {f"{self.owner}_{name}": rest[name] for name in rest if named}
+        return named | {f"{self.entity}_{name}": rest[name] for name in rest if named}
 
     def parts(self, encoded: Encoded) -> list[Array]:
         """What each attribute adds to each prior mean: nothing, where it is not known."""

@@ -55,7 +55,7 @@ class Effects:
         """Other users in place of the present ones, with only the effects that all users share."""
         twin = self.empty(self.groupings, count)
         for number, grouping in enumerate(self.groupings):
-            if grouping.owner != "user":
+            if grouping.entity != "user":
                 twin.keys[number], twin.values[number] = self.keys[number], self.values[number]
         twin.variances[:], twin.spreads[:] = self.variances, self.spreads
         twin.between_users = self.between_users
@@ -124,8 +124,8 @@ class Effects:
             given |= keys != NO_GROUP
             seen = np.zeros(len(query), bool)
             if len(known):
-                places = np.searchsorted(known, keys).clip(max=len(known) - 1)
-                seen = known[places] == keys
-                mean += self.values[number][places] * seen
+                positions = np.searchsorted(known, keys).clip(max=len(known) - 1)
+                seen = known[positions] == keys
+                mean += self.values[number][positions] * seen
             variance += self.variances[number] * ~seen
         return mean, variance, given

@@ -23,18 +23,25 @@ from ordrec_cli.models.base import (
     Settings,
     Shape,
     TrainingSet,
-    WarmStart,
     blend,
     fill_normal,
     row_bytes,
 )
+from ordrec_cli.models.protocols import (
+    FoldsIn,
+    HasFactorRows,
+    Refreshes,
+    Settles,
+    Updatable,
+    WarmStart,
+)
 from ordrec_cli.models.sgd import schedule
-from ordrec_cli.models.sgd.restoring import restore_lengths
+from ordrec_cli.models.sgd.rescaling import rescale_factors
 from ordrec_cli.system.blas import inner_products
 
 FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
 FACTOR_REWIND = 1.25  # factors grow faster than biases, so a warm start takes more of them back
-CATCH_UP = 0.4  # of the missed rates. Grown factors learn faster than they did in training.
+CATCH_UP = 0.4  # of the missed rates. Large factors learn faster than small ones did.
 
 
 class FactorSettings(Settings):
@@ -58,7 +65,7 @@ class FactorSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FactorLayout:
     item_rows: int = 1  # the scores that an item has
     user_terms: int = 1  # what a user has beside their factors
     item_terms: int = 0  # what an item has beside its rows
@@ -70,7 +77,7 @@ class Factors:
     OF_USERS = "users", "vectors", "user_terms"
     OF_ITEMS = "items", "implicit", "item_terms"
 
-    def __init__(self, count: int, shape: Shape, layout: Layout) -> None:
+    def __init__(self, count: int, shape: Shape, layout: FactorLayout) -> None:
         zeros = _kernels.active.aligned_zeros
         self.count, self.layout = count, layout
         self.items = zeros(shape.items + 1, layout.item_rows, count + 1)
@@ -126,7 +133,7 @@ def sparsity(data: TrainingSet) -> float:
 FactorSettingsT = TypeVar("FactorSettingsT", bound=FactorSettings)
 
 
-class FactorModel(Model[FactorSettingsT]):
+class FactorModel(Model[FactorSettingsT], Refreshes, Updatable, Settles, FoldsIn, HasFactorRows):
     def __init__(self, settings: FactorSettingsT, shape: Shape) -> None:
         super().__init__(settings, shape)
         self.factors = Factors(settings.factors, shape, self.layout(settings, shape))
@@ -148,7 +155,7 @@ class FactorModel(Model[FactorSettingsT]):
 
     @classmethod
     @abstractmethod
-    def layout(cls, settings: FactorSettingsT, shape: Shape) -> Layout: ...
+    def layout(cls, settings: FactorSettingsT, shape: Shape) -> FactorLayout: ...
 
     @abstractmethod
     def kernel(self, decay: float, users_only: bool = False) -> "_kernels.active.FactorEpoch":
@@ -232,7 +239,7 @@ class FactorModel(Model[FactorSettingsT]):
             ("user_vectors", start.users, ["user_factors", "implicit_factors"]),
             ("item_factors", start.items, ["item_factors"]),
         ]:
-            restore_lengths(old[measured], own[measured], rows, [own[name] for name in stretched])
+            rescale_factors(old[measured], own[measured], rows, [own[name] for name in stretched])
         self.refresh(threads)
 
     def _passes(self, epochs: int) -> int:

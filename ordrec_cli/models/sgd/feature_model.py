@@ -5,7 +5,7 @@ The epochs never see them. `backfitting.py` then fits the effects of time and co
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from typing import ClassVar, Self, TypeVar
@@ -17,12 +17,13 @@ from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.base import Shape, TrainingSet, shares_of
+from ordrec_cli.models.base import Fill, Shape, Sizes, TrainingSet, shares_of
 from ordrec_cli.models.features import NO_FEATURES, Use
 from ordrec_cli.models.features.attributes import Encoded
 from ordrec_cli.models.features.backfitting import Backfitting, Residuals
 from ordrec_cli.models.features.bias_prior import BiasPrior
 from ordrec_cli.models.features.effects import Effects
+from ordrec_cli.models.protocols import Finishes, ScoresItems, UsesFeatures
 from ordrec_cli.models.sgd.factor_model import FactorModel, Factors, FactorSettings
 
 SAMPLE = 1 << 19  # ratings from which the variances are estimated
@@ -38,7 +39,7 @@ class FeatureSettings(FactorSettings):
 FeatureSettingsT = TypeVar("FeatureSettingsT", bound=FeatureSettings)
 
 
-class FeatureModel(FactorModel[FeatureSettingsT]):
+class FeatureModel(FactorModel[FeatureSettingsT], Finishes, UsesFeatures, ScoresItems):
     user_bias_sign: ClassVar[int] = 1  # with which a user's first term acts as their bias
 
     def __init__(self, settings: FeatureSettingsT, shape: Shape) -> None:
@@ -69,8 +70,12 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
         effects = SPAN_BYTES * min(ratings, SAMPLE) + EFFECT_BYTES * ratings
         return super().memory(settings, shape, ratings) + grouped * effects
 
-    def resize(self, sizes: Mapping[str, tuple[int, ...]]) -> None:
-        self.effects = Effects.sized_as(self.shape.features.groupings, self.shape.users, sizes)
+    @classmethod
+    def load(cls, settings: FeatureSettingsT, shape: Shape, sizes: Sizes, fill: Fill) -> Self:
+        model = cls(settings, shape)
+        model.effects = Effects.sized_as(shape.features.groupings, shape.users, sizes)
+        fill(model.stored)
+        return model
 
     def explained(self) -> dict[str, float]:
         return shares_of(
@@ -89,7 +94,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
 
     def scores(self, query: Query, threads: int) -> tuple[Array, Array | None]:
         """b_i + q_i·v_u with the effects, and the variance of the unknown ones if there are any."""
-        scores = self.pair_scores(*self.rows_of(query), threads)[:, 0]
+        scores = self.pair_scores(*self.shape.rows_of(query), threads)[:, 0]
         if not self.effects.groupings:
             return scores, None
         shifts, variances = self.effects.shifts(query)
@@ -99,7 +104,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
     def items_drift(self) -> bool:
         """Whether items have effects of time."""
         pairs = zip(self.effects.groupings, self.effects.keys, strict=True)
-        return any(one.owner == "item" and one.source is None and len(keys) for one, keys in pairs)
+        return any(one.entity == "item" and one.source is None and len(keys) for one, keys in pairs)
 
     def scores_now(self, users: Array) -> Array:
         """[user, item] at the end of the data, leaving out what a user's items all share."""
@@ -167,7 +172,7 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
             return folded
         folded.user_moves = np.zeros(ratings.user_count, "f4")  # such a model is never updated
         effects = folded.effects = self.effects.for_new_users(ratings.user_count)
-        own = [True, *(grouping.owner == "user" for grouping in effects.groupings)]
+        own = [True, *(grouping.entity == "user" for grouping in effects.groupings)]
         _, (_, weights), _ = folded._backfit(ratings, effects, self.penalties * own, threads)
         if len(ratings):
             effects.summarise(Query.of(ratings))
@@ -198,16 +203,16 @@ class FeatureModel(FactorModel[FeatureSettingsT]):
     ) -> tuple[Array, Array, Array]:
         """Fill and adopt the effects. Gives their variances, and Σ g and Σ w by user and item.
 
-        Each Σ g is as if its owner had no effects, since those hold a part of the owner's bias.
+        Each Σ g is as if its entity had no effects, since those hold a part of the entity's bias.
         """
         fitting = Backfitting(effects, penalties, self._user_bias)
         by_user, by_item = np.zeros((2, self.shape.users)), np.zeros((2, self.shape.items))
         for span in self._spans(ratings, threads):
             shifts = fitting.add(span)
             sides = (by_user, span.query.users, "user"), (by_item, span.query.items, "item")
-            for sums, owners, side in sides:
-                np.add.at(sums[0], owners, span.gradients + span.weights * shifts.get(side, 0))
-                np.add.at(sums[1], owners, span.weights)
+            for sums, entities, side in sides:
+                np.add.at(sums[0], entities, span.gradients + span.weights * shifts.get(side, 0))
+                np.add.at(sums[1], entities, span.weights)
         fitting.store()
         self.effects = effects
         self.factors.user_terms[:, 0] = self.user_bias_sign * fitting.biases

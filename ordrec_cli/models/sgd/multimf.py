@@ -14,7 +14,7 @@ from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
-from ordrec_cli.models.sgd.factor_model import FactorModel, FactorSettings, Layout
+from ordrec_cli.models.sgd.factor_model import FactorLayout, FactorModel, FactorSettings
 from ordrec_cli.models.sgd.tilts import Tilts, item_tilts, standard_positions
 
 MAX_POSITION = 2.5  # a rare level lies many standard deviations out, which would magnify each step
@@ -53,8 +53,8 @@ class MultiMF(FactorModel[MultiMFSettings]):
         )
 
     @classmethod
-    def layout(cls, settings: MultiMFSettings, shape: Shape) -> Layout:
-        return Layout(item_rows=len(shape.scale), user_terms=len(shape.scale))
+    def layout(cls, settings: MultiMFSettings, shape: Shape) -> FactorLayout:
+        return FactorLayout(item_rows=len(shape.scale), user_terms=len(shape.scale))
 
     def initialise(self, data: TrainingSet) -> None:
         super().initialise(data)
@@ -95,7 +95,7 @@ class MultiMF(FactorModel[MultiMFSettings]):
         return _kernels.active.MultimfEpoch(self.level_bias, self.settings.user_bias.decayed(decay))
 
     def predict(self, query: Query, threads: int) -> Prediction:
-        users, items = self.rows_of(query)
+        users, items = self.shape.rows_of(query)
         scores = self.pair_scores(users, items, threads)
         scores += self.factors.user_terms[users]
         scores += self.level_bias

@@ -17,9 +17,10 @@ from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
-from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet, WarmStart
+from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
+from ordrec_cli.models.protocols import HasThresholds, WarmStart
 from ordrec_cli.models.sgd.bias_start import start_biases
-from ordrec_cli.models.sgd.factor_model import Layout
+from ordrec_cli.models.sgd.factor_model import FactorLayout
 from ordrec_cli.models.sgd.feature_model import FeatureModel, FeatureSettings
 from ordrec_cli.models.sgd.heavy_users import HeavyUsers, matching_thresholds
 
@@ -56,7 +57,7 @@ class OrdRecSettings(FeatureSettings):
         }
 
 
-class OrdRec(FeatureModel[OrdRecSettings]):
+class OrdRec(FeatureModel[OrdRecSettings], HasThresholds):
     title = "OrdRec"
     settings_class = OrdRecSettings
     user_bias_sign = -1  # a higher first threshold means lower ratings
@@ -80,9 +81,9 @@ class OrdRec(FeatureModel[OrdRecSettings]):
         return parameters
 
     @classmethod
-    def layout(cls, settings: OrdRecSettings, shape: Shape) -> Layout:
+    def layout(cls, settings: OrdRecSettings, shape: Shape) -> FactorLayout:
         levels = len(shape.scale)
-        return Layout(user_terms=levels - 1, item_terms=levels * settings.item_gaps)
+        return FactorLayout(user_terms=levels - 1, item_terms=levels * settings.item_gaps)
 
     def initialise(self, data: TrainingSet) -> None:
         super().initialise(data)
@@ -174,7 +175,7 @@ class OrdRec(FeatureModel[OrdRecSettings]):
         return np.asarray(self._user_bias - np.einsum("us,s->u", widened, gaps * raised))
 
     def _probabilities(self, query: Query, scores: Array, threads: int) -> Array:
-        users, items = self.rows_of(query)
+        users, items = self.shape.rows_of(query)
         return _kernels.active.ordinal_probabilities(
             scores,
             users,

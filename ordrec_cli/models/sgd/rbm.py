@@ -25,13 +25,20 @@ from ordrec_cli.models.base import (
     Settings,
     Shape,
     TrainingSet,
-    WarmStart,
     blend,
     fill_normal,
     row_bytes,
 )
+from ordrec_cli.models.protocols import (
+    FoldsIn,
+    HasFactorRows,
+    Refreshes,
+    Settles,
+    Updatable,
+    WarmStart,
+)
 from ordrec_cli.models.sgd import schedule
-from ordrec_cli.models.sgd.restoring import restore_lengths
+from ordrec_cli.models.sgd.rescaling import rescale_factors
 from ordrec_cli.models.sgd.tilts import Tilts, item_tilts, standard_positions
 
 
@@ -57,7 +64,7 @@ class RBMSettings(Settings):
         return 0.5 * self.shrunk_biases
 
 
-class RBM(Model[RBMSettings]):
+class RBM(Model[RBMSettings], Refreshes, Updatable, Settles, FoldsIn, HasFactorRows):
     title = "RBM"
     settings_class = RBMSettings
 
@@ -142,7 +149,7 @@ class RBM(Model[RBMSettings]):
 
     def settle(self, earlier: Self, start: WarmStart, threads: int) -> None:
         weights = self.parameters["weights"]
-        restore_lengths(earlier.parameters["weights"], weights, start.items, [weights])
+        rescale_factors(earlier.parameters["weights"], weights, start.items, [weights])
         self.refresh(threads)
 
     def train_epoch(self, epoch: int, threads: int) -> None:
@@ -189,7 +196,7 @@ class RBM(Model[RBMSettings]):
         return self.hidden[users, :units], self.weights[items, :, :units]
 
     def predict(self, query: Query, threads: int) -> Prediction:
-        users, items = self.rows_of(query)
+        users, items = self.shape.rows_of(query)
         scores = _kernels.active.pair_scores(self.hidden, self.weights, users, items, threads)
         if self.settings.shrunk_biases:
             scores += np.outer(self.tilts.users[users], self.tilts.z)

@@ -14,8 +14,9 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, setting
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
+from ordrec_cli.models.protocols import ChecksScale
 from ordrec_cli.models.sgd.bias_start import start_biases
-from ordrec_cli.models.sgd.factor_model import Layout
+from ordrec_cli.models.sgd.factor_model import FactorLayout
 from ordrec_cli.models.sgd.feature_model import FeatureModel, FeatureSettings
 from ordrec_cli.models.sgd.heavy_users import HeavyUsers
 
@@ -31,7 +32,7 @@ class SVDppSettings(FeatureSettings):
     use_positions: bool = False  # on a scale without numbers, count the levels as 1, 2, 3...
 
 
-class SVDpp(FeatureModel[SVDppSettings]):
+class SVDpp(FeatureModel[SVDppSettings], ChecksScale):
     title = "SVD++"
     settings_class = SVDppSettings
     has_distribution = False
@@ -48,8 +49,8 @@ class SVDpp(FeatureModel[SVDppSettings]):
         }
 
     @classmethod
-    def layout(cls, settings: SVDppSettings, shape: Shape) -> Layout:
-        return Layout()
+    def layout(cls, settings: SVDppSettings, shape: Shape) -> FactorLayout:
+        return FactorLayout()
 
     @classmethod
     def check_scale(cls, settings: SVDppSettings, scale: Scale) -> None:

@@ -105,9 +105,9 @@ class Tilts:
         gradient, curvature = -penalty * tilts, np.full(len(tilts), max(penalty, 1e-12))
         histogram = np.zeros(len(GRID), np.int64)
         for users, items, levels, cells in self._cells(ratings):
-            owners = users if by_user else items
-            gradient += np.bincount(owners, self.z[levels] - means[cells], len(tilts))
-            curvature += np.bincount(owners, variances[cells], len(tilts))
+            entities = users if by_user else items
+            gradient += np.bincount(entities, self.z[levels] - means[cells], len(tilts))
+            curvature += np.bincount(entities, variances[cells], len(tilts))
             histogram += np.bincount(cells, minlength=len(GRID))
         tilts += (gradient / curvature).clip(-MAX_STEP, MAX_STEP)
         return histogram

@@ -14,6 +14,12 @@ from ordrec_cli.store.arrays import read_array
 Metadata = Mapping[str, str | bytes]  # JSON
 
 
+def kind_of_format_1(file: h5py.File) -> str:
+    """What the file holds, or nothing if another program wrote it."""
+    kind = str(file.attrs["kind"]) if "kind" in list(file.attrs) else ""
+    return kind.removeprefix("ordrec ") if kind.startswith("ordrec ") else ""
+
+
 def metadata_of_format_1(file: h5py.File) -> Metadata:
     """Format 1 has the arrays of format 2, less those that are optional. Its metadata differs.
 
@@ -50,6 +56,10 @@ def metadata_of_format_2(file: h5py.File, metadata: Metadata) -> Metadata:
         added = {"origin": origin | {"summary": summary}, "rules": _rules(summary, [*values])}
     if "history" in metadata:
         added["histories"] = {"rated": [], "whole": False}  # until `with_choice_ratings`
+    if "features" in metadata:
+        added["features"] = json.loads(metadata["features"])
+        for grouping in added["features"]["groupings"]:
+            grouping["entity"] = grouping.pop("owner")
     if "choice" in metadata:
         added["choice"] = {"ranker": "ease", "settings": json.loads(metadata["choice"])}
     return {**metadata, **{name: json.dumps(value) for name, value in added.items()}}

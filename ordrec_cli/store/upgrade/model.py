@@ -1,13 +1,13 @@
 """The arrays of older model files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import reduce
 
 import h5py
 import numpy as np
 
-from ordrec_cli.data.arrays import find_keys
+from ordrec_cli.data.arrays import Array, find_keys
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ratings import Ratings
@@ -18,6 +18,11 @@ from ordrec_cli.store.arrays import read_array, require
 from ordrec_cli.trained import TrainedModel
 
 PRIOR_DRAWS = 1000
+
+
+def held_by_older_file(arrays: dict[str, Array], names: Collection[str]) -> dict[str, Array]:
+    """A Bayesian model trained for format 1 has no R-hats. They stay 0, which means unknown."""
+    return {name: array for name, array in arrays.items() if name != "r_hats" or name in names}
 
 
 def with_choice_ratings(

@@ -8,12 +8,12 @@ import numpy as np
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.query import Query
-from ordrec_cli.errors import logger, option, setting
+from ordrec_cli.errors import logger, option
 from ordrec_cli.evaluation.metrics import METRICS, Metric, metric_title
 from ordrec_cli.evaluation.scoring import measure
-from ordrec_cli.models import resolve_settings
-from ordrec_cli.models.base import Model, Settings, TrainingSet
+from ordrec_cli.models.base import Model, TrainingSet
 from ordrec_cli.models.biases import Biases
+from ordrec_cli.models.divergence import likely_cause
 from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
@@ -23,11 +23,11 @@ LEAST_GAP = 0.002  # a smaller relative loss to the biases is not worth a warnin
 
 def warn_if_poor(trained: TrainedModel, data: Dataset, exact: bool = False) -> None:
     """`exact` says that the user fixed the number of epochs."""
-    history, settings = trained.history, trained.model.settings
-    if not history.validation:
+    training, settings = trained.training, trained.model.settings
+    if not training.validation:
         return
-    if not exact and trained.model.chooses_epochs and history.epochs == settings.max_epochs:
-        log.info("Validation was still improving at max_epochs = %d.", history.epochs)
+    if not exact and trained.model.chooses_epochs and training.epochs == settings.max_epochs:
+        log.info("Validation was still improving at max_epochs = %d.", training.epochs)
     if isinstance(trained.model, Biases):  # it cannot diverge, and is itself the yardstick
         return
     if _lost_to_frequencies(trained, data):
@@ -40,8 +40,8 @@ def warn_if_poor(trained: TrainedModel, data: Dataset, exact: bool = False) -> N
 
 
 def _warn_if_behind_biases(trained: TrainedModel, data: Dataset, exact: bool) -> None:
-    history, model, query = trained.history, trained.model, Query.of(data.validation)
-    name = "rmse" if METRICS[history.metric].needs_distribution else history.metric
+    training, model, query = trained.training, trained.model, Query.of(data.validation)
+    name = "rmse" if METRICS[training.metric].needs_distribution else training.metric
     metric = METRICS[name]
 
     def sums_of(one: Model[Any]) -> Array:
@@ -50,9 +50,9 @@ def _warn_if_behind_biases(trained: TrainedModel, data: Dataset, exact: bool) ->
     their_sums = sums_of(Biases.fitted(TrainingSet(model.shape, data.train, (), query)))
     our_sums = cache(lambda: sums_of(model))
     theirs = metric.value(their_sums.sum(axis=0)) or 0.0
-    # The history comes first, since a refitted model has seen the validation ratings.
-    recorded = history.validation[history.epochs - 1]
-    ours = recorded if name == history.metric else metric.value(our_sums().sum(axis=0)) or 0.0
+    # The recorded score comes first, since a refitted model has seen the validation ratings.
+    recorded = training.validation[training.epochs - 1]
+    ours = recorded if name == training.metric else metric.value(our_sums().sum(axis=0)) or 0.0
     gap = metric.loss(ours - theirs)
     if gap <= LEAST_GAP * theirs or gap <= 2 * _noise(metric, our_sums(), their_sums):
         return
@@ -79,25 +79,9 @@ def _noise(metric: Metric, first: Array, second: Array) -> float:
 
 def _lost_to_frequencies(trained: TrainedModel, data: Dataset) -> bool:
     """Likelihood gradients are bounded, so a rate far too high can wreck a finite model."""
-    history, metric = trained.history, METRICS[trained.history.metric]
+    training, metric = trained.training, METRICS[trained.training.metric]
     counts = data.train.level_counts(len(data.scale)) + 0.5
     shares = np.broadcast_to(counts / counts.sum(), (len(data.validation), len(counts)))
     guessed = metric(data.validation, trained.model.from_distribution(shares), data.scale)
-    ours = history.validation[history.epochs - 1]
+    ours = training.validation[training.epochs - 1]
     return not metric.higher_is_better and ours > 1.05 * (guessed or np.inf)
-
-
-def likely_cause(settings: Settings) -> str:
-    """A runaway reaches every parameter within an epoch, so blame what is furthest over default."""
-    usual = resolve_settings({"model": settings.model})
-    suspects = []
-    for name, step in settings.rates.items():
-        suspects.append((step.rate / usual.rates[name].rate, f"{name}.rate", step.rate))
-        if step.rate * step.penalty > 0.1 and step.rate <= usual.rates[name].rate:
-            suspects.append((np.inf, f"{name}.penalty", step.penalty))
-    if stdev := getattr(settings, "initial_stdev", 0):
-        suspects.append((stdev / 0.1, "initial_stdev", stdev))
-    if not suspects:
-        return "Try fewer factors."
-    _, key, value = max(suspects)
-    return f"Lower {key}, now {value:g}: for instance {setting(key, float(f'{value / 10:g}'))}."

@@ -1,6 +1,6 @@
 """Keeping a model's strong and weak patterns in proportion through a run of updates.
 
-Stopping early leaves the strong patterns fully grown, and the weak ones, which are mostly noise,
+Stopping early leaves the strong patterns at full size, and the weak ones, which are mostly noise,
 still small. An update shrinks all of them alike, and its epochs then grow the weak ones most. Left
 alone, each update would move a little more of the factors from the signal to the noise.
 """
@@ -15,7 +15,7 @@ BLOCK_ROWS = 1 << 14
 MAX_STRETCH = 4.0  # of a direction that the factors hardly use, whose measure is rounding error
 
 
-def restore_lengths(earlier: Array, now: Array, rows: Array, arrays: list[Array]) -> None:
+def rescale_factors(earlier: Array, now: Array, rows: Array, arrays: list[Array]) -> None:
     """Stretch `arrays` in place, so that `now` is as long as `earlier` along each of its axes.
 
     All have factors in their last dimension, and `rows` are those that both models have learned.
