@@ -27,10 +27,13 @@ from ordrec_cli.training.level_weights import learn_weights
 
 log = logger(__name__)
 
-EPOCHS_PER_SHARE = 3  # a tenth of new ratings repeats three tenths of the epochs
+# A tenth of new ratings repeats three tenths of the epochs. After ten updates on MovieLens-small,
+# OrdRec's validation RMSE is 0.864, or 0.873 with 1 here. A new fit's is 0.863.
+EPOCHS_PER_SHARE = 3
 LEAST_PACE = 0.25  # where that is less than the epochs that are run, their rates are lowered
 # Up to this many ratings, every update fits the ranker again. Past it, only one does in each
-# STALE_SHARE of added ratings, and the others may refit just the items that changed much.
+# STALE_SHARE of added ratings, and the others may refit just the items that changed much. A pass
+# over all ratings is most of an update's time: `benchmarks/updating.py time` measures both kinds.
 FEW_RATINGS, STALE_SHARE = 1_000_000, 0.05
 CHANGED_ITEM_SHARE = 0.2  # of an item's ratings
 

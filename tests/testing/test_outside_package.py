@@ -58,7 +58,7 @@ def test_together_they_train_recommend_eval_and_reproduce(ordrec, with_toy):
     output("train data.h5 --model item-means --choice together")
 
     # Each user picks from one group of items, which only the ranker can know.
-    output("recommend --user u1 --top 3 -o lists.csv")
+    output("recommend model.h5 --user u1 --top 3 -o lists.csv")
     listed = csv.DictReader(Path("lists.csv").read_text().splitlines())
     assert [int(row["item"][1:]) // (ITEMS // GROUPS) for row in listed] == [1, 1, 1]
 

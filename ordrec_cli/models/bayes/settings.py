@@ -17,7 +17,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 # With a bias and a latent score, 14 factors fill one of the kernels' vectors, and 30 fill two.
 FEW_FACTORS, MANY_FACTORS = 14, 30
-DENSE = 25  # ratings ÷ √(users · items), from which the many factors do better
+DENSE = 25  # ratings ÷ √(users · items), from which the many do better: benchmarks/bayes_rank.py
 UPDATE_SWEEPS, UPDATE_BURN_IN = 0.15, 0.25  # as shares of a fit's; the first is a minimum
 
 
