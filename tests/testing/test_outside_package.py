@@ -70,10 +70,10 @@ def test_together_they_train_recommend_eval_and_reproduce(ordrec, with_toy):
 
     Path("toy.yaml").write_text(
         "fit_on: train\nfactors: [2]\nmodels: {item-means: }\n"
-        "metrics: [ndcg@10]\nrank: best\nchoice: together\n"
+        "metrics: [ndcg@10]\nrank: expected\n"
     )
     tables = output("reproduce toy.yaml --data data.h5 --workers 1").splitlines()
-    assert any("Item means" in row and f"{ranked:.4f}" in row for row in tables)
+    assert any("Item means" in row and f"{rated:.4f}" in row for row in tables)
 
 
 def test_an_outside_model_is_trained_scored_tuned_and_reported(ordrec, with_toy, data, data_file):
