@@ -40,7 +40,6 @@ from ordrec_cli.models.sgd.rescaling import rescale_factors
 from ordrec_cli.system.blas import inner_products
 
 FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
-FACTOR_REWIND = 1.25  # factors grow faster than biases, so a warm start takes more of them back
 # Of the missed rates, as large factors learn faster than small ones did. After 30 updates on 4,000
 # users of Jester, OrdRec's validation RMSE is 4.108 with these passes and 4.112 without.
 CATCH_UP = 0.4
@@ -196,17 +195,12 @@ class FactorModel(Model[FactorSettingsT], Refreshes, Updatable, Settles, FoldsIn
         Stopping early is part of the penalty, so more epochs alone would overfit. A parameter that
         few ratings bear on grows with the sum of the rates, and this takes back as much as the
         repeated epochs will add. The others soon return to where their ratings hold them.
-        Factors keep a power of that share.
         """
         own, old, kept = self.factors, earlier.epoch_factors(), start.kept(self.settings.decay)
-        lanes = np.full(own.users.shape[1], kept, np.float32)
-        lanes[: own.count] **= FACTOR_REWIND
-        users, items, self.pace = start.users, start.items, start.pace
-        blend(own.users, users, old.users[users], lanes)
-        blend(own.user_terms, users, old.user_terms[users], kept)
-        blend(own.items, items, old.items[items], lanes)
-        blend(own.implicit, items, old.implicit[items], lanes)
-        blend(own.item_terms, items, old.item_terms[items], kept)
+        self.pace = start.pace
+        for name in ("users", "user_terms", *Factors.OF_ITEMS):
+            rows = start.users if name in Factors.OF_USERS else start.items
+            blend(getattr(own, name), rows, getattr(old, name)[rows], kept)
         if len(start.new):
             self._catch_up(start.new, ceil(CATCH_UP * kept * self._passes(start.epochs)), threads)
         return True
