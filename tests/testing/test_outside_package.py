@@ -63,17 +63,17 @@ def test_together_they_train_recommend_eval_and_reproduce(ordrec, with_toy):
     assert [int(row["item"][1:]) // (ITEMS // GROUPS) for row in listed] == [1, 1, 1]
 
     ranked, rated = (
-        json.loads(output(f"eval --metrics ndcg@10 --rank {rank} --json"))["ndcg@10"]
+        json.loads(output(f"eval --metric ndcg@10 --rank {rank} --json"))["ndcg@10"]
         for rank in ("best", "expected")
     )
     assert ranked > rated
 
     Path("toy.yaml").write_text(
         "fit_on: train\nfactors: [2]\nmodels: {item-means: }\n"
-        "metrics: [ndcg@10]\nrank: expected\n"
+        "metrics: [ndcg@10]\nrank: best\nchoice: together\n"
     )
     tables = output("reproduce toy.yaml --data data.h5 --workers 1").splitlines()
-    assert any("Item means" in row and f"{rated:.4f}" in row for row in tables)
+    assert any("Item means" in row and f"{ranked:.4f}" in row for row in tables)
 
 
 def test_an_outside_model_is_trained_scored_tuned_and_reported(ordrec, with_toy, data, data_file):
