@@ -160,3 +160,15 @@ def test_liked_starts_three_quarters_up_the_scale(levels, liked):
     rows = [(1, n, level) for n, level in enumerate(levels)]
     scale = ordrec_cli.load_ratings(rows, levels=list(levels), split="none").scale
     assert scale.labels[default_liked(scale)] == liked
+
+
+def test_lists_without_attributes_read_no_stray_memory(monkeypatch):
+    """Summing over an empty axis, einsum may multiply by whatever lies at the empty array."""
+    model, einsum = quick_fit(), np.einsum
+    wanted = model.recommend(top=2)
+
+    def unlucky(subscripts, *arrays):
+        return einsum(subscripts, *arrays) * (1 if all(one.size for one in arrays) else np.nan)
+
+    monkeypatch.setattr(np, "einsum", unlucky)
+    assert model.recommend(top=2)["score"].tolist() == wanted["score"].tolist()

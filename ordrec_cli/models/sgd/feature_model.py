@@ -149,7 +149,9 @@ class FeatureModel(FactorModel[FeatureSettingsT], Finishes, UsesFeatures, Scores
         for (prior, encoded, bias, (totals, weights), rows), other in zip(
             sides, others, strict=True
         ):
-            held = np.einsum("nf,f->n", rows[:-1, :count], other[:, :count].mean(axis=0))
+            mean = other[:, :count].mean(axis=0)
+            # Over an empty axis einsum reads stray memory, which may be NaN.
+            held = np.einsum("nf,f->n", rows[:-1, :count], mean) if count else 0
             unshrunk = bias[:-1] + held + totals / np.maximum(weights, 1e-9)
             prior.fit(encoded, unshrunk, weights / self.noise)
             shifts.append(prior.shifts(encoded, weights / self.noise))

@@ -169,6 +169,8 @@ class ChoiceModel(Ranker):
         """The same for pairs. Not by BLAS, whose rounding depends on the batch and the threads."""
         factors, profiles = np.split(vectors, [len(self._shrinkage)], axis=1)
         scores = self._finished(np.einsum("nk,nk->n", factors, self._basis[items]), items)
+        if not profiles.size:  # over an empty axis einsum reads stray memory, which may be NaN
+            return scores
         matches = np.einsum("nk,nk->n", profiles, self._tags[items])
         return np.asarray(scores * (1 + self.settings.affinity * matches))
 
