@@ -47,6 +47,7 @@ def convert(ordrec, table, *options):
 
 def reproduce(*options):
     models = {name: {"epochs": 3, "max_epochs": 3, "factors": 2} for name in MODELS}
+    del models["biases"]["factors"]
     config = {"factors": [2], "models": models, "search": {"max_trials": 2}}
     Path("small.yaml").write_text(json.dumps(config))
     return "reproduce", "small.yaml", "--data", "data.h5", *ONE_PROCESS, *options

@@ -172,7 +172,7 @@ def test_an_array_must_lie_in_the_file(way):
 
 
 @pytest.mark.parametrize(
-    "value", ["!!python/object/apply:os.mkdir [ran]", "!!bool 3", "!!timestamp x", "!!int ''"]
+    "value", ["!!python/object/apply:os.mkdir [ran]", "!!float x", "!!timestamp x", "!!int ''"]
 )
 def test_yaml_tags_run_nothing(ordrec, value):
     Path("config.yaml").write_text(f"factors: {value}")
