@@ -1,8 +1,8 @@
 """The manual's commands and examples run, its links lead somewhere, and its reference is current.
 
-Blocks marked `sh`, `python` or `yaml` are run. Those that install something, need other data or take
-long are marked `bash`, which looks the same to a reader. The blocks of the last release's manual run
-too, since programs that followed it must keep working.
+Blocks marked `sh`, `python` or `yaml` are run. Those that install something, need other data or
+take long are marked `bash`, which looks the same to a reader. The blocks of the last release's
+manual run too, since programs that followed it must keep working.
 """
 
 import re

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.errors import OrdrecError, logger
+from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.protocols import HasFactorRows
 from ordrec_cli.rankers.base import HasItemVectors, in_list_order
 from ordrec_cli.serving.columns import Columns
@@ -99,11 +99,11 @@ def _item_vectors(trained: TrainedModel) -> Array:
     )
     if factors is None or not factors[1].size:
         raise OrdrecError(
-            f"This model has no choice model, and {trained.model.title} has no one set of item "
-            "factors to compare in its place. Train it again, which adds one by default."
+            f"This model has no ranker that compares items, and {model.title} has no one set of "
+            f"item factors in its place. Train it again with {option('choice', 'auto')}."
         )
     log.info(
-        "This model has no choice model, so items are compared by their factors for ratings. "
-        "Training it again adds one, which gives better lists."
+        "This model has no ranker that compares items, so their factors for ratings are compared. "
+        f"Training it again with {option('choice', 'auto')} gives better lists."
     )
     return factors[1].reshape(count, -1)

@@ -1,1 +1,1 @@
-"""The one epoch loop, and the one function that fits and scores."""
+"""The one epoch loop, and the one function that fits."""
