@@ -1,9 +1,6 @@
 import gc
 import json
-from contextlib import contextmanager
-from uuid import uuid4
 
-import duckdb
 import pytest
 from click.testing import CliRunner
 from planted import planted_data, rows_of
@@ -15,32 +12,6 @@ from ordrec_cli.store.data import save_data
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would search all the libraries again
-
-
-def pytest_unconfigure():
-    gc.unfreeze()  # or DuckDB 2.0.0 would report its objects as leaked
-
-
-@pytest.fixture(scope="session", autouse=True)
-def shared_duckdb():
-    """Starting DuckDB takes longer than reading a small file. So the tests of a process share one
-    running copy for each set of settings, in which every connection gets an empty database.
-    """
-    start, running = duckdb.connect, {}
-
-    @contextmanager
-    def connect(config):
-        settings = config | {"temp_directory": ""}
-        if (key := repr(settings)) not in running:
-            running[key] = start(config=settings)
-        name = f"test_{uuid4().hex}"
-        with running[key].cursor() as connection:
-            yield connection.execute(f"ATTACH ':memory:' AS {name}; USE {name}")
-        running[key].execute(f"DETACH {name}")
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(duckdb, "connect", connect)
-        yield
 
 
 class Shell:

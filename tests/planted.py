@@ -8,9 +8,9 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import Column, RatingColumns, SideTable
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.data.table import Table
 from ordrec_cli.training.fitting import fit_model
 
 
@@ -108,7 +108,7 @@ def table_with_columns():
         "title": Column("label", np.array([0, 1, -1], np.int32), ("Up (2009)", "Amélie (2001)")),
         "genres": Column("list", np.array([1, 0, 1], np.int32), ("Comedy|Drama", "Comedy")),
     }
-    return Table(
+    return Interactions(
         user_ids,
         item_ids,
         scale_of(5),

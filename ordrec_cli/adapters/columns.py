@@ -10,9 +10,9 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.io.frames import Frame, open_frame
+from ordrec_cli.io.columns.roles import Roles, position_of, position_of_name, usual_names
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.roles import Roles, place_of_name, position_of, usual_names
+from ordrec_cli.io.sources.frames import Frame, open_frame
 
 IDS = ("user", "item")
 
@@ -65,7 +65,7 @@ class FeatureRoles:
                 roles[role] = free[0]
 
         for role in (*IDS, "time"):
-            take_first(role, (place_of_name(name, names or ()) for name in usual_names(role)))
+            take_first(role, (position_of_name(name, names or ()) for name in usual_names(role)))
         for role in IDS:
             take_first(role, range(width))
         if not roles.keys() >= set(IDS):

@@ -15,7 +15,7 @@ from ordrec_cli.api import load_ratings
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.io.frames import Frame, open_frame
+from ordrec_cli.io.sources.frames import Frame, open_frame
 from ordrec_cli.models import model_class
 from ordrec_cli.trained import FitOn
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.array_cells import as_text
-from ordrec_cli.io.circumstances import Wanted, read_circumstances
-from ordrec_cli.io.database import open_database
-from ordrec_cli.io.frames import Frame, open_frame
-from ordrec_cli.io.tables import load_table
+from ordrec_cli.io.columns.ids import as_text
+from ordrec_cli.io.columns.tables import load_table
+from ordrec_cli.io.readers.schema import Schema
+from ordrec_cli.io.sources.frames import Frame, is_frame, open_frame
 
 File = str | PathLike[str]
 Ids = Iterable[object] | int | float  # compared as text, so 196 finds "196"
@@ -35,29 +34,28 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else [] if names is None else [*names]
 
 
-def as_circumstances(time: Any, context: Any, count: int, wanted: Wanted) -> RatingColumns:
-    """What a model wants of the arguments `time` and `context`. One value stands for all."""
-    if context is not None and not (isinstance(context, Mapping) or hasattr(context, "columns")):
+def as_context(time: Any, context: Any, count: int, schema: Schema) -> RatingColumns:
+    """What a model uses of the arguments `time` and `context`. One value stands for all."""
+    if context is not None and not (isinstance(context, Mapping) or is_frame(context)):
         raise OrdrecError("`context` is a data frame, or a mapping such as {'device': 'phone'}.")
     given = open_frame({} if context is None else context, "context")
-    places = wanted.positions(given.names, len(given.columns))
-    columns = [given.columns[n] for n in places.values()]
-    columns += [time] if wanted.time and time is not None else []
+    positions = schema.positions(given.source())
+    columns = [given.columns[n] for n in positions.values()]
+    columns += [time] if schema.uses_time and time is not None else []
     found = NO_COLUMNS
     if columns and count:
-        for name, column in zip([*places, "time"], columns, strict=False):
+        for name, column in zip([*positions, "time"], columns, strict=False):
             if not is_single(column) and len(column) != count:
                 raise OrdrecError(
                     f"There are {count:,} pairs but {len(column):,} values of {name!r}. Give one "
                     "for each pair, or one value that is not in a list."
                 )
         whole = [[column] * count if is_single(column) else column for column in columns]
-        with open_database() as database:
-            frame = Frame("the arguments", [*places, "time"], whole)
-            table = load_table(database, frame, range(len(whole)))
-            position = len(places) if len(whole) > len(places) else None
-            found = read_circumstances(table, position, {name: n for n, name in enumerate(places)})
-    wanted.review(found, "pairs")
+        frame = Frame("the arguments", [*positions, "time"], whole)
+        table = load_table(frame.source(), range(len(whole)))
+        position = len(positions) if len(whole) > len(positions) else None
+        found = schema.read_context(table, position, {name: n for n, name in enumerate(positions)})
+    schema.review(found, "pairs")
     return found
 
 
@@ -74,3 +72,11 @@ def as_pairs(users: Ids, items: Ids) -> tuple[list[str], list[str]]:
             "not in a list."
         )
     return who, what
+
+
+def as_ratings(ratings: Any) -> tuple[list[str], list[Any]]:
+    """One user's items and ratings, from a mapping, a pandas Series or pairs."""
+    pairs = list(ratings.items() if hasattr(ratings, "items") else ratings)
+    if any(is_single(pair) or len(pair) != 2 for pair in pairs):
+        raise OrdrecError("`ratings` maps each item to its rating, or lists (item, rating) pairs.")
+    return as_ids([item for item, _ in pairs], "items"), [rating for _, rating in pairs]

@@ -14,7 +14,7 @@ from ordrec_cli.data.ids import UNKNOWN, abridged
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.scores import read_scored_ratings
+from ordrec_cli.io.readers.scores import read_scored_ratings
 from ordrec_cli.serving import calibration
 from ordrec_cli.serving.columns import Columns, prediction_columns
 from ordrec_cli.store.calibration import load_calibration, save_calibration

@@ -17,7 +17,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_again, to_table
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.io.parts import named_cells, rating_columns, write_parts
+from ordrec_cli.io.writers.parts import named_cells, rating_columns, write_parts
 from ordrec_cli.store.data import save_data
 from ordrec_cli.system.files import check_output
 

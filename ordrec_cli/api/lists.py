@@ -9,13 +9,14 @@ import numpy as np
 
 from ordrec_cli.api.arguments import File, Ids, as_ids
 from ordrec_cli.api.filters import Where, allowed_items, listed_items
+from ordrec_cli.api.reading import schema_of
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
-from ordrec_cli.io.later_tables import add_table
+from ordrec_cli.io.readers.side_tables import add_table
 from ordrec_cli.models.liking import liked_level
 from ordrec_cli.rankers.by_rating import ByRating
 from ordrec_cli.serving.columns import Columns, texts
@@ -107,7 +108,9 @@ class ListMaker(TidyDir):
             raise OrdrecError(f"leave_out is rated or trained, not {leave_out}.")
         trained = self._extended if leave_out == "rated" else self._without_held_out
         known = trained.catalogue.ids
-        names = texts(trained.users.ids if users is None else as_ids(users, "users"))
+        names = texts(
+            trained.users.ids if users is None else trained.users.spelled(as_ids(users, "users"))
+        )
         allowed = allowed_items(trained, min_support, where)
         own: dict[str, Ratings] = {}
         for name, source in (("candidates", candidates), ("exclude", exclude)):
@@ -189,7 +192,7 @@ class ListMaker(TidyDir):
         """
         trained = self.trained
         learned = {one.name: one.texts for one in trained.model.shape.features.item_attributes}
-        table = add_table(trained.item_table, items, "item", trained.items, learned, encoding)
+        table = add_table(trained.item_table, items, "item", schema_of(trained), learned, encoding)
         return replace(self, trained=replace(trained, item_table=table, is_extended=False))
 
     def with_users(self, users: File | Any, encoding: str = "utf-8") -> Self:
@@ -208,7 +211,7 @@ class ListMaker(TidyDir):
         """
         trained = self.trained
         learned = {one.name: one.texts for one in trained.model.shape.features.user_attributes}
-        table = add_table(trained.user_table, users, "user", trained.users, learned, encoding)
+        table = add_table(trained.user_table, users, "user", schema_of(trained), learned, encoding)
         return replace(self, trained=replace(trained, user_table=table, is_extended=False))
 
     @cached_property
@@ -231,7 +234,7 @@ def _joined(blocks: Iterable[Columns]) -> Columns:
 
 def _item_numbers(catalogue: Catalogue, ids: list[str]) -> Array:
     """Those of the known ids. An unknown one is often a title, so the message looks among those."""
-    numbers = catalogue.ids.numbers(ids)
+    numbers = catalogue.ids.find(ids)
     if len(unknown := np.flatnonzero(numbers == UNKNOWN)):
         titles, first = () if catalogue.titles is None else catalogue.titles, ids[unknown[0]]
         words = first.casefold()

@@ -11,7 +11,7 @@ from ordrec_cli.evaluation.matching import split_to_score
 from ordrec_cli.evaluation.outside import evaluate_outside, outside_metrics
 from ordrec_cli.evaluation.result import Evaluation
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.predictions import read_predictions
+from ordrec_cli.io.readers.predictions import read_predictions
 from ordrec_cli.trained import FITTED_SPLITS, FitOn
 
 _OF_PREDICTIONS = ("columns", "delimiter", "encoding")

@@ -16,9 +16,9 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option, spelling
 from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.io import conversion
-from ordrec_cli.io.circumstances import Wanted, naming_the_time, warn_of_unreadable_times
-from ordrec_cli.io.options import OptionsForModel, ReadOptions
-from ordrec_cli.io.roles import place_of_name, usual_names
+from ordrec_cli.io.columns.roles import position_of_name, usual_names
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.readers.schema import Schema, naming_the_time, warn_of_unreadable_times
 from ordrec_cli.models.features.attributes import Attribute
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, load_user_table
@@ -86,16 +86,18 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
     return _read(source, options, ReadOptions.of(options))
 
 
-def _read(source: Any, options: Mapping[str, Any], chosen: ReadOptions) -> Dataset:
+def _read(
+    source: Any, options: Mapping[str, Any], chosen: ReadOptions, schema: Schema | None = None
+) -> Dataset:
     named = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(one, str | PathLike) for one in named):
-        return public(conversion.convert_columns(source, chosen))
+        return public(conversion.convert_columns(source, chosen, schema=schema))
     paths = [Path(one) for one in named]
     for path in paths:
         if not path.exists():
             raise OrdrecError(f"{path} does not exist.")
     if len(paths) != 1 or not hdf5.looks_like(paths[0]):
-        return public(conversion.convert(paths, chosen))
+        return public(conversion.convert(paths, chosen, schema))
     _refuse(options, str(paths[0]))
     return public(load_data(paths[0]))
 
@@ -106,10 +108,20 @@ def is_converted(source: Any) -> bool:
     return is_file or isinstance(source, dataset.Dataset)
 
 
-def wanted_by(trained: TrainedModel) -> Wanted:
+def schema_of(trained: TrainedModel) -> Schema:
     features = trained.model.shape.features
     columns = {one.by for one in features.groupings if isinstance(one.by, Attribute)}
-    return Wanted(features.now, trained.context, {one.name: set(one.texts) for one in columns})
+    sides = {
+        "user": (trained.users, trained.user_table),
+        "item": (trained.items, trained.item_table),
+    }
+    return Schema(
+        trained.rules.columns,
+        {side: [ids, table.ids] if table else [ids] for side, (ids, table) in sides.items()},
+        features.now,
+        trained.context,
+        {one.name: one.texts for one in columns},
+    )
 
 
 def read_for_model(
@@ -118,29 +130,31 @@ def read_for_model(
     options: Mapping[str, Any],
     times: bool = False,
     by: str | None = None,
+    one_user: bool = False,
 ) -> dataset.Dataset:
     """Converted data as it is, but a table on a model's scale and with every rating in train.
 
     It has what the model uses of time and context. `times` asks for those in any case,
-    and `by` for the column that the ratings are to be sliced by.
+    and `by` for the column that the ratings are to be sliced by. `one_user` is as in `Schema`.
     """
-    wanted = wanted_by(trained)
+    schema = schema_of(trained)
     parts: dict[Part, object] = {
-        "time": times or wanted.time,
-        "context": wanted.context or by,
+        "time": times or schema.uses_time,
+        "context": schema.context or by,
         "attributes": by,
     }
-    context = (*wanted.context, *_column_to_slice(by, trained.user_table, trained.item_table))
-    data = _read_on_scale(source, trained, options, context, [p for p in parts if parts[p]])
-    if wanted.context:
+    context = (*schema.context, *_column_to_slice(by, trained.user_table, trained.item_table))
+    widened = replace(schema, context=context, one_user=one_user)
+    data = _read_on_scale(source, trained, options, widened, [p for p in parts if parts[p]])
+    if schema.context:
         train, validation, test = (
-            replace(one, columns=wanted.renamed(one.columns, bool(by)))
+            replace(one, columns=schema.renamed(one.columns, bool(by)))
             for one in data.splits.values()
         )
         data = replace(data, train=train, validation=validation, test=test)
     columns = max(data.splits.values(), key=len).columns
-    wanted.review(columns, "ratings", "" if is_converted(source) else naming_the_time())
-    if wanted.time and columns.times is not None and data.time_problem:
+    schema.review(columns, "ratings", "" if is_converted(source) else naming_the_time())
+    if schema.uses_time and columns.times is not None and data.time_problem:
         warn_of_unreadable_times(data.time_problem)
     return data
 
@@ -149,13 +163,14 @@ def _read_on_scale(
     source: Any,
     trained: TrainedModel,
     options: Mapping[str, Any],
-    context: tuple[str, ...],
+    schema: Schema,
     parts: list[Part],
 ) -> dataset.Dataset:
     rules, scale = asdict(trained.rules), trained.scale
     if is_converted(source):
         return replace(_open(source, options, parts), rules=trained.rules)
-    usual, columns = spelling.get(), rules.pop("columns")
+    usual = spelling.get()
+    del rules["columns"]  # which the schema has
 
     def spelled(name: str, value: object) -> str:
         """The levels are not the caller's to choose here, so no message may advise that."""
@@ -165,43 +180,29 @@ def _read_on_scale(
 
     earlier = spelling.set(spelled)
     try:
-        return _read_whole(
-            source,
-            {"levels": scale.labels, **rules},
-            options,
-            wanted_context=context,
-            known_columns=columns,
-            catalogue=len(trained.items),
-        )
+        return _read_whole(source, {"levels": scale.labels, **rules}, options, schema)
     finally:
         spelling.reset(earlier)
 
 
 def _read_whole(
-    source: Any,
-    defaults: Mapping[str, Any],
-    options: Mapping[str, Any],
-    **of_model: Any,
+    source: Any, defaults: Mapping[str, Any], options: Mapping[str, Any], schema: Schema
 ) -> dataset.Dataset:
-    """A table with every rating in train, and with the fields of `OptionsForModel`."""
-    chosen = ReadOptions.of({**defaults, "split": "none", **options})
-    widened = OptionsForModel.model_construct(**dict(chosen), **of_model)
-    data = _read(source, options, widened)
-    for line in data.origin.summary:
-        if line.startswith(("Dropped", "Skipped", "Left out")):
-            log.warning(line)
-    return data
+    """A table with every rating in train."""
+    return _read(source, options, ReadOptions.of({**defaults, "split": "none", **options}), schema)
 
 
 def _column_to_slice(by: str | None, *tables: SideTable | None) -> tuple[str, ...]:
     """`by`, if a ratings table must supply it. The time stays the time."""
     others = [*BUILT_IN, *usual_names("time"), *(n for one in tables if one for n in one.columns)]
-    return (by,) if by and place_of_name(by, others) is None else ()
+    return (by,) if by and position_of_name(by, others) is None else ()
 
 
-def read_later(source: Any, trained: TrainedModel, options: Mapping[str, Any]) -> dataset.Dataset:
+def read_batch(
+    source: Any, trained: TrainedModel, options: Mapping[str, Any], one_user: bool = False
+) -> dataset.Dataset:
     """Ratings for a model to learn from: on its scale, and all in train."""
-    data = read_for_model(source, trained, options, times=True)
+    data = read_for_model(source, trained, options, times=True, one_user=one_user)
     ratings, empty = reduce(Ratings.joined, data.splits.values()), Ratings.empty(len(data.users))
     levels = trained.scale.positions(data.scale.labels)[ratings.levels]
     train = replace(ratings, levels=levels, columns=ratings.columns.only(trained.context))
@@ -229,7 +230,7 @@ def read_without_model(
     """As `read_for_scoring`, but a table gives its own scale."""
     if is_converted(source):
         return _open(source, options, ["context", "attributes"] if by else [])
-    read = partial(_read_whole, source, {}, options, wanted_context=_column_to_slice(by))
+    read = partial(_read_whole, source, {}, options, Schema(context=_column_to_slice(by)))
     return _as_test(source, split, read)
 
 

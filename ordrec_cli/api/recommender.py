@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ordrec_cli.api.arguments import File, Ids, as_circumstances, as_ids, as_names, as_pairs
+from ordrec_cli.api.arguments import File, Ids, as_context, as_ids, as_names, as_pairs, as_ratings
 from ordrec_cli.api.parameters import ParameterReader
-from ordrec_cli.api.reading import read_for_scoring, read_later, wanted_by
+from ordrec_cli.api.reading import read_batch, read_for_scoring, schema_of
 from ordrec_cli.api.updating import update_from, with_whole_histories
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
@@ -21,7 +21,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.seen import NOTHING_SEEN
 from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.evaluation import scoring
-from ordrec_cli.io.levels import levels_of
+from ordrec_cli.io.columns.levels import levels_of
 from ordrec_cli.serving.columns import (
     Columns,
     point_prediction,
@@ -268,7 +268,7 @@ class Recommender(ParameterReader):
         Recommender
             A model of these users alone.
         """
-        later = read_later(ratings, self.trained, options)
+        later = read_batch(ratings, self.trained, options, one_user=True)
         known = teaches(self._extended, self._extended.items.numbers(later.items.ids))
         if len(known) and not known.any():
             raise OrdrecError(
@@ -279,7 +279,7 @@ class Recommender(ParameterReader):
 
     def fold_in_user(
         self,
-        ratings: Mapping[Any, Any],
+        ratings: Mapping[Any, Any] | Iterable[tuple[Any, Any]],
         user: str | int | None = None,
         *,
         keep_history: bool = True,
@@ -311,14 +311,17 @@ class Recommender(ParameterReader):
         >>> model.fold_in_user({"i1": 5, "i2": 1}).recommend(top=2)["user"].tolist()
         ['new', 'new']
         """
-        given, trained = dict(ratings), self.trained  # a pandas Series or a list of pairs will do
-        rated = dict(zip(as_ids(list(given), "items"), given.values(), strict=True))
+        trained, (given, values) = self.trained, as_ratings(ratings)
+        rated = dict(zip(self._extended.items.spelled(given), values, strict=True))
         if rated and not teaches(self._extended, self._extended.items.numbers(rated)).any():
             log.warning(f"The model knows none of the items {abridged([*map(repr, rated)])}.")
-        columns = as_circumstances(time, context, len(rated), wanted_by(trained))
+        columns = as_context(time, context, len(rated), schema_of(trained))
         levels, unrated = levels_of(list(rated.values()), trained.scale, trained.rules)
         # No table can hold an empty id, so that one is nobody's.
-        users, items = IdMap([""] if user is None else as_ids(user, "user")), IdMap([*rated])
+        users, items = (
+            IdMap([""] if user is None else trained.users.spelled(as_ids(user, "user"))),
+            IdMap([*rated]),
+        )
         numbers, empty = np.arange(len(rated), dtype=np.int32), Ratings.empty(1)
         train = Ratings(np.array([0, len(rated)]), numbers, levels, columns).where(~unrated)
         seen = NOTHING_SEEN.plus(users, items, 0 * numbers[unrated], numbers[unrated])
@@ -340,18 +343,18 @@ class Recommender(ParameterReader):
         self, users: Ids, items: Ids, time: Any, context: Any
     ) -> tuple[list[str], list[str], RatingColumns]:
         who, what = as_pairs(users, items)
-        return who, what, as_circumstances(time, context, len(who), wanted_by(self.trained))
+        return who, what, as_context(time, context, len(who), schema_of(self.trained))
 
     def _predict(
         self, users: list[str], items: list[str], columns: RatingColumns
     ) -> tuple[Prediction, Array]:
         trained, features = self.trained, self.trained.model.shape.features
-        who, what = trained.users.numbers(users), trained.items.numbers(items)
+        who, what = trained.users.find(users), trained.items.find(items)
         if (features.user_attributes and UNKNOWN in who) or (
             features.item_attributes and UNKNOWN in what
         ):
             trained = self._extended
-            who, what = trained.users.numbers(users), trained.items.numbers(items)
+            who, what = trained.users.find(users), trained.items.find(items)
         known = (trained.user_support[who] > 0) & (trained.item_support[what] > 0)
         return trained.model.predict(trained.query(who, what, columns), self._threads), known
 

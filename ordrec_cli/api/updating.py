@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ordrec_cli.api.lists import ListMaker
-from ordrec_cli.api.reading import read_for_model, read_later
+from ordrec_cli.api.reading import read_batch, read_for_model
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.store.model import matching_data
@@ -35,15 +35,15 @@ def update_from(
     model = model if users is None else model.with_users(users, encoding)
     model = model if items is None else model.with_items(items, encoding)
     trained = model.trained
-    later = read_later(ratings, trained, options)
-    sides = (trained.users, later.users), (trained.items, later.items)
-    if len(later.train) and all((own.numbers(ids.ids) == UNKNOWN).all() for own, ids in sides):
+    batch = read_batch(ratings, trained, options)
+    sides = (trained.users, batch.users), (trained.items, batch.items)
+    if len(batch.train) and all((own.numbers(ids.ids) == UNKNOWN).all() for own, ids in sides):
         log.warning(
             f"The model knows none of these users and items. The items are such as "
-            f"{later.items.ids[0]!r}, and its own such as {trained.items.ids[0]!r}."
+            f"{batch.items.ids[0]!r}, and its own such as {trained.items.ids[0]!r}."
         )
     return update(
-        with_whole_histories(trained, data), later, machine.threads(model.threads), progress
+        with_whole_histories(trained, data), batch, machine.threads(model.threads), progress
     )
 
 

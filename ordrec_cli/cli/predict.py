@@ -54,12 +54,12 @@ def predict(
     With a MODEL from `ordrec calibrate`, PAIRS also needs the other recommender's score.
     """
     from ordrec_cli import api
-    from ordrec_cli.api.reading import wanted_by
+    from ordrec_cli.api.reading import schema_of
     from ordrec_cli.api.recommender import predicted_columns
-    from ordrec_cli.io.circumstances import NOTHING
     from ordrec_cli.io.options import ReadOptions
-    from ordrec_cli.io.output import check_format, write_blocks
-    from ordrec_cli.io.scores import read_pairs
+    from ordrec_cli.io.readers.schema import NO_SCHEMA
+    from ordrec_cli.io.readers.scores import read_pairs
+    from ordrec_cli.io.writers.output import check_format, write_blocks
     from ordrec_cli.store import hdf5
 
     if output:
@@ -70,10 +70,10 @@ def predict(
     model = api.load_calibrator(model_path) if scored else api.load(model_path, threads)
 
     predicted: Callable[..., Columns] = model.predict_columns
-    wanted = NOTHING
+    schema = NO_SCHEMA
     if isinstance(model, api.Recommender):
         model = options.with_tables(model, user_table, items, table["encoding"])
-        predicted, wanted = partial(predicted_columns, model), wanted_by(model.trained)
+        predicted, schema = partial(predicted_columns, model), schema_of(model.trained)
     elif user_table or items:
         raise click.UsageError("A calibration uses no attributes. Leave out --users and --items.")
     predicted = partial(predicted, at_least=at_least, interval=interval)
@@ -86,7 +86,7 @@ def predict(
     def blocks() -> Iterator["Columns"]:
         count = known = described = 0
         fits = partial(check_format, output)
-        for batch in read_pairs(pairs, ReadOptions.of(table), scored, is_known, fits, wanted):
+        for batch in read_pairs(pairs, ReadOptions.of(table), scored, is_known, fits, schema):
             yield (block := predicted(*batch))
             count, known = count + len(block["known"]), known + int(block["known"].sum())
             if isinstance(model, api.Recommender):

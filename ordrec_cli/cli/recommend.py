@@ -75,7 +75,7 @@ def recommend(
 ) -> None:
     """List the top items for --user, for --all, or for the new users of --ratings."""
     from ordrec_cli import api
-    from ordrec_cli.io.output import check_format, write_blocks
+    from ordrec_cli.io.writers.output import check_format, write_blocks
     from ordrec_cli.serving.ranking import fewest_rows
 
     if bool(users) + everyone + bool(ratings) != 1 or (more_users and not users):

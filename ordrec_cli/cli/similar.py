@@ -35,7 +35,7 @@ def similar(
 ) -> None:
     """List the items that are most like --item, or like each of --all."""
     from ordrec_cli import api
-    from ordrec_cli.io.output import check_format, write_blocks
+    from ordrec_cli.io.writers.output import check_format, write_blocks
     from ordrec_cli.serving.similar import fewest_rows
 
     if bool(ids) == everything or (more_ids and not ids):

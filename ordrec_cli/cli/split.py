@@ -47,7 +47,7 @@ def split(
     from ordrec_cli.data.splits import parse_split
     from ordrec_cli.data.splitting import SPLIT_LINES, split_again
     from ordrec_cli.errors import OrdrecError
-    from ordrec_cli.io.parts import FILE_NAMES, write_parts
+    from ordrec_cli.io.writers.parts import FILE_NAMES, write_parts
     from ordrec_cli.store import hdf5
     from ordrec_cli.store.data import load_data, save_data
     from ordrec_cli.system.files import check_folder, real

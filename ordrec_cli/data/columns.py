@@ -1,6 +1,7 @@
 """What is known beside the ratings: times, context, and the attributes of users and items."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
@@ -8,12 +9,23 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array, gather
 from ordrec_cli.data.ids import IdMap, abridged
+from ordrec_cli.errors import logger
+
+log = logger(__name__)
 
 Part = Literal["time", "attributes", "context"]  # what data may hold beside the ratings
 PARTS: tuple[Part, ...] = get_args(Part)
 Kind = Literal["number", "category", "list", "label"]
 MISSING = -1  # the code of an empty cell
 LIST_SEPARATOR = "|"
+
+
+def spelled_as(texts: Sequence[str], known: Collection[str]) -> list[str]:
+    """Categories, or lists of them, as an earlier table spells them, by the rule for ids."""
+    if not known:
+        return list(texts)
+    entries = IdMap(sorted({one for text in known for one in text.split(LIST_SEPARATOR)}))
+    return [LIST_SEPARATOR.join(entries.spelled(text.split(LIST_SEPARATOR))) for text in texts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +50,41 @@ class Column:
         """`take`, where the row −1 gives an empty cell."""
         gap = np.array([np.nan if self.kind == "number" else MISSING], self.values.dtype)
         return replace(self, values=np.concatenate([self.values, gap])[rows])
+
+    def present(self) -> Array:
+        """Which cells are not empty."""
+        if self.kind == "number":
+            return ~np.isnan(self.values)
+        return np.asarray(self.values != MISSING)
+
+    def overlaid(self, new: "Column", name: str) -> "Column":
+        """With the filled cells of `new`. This kind holds, as a few rows may look like another."""
+        if not self.present().any():
+            return new
+        if self.kind == "number":
+            numbers = new._as_numbers(name)
+            return Column("number", np.where(np.isnan(numbers), self.values, numbers))
+        new = new.as_texts()
+        spelled = spelled_as(new.texts, () if self.kind == "label" else self.texts)
+        texts = tuple(dict.fromkeys([*self.texts, *spelled]))
+        codes = np.append(IdMap(texts).numbers(spelled), np.int32(MISSING))[new.values]
+        kind = "list" if (self.kind, new.kind) == ("category", "list") else self.kind
+        return Column(kind, np.where(codes == MISSING, self.values, codes).astype(np.int32), texts)
+
+    def _as_numbers(self, name: str) -> Array:
+        if self.kind == "number":
+            return self.values
+        numbers = np.full(len(self.texts) + 1, np.nan)  # the last is for MISSING
+        for code, text in enumerate(self.texts):
+            with suppress(ValueError):
+                numbers[code] = float(text)
+        numbers[np.isinf(numbers)] = np.nan
+        for code in np.flatnonzero(np.isnan(numbers[:-1]))[:1]:
+            log.warning(
+                f"The model's column {name!r} holds numbers, so a cell such as "
+                f"{self.texts[code][:40]!r} counts as empty."
+            )
+        return np.asarray(numbers[self.values])
 
     def as_texts(self) -> "Column":
         """Numbers as categories, spelled as a table would have them. Other kinds are unchanged."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
 MinRatings = str | Sequence[int]  # "5,10" or (5, 10): for each user, and for each item
@@ -29,7 +29,7 @@ def parse_min_ratings(given: MinRatings) -> tuple[int, int]:
     )
 
 
-def k_core(table: Table, min_ratings: MinRatings) -> Table:
+def k_core(table: Interactions, min_ratings: MinRatings) -> Interactions:
     """Drop users and items with too few ratings, again and again until all have enough."""
     per_user, per_item = parse_min_ratings(min_ratings)
     users, items = _survivors(table, (max(per_user, 1), max(per_item, 1)))
@@ -54,11 +54,12 @@ def k_core(table: Table, min_ratings: MinRatings) -> Table:
         user_ids=IdMap(list(compress(table.user_ids.ids, users))),
         item_ids=IdMap(list(compress(table.item_ids.ids, items))),
         summary=(*table.summary, line),
+        dropped=(*table.dropped, line),
         seen=seen,
     )
 
 
-def _survivors(table: Table, least: tuple[int, int]) -> list[Array]:
+def _survivors(table: Interactions, least: tuple[int, int]) -> list[Array]:
     """Masks of the users (side 0) and the items (side 1) that stay.
 
     Only a dropped id's own ratings are visited, so a long chain of drops takes linear time.

@@ -33,6 +33,7 @@ class Origin:
     caveats: tuple[str, ...] = ()  # sentences printed above every table from this data
     summary: tuple[str, ...] = ()  # what the conversion found, dropped and merged
     sources: tuple[tuple[str, int], ...] = ()  # the name and size of each table that was read
+    from_dump: bool = False  # whether it is one of the paper's data sets, in its own files
 
     def was_read_from(self, path: Path) -> bool:
         return path.is_file() and (path.name, path.stat().st_size) in self.sources

@@ -7,14 +7,14 @@ import numpy as np
 from ordrec_cli.data.arrays import Array, chunks, computed, find_keys, sort_in_place
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.histories import Histories
+from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.splits import TRAIN
-from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
 PLAIN_NUMBERS = 1e8  # smaller times, which would be before 1973, are seldom dates
 
 
-def without_duplicates(rows: Table) -> Table:
+def without_duplicates(rows: Interactions) -> Interactions:
     """Drop all but one row of each pair. A held-out row wins, so ready-made tests stay whole."""
     policy, repeats = rows.rules.duplicates, _rows_of_repeated_pairs(rows)
     if not len(repeats):
@@ -53,7 +53,7 @@ def without_duplicates(rows: Table) -> Table:
         differs = rows.levels[beaten] != rows.levels[winners]
         met = beaten[differs & (rows.parts[beaten] == TRAIN) & (rows.parts[winners] != TRAIN)]
         seen = seen.plus(rows.user_ids, rows.item_ids, rows.users[met], rows.items[met])
-    return replace(rows.take(kept), summary=(*rows.summary, line), seen=seen)
+    return replace(rows.take(kept), seen=seen).after_dropping(line)
 
 
 def repeated_pairs(user: str, item: str, count: int) -> OrdrecError:
@@ -82,8 +82,8 @@ def check_comparable_times(histories: Histories, later: Dataset) -> None:
     for old in histories.splits.values():
         if old.columns.times is None:
             continue
-        places, found = find_keys(old.pair_keys(), new.pair_keys())
-        low, high = np.sort([old.columns.times[places[found]], new.columns.times[found]], axis=0)
+        positions, found = find_keys(old.pair_keys(), new.pair_keys())
+        low, high = np.sort([old.columns.times[positions[found]], new.columns.times[found]], axis=0)
         # Zero is a common stand-in for "long ago", and infinity is fold-in's for "just now".
         mixed = (low > 0) & (low < PLAIN_NUMBERS) & (high >= PLAIN_NUMBERS) & np.isfinite(high)
         for row in np.flatnonzero(found)[mixed]:
@@ -94,14 +94,14 @@ def check_comparable_times(histories: Histories, later: Dataset) -> None:
             )
 
 
-def _pair_keys(rows: Table, which: slice | Array) -> Array:
+def _pair_keys(rows: Interactions, which: slice | Array) -> Array:
     """Each pair's place in the matrix of users by items, in 32 bits if they fit."""
     width = len(rows.item_ids)
     kind = np.uint32 if len(rows.user_ids) * width < 2**32 else np.int64
     return np.asarray(rows.users[which].astype(kind) * width + rows.items[which].astype(kind))
 
 
-def _rows_of_repeated_pairs(rows: Table) -> Array:
+def _rows_of_repeated_pairs(rows: Interactions) -> Array:
     """Finds the pairs first, and then their rows, since most tables have none."""
     kind = _pair_keys(rows, slice(0)).dtype
     keys = computed(lambda part: _pair_keys(rows, part), len(rows), kind)

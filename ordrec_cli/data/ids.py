@@ -1,5 +1,7 @@
 """Users' and items' ids, and the numbers that stand for them."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -16,6 +18,15 @@ def abridged(texts: Sequence[str], separator: str = ", ") -> str:
     """The first few texts and the last, for a repr."""
     shown = texts if len(texts) <= 6 else [*texts[:3], "...", texts[-1]]
     return separator.join(text if len(text) <= 30 else f"{text[:27]}..." for text in shown)
+
+
+def _plain(text: str) -> str:
+    """Without what exports change: 3.0 for 3, Unicode's form, and the tt of IMDb's ids."""
+    if not text.isascii():
+        return unicodedata.normalize("NFC", text)
+    if "." in text or text.startswith("tt"):
+        return re.sub(r"^(-?\d+)\.0+$|^tt(\d{7,8})$", r"\1\2", text)
+    return text
 
 
 class IdMap:
@@ -52,3 +63,23 @@ class IdMap:
         """Each id's number, or UNKNOWN. Ids are compared as text, so 196 finds "196"."""
         find = self._numbers.get
         return np.fromiter((find(str(one), UNKNOWN) for one in ids), dtype=np.int32)
+
+    @cached_property
+    def _plain_numbers(self) -> dict[str, int]:
+        return {_plain(text): n for n, text in enumerate(self.ids) if _plain(text) != text}
+
+    def find(self, ids: Sequence[str]) -> Array:
+        """`numbers` for ids from another file. An exact match comes first, and then 3.0 finds 3."""
+        numbers = self.numbers(ids)
+        for n in np.flatnonzero(numbers == UNKNOWN).tolist():
+            plain = _plain(ids[n])
+            numbers[n] = self._numbers.get(plain, self._plain_numbers.get(plain, UNKNOWN))
+        return numbers
+
+    def spelled(self, ids: Sequence[str], new_too: bool = False) -> list[str]:
+        """Each id as this map spells it. `new_too` makes a new 3.0 a 3, if all here are digits."""
+        digits = new_too and "".join(self.ids).isdecimal()
+        return [
+            self.ids[n] if n != UNKNOWN else _plain(one) if digits else one
+            for one, n in zip(ids, self.find(ids).tolist(), strict=True)
+        ]

@@ -1,5 +1,6 @@
 """The ordered levels of a rating scale."""
 
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,13 @@ def same_rating(a: Array, b: Array, size: float) -> Array:
     """
     near = np.abs(a - b) <= np.maximum(1e-7 * np.abs(a), 1e-14 * size)
     return np.asarray((a == b) | (near & ((a != np.rint(a)) | (b != np.rint(b)))))
+
+
+def folded(text: str) -> str:
+    """Without letter case. Turkish has two pairs of i, which count as one."""
+    return (
+        unicodedata.normalize("NFD", text).casefold().replace("i\u0307", "i").replace("\u0131", "i")
+    )
 
 
 @dataclass(frozen=True)
@@ -84,14 +92,20 @@ class Scale:
         found = points[above - (numbers - points[above - 1] < points[above] - numbers)]
         return np.where(same_rating(found, numbers, np.abs(points).max()), found, np.nan)
 
+    def level_named(self, text: str) -> int | None:
+        """In any letter case, unless that fits two levels."""
+        if text in self.labels:
+            return self.labels.index(text)
+        plain = folded(text).removesuffix(".0")
+        found = [level for level, label in enumerate(self.labels) if folded(label) == plain]
+        return found[0] if len(found) == 1 else None
+
     def positions(self, ratings: Iterable[Any]) -> Array:
-        """Each rating's level. Numbers match by value; names in any case that is unambiguous."""
-        places = {label.lower(): level for level, label in enumerate(self.labels)}
-        places |= {label: level for level, label in enumerate(self.labels)}
+        """Each rating's level. Numbers match by value, and names as in `level_named`."""
         found = []
         for rating in ratings:
             text = str(rating).strip()
-            level = places.get(text, places.get(text.lower().removesuffix(".0")))
+            level = self.level_named(text)
             if level is None and self.values is not None:
                 with suppress(ValueError):
                     level = self.values.index(self.nearest(np.array([float(text)]))[0])

@@ -1,4 +1,4 @@
-"""From a Table to a Dataset by a split, and back again for another split."""
+"""From Interactions to a Dataset by a split, and back again for another split."""
 
 from dataclasses import replace
 
@@ -8,17 +8,16 @@ from ordrec_cli.data.arrays import Array, computed, gather, row_numbers
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.core import MinRatings, k_core
 from ordrec_cli.data.dataset import SPLITS, STAND_IN, Dataset, Origin
+from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.ratings import Ratings, sort_pairs
 from ordrec_cli.data.splits import TRAIN, Split
-from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError, option
 
-_PAPER_DATA = ("netflix", "ymusic")  # the names in the origins of the paper's dumps
 SPLIT_LINES = 2  # a summary ends with what was kept and how it was split, in format 1 too
 
 
 def split_table(
-    table: Table,
+    table: Interactions,
     split: Split,
     *,
     seed: int = 0,
@@ -66,8 +65,7 @@ def split_again(
 ) -> Dataset:
     """Pool the three parts and split them as if they had just been read."""
     origin = data.origin
-    # A user's own netflix.csv has such a name too, but a table's summary starts with its columns.
-    if origin.name in _PAPER_DATA and not "".join(origin.summary[:1]).startswith("Columns of "):
+    if origin.from_dump:
         # A dump's other caveats are about the parts that are pooled here.
         lasting = [caveat for caveat in origin.caveats if caveat == STAND_IN]
         origin = replace(origin, caveats=(*lasting, split_anew_caveat(split)))
@@ -80,7 +78,7 @@ def split_anew_caveat(split: object) -> str:
     return f"The split is not the paper's: all ratings are split anew, as {split}."
 
 
-def to_table(data: Dataset) -> Table:
+def to_table(data: Dataset) -> Interactions:
     """Every rating with its part, in the source's order or, failing that, by user and item."""
     splits = [split for split in data.splits.values() if len(split)] or [data.train]
     order = _source_order(splits)
@@ -90,7 +88,7 @@ def to_table(data: Dataset) -> Table:
 
     columns = [replace(split.columns, source_rows=None) for split in splits]
     sizes = [len(split) for split in data.splits.values()]
-    return Table(
+    return Interactions(
         data.users,
         data.items,
         data.scale,
@@ -122,7 +120,7 @@ def _source_order(splits: list[Ratings]) -> Array:
     return np.argsort(rows, kind="stable")  # a sample of the users leaves gaps
 
 
-def _label(table: Table, split: Split, seed: int) -> tuple[Array, str]:
+def _label(table: Interactions, split: Split, seed: int) -> tuple[Array, str]:
     """Each row's part, and words for how the parts were chosen."""
     parts = np.zeros(len(table), np.uint8) if table.parts is None else table.parts.copy()
     ways = [] if table.parts is None else ["ready-made"]
@@ -134,7 +132,7 @@ def _label(table: Table, split: Split, seed: int) -> tuple[Array, str]:
     return parts, "; ".join(ways) or "nothing held out"
 
 
-def _usable_times(table: Table, rows: Array | slice, split: Split) -> Array:
+def _usable_times(table: Interactions, rows: Array | slice, split: Split) -> Array:
     needs = f"{option('split', str(split))} needs times"
     if table.columns.times is None:
         if table.time_problem:
@@ -153,7 +151,7 @@ def _usable_times(table: Table, rows: Array | slice, split: Split) -> Array:
     return times
 
 
-def _group(table: Table, parts: Array) -> list[Ratings]:
+def _group(table: Interactions, parts: Array) -> list[Ratings]:
     """One sort by part, user and item, of which the splits are slices. Masks would copy it all."""
     user_count = len(table.user_ids)
     groups = computed(

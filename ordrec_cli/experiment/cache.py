@@ -29,7 +29,7 @@ FOLDER_NAME = ".ordrec-cache"
 PACKAGE = Path(ordrec_cli.__file__).parent
 # Every other folder counts as able to change a result. A config's values are in the keys.
 IGNORED_FOLDERS = ("cli", "report", "configs")
-NUMERIC_LIBRARIES = ("numpy", "scipy", "scikit-learn", "duckdb")  # arithmetic, random streams
+NUMERIC_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pyarrow")  # arithmetic, random streams
 Stored = TypeVar("Stored")
 
 _scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)

@@ -18,8 +18,8 @@ from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of, wr
 from ordrec_cli.experiment.config import DataConfig, Download, Experiment, shipped
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.io import conversion
-from ordrec_cli.io.archives import extracted, only_one
 from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.sources.archives import extracted, only_one
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, save_data
 from ordrec_cli.system.files import files_under

@@ -10,7 +10,7 @@ from ordrec_cli.experiment.cache import RunCache, conversion_version, key_of, wr
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.datasets import cached_data
 from ordrec_cli.experiment.tasks import DataFile
-from ordrec_cli.io.parts import write_parts
+from ordrec_cli.io.writers.parts import write_parts
 from ordrec_cli.store.data import save_data
 
 

@@ -8,7 +8,7 @@ from ordrec_cli.evaluation.outside import evaluate_outside
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.measures import Measures, measure_slices
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.predictions import read_predictions
+from ordrec_cli.io.readers.predictions import read_predictions
 from ordrec_cli.trained import FITTED_SPLITS
 
 READ_KEYS = {"columns", "delimiter", "encoding"}

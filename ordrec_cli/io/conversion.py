@@ -1,21 +1,25 @@
 """From users' ratings to a Dataset: read, drop duplicates, add side tables, and split."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ordrec_cli.data.core import k_core
 from ordrec_cli.data.dataset import Dataset, Origin, ReadRules
 from ordrec_cli.data.duplicates import without_duplicates
+from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.splits import TEST, TRAIN, VALIDATION, RandomSplit, Split, parse_split
 from ordrec_cli.data.splitting import split_anew_caveat, split_table
-from ordrec_cli.data.table import Table
-from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.io.dumps import READERS, Dump, looks_like_dump, marked_simulated
+from ordrec_cli.errors import OrdrecError, logger, option
+from ordrec_cli.io.dumps.finding import READERS, Dump, looks_like_dump, marked_simulated
 from ordrec_cli.io.options import DEFAULTS, ReadOptions, listed
-from ordrec_cli.io.rating_tables import read_ratings
-from ordrec_cli.io.side_tables import SIDES, Side, with_side_table
+from ordrec_cli.io.readers.ratings import read_ratings
+from ordrec_cli.io.readers.schema import Schema
+from ordrec_cli.io.readers.side_tables import SIDES, with_side_table
+
+log = logger(__name__)
 
 # A dump's side tables are tables, to which the others may apply.
 _NOT_FOR_DUMPS = (
@@ -24,39 +28,65 @@ _NOT_FOR_DUMPS = (
 )
 
 
-def convert(sources: Sequence[Path], options: ReadOptions = DEFAULTS) -> Dataset:
-    """Convert tables, which are read as one, or the folders, archives and files of a dump."""
+def convert(
+    sources: Sequence[Path], options: ReadOptions = DEFAULTS, schema: Schema | None = None
+) -> Dataset:
+    """Convert tables, which are read as one, or the folders, archives and files of a dump.
+
+    Ratings for a trained model come with its `schema`.
+    """
     if not sources:
         raise OrdrecError("Name at least one ratings table.")
     sources = [Path(source) for source in sources]
     if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
+        if schema and schema.ids:
+            found = next(filter(looks_like_dump, sources), sources[0])
+            raise OrdrecError(
+                f"{found} is a folder, an archive or a dump, and not a table of ratings. Name the "
+                "table's own file, or a data file that `ordrec convert` made."
+            )
         return _convert_dump(sources, options)
     name = Path(re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", sources[0].absolute().name)).stem
-    return _convert_tables(sources, name, options, [*sources, *options.files])
+    return _convert_tables(sources, name, options, [*sources, *options.files], schema)
 
 
-def convert_columns(table: Any, options: ReadOptions = DEFAULTS, name: str = "ratings") -> Dataset:
+def convert_columns(
+    table: Any, options: ReadOptions = DEFAULTS, name: str = "ratings", schema: Schema | None = None
+) -> Dataset:
     """Convert a table in memory: anything that `frames.open_frame` takes."""
     if options.format not in (None, "table"):
         raise OrdrecError(f"Columns in memory are a table, so the format is not {options.format}.")
-    return _convert_tables([table], name, options, options.files)
+    return _convert_tables([table], name, options, options.files, schema)
 
 
 def _convert_tables(
-    sources: Sequence[Any], name: str, options: ReadOptions, files: Sequence[Path]
+    sources: Sequence[Any],
+    name: str,
+    options: ReadOptions,
+    files: Sequence[Path],
+    schema: Schema | None,
 ) -> Dataset:
     read = tuple((file.name, file.stat().st_size) for file in files if file.is_file())
     origin, split = Origin(name, marked_simulated(files), sources=read), _chosen_split(options)
-    return _to_dataset(_read_tables(sources, name, options), split, options, origin, files)
+    return _to_dataset(
+        _read_tables(sources, name, options, schema),
+        split,
+        options,
+        origin,
+        files,
+        warn=bool(schema),
+    )
 
 
-def _read_tables(sources: Sequence[Any], name: str, options: ReadOptions) -> Table:
+def _read_tables(
+    sources: Sequence[Any], name: str, options: ReadOptions, schema: Schema | None
+) -> Interactions:
     tables = [(source, name, TRAIN) for source in sources]
     for key, part in (("validation", VALIDATION), ("test", TEST)):
         if options.given(key):
             tables.append((getattr(options, key), key, part))
-    rows, id_names = read_ratings(tables, options, _chosen_split(options).needs_times)
-    return _with_side_tables(rows, options, id_names)
+    rows = read_ratings(tables, options, _chosen_split(options).needs_times, schema)
+    return _with_side_tables(rows, options)
 
 
 def _convert_dump(sources: Sequence[Path], options: ReadOptions) -> Dataset:
@@ -77,7 +107,7 @@ def _convert_dump(sources: Sequence[Path], options: ReadOptions) -> Dataset:
         origin = replace(origin, caveats=(split_anew_caveat(options.split),))
     # No name holds the rows here, so that dropping duplicates frees the first copy.
     return _to_dataset(
-        _with_side_tables(dump.rows(paper_split, options.seed), options, {}),
+        _with_side_tables(dump.rows(paper_split, options.seed), options),
         split,
         options,
         origin,
@@ -85,17 +115,25 @@ def _convert_dump(sources: Sequence[Path], options: ReadOptions) -> Dataset:
     )
 
 
-def _with_side_tables(rows: Table, options: ReadOptions, id_names: Mapping[Side, str]) -> Table:
+def _with_side_tables(rows: Interactions, options: ReadOptions) -> Interactions:
     for side in SIDES:
         if options.given(key := f"{side}s"):
-            rows = with_side_table(rows, getattr(options, key), side, options, id_names.get(side))
+            rows = with_side_table(rows, getattr(options, key), side, options)
     return rows
 
 
 def _to_dataset(
-    rows: Table, split: Split, options: ReadOptions, origin: Origin, files: Sequence[Path]
+    rows: Interactions,
+    split: Split,
+    options: ReadOptions,
+    origin: Origin,
+    files: Sequence[Path],
+    warn: bool = False,
 ) -> Dataset:
-    """The steps that follow reading, which are the same for every format."""
+    """The steps that follow reading, which are the same for every format.
+
+    `warn` is for callers that show no summary, and tells of the rows that are left out.
+    """
     missing = None if options.missing is None else tuple(listed(options.missing))
     rules = ReadRules(options.duplicates or "latest", options.step, missing, rows.rules.columns)
     rows = without_duplicates(replace(rows, rules=rules))
@@ -103,9 +141,11 @@ def _to_dataset(
     scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."
     problem, *summary = _by_file_name([rows.time_problem, *rows.summary, scale], files)
     rows = replace(rows, summary=tuple(summary), time_problem=problem)
-    return split_table(
-        rows, split, seed=options.seed, min_ratings=options.min_ratings, origin=origin
-    )
+    if options.min_ratings is not None:
+        rows = k_core(rows, options.min_ratings)
+    for line in rows.dropped if warn else ():
+        log.warning(line)
+    return split_table(rows, split, seed=options.seed, origin=origin)
 
 
 def _by_file_name(lines: list[str], files: Sequence[Path]) -> list[str]:

@@ -104,12 +104,4 @@ class ReadOptions(Checked):
         return [Path(table) for table in tables if isinstance(table, str | PathLike)]
 
 
-class OptionsForModel(ReadOptions):
-    """For ratings that are given to a trained model."""
-
-    wanted_context: tuple[str, ...] = ()  # columns that are read as context if the table has them
-    known_columns: tuple[tuple[str, str | int], ...] = ()  # those of the model's own ratings
-    catalogue: int = 0  # the model's number of items
-
-
 DEFAULTS = ReadOptions()

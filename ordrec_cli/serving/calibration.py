@@ -17,7 +17,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.io.scores import ScoredRatings
+from ordrec_cli.io.readers.scores import ScoredRatings
 
 PENALTIES = (1000.0, 100.0, 30.0, 10.0, 3.0, 1.0)
 GLOBAL_PENALTY = 0.01  # keeps the maximum finite when a level is unused or scores are perfect

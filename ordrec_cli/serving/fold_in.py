@@ -11,9 +11,9 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.duplicates import check_comparable_times
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.merging import find, merged, with_later, without
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
-from ordrec_cli.io.later_ratings import find, merged, with_later, without
 from ordrec_cli.models.features.attributes import encode
 from ordrec_cli.models.protocols import FoldsIn, UsesFeatures
 from ordrec_cli.trained import TrainedModel

@@ -7,7 +7,7 @@ from ordrec_cli.data.columns import Column, Part
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.errors import logger, option
-from ordrec_cli.io.circumstances import warn_of_unreadable_times
+from ordrec_cli.io.readers.schema import warn_of_unreadable_times
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.features import Features
 from ordrec_cli.models.features.attributes import Attribute

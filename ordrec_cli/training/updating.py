@@ -11,10 +11,10 @@ from ordrec_cli.data.dataset import SPLITS, Dataset
 from ordrec_cli.data.duplicates import check_comparable_times
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
+from ordrec_cli.data.merging import find, merged, with_later
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
-from ordrec_cli.io.later_ratings import find, merged, with_later
 from ordrec_cli.models.protocols import Finishes, Settles, Updatable, WarmStart
 from ordrec_cli.rankers.base import Change
 from ordrec_cli.system import machine

@@ -135,7 +135,7 @@ def test_slices_as_text_and_with_lists(ordrec):
 
 @pytest.mark.parametrize("numeric", [True, False])
 def test_the_parts_come_back_as_they_were(ordrec, monkeypatch, numeric):
-    monkeypatch.setattr("ordrec_cli.io.parts.BLOCK", 50)
+    monkeypatch.setattr("ordrec_cli.io.writers.parts.BLOCK", 50)
     data = described(numeric)
     data.save("data.h5")
     train, validation, test = ordrec.json("split", "data.h5", "--csv", "new/parts")["csv"]

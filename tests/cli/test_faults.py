@@ -94,17 +94,15 @@ executors.LocalProcesses.close = lambda self: (time.sleep(0.3), close(self))
 @pytest.mark.parametrize(
     "work",
     [
-        "with open_database() as d: d.rows('SELECT sum(hash(range)) FROM range(1e13::BIGINT)')",
         "hashlib.pbkdf2_hmac('sha256', b'', b'', 2**30)",
         "try: time.sleep(9)\n    except KeyboardInterrupt: raise ImportError",
     ],
-    ids=["in DuckDB", "in a call that never checks", "renamed by a library"],
+    ids=["in a call that never checks", "renamed by a library"],
 )
 def test_ctrl_c_ends_a_conversion(work):
     first = f"""
 import hashlib, threading, time
 from ordrec_cli.io import conversion
-from ordrec_cli.io.database import open_database
 def convert(*arguments):
     threading.Timer(0.3, os.killpg, (0, signal.SIGINT)).start()
     {work}

@@ -13,7 +13,7 @@ import pytest
 
 import ordrec_cli
 from ordrec_cli.io.formulas import escaped, unescaped
-from ordrec_cli.io.output import write_blocks
+from ordrec_cli.io.writers.output import write_blocks
 
 RUN = ['=HYPERLINK("a")', "=1", "@SUM(1)", "+cmd|' /C calc'!A0", "-2+f(1)", "\t=1", "\r@f(1)"]
 PLAIN = ["-x3F", "@ann", "-1.5", "+44 20", "a=f(1)", "A+", "-", "'tis", "\tx", "Up (2009)"]
@@ -103,7 +103,7 @@ def test_python_logs_and_raises_no_control_character(ordrec, caplog):
     with pytest.raises(ordrec_cli.OrdrecError) as raised:
         ordrec_cli.load_ratings(name)
     assert not CONTROL.search(str(raised.value))
-    ordrec_cli.io.tables.log.warning("%s", TITLE)
+    ordrec_cli.io.columns.tables.log.warning("%s", TITLE)
     assert caplog.messages[-1] == r"\x1b]0;title\x07\x9b2J"
 
 

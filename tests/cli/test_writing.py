@@ -228,7 +228,7 @@ def fsync(_):
     threading.Timer(0.1, os.kill, (os.getpid(), signal.{name})).start()
     assert os.listdir("temp")
     {work}
-from ordrec_cli.io import output
+from ordrec_cli.io.writers import output
 output._write_exact_csv = lambda *_: fsync(0)
 """
     before = everything()

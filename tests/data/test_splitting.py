@@ -11,9 +11,9 @@ from ordrec_cli.data import ratings as ratings_module
 from ordrec_cli.data.core import k_core
 from ordrec_cli.data.dataset import Origin
 from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_again, split_table, to_table
-from ordrec_cli.data.table import Table
 from ordrec_cli.errors import OrdrecError
 
 TABLE = table_with_columns()
@@ -78,7 +78,9 @@ def test_the_k_core_matches_a_plain_loop(least):
 def test_a_chain_unravels_to_its_end():
     steps = np.arange(999, dtype=np.int32)
     ids = IdMap([str(number) for number in range(501)])
-    chain = Table(ids, ids, TABLE.scale, steps // 2, (steps + 1) // 2, np.zeros(999, np.uint8))
+    chain = Interactions(
+        ids, ids, TABLE.scale, steps // 2, (steps + 1) // 2, np.zeros(999, np.uint8)
+    )
     with pytest.raises(OrdrecError, match=r"No rating is left.*`min_ratings`"):
         k_core(chain, "2,2")
 

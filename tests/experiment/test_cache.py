@@ -80,7 +80,7 @@ def test_the_compiled_code_counts(package, versions, monkeypatch):
     assert versions()[0] != run
 
 
-@pytest.mark.parametrize("library", ["numpy", "scipy", "scikit-learn", "duckdb"])
+@pytest.mark.parametrize("library", ["numpy", "scipy", "scikit-learn", "pyarrow"])
 def test_a_numeric_library_counts(versions, tmp_path, monkeypatch, library):
     before = versions()
     folder = tmp_path / f"{library.replace('-', '_')}-99.dist-info"

@@ -94,9 +94,9 @@ def test_data_frame():
     assert convert_columns(frame).fingerprint == convert_columns(REPEATED).fingerprint
 
 
-def test_pandas_and_pyarrow_are_not_needed():
+def test_pandas_and_duckdb_are_not_needed():
     script = (
-        "import sys; sys.modules.update(pandas=None, pyarrow=None)\n"
+        "import sys; sys.modules.update(pandas=None, duckdb=None)\n"
         "from ordrec_cli.io.conversion import convert_columns\n"
         f"convert_columns({REPEATED})"
     )

@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from ordrec_cli import Recommender, fit, load_ratings
-from ordrec_cli.io import output
-from ordrec_cli.io.output import write_blocks
+from ordrec_cli.io.writers import output
+from ordrec_cli.io.writers.output import write_blocks
 from ordrec_cli.models.sgd.ordrec import OrdRec
 
 PIECES = [

@@ -7,7 +7,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.predictions import read_predictions
+from ordrec_cli.io.readers.predictions import read_predictions
 
 NUMBERS, NAMES = Scale.of_numbers([1, 2, 3]), Scale(("bad", "fair", "good"))
 PAIRS = ["7,a", "007,b", "007,a"]  # the reverse of the split's order

@@ -11,7 +11,7 @@ from ordrec_cli.cli import main
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.config import load_experiment
 from ordrec_cli.experiment.datasets import obtain
-from ordrec_cli.io.side_tables import read_side_table
+from ordrec_cli.io.readers.side_tables import read_side_table
 
 RATINGS = {"userId": ["a", "a", "b"], "movieId": [1, 2, 1], "rating": [5, 3, 4]}
 HEADER = "movieId,title,genres\n"

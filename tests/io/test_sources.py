@@ -16,7 +16,7 @@ from xopen import xopen
 from ordrec_cli import load_ratings
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.scores import read_pairs
+from ordrec_cli.io.readers.scores import read_pairs
 
 ROWS = [("u1", "a", 4), ("u1", "b", 2), ("u2", "a", 5), ("u3", "c", 1)]
 FRAME = pd.DataFrame(ROWS, columns=["user", "item", "rating"])

@@ -9,8 +9,8 @@ import pytest
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.conversion import convert
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.scores import read_pairs
-from ordrec_cli.io.text import MAX_LINE, copy_as_utf8, has_quotes
+from ordrec_cli.io.readers.scores import read_pairs
+from ordrec_cli.io.sources.text import MAX_LINE
 
 ROWS = [("12", "0340", "4.5", "30"), ("12", "7", "2", "20"), ("5", "7", "3", "10")]
 EXPECTED = {("12", "0340"): "4.5", ("12", "7"): "2", ("5", "7"): "3"}
@@ -250,28 +250,3 @@ def test_a_bad_row_after_many_whole_numbers_is_located(read):
     rows = "".join(f"{n},7,{1 + n % 5}\n" for n in range(3000))
     with pytest.raises(OrdrecError, match="line 3003"):
         read(f"user,item,rating\n\n{rows}1,,4\n")
-
-
-@pytest.mark.parametrize(
-    ("content", "linked"),
-    [
-        ("é,1\n".encode(), True),
-        ("é,1\r\n".encode(), False),
-        (gzip.compress("é,1\n".encode()), False),
-    ],
-    ids=["plain", "windows", "gzip"],
-)
-def test_only_a_file_that_needs_changes_is_copied(tmp_path, content, linked):
-    (path := tmp_path / "r.csv").write_bytes(content)
-    copy_as_utf8(path, "r.csv", "utf-8", copy := tmp_path / "copy")
-    assert (copy.is_symlink(), copy.read_bytes()) == (linked, "é,1\n".encode())
-
-
-@pytest.mark.parametrize("size", [0, 1, 6, 7])
-def test_a_quote_is_found_wherever_it_stands(tmp_path, monkeypatch, size):
-    monkeypatch.setattr("ordrec_cli.io.text._BLOCK_BYTES", 2)
-    (path := tmp_path / "r.csv").write_bytes(b"a" * size)
-    assert not has_quotes(path)
-    for place in range(size):
-        path.write_bytes(b"a" * place + b'"' + b"a" * (size - place - 1))
-        assert has_quotes(path)

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ordrec_cli._kernels import scanner
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.blocks import MAX_LINE, BlockLayout, Field, read_blocks
+from ordrec_cli.io.dumps.blocks import MAX_LINE, BlockLayout, Field, read_blocks
 
 BOM, NUMBER = b"\xef\xbb\xbf", rb"(0|[1-9]\d{0,8})"
 FIELDS = (Field("item"), Field("hour", 0, 23))
@@ -46,7 +45,7 @@ def compiled_read(text, counted, size):
     except OrdrecError as error:
         line = re.match(r"file, line (\d+)", str(error))
         return int(line[1]) if line else 0
-    return list(zip(*(columns[key] for key in ("owner", "item", "hour", "line")), strict=True))
+    return list(zip(*(columns[key] for key in ("block_id", "item", "hour", "line")), strict=True))
 
 
 @st.composite
@@ -76,18 +75,3 @@ def test_agrees_with_a_plain_reader(file, size):
 def test_an_endless_line_is_refused():
     with pytest.raises(OrdrecError, match=r"file, line 1: '7777.*at most 200 bytes"):
         read_blocks(repeat(b"7" * 64), "file", LAYOUTS[True], dict)
-
-
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
-@given(
-    st.lists(st.text("0123456789", max_size=20), min_size=2, max_size=2),
-    st.sampled_from([b"", b"/", b":", b"\xb0", b"\xff"]),
-)
-def test_a_number_of_any_length_is_read_exactly_or_not_at_all(digits, last):
-    cells = [digits[0].encode() + last, digits[1].encode()]
-    found = scanner.split_fields(b",".join(cells) + b"\n", b",", bytes([scanner.NUMBER] * 2))
-    whole = [bool(re.fullmatch(rb"0|[1-9]\d{0,17}", cell)) for cell in cells]
-    if all(whole):
-        assert found.tolist() == [[int(cell)] for cell in cells]
-    else:
-        assert found == whole.index(False)

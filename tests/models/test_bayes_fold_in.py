@@ -2,7 +2,6 @@
 
 from copy import copy
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,9 +41,8 @@ def test_a_chain_of_the_strongest_factors_does_as_well_as_one_of_all(fitted, mon
     assert strongest < loss() + 0.01
 
 
-def test_a_plain_frame_is_folded_in_without_the_database(fitted, monkeypatch):
+def test_a_plain_frame_is_folded_in_like_a_mapping(fitted):
     rows = [row for row in labelled_rows(DATA, DATA.train) if row[0] == "u3"]
-    monkeypatch.delattr(duckdb, "connect")
     folded = fitted.fold_in(pd.DataFrame(rows, columns=["user", "item", "rating"]))
     alone = fitted.fold_in_user({item: rating for _, item, rating in rows}, "u3")
     assert_allclose(folded.predict("u3", "i1"), alone.predict("u3", "i1"))

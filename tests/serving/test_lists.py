@@ -12,7 +12,7 @@ from planted import labelled_rows
 import ordrec_cli
 from ordrec_cli import OrdrecError
 from ordrec_cli.cli import main
-from ordrec_cli.io.terminal import print_table
+from ordrec_cli.io.writers.terminal import print_table
 from ordrec_cli.rankers.choice.settings import ChoiceSettings
 from ordrec_cli.serving import ranking, similar
 
@@ -270,6 +270,6 @@ def test_one_unknown_value_or_item_among_several_is_passed_over(model, caplog):
 
 def test_similar_refuses_too_many_rows_for_a_workbook_before_the_work(model, ordrec, monkeypatch):
     model.save("model.h5")
-    monkeypatch.setattr("ordrec_cli.io.output.WORKBOOK_ROWS", 100)
+    monkeypatch.setattr("ordrec_cli.io.writers.output.WORKBOOK_ROWS", 100)
     monkeypatch.setattr("ordrec_cli.api.lists.similar_blocks", None)
     assert "at least 600" in ordrec.error("similar", "model.h5", "--all", "-o", "similar.xlsx")

@@ -12,7 +12,7 @@ import pytest
 from planted import labelled_rows, planted_data
 
 import ordrec_cli
-from ordrec_cli.io import scores
+from ordrec_cli.io.readers import scores
 from ordrec_cli.models import MODELS
 from ordrec_cli.serving import ranking
 from ordrec_cli.store.data import save_data

@@ -10,7 +10,6 @@ import pytest
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment.resources import Resources
-from ordrec_cli.io.database import open_database
 from ordrec_cli.system import files, machine
 
 linux = pytest.mark.skipif(sys.platform != "linux" or machine.cores() < 2, reason="needs 2 cores")
@@ -25,14 +24,9 @@ def python(code, *arguments, **variables):
     return done.stdout.split()
 
 
-def duckdb_threads():
-    with open_database() as database:
-        return database.rows("SELECT current_setting('threads')")[0][0]
-
-
 def test_a_cpu_quota_limits_threads_and_workers(monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
-    assert machine.threads(None) == duckdb_threads() == 1
+    assert machine.threads(None) == 1
     assert Resources().local_share(0) == (1, 1)
 
 
@@ -42,7 +36,7 @@ def test_a_cpu_quota_limits_threads_and_workers(monkeypatch):
 def test_omp_num_threads_lowers_the_default(monkeypatch, value, threads):
     monkeypatch.setattr(machine, "cores", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", value)
-    assert machine.threads(None) == duckdb_threads() == threads
+    assert machine.threads(None) == threads
     assert Resources(workers=1).local_share(0) == (1, threads)
     assert machine.threads(5) == Resources(threads=5).threads_alone == 5
 

@@ -8,8 +8,8 @@ from planted import labelled_rows, planted_data, ratings_of, rows_of
 
 import ordrec_cli
 from ordrec_cli.data.columns import Column, RatingColumns
+from ordrec_cli.data.merging import merged, without
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.later_ratings import merged, without
 from ordrec_cli.rankers.choice import svd
 from ordrec_cli.training import updating
 

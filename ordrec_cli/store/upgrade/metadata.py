@@ -53,6 +53,8 @@ def metadata_of_format_2(file: h5py.File, metadata: Metadata) -> Metadata:
         paths = re.findall(r"^Columns of (.+?): (?:user|item) = ", "\n".join(summary), re.M)
         for path in sorted(paths, key=len, reverse=True):
             summary = [line.replace(path, PureWindowsPath(path).name) for line in summary]
+        # A user's own netflix.csv has a dump's name too, but its summary lists its columns.
+        origin["from_dump"] = origin["name"] in ("netflix", "ymusic") and not paths
         added = {"origin": origin | {"summary": summary}, "rules": _rules(summary, [*values])}
     if "history" in metadata:
         added["histories"] = {"rated": [], "whole": False}  # until `with_choice_ratings`

@@ -1,0 +1,1 @@
+"""The Netflix Prize and Yahoo! Music files, which are not tables."""

@@ -1,0 +1,1 @@
+"""Files and frames as Arrow columns. Nothing here knows what a column means."""

@@ -1,0 +1,1 @@
+"""Results and parts of data sets, as files or on a terminal."""

@@ -1,0 +1,74 @@
+"""Arrow's reading of a block gives what reading it row by row gives."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ordrec_cli import load_ratings
+from ordrec_cli.data import arrays
+from ordrec_cli.errors import OrdrecError
+from ordrec_cli.io.conversion import convert
+from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.sources import blocks, delimited, text
+from ordrec_cli.system import machine
+
+HEADER = ("user", "item", "rating", "time")
+GOOD = [(str(n // 3), str(n % 7), str(1 + n % 5), str(1_100_000_000 + n)) for n in range(21)]
+IDS = st.sampled_from(
+    ["0", "30", "030", "-3", "3.0", "é", "ab", " 8", "9 ", "", "9" * 18, "9" * 20]
+)
+RATINGS = st.sampled_from(["1", "5", "3.5", "3,5", "04", " 2", "", "NA", "x"])
+TIMES = st.sampled_from(["1100000000", "1100000000.5", "2020-01-31", ""])
+ROWS = st.tuples(IDS, IDS, RATINGS, TIMES) | st.sampled_from(
+    [(), ("",) * 4, ("1", "2"), ("1",) * 5]
+)
+
+
+def table(rows, delimiter=","):
+    return "".join(delimiter.join(row) + "\n" for row in [HEADER, *rows])
+
+
+def outcome(path, **options):
+    try:
+        data = convert([path], ReadOptions(split="none", **options))
+    except OrdrecError as error:
+        return str(error)
+    return data.fingerprint, data.columns_fingerprint, data.train.columns.source_rows.tolist()
+
+
+def outcome_row_by_row(path, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_regular_block", lambda *_: None)
+        return outcome(path, **options)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.lists(ROWS, max_size=3), st.sampled_from([",", ";", "\t", "::", " "]), st.booleans())
+def test_both_ways_give_the_same_data_or_message(tmp_path_factory, rows, delimiter, skip):
+    (path := tmp_path_factory.mktemp("plain") / "r.csv").write_text(table(GOOD + rows, delimiter))
+    assert outcome(path, skip_bad_rows=skip) == outcome_row_by_row(path, skip_bad_rows=skip)
+
+
+@pytest.mark.parametrize("last", ["x", '"x"', "x,y", "007"])
+def test_the_size_of_blocks_changes_nothing(tmp_path, monkeypatch, last):
+    (path := tmp_path / "r.csv").write_text(table([*GOOD, (last, "1", "3.5", "1100000000")]))
+    expected = outcome_row_by_row(path)
+    monkeypatch.setattr(text, "BLOCK", 64)
+    monkeypatch.setattr(blocks, "CODED_AT_ONCE", 5)
+    assert outcome(path) == expected
+
+
+def test_threads_change_nothing(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    pairs, path = random.integers(0, 90, (3000, 3)), tmp_path / "ratings.csv"
+    lines = [f"{u},i{i},{1 + (u + i) % 9 / 2},{10**9 + time}\n" for u, i, time in pairs]
+    path.write_text("user,item,rating,time\n" + "".join(lines))
+    whole = load_ratings(path, duplicates="latest")
+    monkeypatch.setattr(machine, "threads", lambda wanted: 3)
+    monkeypatch.setattr(text, "BLOCK", 64)
+    monkeypatch.setattr(arrays, "CHUNK", 100)
+    monkeypatch.setattr(arrays, "CACHED", 70)
+    shared = load_ratings(path, duplicates="latest")
+    assert shared.fingerprint == whole.fingerprint
+    assert shared.columns_fingerprint == whole.columns_fingerprint
