@@ -112,6 +112,8 @@ def open_table(
 ) -> Iterator[tuple[Source, dict[str, int]]]:
     """A path or a frame, and each role's position. `name` is for a frame, or picks a sheet."""
     with open_source(table, name, roles, options) as source:
+        if not source.width:
+            raise OrdrecError(f"{source.name} is empty.")
         scored = "score" in roles.required or "prediction" in roles.required
         if not options.wide or is_long(source.names or [], roles):
             yield source, _find_roles(source, roles, may_be_wide=source.width > 2 and not scored)

@@ -40,8 +40,6 @@ def with_labels(source: Source, table: Any) -> tuple[Source, Labels]:
 
 
 def melted(source: Source, labels: Labels, roles: Roles) -> Source:
-    if not source.width:
-        raise OrdrecError(f"{source.name} needs one or more columns, all of one length.")
     names = source.names or [*map(str, range(source.width))]
     default = 0 if source.names and isinstance(labels, int) else None
     key = _user_position(source.name, names, roles, default)

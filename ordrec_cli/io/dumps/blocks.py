@@ -124,6 +124,7 @@ class _Reader:
             raise OrdrecError(f"{self.name} is empty. Download it again.")
         if self.rows_due:
             raise OrdrecError(
-                f"{self.name}, line {self.lines_read}: the file is cut off, as user {self.block_id} "
+                f"{self.name}, line {self.lines_read}: the file is cut off, as user "
+                f"{self.block_id} "
                 f"lacks {self.rows_due:,} row(s). Download it again."
             )

@@ -204,9 +204,11 @@ def _load(table: Any, header: _SideHeader, encoding: str) -> Table:
     elif movie_titles.is_titles_file(path := Path(table)):
         table = movie_titles.read_titles(path.read_bytes(), str(path))
     with open_source(table, name, header, ReadOptions(encoding=encoding)) as source:
-        if not 1 <= source.width <= MAX_COLUMNS:
+        if not source.width:
+            raise OrdrecError(f"{source.name} is empty.")
+        if source.width > MAX_COLUMNS:
             raise OrdrecError(
-                f"{source.name} has {source.width:,} columns, and a table of {name} has from 1 to "
+                f"{source.name} has {source.width:,} columns, and a table of {name} has at most "
                 f"{MAX_COLUMNS:,}. Give one row for each {header.side}, with its id and attributes."
             )
         return load_table(source, range(source.width))

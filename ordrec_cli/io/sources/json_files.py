@@ -65,7 +65,7 @@ def _typed_block(text: str, lines: range, types: Mapping[str, set[type]]) -> Tex
         table = pyarrow.json.read_json(
             pa.py_buffer(content := text.encode()),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
-            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
         )
     except pa.ArrowInvalid:
         return None

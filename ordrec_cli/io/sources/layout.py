@@ -56,6 +56,8 @@ def layout_of(
     name: str, rows: list[Record], delimiter: str, expected: Expected, wide: bool
 ) -> TableLayout:
     """From a table's first rows that are not empty, with their cells trimmed."""
+    if not rows:
+        return TableLayout(delimiter, 0, None, 0, 0)
     named, width = _named_header(rows, expected), _usual_width(rows)
     looks_wide = not named and _looks_wide(rows, expected)
     if header := named or (_fullest(rows) if wide else _other_header(rows, expected)):
