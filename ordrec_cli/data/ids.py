@@ -77,9 +77,9 @@ class IdMap:
         return numbers
 
     def spelled(self, ids: Sequence[str], new_too: bool = False) -> list[str]:
-        """Each id as this map spells it. `new_too` makes a new 3.0 a 3, if all here are digits."""
-        digits = new_too and "".join(self.ids).isdecimal()
+        """Each id as this map spells it. `new_too` makes a new 3.0 a 3, beside ids such as 2."""
+        plain = new_too and any(map(str.isdecimal, self.ids)) and not self._plain_numbers
         return [
-            self.ids[n] if n != UNKNOWN else _plain(one) if digits else one
+            self.ids[n] if n != UNKNOWN else _plain(one) if plain else one
             for one, n in zip(ids, self.find(ids).tolist(), strict=True)
         ]

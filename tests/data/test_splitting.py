@@ -104,7 +104,9 @@ def test_missing_times_stop_only_what_needs_them():
 
 
 def test_a_dump_split_anew_says_so_once():
-    origin = Origin("netflix", simulated=True, caveats=("The probe set is halved.",))
+    origin = Origin(
+        "netflix", simulated=True, from_dump=True, caveats=("The probe set is halved.",)
+    )
     data = split_again(split_again(split_table(TABLE, NONE, origin=origin), NONE), RANDOM)
     assert data.origin.simulated
     assert data.origin.caveats == (

@@ -84,8 +84,8 @@ def test_kinds(cells, kind, expected):
 
 
 def test_the_cell_that_spoils_a_column_of_numbers_is_named():
-    _, summary = read_side_table({"id": [1, 2, 3], "cost": ["7", "1,260.25", "9"]}, "item")
-    assert "'cost' is a category (3 values, not numbers because of '1,260.25')" in summary[-1]
+    _, summary = read_side_table({"id": [1, 2, 3], "cost": ["7", "ask", "9"]}, "item")
+    assert "'cost' is a category (3 values, not numbers because of 'ask')" in summary[-1]
 
 
 def test_columns_of_the_ratings_join_the_side_table_and_change_no_rating(with_items):

@@ -144,7 +144,7 @@ def test_a_bad_row_is_located_or_skipped(read, row, message):
         ("# export\n" + SPELLINGS["amazon json"], {}, "line 1: '# export' is not whole JSON"),
         ('user,item,rating,note\n1,1,1,"a\n1,2,2,b\n1,3,3,c\n', {}, "line 2.*quote"),
         (SPELLINGS["gzip"][:-12], {}, "cut off"),
-        ('[{"user": 1}]', {}, "JSON Lines"),
+        ('[{"user": 1}', {}, "not whole JSON"),
         (b"PK\x03\x04", {}, "Save it as CSV"),
         ("s,d,y\n1,2,3\n", {}, "'s', 'd', 'y'.*`columns="),
         ("user,item,rating,rating\n1,2,3,4\n", {}, "2 columns named 'rating'"),

@@ -125,6 +125,5 @@ class _Reader:
         if self.rows_due:
             raise OrdrecError(
                 f"{self.name}, line {self.lines_read}: the file is cut off, as user "
-                f"{self.block_id} "
-                f"lacks {self.rows_due:,} row(s). Download it again."
+                f"{self.block_id} lacks {self.rows_due:,} row(s). Download it again."
             )

@@ -73,7 +73,9 @@ def _regular_block(
         table = csv.read_csv(
             pa.py_buffer(content := text.encode()),
             csv.ReadOptions(use_threads=False, column_names=names, block_size=len(content) + 1),
-            csv.ParseOptions(delimiter=delimiter, quote_char=quoted and '"', ignore_empty_lines=False),
+            csv.ParseOptions(
+                delimiter=delimiter, quote_char=quoted and '"', ignore_empty_lines=False
+            ),
             csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(wanted, TEXT), include_columns=wanted
             ),
