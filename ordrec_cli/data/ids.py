@@ -21,9 +21,11 @@ def abridged(texts: Sequence[str], separator: str = ", ") -> str:
 
 
 def _plain(text: str) -> str:
-    """Without what exports change: 3.0 for 3, Unicode's form, and the tt of IMDb's ids."""
+    """Without what exports change: 3.0 or 3e+00 for 3, Unicode's form, and the tt of IMDb's ids."""
     if not text.isascii():
         return unicodedata.normalize("NFC", text)
+    if "+" in text and re.fullmatch(r"\d(\.\d+)?[eE]\+0[0-5]", text):  # larger ones may be rounded
+        return repr(float(text)).removesuffix(".0")
     if "." in text or text.startswith("tt"):
         return re.sub(r"^(-?\d+)\.0+$|^tt(\d{7,8})$", r"\1\2", text)
     return text

@@ -229,7 +229,10 @@ def fsync(_):
     assert os.listdir("temp")
     {work}
 from ordrec_cli.io.writers import output
-output._write_exact_csv = lambda *_: fsync(0)
+def write(*_):
+    with output.scratch_folder():
+        fsync(0)
+output._write_parquet = write
 """
     before = everything()
     assert ending(start("predict ordrec.h5 pairs.csv -o a/b/o.parquet", first))[0] == status

@@ -82,7 +82,7 @@ def test_ids_that_floats_cannot_hold_are_refused(ids, model, tmp_path):
 
 def test_a_further_table_may_spell_ids_otherwise(model, write):
     decomposed = unicodedata.normalize("NFD", "José")
-    batch = write(f"{HEADER}3.0,4.0,5\n{decomposed},2,1\n50.0,1,3\n")
+    batch = write(f"{HEADER}3.0,4.0,5\n{decomposed},1.0E+01,1\n50.0,1,3\n")
     updated = model.update(batch).trained
     assert updated.users.ids == [*model.trained.users.ids, "50"]
     assert updated.items.ids == model.trained.items.ids
@@ -207,6 +207,12 @@ def test_markdown_is_read_and_a_row_of_units_is_named(write, data):
         assert load_ratings(write(text), columns=COLUMNS).fingerprint == data.fingerprint
     with pytest.raises(OrdrecError, match=r"line 2.*holds units"):
         load_ratings(write(TEXT.replace(HEADER, f"{HEADER}id,id,stars\n")), columns=COLUMNS)
+    with pytest.raises(OrdrecError, match=r"line 2.*holds units"):
+        items_of(write("item,weight\n-,kg\n1,2\n2,3\n"))
+    lines = [json.dumps({"user": user, "item": item, "rating": n}) for user, item, n in ROWS]
+    assert (
+        load_ratings(write("\n".join(["```json", *lines, "```"]))).fingerprint == data.fingerprint
+    )
 
 
 def test_letter_case_is_folded_in_one_way():
@@ -294,3 +300,33 @@ def test_a_workbook_is_read_without_a_deprecated_call(tmp_path):
     book.save(path := tmp_path / "r.xlsx")
     with warnings.catch_warnings(action="error"):
         assert load_ratings(path).fingerprint == load_ratings(ROWS).fingerprint
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.date32(), pa.timestamp("ms"), pa.timestamp("ns", "Asia/Tokyo"), pa.string()]
+)
+@pytest.mark.parametrize("ids", [pa.uint64(), pa.decimal128(20, 0), pa.float32(), pa.string()])
+def test_arrow_types(tmp_path, kind, ids):
+    table = pa.table(
+        {
+            "user": pa.array([7, 8, 7]).cast(ids),
+            "item": pa.array([b"a", b"b", b"c"]),
+            "rating": pa.array([1, 2.5, 3]).cast(pa.decimal128(3, 2)),
+            "time": pa.array([86_400 * 18_000, None, 0], pa.timestamp("s")).cast(kind),
+        }
+    )
+    parquet.write_table(table, path := tmp_path / "r.parquet", row_group_size=2)
+    for source in (table, path):
+        data = load_ratings(source, split="none")
+        assert (data.users.ids, data.items.ids) == (["7", "8"], ["a", "b", "c"])
+        assert data.scale.labels == ("1", "2.5", "3")
+        np.testing.assert_array_equal(data.train.columns.times, [86_400 * 18_000, 0, np.nan])
+
+
+def test_context_keeps_the_categories_of_training():
+    rows = pd.DataFrame(ROWS * 9, columns=["user", "item", "rating"])
+    rows["user"] += (rows.index // len(ROWS)).astype(str)
+    rows["app"] = np.where(rows.rating > 3, "7.0", "beta")
+    model = ordrec_cli.fit(load_ratings(rows, context="app"), use="context", epochs=5, threads=1)
+    text, number, other = (model.predict("10", 1, context={"app": one}) for one in ("7.0", 7, "x"))
+    assert text == number != other

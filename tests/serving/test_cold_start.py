@@ -212,7 +212,7 @@ def test_a_later_table_keeps_the_stored_kinds(plain, caplog):
     later = stored.with_items(
         {"item": ["i2", "a", "b"], "YEAR": ["", "1992", "?"], "code": [7, 8, 7]}
     )
-    assert "such as '?' counts as empty" in caplog.text
+    assert "row 3: '?' counts as empty" in caplog.text
     for where, items in [("year=1991|1992", {"i2", "a"}), ("code=7", {"i1", "i2", "b"})]:
         assert {*later.recommend("nobody", where=where)["item"]} == items
 

@@ -10,7 +10,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.io.columns.cells import Cells
 from ordrec_cli.io.sources.arrow import from_texts
 
-_GAPS = {"", "-", "–", "na", "n/a", "nan", "null", "none", "\\n"}
+_GAPS = {"", "-", "–", "na", "n/a", "nan", "inf", "-inf", "null", "none", "\\n"}
 _ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!)|Err:5\d\d")
 _CODE = re.compile(r"-?0\d|\+\d+$|[\d_]+_\d+$|-?\d{16,}$")
 _AMOUNT = re.compile(

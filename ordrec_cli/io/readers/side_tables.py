@@ -22,7 +22,7 @@ from ordrec_cli.io.columns.attributes import (
 )
 from ordrec_cli.io.columns.cells import Coded
 from ordrec_cli.io.columns.roles import KnownColumns, position_of_name, simplified, usual_names
-from ordrec_cli.io.columns.tables import Table, empty, load_table
+from ordrec_cli.io.columns.tables import Problem, Table, load_table
 from ordrec_cli.io.options import DEFAULTS, ReadOptions
 from ordrec_cli.io.readers.schema import Schema
 from ordrec_cli.io.sources import movie_titles
@@ -133,7 +133,11 @@ def read_side_table(
     table = _load(source, header, options.encoding)
     key = header.id_position(table)
     names = _renamed(_attribute_names(table.source, side, key), own)
-    rows, skipped = table.usable_rows([empty(table.cells[key], side)], options.skip_bad_rows)
+    coded = table.cells[key].coded
+    blanks = [""] if "-" in header.known.ids else ["", "-"]  # as in a row of units
+    gaps = np.array([text in blanks for text in coded.texts], bool)[coded.codes]
+    no_id = Problem(gaps, lambda _: f"the {side} is empty")
+    rows, skipped = table.usable_rows([no_id], options.skip_bad_rows)
     table.require_rows(int(rows.sum()), f"{side}s")
     cells = table.ids(key, side, known).take(rows).strings()
     ids = Coded.of(np.arange(len(cells)), cells)  # numbered in the table's own order

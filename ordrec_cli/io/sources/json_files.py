@@ -13,6 +13,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.sources.arrow import TEXT, cell_text, from_texts
 from ordrec_cli.io.sources.blocks import TextBlock, gathered
 from ordrec_cli.io.sources.frames import Frame, open_frame
+from ordrec_cli.io.sources.records import is_blank
 from ordrec_cli.io.sources.source import Source
 from ordrec_cli.io.sources.text import TextFile
 
@@ -73,7 +74,9 @@ def _typed_block(text: str, lines: range, types: Mapping[str, set[type]]) -> Tex
 
 
 def _any_block(text: str, numbers: range, keys: Sequence[str]) -> TextBlock:
-    lines = {n: line for n, line in zip(numbers, text.split("\n"), strict=False) if line.strip()}
+    lines = {
+        n: line for n, line in zip(numbers, text.split("\n"), strict=False) if not is_blank([line])
+    }
     rows = [*map(_object, lines.values())]
     defects = {
         n: f"'{line}' is not whole JSON" for n, line in enumerate(lines.values()) if rows[n] is None
