@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
 
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.columns.roles import Roles, position_of, position_of_name, usual_names
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.io.sources.frames import Frame, open_frame
+from ordrec_cli.io.sources.frames import Frame, is_frame, open_frame
 
 IDS = ("user", "item")
 
@@ -23,7 +22,7 @@ def open_features(table: Any) -> Frame:
         raise OrdrecError("X is a sparse matrix. Give columns of ids, without one-hot encoding.")
     if isinstance(table, list | tuple):
         table = [row.tolist() if isinstance(row, np.ndarray) else row for row in table]
-    elif hasattr(table, "__array__") and not is_into_dataframe(table):
+    elif hasattr(table, "__array__") and not is_frame(table):
         table = np.asanyarray(table)
         if table.ndim != 2 and not table.dtype.names:
             raise OrdrecError("X is not a table. Reshape your data to a row for each rating.")

@@ -20,7 +20,6 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.io.attributes import is_present
 from ordrec_cli.trained import TrainedModel
 
 Slices = dict[str, Array]
@@ -93,7 +92,7 @@ def _joined(ids: IdMap, *tables: SideTable | None) -> SideTable:
         for name, column in table.columns.items()
     ]
     columns = dict(aligned)  # which settles their order
-    columns |= sorted(aligned, key=lambda pair: np.count_nonzero(is_present(pair[1])))
+    columns |= sorted(aligned, key=lambda pair: np.count_nonzero(pair[1].present()))
     return SideTable(ids, columns)
 
 

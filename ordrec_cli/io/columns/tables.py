@@ -154,7 +154,7 @@ def load_table(source: Source, positions: Iterable[int]) -> Table:
         return f"{source.name}, {rows.locate(int(row))}"
 
     count = min(map(len, cells.values()))
-    while count > 1 and _ends_with_total(list(cells.values())):
+    while count > 1 and _ends_with_total([cells[n] for n in sorted(cells)]):
         count -= 1
         log.warning(f"{locate(count)} is left out, since it sums up the rows above it.")
         cells = {n: replace(one, array=one.array[:count]) for n, one in cells.items()}
