@@ -75,7 +75,10 @@ def as_pairs(users: Ids, items: Ids) -> tuple[list[str], list[str]]:
 
 
 def as_ratings(ratings: Any) -> tuple[list[str], list[Any]]:
-    """One user's items and ratings, from a mapping, a pandas Series or pairs."""
+    """One user's items and ratings, from a mapping, a pandas Series, pairs or two columns."""
+    if is_frame(ratings):
+        columns = open_frame(ratings, "ratings").columns
+        ratings = zip(*(as_text(column, "ratings") for column in columns), strict=True)
     pairs = list(ratings.items() if hasattr(ratings, "items") else ratings)
     if any(is_single(pair) or len(pair) != 2 for pair in pairs):
         raise OrdrecError("`ratings` maps each item to its rating, or lists (item, rating) pairs.")

@@ -81,9 +81,11 @@ def pair_keys(first: Array, second: Array) -> Array:
 
 def find_keys(keys: Array, wanted: Array) -> tuple[Array, Array]:
     """Where each wanted key belongs among the sorted `keys`, and whether it is there."""
-    places = np.searchsorted(keys, wanted)
-    found = keys.take(places, mode="clip") == wanted if len(keys) else np.zeros(len(wanted), bool)
-    return places, found
+    positions = np.searchsorted(keys, wanted)
+    found = (
+        keys.take(positions, mode="clip") == wanted if len(keys) else np.zeros(len(wanted), bool)
+    )
+    return positions, found
 
 
 def count_values(values: Array, size: int) -> Array:

@@ -24,7 +24,7 @@ def without(old: Ratings, new: Ratings) -> Ratings:
     return old.where(~find(new, old)[1])
 
 
-def with_later(
+def with_batch(
     histories: Histories, later: Dataset, fitted: Collection[str]
 ) -> tuple[Histories, Ratings]:
     """The histories as if all the rows had been converted at once, and the later ones that count.

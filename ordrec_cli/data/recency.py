@@ -26,7 +26,7 @@ def recency_of(ratings: Ratings) -> Array:
         keys = np.repeat(np.arange(len(counts)) << 40, counts)
         keys |= np.where(np.isinf(times[rows]), 0, 1 + ages * (2**32 - 2)).astype(np.int64) << 8
         keys |= ratings.items[rows].astype(np.uint32) * np.uint32(2654435761) >> 24
-        places = np.arange(len(keys)) - np.repeat(starts, counts)
-        recency[rows][np.argsort(keys, kind="stable")] = np.minimum(places, 2**16 - 1)
+        positions = np.arange(len(keys)) - np.repeat(starts, counts)
+        recency[rows][np.argsort(keys, kind="stable")] = np.minimum(positions, 2**16 - 1)
     recency[np.isinf(times)] = 0
     return recency

@@ -56,10 +56,10 @@ class Seen:
         return nobody.plus(users, self.items, own.users, own.items)
 
     def among(self, users: Array, catalogue: IdMap) -> tuple[Array, Array]:
-        """What the users with these ids saw: places in `users`, and numbers in `catalogue`."""
+        """What the users with these ids saw: positions in `users`, and numbers in `catalogue`."""
         own = self.pairs.of_users(self.users.numbers(users))
-        distinct, places = np.unique(own.items, return_inverse=True)
-        items = catalogue.numbers(self.items.array[distinct])[places]
+        distinct, positions = np.unique(own.items, return_inverse=True)
+        items = catalogue.numbers(self.items.array[distinct])[positions]
         return own.users[items != UNKNOWN], items[items != UNKNOWN]
 
 

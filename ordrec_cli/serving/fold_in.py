@@ -11,7 +11,7 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.duplicates import check_comparable_times
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import IdMap
-from ordrec_cli.data.merging import find, merged, with_later, without
+from ordrec_cli.data.merging import find, merged, with_batch, without
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.features.attributes import encode
@@ -61,7 +61,7 @@ def fold_in(
         histories, learned = Histories(splits, seen, ("train",)), later.train
     else:
         check_comparable_times(past, later)
-        histories, new = with_later(past, later, trained.fitted)
+        histories, new = with_batch(past, later, trained.fitted)
         learned = merged(old if past.whole else replace(old, columns=NO_COLUMNS), new)
         train = histories.splits["train"]
         if new.columns.times is None and train.columns.times is not None:

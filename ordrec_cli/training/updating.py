@@ -11,7 +11,7 @@ from ordrec_cli.data.dataset import SPLITS, Dataset
 from ordrec_cli.data.duplicates import check_comparable_times
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
-from ordrec_cli.data.merging import find, merged, with_later
+from ordrec_cli.data.merging import find, merged, with_batch
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
@@ -58,7 +58,7 @@ def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progre
     given = _renumbered(later.train, later, users, items)
     later = replace(later, users=users, items=items, train=given)
     check_comparable_times(before, later)
-    histories, new = with_later(before, later, trained.fitted)
+    histories, new = with_batch(before, later, trained.fitted)
     known, same = np.zeros((2, len(new)), bool)
     for old in (before.splits[name] for name in trained.fitted):
         places, found = find(old, new)

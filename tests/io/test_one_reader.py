@@ -1,6 +1,8 @@
 """The same rules for ids, columns and cells hold in every table that a model meets."""
 
 import json
+import ntpath
+import os
 import unicodedata
 import warnings
 
@@ -104,6 +106,11 @@ def test_a_further_table_keeps_the_kinds_of_its_columns(model, write):
     assert [one.cells()[-1] for one in columns.values()] == ["7.0", "Comedy|War", 12]
     columns = model.with_items({"article": [40], "version": [7.0]}).trained.item_table.columns
     assert columns["version"].cells()[-1] == "7.0"
+    versions = ["a, b", "b, a", "a"]  # which would be lists in a first table
+    columns = model.with_items(
+        {"article": [1, 2, 3], "version": versions}
+    ).trained.item_table.columns
+    assert columns["version"].cells()[:3].tolist() == versions
 
 
 @pytest.mark.parametrize("counter", ["index", "Unnamed: 0", ""])
@@ -194,10 +201,12 @@ def test_a_total_row_is_left_out(write, data, caplog, last):
     assert f"line {len(ROWS) + 2} is left out, since it sums up" in caplog.text
 
 
-def test_totals_in_other_tables(write):
+def test_totals_in_other_tables(write, model):
     assert items_of(write("item,price\n1,2\n2,3\n3,4\nTotal,9\n")).ids.ids == ["1", "2", "3"]
     wide = load_ratings(write("user,a,b,Total\nu,1,2,3\nv,2,2,4\nTotal,3,4,7\n"), wide=True)
     assert (wide.users.ids, wide.items.ids) == (["u", "v"], ["a", "b"])
+    lists = write("user,item\nu,1\nu,2\nu,3\nTotal,6\n")
+    assert set(model.recommend(["u", "Total"], candidates=lists)["user"]) == {"u"}
     assert "Total" in load_ratings([*ROWS, ("Total", "x", 5)]).users.ids
 
 
@@ -255,6 +264,22 @@ def test_a_mapping_of_candidates_draws_no_note(model, caplog):
 def test_one_persons_export(model, write, text):
     expected = model.fold_in_user([(1, 5), (2, 1)]).predict("new", [4, 5])
     np.testing.assert_allclose(model.fold_in(write(text)).predict("new", [4, 5]), expected)
+
+
+def test_one_users_ratings_in_any_form(model):
+    expected = model.fold_in_user({1: 5, 2: 1}).predict("new", 4)
+    for ratings in ([(1, 5), (2, 1)], np.array([[1, 5], [2, 1]]), pd.DataFrame([[1, 5], [2, 1]])):
+        assert model.fold_in_user(ratings).predict("new", 4) == expected
+    with pytest.raises(OrdrecError, match="pairs"):
+        model.fold_in_user([1, 2])
+
+
+def test_a_data_file_may_lie_on_another_drive(model, data, tmp_path, monkeypatch):
+    data.save(tmp_path / "d.h5")
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("D:\\d.h5", "C:\\"))
+        model.save(tmp_path / "m.h5", tmp_path / "d.h5")
+    assert ordrec_cli.load(tmp_path / "m.h5").predict("1", 2) == model.predict("1", 2)
 
 
 def test_a_column_that_may_hold_users_is_not_passed_over(model, write):

@@ -56,7 +56,7 @@ def read_column(
     texts = coded.texts
     if kind != "label":
         texts = ["" if is_error(text) else text for text in texts]
-        lists = _lists(name, texts, known if kind == "list" else ())
+        lists = _lists(name, texts, known, guess=kind != "category")
         kind = "category" if lists is None else "list"
         texts = spelled_as(texts if lists is None else [*map(_joined, lists)], known)
         coded = Coded.concatenate([Coded.of(coded.codes, texts)])
@@ -88,12 +88,16 @@ def _are_numbers(
     return holds
 
 
-def _lists(name: str, texts: Sequence[str], known: Collection[str]) -> list[list[str]] | None:
-    """Each cell's entries, if the column holds lists."""
+def _lists(
+    name: str, texts: Sequence[str], known: Collection[str], guess: bool
+) -> list[list[str]] | None:
+    """Each cell's entries, if the column holds lists. Spaces and commas need a `guess`."""
     if any(texts) and all(_array(text) is not None for text in texts):
         return [_array(text) or [] for text in texts]
     if any(LIST_SEPARATOR in text for text in texts):
         return [text.split(LIST_SEPARATOR) for text in texts]
+    if not guess:
+        return None
     if name.endswith(":token_seq"):  # RecBole's
         return [text.split() for text in texts]
     entries = {one for text in known for one in text.split(LIST_SEPARATOR)}

@@ -37,7 +37,10 @@ class Schema:
         return reduce(lambda first, second: first.extended(second.ids), maps)
 
     def kind_of(self, name: str) -> tuple[Kind | None, Collection[str]]:
-        """What training settled about a column of context, for `read_column`."""
+        """What training settled about a column of context, for `read_column`.
+
+        One with categories is no number, and may hold lists of them.
+        """
         names = list(self.categories)
         found = position_of_name(name, names)
         known = () if found is None else self.categories[names[found]]

@@ -164,8 +164,8 @@ def _write_workbook(blocks: Iterable[Block], path: Path) -> None:
         sheet = book.add_worksheet()
         try:
             for number, row in enumerate(_rows(blocks)):
-                for place, cell in enumerate(row):
-                    if _write_cell(sheet, number, place, cell):
+                for column, cell in enumerate(row):
+                    if _write_cell(sheet, number, column, cell):
                         raise OrdrecError(
                             "A workbook holds 1,048,576 rows, and 32,767 characters in a cell. "
                             "Write .csv or .parquet instead."
@@ -182,10 +182,10 @@ def _write_workbook(blocks: Iterable[Block], path: Path) -> None:
                 sheet.row_data_fh.close()
 
 
-def _write_cell(sheet: Any, row: int, place: int, cell: object) -> Any:
+def _write_cell(sheet: Any, row: int, column: int, cell: object) -> Any:
     """Gives something other than 0 if the cell does not fit."""
     if not isinstance(cell, str):
-        return sheet.write(row, place, cell)
+        return sheet.write(row, column, cell)
     if cell.startswith("<r>") and cell.endswith("</r>"):  # XlsxWriter would take it for markup
-        return sheet.write_rich_string(row, place, cell[0], cell[1], cell[2:])
-    return sheet.write_string(row, place, cell)
+        return sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:])
+    return sheet.write_string(row, column, cell)
