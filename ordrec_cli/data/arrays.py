@@ -95,3 +95,9 @@ def count_values(values: Array, size: int) -> Array:
     for start in range(0, len(values), step):
         counts += np.bincount(values[start : start + step], minlength=size)
     return counts
+
+
+def einsum(subscripts: str, *operands: Array) -> Array:
+    """NumPy's, which reads stray memory where it sums over an empty axis."""
+    result = np.asarray(np.einsum(subscripts, *operands))  # noqa: TID251
+    return result if all(one.size for one in operands) else np.zeros_like(result)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.scale import Scale
 
 
@@ -28,13 +28,13 @@ class Prediction:
 
 def weighted(probabilities: Array, weights: Array) -> Array:
     # Not `@`: BLAS rounds a row by its place in the batch, and would break exact ties.
-    return np.asarray(np.einsum("ns,s->n", probabilities, weights))
+    return np.asarray(einsum("ns,s->n", probabilities, weights))
 
 
 def spread(probabilities: Array, points: Array) -> Array:
     """The standard deviation of each distribution over `points`."""
-    centred = points - np.einsum("ns,s->n", probabilities, points)[:, None]
-    return np.asarray(np.sqrt(np.einsum("ns,ns,ns->n", probabilities, centred, centred)))
+    centred = points - einsum("ns,s->n", probabilities, points)[:, None]
+    return np.asarray(np.sqrt(einsum("ns,ns,ns->n", probabilities, centred, centred)))
 
 
 def entropy(probabilities: Array) -> Array:

@@ -1,1 +1,1 @@
-"""Users' files, in and out. Each reader of ratings gives a `data.table.Table`."""
+"""Users' files, in and out. Each reader of ratings gives `Interactions`."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.protocols import HasFactorRows
 from ordrec_cli.rankers.base import HasItemVectors, in_list_order
@@ -84,7 +84,7 @@ def _cosines(vectors: Array, items: Array, others: Array) -> Array:
     cosines = np.empty(len(items))
     for start in range(0, len(items), 4096):  # each pair gathers two whole vectors
         part = slice(start, start + 4096)
-        cosines[part] = np.einsum("nk,nk->n", vectors[items[part]], vectors[others[part]])
+        cosines[part] = einsum("nk,nk->n", vectors[items[part]], vectors[others[part]])
     return cosines
 
 

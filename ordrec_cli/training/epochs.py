@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.columns import Part
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.query import Query
@@ -90,8 +90,8 @@ def interaction(model: HasFactorRows, query: Query) -> float:
     users = users - users.mean(axis=0)
     # einsum does not call BLAS, whose rounding depends on its threads. The items' mean is taken
     # from the products, since their rows are many times larger in a model with one per level.
-    scores = np.einsum("nf,n...f->n...", users, items)
-    return float(np.square(scores - np.einsum("nf,...f->n...", users, items.mean(axis=0))).mean())
+    scores = einsum("nf,n...f->n...", users, items)
+    return float(np.square(scores - einsum("nf,...f->n...", users, items.mean(axis=0))).mean())
 
 
 Observer = Callable[[Run], None]  # called before a run's first epoch and after each

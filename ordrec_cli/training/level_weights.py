@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.prediction import weighted
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
@@ -31,7 +31,7 @@ def learn_weights(model: Model[Any], ratings: Ratings, threads: int) -> Array:
         for first in range(0, len(shuffled), BATCH):
             batch = shuffled[first : first + BATCH]
             right = expit(weighted(batch, weights))
-            weights += RATE / BATCH * np.einsum("n,ns->s", right * (1 - right), batch)
+            weights += RATE / BATCH * einsum("n,ns->s", right * (1 - right), batch)
     return weights
 
 

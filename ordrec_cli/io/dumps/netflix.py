@@ -1,4 +1,4 @@
-"""The Netflix Prize files, as released and as Kaggle holds them. See docs/data.md."""
+"""The Netflix Prize files, as released and as Kaggle holds them. See docs/inputs.md."""
 
 import re
 from itertools import chain

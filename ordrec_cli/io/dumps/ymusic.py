@@ -1,4 +1,4 @@
-"""The Yahoo! Music files of KDD Cup 2011, track 1. See docs/data.md."""
+"""The Yahoo! Music files of KDD Cup 2011, track 1. See docs/inputs.md."""
 
 import re
 from itertools import chain

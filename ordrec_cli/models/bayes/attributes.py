@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, offsets_of
+from ordrec_cli.data.arrays import Array, einsum, offsets_of
 from ordrec_cli.models.base import Shape, row_bytes
 from ordrec_cli.models.bayes.conditionals import Side, normals
 from ordrec_cli.models.features.attributes import Attribute, Encoded
@@ -247,7 +247,7 @@ class Regression:
         self._draw_precisions(random)
         side.sums -= self.shifts
         # Unrated rows have no implicit sum, so they take that of the rarely rated.
-        self.typical[:] = np.einsum("nk->k", side.sums.take(self.rare, axis=0)) / len(self.rare)
+        self.typical[:] = einsum("nk->k", side.sums.take(self.rare, axis=0)) / len(self.rare)
         self.shifts[:] = self.design @ self._centred(self.weights).astype(np.float32)
         self.shifts[self.unrated] += self.typical
         side.sums += self.shifts
@@ -257,7 +257,7 @@ class Regression:
         side, other, bias = self.side, self.other, self.side.size - 1
         terms = side.implicit * np.float32(self.rare_count**-0.5)
         terms -= self.typical / np.float32(self.rare_count)
-        shifts = np.einsum("nk,nk->n", terms[:, :bias], other.rows[:, :bias]) + terms[:, bias]
+        shifts = einsum("nk,nk->n", terms[:, :bias], other.rows[:, :bias]) + terms[:, bias]
         return np.asarray(shifts * (other.links.norms > 0))
 
     def draw_values(self, targets: Array, noise: Array) -> None:
@@ -303,15 +303,15 @@ class Regression:
         others = other.rows[:, lanes].copy()
         others[:, -1] = 1
         shares = (counts / counts.sum()).astype(np.float32)[:, None]
-        moments = np.einsum("nj,nk->jk", shares * others, others)  # E rrᵀ
-        in_scores = self._covariances(weights, np.einsum("cj,jk->ck", weights, moments))
+        moments = einsum("nj,nk->jk", shares * others, others)  # E rrᵀ
+        in_scores = self._covariances(weights, einsum("cj,jk->ck", weights, moments))
         for name, value in {
             "weights": self._centred(weights),
             "variances": np.maximum(self._covariances(weights, weights), 0),
             "score_variances": np.maximum(in_scores.sum(axis=1), 0),
             "new_mean": (side.mean + self.typical)[lanes],
             "new_variance": (
-                1 / side.precision + np.einsum("nk,nk->k", implicit, implicit) / len(implicit)
+                1 / side.precision + einsum("nk,nk->k", implicit, implicit) / len(implicit)
             )[lanes],
         }.items():
             prior.kept(name)[0] = value
@@ -323,7 +323,7 @@ class Regression:
         for number, matrix in self.lists.items():  # their categories occur together
             own = slice(*self.starts[number : number + 2])
             terms = (matrix @ one[own].astype(np.float32) for one in (first, second))
-            products[number] = np.einsum("nk,nk->k", *terms) / self.count
+            products[number] = einsum("nk,nk->k", *terms) / self.count
         means = [self._by_attribute(self.averages[:, None] * one) for one in (first, second)]
         return np.asarray(products - means[0] * means[1])
 
@@ -332,7 +332,7 @@ class Regression:
 
     def _centred(self, weights: Array) -> Array:
         """With the weight of the design's last column."""
-        return np.concatenate([weights, -np.einsum("c,ck->k", self.averages, weights)[None]])
+        return np.concatenate([weights, -einsum("c,ck->k", self.averages, weights)[None]])
 
     def _gathered(self, totals: Array) -> Array:
         """The transpose of `_centred`."""
@@ -362,15 +362,15 @@ def _active_categories(rated: "csr_array", starts: Array) -> Array:
 def _solve(times: Callable[[Array], Array], residual: Array, diagonal: Array) -> Array:
     """The x for which times(x) = residual in each lane, by preconditioned conjugate gradients."""
     solution, direction = np.zeros_like(residual), residual / diagonal
-    norm = np.einsum("nk,nk->k", residual, direction)
+    norm = einsum("nk,nk->k", residual, direction)
     target = TOLERANCE**2 * norm
     for _ in range(MAX_STEPS):
         product = times(direction)
-        step = norm / (np.einsum("nk,nk->k", direction, product) + 1e-300)
+        step = norm / (einsum("nk,nk->k", direction, product) + 1e-300)
         solution += step * direction
         residual = residual - step * product
         scaled = residual / diagonal
-        previous, norm = norm, np.einsum("nk,nk->k", residual, scaled)
+        previous, norm = norm, einsum("nk,nk->k", residual, scaled)
         if (norm <= target).all():
             break
         direction = scaled + norm / (previous + 1e-300) * direction

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.models.bayes.sketch import Stack, truncate
 from ordrec_cli.system.blas import one_blas_thread
 
@@ -67,7 +67,7 @@ class MeanThresholds:
 
 
 def _summed_density(distances: Array) -> Array:
-    return np.asarray(np.einsum("nr->n", np.exp(-0.5 * distances**2)) / np.sqrt(2 * np.pi))
+    return np.asarray(einsum("nr->n", np.exp(-0.5 * distances**2)) / np.sqrt(2 * np.pi))
 
 
 class Summary:
@@ -161,7 +161,7 @@ class Summary:
             ("user", users[:, :-1], items[:, :-1], self.shares["item"]),
             ("item", items[:, :-1], users[:, :-1], self.shares["user"]),
         ]:
-            found[entity] = np.einsum("nk,nk->n", own @ (other.T * shares @ other), own)
+            found[entity] = einsum("nk,nk->n", own @ (other.T * shares @ other), own)
         return found, float(self.shares["item"] @ items[:, -1] ** 2)
 
     def compact_form(self) -> dict[str, Array]:
@@ -206,7 +206,7 @@ class Summary:
                 found[name] = found[name] @ maps[entity].astype(np.float32)
                 if name in POINTS["item"]:
                     found[name][:, :-1] += slopes
-        variances = np.einsum("jk,ajk->ak", maps["user"], covariances @ maps["user"])
+        variances = einsum("jk,ajk->ak", maps["user"], covariances @ maps["user"])
         found["user_log_precision"] = -np.log(np.maximum(variances[0], LEAST_VARIANCE))
         if len(variances) > 1:
             found["user_attribute_variances"] = variances[1:].clip(0)

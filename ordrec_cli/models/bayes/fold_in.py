@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.bayes.attributes import Prior
 from ordrec_cli.models.bayes.compact import MeanThresholds
@@ -147,6 +147,6 @@ def over_items(rows: Array, moments: Array) -> tuple[Array, Array]:
     """The mean and, taking the items' lanes as independent, the variance of users' scores."""
     (means, variances), factors = moments, rows[:, :-1]
     return (
-        np.einsum("nk,k->n", factors, means[:-1]) + rows[:, -1] + means[-1],
-        np.einsum("nk,nk,k->n", factors, factors, variances[:-1]) + variances[-1],
+        einsum("nk,k->n", factors, means[:-1]) + rows[:, -1] + means[-1],
+        einsum("nk,nk,k->n", factors, factors, variances[:-1]) + variances[-1],
     )

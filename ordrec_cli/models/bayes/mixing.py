@@ -7,7 +7,7 @@ little. What is traced is the log-likelihood, and the probabilities predicted fo
 import numpy as np
 from scipy.special import ndtr
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.models.bayes.users import UsersChain
 
 TRACED_RATINGS = 1000
@@ -47,7 +47,7 @@ class TracedRatings:
             return
         chain, bias = self.chain, self.chain.side.size - 1
         users, items = chain.side.rows.take(self.users, 0), item_rows.take(self.items, 0)
-        scores = np.einsum("nk,nk->n", users[:, :bias], items[:, :bias])
+        scores = einsum("nk,nk->n", users[:, :bias], items[:, :bias])
         scores += users[:, bias] + items[:, bias]
         if chain.sampler:
             scores += chain.sampler.shifts[self.positions]

@@ -21,7 +21,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from ordrec_cli import _kernels
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
@@ -258,9 +258,9 @@ class BayesOrdRec(
         """The mean over the samples."""
         users, items = self.samples["users"][:, :-1], self.samples["items"][:, :-1]
         shares = item_counts[: self.shape.items] / item_counts.sum()
-        average = np.einsum("i,nif->nf", shares, items)
+        average = einsum("i,nif->nf", shares, items)
         item_bias, average[:, -1] = average[:, -1].mean(), 1
-        scores = np.einsum("nuf,nf->u", users, average) / len(users) + item_bias
+        scores = einsum("nuf,nf->u", users, average) / len(users) + item_bias
         return np.asarray(self.samples["thresholds"][:, :-1].mean(axis=0) - scores[:, None])
 
     def noise_cdf(self, distances: Array) -> Array:
@@ -294,7 +294,7 @@ class BayesOrdRec(
 
     def _from_cumulative(self, at_most: Array) -> Prediction:
         probabilities = np.maximum(np.diff(at_most, axis=1, prepend=0, append=1), LEAST_PROBABILITY)
-        return self.from_distribution(probabilities / np.einsum("ns->n", probabilities)[:, None])
+        return self.from_distribution(probabilities / einsum("ns->n", probabilities)[:, None])
 
     def _resized(self, users: int, items: int) -> Self:
         """A shallow copy, whose samples are still to be resized."""

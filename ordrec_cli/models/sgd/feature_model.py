@@ -12,7 +12,7 @@ from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, pair_keys
+from ordrec_cli.data.arrays import Array, einsum, pair_keys
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.query import Query
@@ -150,8 +150,7 @@ class FeatureModel(FactorModel[FeatureSettingsT], Finishes, UsesFeatures, Scores
             sides, others, strict=True
         ):
             mean = other[:, :count].mean(axis=0)
-            # Over an empty axis einsum reads stray memory, which may be NaN.
-            held = np.einsum("nf,f->n", rows[:-1, :count], mean) if count else 0
+            held = einsum("nf,f->n", rows[:-1, :count], mean)
             unshrunk = bias[:-1] + held + totals / np.maximum(weights, 1e-9)
             prior.fit(encoded, unshrunk, weights / self.noise)
             shifts.append(prior.shifts(encoded, weights / self.noise))

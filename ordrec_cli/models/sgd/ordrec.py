@@ -14,7 +14,7 @@ from pydantic import Field
 from scipy.special import expit
 
 from ordrec_cli import _kernels
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.models.base import RateAndPenalty, Shape, TrainingSet
@@ -162,8 +162,8 @@ class OrdRec(FeatureModel[OrdRecSettings], HasThresholds):
         """g = P(a lower level) − P(a higher level), and w = (1 − Σ P³)/3."""
         chances = self._probabilities(query, scores, threads)
         sides = np.sign(np.subtract.outer(*[np.arange(chances.shape[1], dtype=float)] * 2))
-        cubes = np.einsum("ns,ns,ns->n", chances, chances, chances)
-        gradients = np.einsum("ns,ns->n", chances, sides.take(levels, axis=0))
+        cubes = einsum("ns,ns,ns->n", chances, chances, chances)
+        gradients = einsum("ns,ns->n", chances, sides.take(levels, axis=0))
         return gradients, np.maximum(1 - cubes, 1e-6) / 3
 
     def whole_user_bias(self) -> Array:
@@ -172,7 +172,7 @@ class OrdRec(FeatureModel[OrdRecSettings], HasThresholds):
         raised = 1 - np.cumsum(near)[:-1] / near.sum()
         gaps = np.exp(self.log_gaps) / (2 if self.settings.thresholds == "sum" else 1)
         widened = np.expm1(self.factors.user_terms[:, 1:])
-        return np.asarray(self._user_bias - np.einsum("us,s->u", widened, gaps * raised))
+        return np.asarray(self._user_bias - einsum("us,s->u", widened, gaps * raised))
 
     def _probabilities(self, query: Query, scores: Array, threads: int) -> Array:
         users, items = self.shape.rows_of(query)
@@ -192,11 +192,11 @@ class OrdRec(FeatureModel[OrdRecSettings], HasThresholds):
         factors, shares = self.factors, item_counts[: self.shape.items] / item_counts.sum()
         own, items = factors.user_terms[:-1].astype(float), 0
         if self.settings.item_gaps:
-            items = np.einsum("i,is->s", shares, self.parameters["item_gaps"])
+            items = einsum("i,is->s", shares, self.parameters["item_gaps"])
         users, items = np.exp(own[:, 1:]), np.exp(items)
         widths = (users + items) / 2 if self.settings.thresholds == "sum" else users * items
-        average = np.einsum("i,if->f", shares, factors.items[:-1, 0])
-        own[:, 0] += self.first_threshold - np.einsum("uf,f->u", factors.vectors[:-1], average)
+        average = einsum("i,if->f", shares, factors.items[:-1, 0])
+        own[:, 0] += self.first_threshold - einsum("uf,f->u", factors.vectors[:-1], average)
         own[:, 1:] = np.exp(self.log_gaps) * widths
         return own.cumsum(axis=1)
 

@@ -18,7 +18,7 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli.data.arrays import CHUNK, Array, einsum
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.base import Shape, TrainingSet
 from ordrec_cli.models.biases import Biases
@@ -82,10 +82,10 @@ class Tilts:
 
     def _moments(self, table: Array) -> tuple[Array, Array, Array]:
         """The mean, the variance and the third central moment of z, at each place in GRID."""
-        means = np.einsum("sg,s->g", table, self.z)
+        means = einsum("sg,s->g", table, self.z)
         centred = self.z[:, None] - means
         squares = table * centred * centred
-        return means, squares.sum(axis=0), np.einsum("sg,sg->g", squares, centred)
+        return means, squares.sum(axis=0), einsum("sg,sg->g", squares, centred)
 
     def _cells(self, ratings: Ratings) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For each block of ratings: their users, items, levels and places in GRID."""

@@ -17,7 +17,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.recency import recency_of
 from ordrec_cli.data.scale import Scale
@@ -168,16 +168,14 @@ class ChoiceModel(Ranker):
     def pair_choices(self, vectors: Array, items: Array) -> Array:
         """The same for pairs. Not by BLAS, whose rounding depends on the batch and the threads."""
         factors, profiles = np.split(vectors, [len(self._shrinkage)], axis=1)
-        scores = self._finished(np.einsum("nk,nk->n", factors, self._basis[items]), items)
-        if not profiles.size:  # over an empty axis einsum reads stray memory, which may be NaN
-            return scores
-        matches = np.einsum("nk,nk->n", profiles, self._tags[items])
+        scores = self._finished(einsum("nk,nk->n", factors, self._basis[items]), items)
+        matches = einsum("nk,nk->n", profiles, self._tags[items])
         return np.asarray(scores * (1 + self.settings.affinity * matches))
 
     def contributions(self, user: Users, items: Array) -> tuple[Array, Array]:
         history = self.weights(user.history)
         own = self._basis[history.indices] * self._shrinkage * history.data[:, None]
-        terms = np.einsum("ik,jk->ij", self._basis[items], own)
+        terms = einsum("ik,jk->ij", self._basis[items], own)
         return history.indices, terms * self._item_scales[0][items, None]
 
     def item_vectors(self) -> Array:
@@ -206,7 +204,7 @@ class ChoiceModel(Ranker):
     @cached_property
     def _item_scales(self) -> Array:
         """Rows: what multiplies Σ w·L, what is added to that, and the least choice."""
-        diagonal = np.einsum("ik,ik,k->i", self._basis, self._basis, self._shrinkage)
+        diagonal = einsum("ik,ik,k->i", self._basis, self._basis, self._shrinkage)
         popularity = self.parameters["popularity"]
         trends = self.parameters["trends"] ** self.settings.trend
         scales = trends / np.maximum(1 - diagonal, 1e-3)
