@@ -190,7 +190,7 @@ class OrdRec(FeatureModel[OrdRecSettings], HasThresholds):
 
     def user_thresholds(self, item_counts: Array) -> Array:
         factors, shares = self.factors, item_counts[: self.shape.items] / item_counts.sum()
-        own, items = factors.user_terms[:-1].astype(float), 0
+        own, items = factors.user_terms[:-1].astype(float), np.zeros(1)
         if self.settings.item_gaps:
             items = einsum("i,is->s", shares, self.parameters["item_gaps"])
         users, items = np.exp(own[:, 1:]), np.exp(items)
