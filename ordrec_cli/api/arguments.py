@@ -9,7 +9,7 @@ import numpy as np
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.columns.ids import as_text
-from ordrec_cli.io.columns.tables import load_table
+from ordrec_cli.io.columns.tables import load_all_rows
 from ordrec_cli.io.readers.schema import Schema
 from ordrec_cli.io.sources.frames import Frame, is_frame, open_frame
 
@@ -52,7 +52,7 @@ def as_context(time: Any, context: Any, count: int, schema: Schema) -> RatingCol
                 )
         whole = [[column] * count if is_single(column) else column for column in columns]
         frame = Frame("the arguments", [*positions, "time"], whole)
-        table = load_table(frame.source(), range(len(whole)))
+        table = load_all_rows(frame.source(), range(len(whole)))
         position = len(positions) if len(whole) > len(positions) else None
         found = schema.read_context(table, position, {name: n for n, name in enumerate(positions)})
     schema.review(found, "pairs")

@@ -155,7 +155,7 @@ class Calibrator(TidyDir):
         return prediction_columns(users, items, prediction, scale, known, at_least, interval)
 
     def _predict(self, users: list[str], values: Array) -> tuple[Prediction, Array]:
-        who = self.calibration.users.numbers(users)
+        who = self.calibration.users.find(users)
         if len(values) != len(who) or not np.isfinite(values).all():
             raise OrdrecError("Give one finite score for each user.")
         return self.calibration.predict(who, values), who != UNKNOWN

@@ -77,7 +77,7 @@ class ParameterReader(ListMaker):
         """
         trained, thresholds = self.trained, self.thresholds()[1]
         (name,) = as_ids([user], "user")
-        number, support = trained.users.numbers([name])[0], trained.user_support[: len(thresholds)]
+        number, support = trained.users.find([name])[0], trained.user_support[: len(thresholds)]
         if not 0 <= number < len(thresholds):
             raise OrdrecError(
                 f"The model has learned no scale for the user {name!r}. Its users are "

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, SideTable
+from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, SideTable, spelled_as
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.errors import OrdrecError, logger, option
 
@@ -73,7 +73,7 @@ def _has_value(column: Column, value: str) -> Array:
             return np.asarray(column.values == float(value))
         except ValueError:
             return np.zeros(len(column.values), bool)
-    wanted = value.casefold()
+    wanted = spelled_as([value], column.texts)[0].casefold()
     hits = [wanted in _members(column, text.casefold()) for text in column.texts]
     return np.asarray(np.array([*hits, False])[column.values])
 

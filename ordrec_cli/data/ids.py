@@ -21,7 +21,9 @@ def abridged(texts: Sequence[str], separator: str = ", ") -> str:
 
 
 def _plain(text: str) -> str:
-    """Without what exports change: 3.0 or 3e+00 for 3, Unicode's form, and the tt of IMDb's ids."""
+    """Without what exports change: 3.0 or 3e+00 for 3, True for true, Unicode's form, IMDb's tt."""
+    if text in ("True", "TRUE", "False", "FALSE"):
+        return text.lower()
     if not text.isascii():
         return unicodedata.normalize("NFC", text)
     if "+" in text and re.fullmatch(r"\d(\.\d+)?[eE]\+0[0-5]", text):  # larger ones may be rounded

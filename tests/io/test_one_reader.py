@@ -355,3 +355,64 @@ def test_context_keeps_the_categories_of_training():
     model = ordrec_cli.fit(load_ratings(rows, context="app"), use="context", epochs=5, threads=1)
     text, number, other = (model.predict("10", 1, context={"app": one}) for one in ("7.0", 7, "x"))
     assert text == number != other
+
+
+def test_a_rated_item_may_be_called_total(write):
+    titled = items_of(write("title,item,year\nHeat,1,1995\nUp,2,2009\nTotal,3,\n"))
+    assert titled.columns["title"].cells().tolist() == ["Heat", "Up", "Total"]
+    rows = [*ROWS, ("1", "Sum", 5)]
+    named = load_ratings(rows, items=write("item,year\n1,1995\n2,2009\nSum,\n"))
+    assert named.item_table.ids.ids == ["1", "2", "Sum"]
+
+
+def test_a_row_counter_of_any_name_gives_way_to_a_better_match(write):
+    table = items_of(write("no,film,title\n" + "".join(f"{n},{12 - n},T\n" for n in range(12))))
+    assert table.ids.ids == [str(12 - n) for n in range(12)]
+    table = items_of(write("film,rank\n" + "".join(f"{n + 1},{12 - n}\n" for n in range(12))))
+    assert list(table.columns) == ["rank"]
+
+
+@pytest.mark.parametrize(
+    ("times", "seconds"),
+    [
+        (pd.period_range("2020-01-01", periods=2, freq="D"), [1577836800, 1577923200]),
+        (pd.to_timedelta([90, 86400], unit="s"), [90, 86400]),
+    ],
+    ids=["periods", "durations"],
+)
+def test_periods_and_durations_are_times(times, seconds):
+    table = pd.DataFrame({"user": 1, "item": [1, 2], "rating": [1, 2], "time": times})
+    assert load_ratings(table, split="none").to_columns("train")["time"].tolist() == seconds
+
+
+def test_a_boolean_finds_the_category_of_training():
+    model = ordrec_cli.fit(
+        load_ratings(ROWS, items={"item": [1, 2], "new": ["true", "false"]}), "biases"
+    )
+    column = model.with_items({"item": [3], "new": [True]}).trained.item_table.columns["new"]
+    assert column.cells().tolist() == ["true", "false", "true"]
+
+
+def test_a_set_is_a_list():
+    assert column_of([{"b", "a"}, {"c"}]).cells().tolist() == ["a|b", "c"]
+
+
+def test_requests_follow_the_rule_for_ids(model):
+    assert set(model.recommend("x", where={"version": 7})["item"]) == {"1", "4", "7", "10"}
+    assert np.array_equal(model.user_scale("3.0")["shares"], model.user_scale("3")["shares"])
+
+
+def test_context_in_arguments_has_no_row_of_totals():
+    rows = pd.DataFrame(ROWS * 9, columns=["user", "item", "rating"])
+    rows["user"] += (rows.index // len(ROWS)).astype(str)
+    rows["view"] = np.where(rows.rating > 3, "total", "part")
+    rows["app"] = np.where(rows.rating % 2, "old", "new")
+    data = load_ratings(rows, context="view,app")
+    model = ordrec_cli.fit(data, use="context", epochs=5, threads=1)
+    both = model.predict("10", [1, 2], context={"view": ["part", "total"], "app": ["old", None]})
+    assert both[1] == model.predict("10", 2, context={"view": "total", "app": [None]})[0]
+
+
+def test_a_calibration_follows_the_rule_for_ids():
+    calibrator = ordrec_cli.calibrate([(user, item, int(item), r) for user, item, r in ROWS])
+    assert calibrator.predict_columns(["3.0", "x"], 1, [1, 2])["known"].tolist() == [True, False]

@@ -175,10 +175,10 @@ class Cells:
         return numbers
 
     def instants(self) -> Array | None:
-        """Each cell as seconds since 1970 or NaN, if the source holds them as times."""
+        """Each cell as seconds or NaN, if the source holds times (from 1970) or durations."""
         array = self.array
         if pa.types.is_date(array.type):
             array = array.cast(pa.timestamp("ms"))
-        if not pa.types.is_timestamp(array.type):
+        if not (pa.types.is_timestamp(array.type) or pa.types.is_duration(array.type)):
             return None
         return np.asarray(to_numpy(array.cast(pa.int64()), np.nan) / _TICKS[array.type.unit])

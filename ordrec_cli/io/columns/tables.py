@@ -143,7 +143,11 @@ def _find_roles(source: Source, roles: Roles, may_be_wide: bool) -> dict[str, in
 
 
 def load_table(source: Source, positions: Iterable[int]) -> Table:
-    """Read the columns at these positions, and no others."""
+    """Read the columns at these positions, and no others, down to any rows of totals."""
+    return without_totals(load_all_rows(source, positions))
+
+
+def load_all_rows(source: Source, positions: Iterable[int]) -> Table:
     rows = source.read(list(dict.fromkeys(positions)))
     cells = {
         n: Cells(array, source.decimal_commas, source.escaped, source.categoricals)
@@ -153,14 +157,20 @@ def load_table(source: Source, positions: Iterable[int]) -> Table:
     def locate(row: int) -> str:
         return f"{source.name}, {rows.locate(int(row))}"
 
-    count = min(map(len, cells.values()))
-    while count > 1 and _ends_with_total([cells[n] for n in sorted(cells)]):
-        count -= 1
-        log.warning(f"{locate(count)} is left out, since it sums up the rows above it.")
-        cells = {n: replace(one, array=one.array[:count]) for n, one in cells.items()}
-    broken = np.zeros(count, bool)
-    broken[[row for row in rows.defects if row < count]] = True
+    broken = np.zeros(min(map(len, cells.values())), bool)
+    broken[list(rows.defects)] = True
     return Table(source, cells, locate, Problem(broken, rows.defects.__getitem__))
+
+
+def without_totals(table: Table, is_data: Callable[[int], bool] = lambda _: False) -> Table:
+    """Less the last rows that sum up the others. `is_data` can vouch for a row."""
+    cells, last = table.cells, len(table.defects.rows) - 1
+    while last > 0 and _ends_with_total([cells[n] for n in sorted(cells)]) and not is_data(last):
+        log.warning(f"{table.locate(last)} is left out, since it sums up the rows above it.")
+        cells = {n: replace(one, array=one.array[:last]) for n, one in cells.items()}
+        last -= 1
+    defects = replace(table.defects, rows=table.defects.rows[: last + 1])
+    return replace(table, cells=cells, defects=defects)
 
 
 def _ends_with_total(columns: Sequence[Cells]) -> bool:

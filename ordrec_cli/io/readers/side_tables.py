@@ -22,7 +22,7 @@ from ordrec_cli.io.columns.attributes import (
 )
 from ordrec_cli.io.columns.cells import Coded
 from ordrec_cli.io.columns.roles import KnownColumns, position_of_name, simplified, usual_names
-from ordrec_cli.io.columns.tables import Problem, Table, load_table
+from ordrec_cli.io.columns.tables import Problem, Table, load_all_rows, without_totals
 from ordrec_cli.io.options import DEFAULTS, ReadOptions
 from ordrec_cli.io.readers.schema import Schema
 from ordrec_cli.io.sources import movie_titles
@@ -78,6 +78,11 @@ class _SideHeader:
         others = [n for n in free if n not in counters or not (named or _counts_rows(table, n))]
         likely = [n for n in named if n in free] or [n for n in others if n not in labels][:1]
         matches = {n: self._matches(table, n) for n in likely}
+        if not named and likely and _counts_rows(table, likely[0]):
+            # Ids may run from 1 too, so only a column that matches more of them takes its place.
+            rival = max(others, key=lambda n: self._matches(table, n))
+            if self._matches(table, rival) > max(matches[likely[0]], len(table.cells[rival]) / 2):
+                return rival
         if not any(matches.values()):
             found = {n: self._matches(table, n) for n in (*others, *([] if named else counters))}
             matches |= {
@@ -132,6 +137,8 @@ def read_side_table(
     header = _SideHeader(side, id_name, known or IdMap([]), {*map(simplified, own)})
     table = _load(source, header, options.encoding)
     key = header.id_position(table)
+    keys = table.cells[key]
+    table = without_totals(table, lambda row: header.known.find([keys.text(row)])[0] != UNKNOWN)
     names = _renamed(_attribute_names(table.source, side, key), own)
     coded = table.cells[key].coded
     blanks = [""] if "-" in header.known.ids else ["", "-"]  # as in a row of units
@@ -215,7 +222,7 @@ def _load(table: Any, header: _SideHeader, encoding: str) -> Table:
                 f"{source.name} has {source.width:,} columns, and a table of {name} has at most "
                 f"{MAX_COLUMNS:,}. Give one row for each {header.side}, with its id and attributes."
             )
-        return load_table(source, range(source.width))
+        return load_all_rows(source, range(source.width))
 
 
 def _renamed(names: Mapping[int, str], earlier: Mapping[str, Column]) -> dict[int, str]:

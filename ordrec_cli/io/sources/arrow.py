@@ -95,6 +95,8 @@ def cell_text(value: Any) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         exact = abs(float(value)) < 2.0 ** (np.finfo(type(value)).nmant + 1)
         return str(int(value)) if exact else np.format_float_scientific(value, trim="-")
+    if isinstance(value, set | frozenset):
+        value = sorted(map(cell_text, value))
     if isinstance(value, list | tuple | np.ndarray):
         return json.dumps([*map(cell_text, value)], ensure_ascii=False)
     text = str(value)

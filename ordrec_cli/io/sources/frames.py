@@ -119,6 +119,8 @@ def to_arrow(column: Any, name: str) -> Arrow:
         codes = from_numpy(found.codes, found.codes < 0)
         labels = to_arrow(found.categories.to_numpy(object), name)
         return pa.DictionaryArray.from_arrays(codes, labels, ordered=bool(found.ordered))
+    if is_pandas(kind, "PeriodDtype") or is_pandas(kind, "IntervalDtype"):
+        return _from_objects(list(column))  # Arrow would give their inner numbers
     if kind is not None and not isinstance(kind, np.dtype):
         if hasattr(values := getattr(column, "array", column), "__arrow_array__"):
             return pa.array(values)
@@ -134,8 +136,8 @@ def to_arrow(column: Any, name: str) -> Arrow:
     if not isinstance(column, np.ndarray) or column.ndim != 1:
         raise OrdrecError(f"The column {name!r} must be one list of values.")
     values, gaps = np.asarray(column), np.ma.getmaskarray(column)
-    if values.dtype.kind == "M":
-        return from_numpy(values.astype("M8[us]"), gaps | np.isnat(values))
+    if values.dtype.kind in "Mm":
+        return from_numpy(values.astype(f"{values.dtype.kind}8[us]"), gaps | np.isnat(values))
     if values.dtype.kind in "iu" or values.dtype.char in "fd":
         return from_numpy(values.astype(values.dtype.newbyteorder("="), copy=False), gaps)
     return _from_objects(column.tolist())
