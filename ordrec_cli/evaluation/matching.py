@@ -106,8 +106,8 @@ def _translate(
             f"The model's levels are {', '.join(labels)}, but the data's are "
             f"{', '.join(data.scale.labels)}. Is this the data that it was made for?"
         )
-    users = trained.users.numbers(data.users.ids)[truth.users]
-    items = trained.items.numbers(data.items.ids)[truth.items]
+    users = trained.users.find(data.users.ids)[truth.users]
+    items = trained.items.find(data.items.ids)[truth.items]
     if (items == UNKNOWN).all():
         raise OrdrecError(
             "The model knows none of these items. Is this the data that it was made for?"

@@ -125,7 +125,7 @@ def test_a_kill_while_saving_keeps_the_earlier_file():
     [
         ("train data.h5 --epochs 1 --threads 1", 3000),
         ("train data.h5 --epochs 1 --threads 1", 20_000),
-        ("convert ratings.csv", 10_000),
+        ("convert ratings.csv", 5000),
         ("predict ordrec.h5 ratings.csv", 3000),
     ],
 )

@@ -136,3 +136,11 @@ def test_the_command_with_a_format_1_model(ordrec):
 def test_mistakes_are_explained(ordrec, words, message):
     files = FORMAT_1 / "ordrec.h5", FORMAT_1 / "data.h5"
     assert message in ordrec.error("eval", *files, *words.split())
+
+
+def test_other_data_may_spell_the_ids_as_floats():
+    rows = [(n % 9, n // 9, 1 + n % 5) for n in range(60)]
+    model = ordrec_cli.fit(ordrec_cli.load_ratings(rows), "biases", choice="none")
+    floats = [(f"{user}.0", f"{item}.0", level) for user, item, level in rows]
+    other = ordrec_cli.load_ratings(floats, split="none")
+    assert model.evaluate(other, "train") == pytest.approx(model.evaluate(rows))

@@ -41,18 +41,12 @@ def test_the_penalties_are_the_ratios_of_the_variances():
     assert_allclose(fitted(data).penalties, [64 / 4, 64 / 36], rtol=0.2)
 
 
-@pytest.mark.parametrize(
-    ("config", "model"),
-    [
-        ({}, "biases"),
-        ({"models": {"biases": {"title": "Averages"}}}, "biases"),
-        ({"models": {"biases": {"user_bias": {"rate": 0.01}}}}, "svdpp"),
-        ({"search": {"grids": {"user_bias": {"rate": [0.01]}}}}, "svdpp"),
-    ],
-)
-def test_the_baseline_row_still_takes_the_keys_of_svdpp(config, model):
-    settings = Experiment(title="", **config).settings("biases", 50)
-    assert (settings.model, settings.factors) == (model, 0)
+def test_the_baseline_row_is_this_model_and_refuses_the_keys_of_svdpp():
+    settings = Experiment(title="").settings("biases", 50)
+    assert (settings.model, settings.factors) == ("biases", 0)
+    rows = {"biases": {"user_bias": {"rate": 0.01}}}
+    with pytest.raises(ValueError, match="user_bias"):
+        Experiment(title="", models=rows).settings("biases", 50)
 
 
 @pytest.mark.parametrize(
