@@ -48,7 +48,7 @@ def shipped_data(name: str, source: Path | None = None) -> Dataset:
     """The data of a shipped experiment, with its split."""
     path = config.find_config(name)
     experiment = config.load_experiment(path)
-    source = datasets.locate(experiment, path.parent, source)
+    source = datasets.locate(experiment, path.parent, source, f"{name}=PATH")
     file = datasets.obtain(experiment, source, RunCache.inside(Path("out", name)))
     return load_data(file.path)  # with its times, which `file.load` may leave out
 
