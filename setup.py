@@ -64,7 +64,7 @@ def short_name(extension):
 
 def source_hash(extension, flags):
     """Of the flags and all of ext/, less the folders that this module does not include."""
-    unused = ("io",) if short_name(extension) in INSTRUCTION_SETS else ("sgd", "models")
+    unused = ("io",) if short_name(extension) in INSTRUCTION_SETS else ("sgd", "models", "rankers")
     files = {
         path.as_posix(): path.read_bytes()
         for path in sorted(Path("ext").rglob("*"))

@@ -3,7 +3,7 @@
 # LANES and the limits in ordrec_cli/_kernels/limits.py arrive as compile-time constants.
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 import math
 
@@ -37,3 +37,7 @@ include "models/rbm.pxi"
 include "models/bayes.pxi"
 include "models/bayes_latents.pxi"
 include "models/bayes_effects.pxi"
+
+include "rankers/heap.pxi"
+include "rankers/neighbours.pxi"
+include "rankers/candidates.pxi"

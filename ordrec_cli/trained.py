@@ -11,7 +11,8 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns, SideTable
 from ordrec_cli.data.dataset import DEFAULT_RULES, Origin, ReadRules
-from ordrec_cli.data.histories import Histories
+from ordrec_cli.data.events import SPLITS
+from ordrec_cli.data.histories import Histories, LeaveOut
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
@@ -55,6 +56,7 @@ class TrainedModel:
     origin: Origin
     data_fingerprint: str
     rules: ReadRules = DEFAULT_RULES
+    leave_out: LeaveOut = "rated"  # which of a user's own items a list leaves out by default
     ranker_name: str = ""
     ranker: Ranker | None = None  # for lists: of all the ratings, held out or not
     # Only where ratings are held out: a ranker that never saw them, and each item's whole count
@@ -69,10 +71,18 @@ class TrainedModel:
     source: Version | None = None  # the file that it, or what it was updated from, was loaded from
 
     def __repr__(self) -> str:
+        if not self.predictor(1).has_levels:
+            return f"{self.title}, {len(self.users):,} users, {len(self.items):,} items"
         return (
             f"{self.model.title}, {self.model.settings.factors} factors, "
             f"{len(self.users):,} users, {len(self.items):,} items, {len(self.scale)} levels"
         )
+
+    @property
+    def title(self) -> str:
+        if self.ranker and not self.predictor(1).has_levels:
+            return self.ranker.title
+        return self.model.title
 
     @property
     def added_share(self) -> float:
@@ -104,13 +114,16 @@ class TrainedModel:
     @property
     def holds_out(self) -> bool:
         """Whether it knows ratings that the rating model did not learn from."""
-        splits = self.histories.splits
+        splits, events = self.histories.splits, self.histories.events
+        if events is not None:
+            return bool(events.parts.max(initial=0) >= len(self.fitted))
         return any(len(splits[name]) for name in self.histories.rated if name not in self.fitted)
 
     @property
     def ranker_splits(self) -> tuple[str, ...]:
-        """The splits that the ranker learned from, and that make up a user's history."""
-        return self.histories.rated if self.fitted_ranker else self.fitted
+        """The splits that make up a user's history for the ranker."""
+        is_log = self.histories.events is not None
+        return self.histories.rated if self.fitted_ranker or is_log else self.fitted
 
     @property
     def ranker_item_support(self) -> Array:
@@ -121,9 +134,14 @@ class TrainedModel:
         support = sum(one.item_counts(len(self.items)) for one in self.histories.splits.values())
         return replace(self, fitted_ranker=fitted, whole_support=np.asarray(support))
 
-    def without_held_out(self) -> Self:
-        """The model as it would be had the held-out ratings never been given."""
-        histories, ranker = self.histories.only(self.fitted), self.fitted_ranker or self.ranker
+    def without_held_out(self, tested: str = "test") -> Self:
+        """The model as it would be had it never learned from the held-out ratings.
+
+        In a log, users' histories still hold all that came before the `tested` split.
+        """
+        before = SPLITS[: SPLITS.index(tested)] if self.histories.events is not None else ()
+        histories = self.histories.only({*self.fitted, *before})
+        ranker = self.fitted_ranker or self.ranker
         return replace(
             self, histories=histories, ranker=ranker, fitted_ranker=None, whole_support=None
         )
@@ -135,10 +153,12 @@ class TrainedModel:
         scores = self.training.validation if self.training.metric == "rmse" else ()
         return Predictor(self.model, min(scores, default=None), threads)
 
-    def ranker_data(self, threads: int, progress: Progress = no_progress) -> RankerData:
+    def ranker_data(
+        self, threads: int, progress: Progress = no_progress, splits: tuple[str, ...] = ()
+    ) -> RankerData:
         return RankerData(
             self.histories,
-            self.ranker_splits,
+            splits or self.ranker_splits,
             self.users,
             self.items,
             self.ranker_item_support,
@@ -147,6 +167,7 @@ class TrainedModel:
             self.item_table,
             self.described_users,
             self.described_items,
+            self.leave_out,
             self.predictor(threads),
             progress,
         )

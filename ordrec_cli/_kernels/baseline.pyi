@@ -2,10 +2,12 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
 
+from ordrec_cli.data.events import Events
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.bayes.conditionals import Gaps
 from ordrec_cli.models.sgd.factor_model import Factors
 from ordrec_cli.models.sgd.schedule import Plan
+from ordrec_cli.rankers.base import Exclusions
 
 _Array: TypeAlias = NDArray[Any]
 _Rate: TypeAlias = dict[str, float]  # "rate" and "penalty"
@@ -181,3 +183,33 @@ def draw_effects(
     threads: int,
 ) -> _Array: ...
 def add_effects(out: _Array, groups: _Array, effects: _Array, threads: int) -> None: ...
+
+# ext/rankers
+
+def find_neighbours(
+    events: Events,
+    by_item: Ratings,
+    weights: _Array,
+    by_distance: _Array,
+    scales: _Array,
+    mix: _Array,
+    count: int,
+    threads: int,
+) -> tuple[_Array, _Array]: ...
+def find_candidates(
+    history: Events,
+    plain: _Array,
+    views: _Array,
+    own: _Array,
+    neighbours: _Array,
+    links: _Array,
+    mix: _Array,
+    prior: _Array,
+    by_prior: _Array,
+    exclusions: Exclusions,
+    count: int,
+    threads: int,
+) -> tuple[_Array, _Array]: ...
+def candidate_products(
+    candidates: _Array, table: _Array, vectors: _Array, threads: int
+) -> _Array: ...

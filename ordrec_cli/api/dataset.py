@@ -11,7 +11,7 @@ from ordrec_cli.data import dataset
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.core import MinRatings
-from ordrec_cli.data.dataset import SPLITS
+from ordrec_cli.data.events import SPLITS
 from ordrec_cli.data.folds import MAX_FOLDS, fold_of
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.splits import parse_split

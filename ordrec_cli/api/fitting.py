@@ -47,7 +47,7 @@ def fit(
         Ratings from `load_ratings`, or any source that it reads with its default options.
     model : str, optional
         "ordrec" (the default), "bayes-ordrec", "svdpp", "multimf", "rbm", "biases", or a model
-        that another package registers.
+        that another package registers. A log without levels has "none", and gives only lists.
     settings : mapping, optional
         The model's settings, as a config file holds them.
     epochs : int, optional
@@ -56,14 +56,14 @@ def fit(
         The splits that predictions learn from. The wider ones are fitted for the epochs that
         validation chose. The ranker uses every rating in any case.
     choice : str
-        The ranker that ``rank="best"`` uses: "auto" for the choice model, "none", "popularity", or
+        The ranker that ``rank="best"`` uses: "auto" for the blend, "none", "popularity", or
         one that another package registers.
     threads : int, optional
         By default, every core. It changes only the speed.
     observe : callable, optional
         Called before the first epoch and after each, with an object that has `epoch` and `scores`.
     progress : callable, optional
-        Called while the choice model is fitted, with a text, the steps done and the steps in all.
+        Called while the ranker is fitted, with a text, the steps done and the steps in all.
     **overrides
         Single settings, such as ``factors=20`` or ``gaps={"rate": 0.01}``. ``use`` names what to
         learn from beside the ratings: "none", or some of "time", "attributes" and "context".
@@ -78,10 +78,9 @@ def fit(
     >>> ordrec_cli.fit(data, "svdpp", factors=8)
     <Recommender: SVD++, 8 factors, 120 users, 60 items, 5 levels>
     """
+    values = merged(settings or {}, overrides, {"model": model} if model else {})
     try:
-        chosen = resolve_settings(
-            merged(settings or {}, overrides, {"model": model} if model else {})
-        )
+        chosen = resolve_settings(values)
     except OrdrecError as error:
         for name in overrides.keys() & ReadOptions.model_fields.keys() - {"seed"}:
             raise OrdrecError(f"{option(name)} is not a setting. {_READ_FIRST}") from error
@@ -92,6 +91,12 @@ def fit(
         except OrdrecError as error:
             raise OrdrecError(f"{error}\n{_READ_FIRST}") from error
         log.info("\n".join(data.origin.summary))
+    if len(data.scale) == 1 and "model" not in values:
+        for name in sorted(values.keys() - {"seed"} | ({"epochs"} if epochs else set())):
+            raise OrdrecError(
+                f"This log has no levels, so it has no rating model to take {option(name)}."
+            )
+        chosen = resolve_settings(values | {"model": "none"})
     warn_of_lacking_parts(data, chosen)
     trained = fit_model(
         data,

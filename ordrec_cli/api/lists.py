@@ -13,6 +13,7 @@ from ordrec_cli.api.reading import schema_of
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.catalogue import Catalogue
+from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
@@ -28,8 +29,6 @@ from ordrec_cli.system import machine
 from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
-
-LeaveOut = Literal["rated", "trained"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +64,7 @@ class ListMaker(TidyDir):
         *,
         rank: Rank | None = None,
         min_support: int = 0,
-        leave_out: LeaveOut = "rated",
+        leave_out: LeaveOut | Literal["trained"] | None = None,
         liked: float | str | None = None,
         candidates: Ids | File | Any = None,
         exclude: Ids | File | Any = None,
@@ -80,13 +79,14 @@ class ListMaker(TidyDir):
         users, top
             As for `recommend`.
         rank : {"best", "expected", "learned", "safe", "daring"}, optional
-            By default "best". A model without a choice model has "expected", or "learned" on a
+            By default "best". A model without a ranker has "expected", or "learned" on a
             scale without numbers.
         min_support : int
             The fewest training ratings that an item must have.
-        leave_out : {"rated", "trained"}
-            By default a list uses all that the user rated, and leaves it out. With "trained" it
-            knows nothing of the held-out ratings, so that it can be tested on them.
+        leave_out : {"rated", "liked", "none", "trained"}, optional
+            Which of the user's own items are never listed: all, the liked ones, or none. By default
+            all of them, unless a log shows that users come back. "trained" is the default, for a
+            list that knows nothing of the held-out ratings and so can be tested on them.
         liked : level, optional
             The lowest rating that counts as liked. By default, three quarters up the scale.
         candidates, exclude : ids, path or table in memory, optional
@@ -104,9 +104,7 @@ class ListMaker(TidyDir):
         ------
         dict of ndarray
         """
-        if leave_out not in ("rated", "trained"):
-            raise OrdrecError(f"leave_out is rated or trained, not {leave_out}.")
-        trained = self._extended if leave_out == "rated" else self._without_held_out
+        trained = self._without_held_out if leave_out == "trained" else self._extended
         known = trained.catalogue.ids
         names = texts(
             trained.users.ids if users is None else trained.users.spelled(as_ids(users, "users"))
@@ -123,9 +121,11 @@ class ListMaker(TidyDir):
                 allowed &= np.isin(np.arange(len(known)), listed, invert=name == "exclude")
         level = liked_level(trained.scale, liked)
         only, never = own.get("candidates"), own.get("exclude")
-        request = Request(names, top, rank or default_rank(trained), allowed, level, only, never)
+        rule, way = None if leave_out == "trained" else leave_out, rank or default_rank(trained)
+        request = Request(names, top, way, allowed, level, only, never, rule)
         if (
             rank not in (None, "best", "expected")
+            and trained.predictor(1).has_levels
             and ByRating(trained.predictor(1), rank).has_one_order
         ):
             log.info("With this model every ranking but best gives the same order.")

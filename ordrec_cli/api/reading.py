@@ -7,12 +7,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ordrec_cli.api.arguments import File
 from ordrec_cli.api.dataset import Dataset, public
 from ordrec_cli.data import dataset
 from ordrec_cli.data.columns import Part, SideTable
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.data.ratings import Ratings
+from ordrec_cli.data.splits import TEST
 from ordrec_cli.errors import OrdrecError, logger, option, spelling
 from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.io import conversion
@@ -41,7 +44,8 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
         Any of the following. A list may also be one text with commas. A data file takes none.
 
         columns : mapping
-            The column of ``user``, ``item``, ``rating`` or ``time``, by name or position from 1.
+            The column of ``user``, ``item``, ``rating`` or ``time``, or a log's ``action`` or
+            ``count``, by name or position from 1.
         levels : list
             The scale, worst first. An ordered categorical column brings its own.
         step : float
@@ -57,11 +61,13 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
         min_ratings : (int, int)
             The fewest ratings of a user and of an item. Others are dropped before the split.
         split : str, default "random:0.1,0.1"
-            As in `Dataset.split`. A dump's default is the paper's split.
+            As in `Dataset.split`. A log's default is "baskets:1,1", and a dump's the paper's split.
         validation, test : path or table in memory
             Ready-made parts.
         seed : int, default 0
             For a random split.
+        events : bool, default False
+            Keep every row, with repeats and in order. A table without ratings implies it.
         wide : bool, default False
             The table has one row for each user and one column for each item.
         skip_bad_rows : bool, default False
@@ -131,11 +137,12 @@ def read_for_model(
     times: bool = False,
     by: str | None = None,
     one_user: bool = False,
+    held_out: bool = False,
 ) -> dataset.Dataset:
     """Converted data as it is, but a table on a model's scale and with every rating in train.
 
     It has what the model uses of time and context. `times` asks for those in any case,
-    and `by` for the column that the ratings are to be sliced by. `one_user` is as in `Schema`.
+    and `by` for the column that the ratings are to be sliced by. The others are as in `Schema`.
     """
     schema = schema_of(trained)
     parts: dict[Part, object] = {
@@ -144,7 +151,7 @@ def read_for_model(
         "attributes": by,
     }
     context = (*schema.context, *_column_to_slice(by, trained.user_table, trained.item_table))
-    widened = replace(schema, context=context, one_user=one_user)
+    widened = replace(schema, context=context, one_user=one_user, held_out=held_out)
     data = _read_on_scale(source, trained, options, widened, [p for p in parts if parts[p]])
     if schema.context:
         train, validation, test = (
@@ -180,7 +187,9 @@ def _read_on_scale(
 
     earlier = spelling.set(spelled)
     try:
-        return _read_whole(source, {"levels": scale.labels, **rules}, options, schema)
+        return _read_whole(
+            source, {"levels": scale.labels if len(scale) > 1 else None, **rules}, options, schema
+        )
     finally:
         spelling.reset(earlier)
 
@@ -206,7 +215,11 @@ def read_batch(
     ratings, empty = reduce(Ratings.joined, data.splits.values()), Ratings.empty(len(data.users))
     levels = trained.scale.positions(data.scale.labels)[ratings.levels]
     train = replace(ratings, levels=levels, columns=ratings.columns.only(trained.context))
-    return replace(data, scale=trained.scale, train=train, validation=empty, test=empty)
+    if (events := data.events) is not None:
+        events = replace(events, levels=trained.scale.positions(data.scale.labels)[events.levels])
+    return replace(
+        data, scale=trained.scale, train=train, validation=empty, test=empty, events=events
+    )
 
 
 def read_for_scoring(
@@ -217,7 +230,9 @@ def read_for_scoring(
     by: str | None = None,
 ) -> dataset.Dataset:
     """As `read_for_model`, but all of a table is the test."""
-    data = _as_test(source, split, lambda: read_for_model(source, trained, options, by=by))
+    data = _as_test(
+        source, split, lambda: read_for_model(source, trained, options, by=by, held_out=True)
+    )
     if by and not data.user_table and trained.user_table:  # of which a model keeps only a part
         first = matching_data(trained.data_paths, trained.data_fingerprint)
         data = replace(data, user_table=load_user_table(first) if first else None)
@@ -246,7 +261,9 @@ def _as_test(source: Any, split: str, read: Callable[[], dataset.Dataset]) -> da
     if split != "test":
         raise OrdrecError(f"A table is scored whole, so leave out {option('split', split)}.")
     data = read()
-    return replace(data, train=data.test, test=data.train)
+    if (events := data.events) is not None:
+        events = replace(events, parts=np.full_like(events.parts, TEST))
+    return replace(data, train=data.test, test=data.train, events=events)
 
 
 def _refuse(options: Mapping[str, Any], converted: str) -> None:

@@ -15,6 +15,8 @@ from ordrec_cli.api.updating import update_from, with_whole_histories
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.events import Events
+from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.ids import UNKNOWN, IdMap, abridged
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.ratings import Ratings
@@ -22,6 +24,7 @@ from ordrec_cli.data.seen import NOTHING_SEEN
 from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.evaluation import scoring
 from ordrec_cli.io.columns.levels import levels_of
+from ordrec_cli.io.readers.schema import Schema
 from ordrec_cli.serving.columns import (
     Columns,
     point_prediction,
@@ -99,6 +102,7 @@ class Recommender(ParameterReader):
         liked: str | float | None = None,
         rank: Rank | None = None,
         by: str | None = None,
+        leave_out: LeaveOut | None = None,
         **options: Any,
     ) -> dict[str, Any]:
         """Measure the model on held-out ratings.
@@ -110,7 +114,8 @@ class Recommender(ParameterReader):
         split : {"test", "validation", "train"}
             The part of a `Dataset` or a data file to score.
         metrics : str or sequence of str, optional
-            Such as "rmse" or "ndcg@10". By default, all that the model has, except those of lists.
+            Such as "rmse" or "ndcg@10". By default, all that the model has, and of lists only
+            for a log.
         liked : level, optional
             The lowest rating that is a hit in a list. By default, three quarters up the scale.
         rank : str, optional
@@ -118,6 +123,8 @@ class Recommender(ParameterReader):
         by : str, optional
             Also measure slices of the ratings: "user-support", "item-support", "level", or the
             name of a column of attributes or context.
+        leave_out : str, optional
+            Which of a user's own items the lists leave out, as for `recommend`.
         **options
             Those of `load_ratings`, for a table.
 
@@ -128,7 +135,9 @@ class Recommender(ParameterReader):
             ``slices`` lists a dict for each slice, with its counts and metrics.
         """
         data, names = read_for_scoring(data, self.trained, split, options, by), as_names(metrics)
-        found = scoring.evaluate(self.trained, data, names, split, self.threads, liked, rank, by)
+        found = scoring.evaluate(
+            self.trained, data, names, split, self.threads, liked, rank, by, leave_out
+        )
         return found.figures
 
     def predict(self, users: Ids, items: Ids, *, time: Any = None, context: Any = None) -> Array:
@@ -292,6 +301,7 @@ class Recommender(ParameterReader):
         ----------
         ratings : mapping
             From item ids to ratings. With no item that the model knows, this is an average user.
+            For a log, a list of items or of (item, level) pairs, oldest first.
         user : id, optional
             If the model knows this id, the user's earlier ratings and attributes count too. By
             default the user is a stranger, and is called "new".
@@ -311,6 +321,8 @@ class Recommender(ParameterReader):
         >>> model.fold_in_user({"i1": 5, "i2": 1}).recommend(top=2)["user"].tolist()
         ['new', 'new']
         """
+        if self.trained.histories.events is not None:
+            return self._folded_user(self._log_of(ratings, user, time), user, keep_history)
         trained, (given, values) = self.trained, as_ratings(ratings)
         rated = dict(zip(self._extended.items.spelled(given), values, strict=True))
         if rated and not teaches(self._extended, self._extended.items.numbers(rated)).any():
@@ -326,7 +338,29 @@ class Recommender(ParameterReader):
         train = Ratings(np.array([0, len(rated)]), numbers, levels, columns).where(~unrated)
         seen = NOTHING_SEEN.plus(users, items, 0 * numbers[unrated], numbers[unrated])
         later = Dataset(users, items, trained.scale, train, empty, empty, seen=seen)
-        folded = self._folded(replace(later, rules=trained.rules), keep_history)
+        return self._folded_user(replace(later, rules=trained.rules), user, keep_history)
+
+    def _log_of(self, given: Any, user: str | int | None, time: Any) -> Dataset:
+        """One user's events, oldest first: items alone, or items with their levels."""
+        trained, scale = self.trained, self.trained.scale
+        if isinstance(given, list | tuple) and not any(isinstance(x, list | tuple) for x in given):
+            names, levels = as_ids(given, "items"), np.full(len(given), len(scale) - 1, np.uint8)
+        else:
+            names, values = as_ratings(given)
+            levels = scale.positions(values) if len(scale) > 1 else np.zeros(len(names), np.uint8)
+        names = self._extended.items.spelled(names)
+        items = IdMap([*dict.fromkeys(names)])
+        users = IdMap([""] if user is None else trained.users.spelled(as_ids(user, "user")))
+        times = (
+            as_context(time, None, len(names), Schema(now=0)).times if time is not None else None
+        )
+        nobody, empty = np.zeros(len(names), np.uint8), Ratings.empty(1)
+        events = Events.group(nobody, 1, items.numbers(names), levels, nobody, times)
+        data = Dataset(users, items, scale, empty, empty, empty, rules=trained.rules)
+        return data.with_events(events)
+
+    def _folded_user(self, later: Dataset, user: object, keep_history: bool) -> "Recommender":
+        folded = self._folded(later, keep_history)
         return (
             folded if user is not None else replace(folded, trained=renamed(folded.trained, "new"))
         )

@@ -20,16 +20,16 @@ from ordrec_cli.cli.outputs import claim
 )
 @click.option(
     "--split",
-    metavar="random:V,T|time:V,T|latest:V,T|none",
+    metavar="random:V,T|time:V,T|latest:V,T|baskets:V,T|none",
     help="Validation and test: random or newest shares of all ratings, or counts or shares of "
-    "each user's latest.  "
-    "[default: random:0.1,0.1; for a dump, the paper's]",
+    "each user's latest rows or times.  "
+    "[default: random:0.1,0.1; for a log, baskets:1,1; for a dump, the paper's]",
 )
 @click.option("--validation", type=options.EXISTING_PATH, help="A ready-made validation table.")
 @click.option(
     "--test",
     type=options.EXISTING_PATH,
-    help="A ready-made test table. Without --validation, a random tenth of SOURCE validates.",
+    help="A ready-made test table. Without --validation, a part of SOURCE validates.",
 )
 @click.option("--min-ratings", metavar="U,I", help="First drop users and items with fewer ratings.")
 @options.side_tables
@@ -37,6 +37,7 @@ from ordrec_cli.cli.outputs import claim
 @click.option("--item-columns", metavar="C,...", help="Columns of SOURCE that describe the item.")
 @click.option("--context", metavar="C,...", help="Columns of SOURCE that belong to one rating.")
 @options.table
+@options.events
 @options.wide
 @options.levels
 @options.step
@@ -46,7 +47,7 @@ from ordrec_cli.cli.outputs import claim
 @click.option("--seed", type=options.SEED, default=0, show_default=True, help="For the split.")
 @options.as_json
 def convert(sources: tuple[Path, ...], output: Path, as_json: bool, **choices: Any) -> None:
-    """Turn ratings into a data file with train, validation and test splits.
+    """Turn ratings or events into a data file with train, validation and test splits.
 
     A SOURCE is delimited text, JSON Lines or MatrixMarket, plain or compressed; a workbook; or a
     Parquet file or folder. It can also be a folder, archive or file of the Netflix Prize or

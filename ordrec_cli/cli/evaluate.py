@@ -7,9 +7,11 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
+from ordrec_cli.cli.info import LEFT_OUT
 
 if TYPE_CHECKING:
     from ordrec_cli.data.dataset import Dataset
+    from ordrec_cli.data.histories import LeaveOut
     from ordrec_cli.data.scale import Scale
     from ordrec_cli.evaluation.result import Evaluation
     from ordrec_cli.serving.ranking import Rank
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     metavar="NAME",
     help="rmse, mae, fcp, nll, ece or ndcg; for top-K lists, ndcg@K, recall@K, precision@K, map@K, "
     "mrr@K, hit@K, coverage@K, novelty@K or disliked@K. May be repeated.  "
-    "[default: all but those of lists]",
+    "[default: all but those of lists; for a log, also four of those]",
 )
 @click.option(
     "--liked",
@@ -37,6 +39,11 @@ if TYPE_CHECKING:
     "--rank",
     type=click.Choice(["best", "expected", "learned", "safe", "daring"]),
     help="How the lists are ranked.  [default: as for `recommend`]",
+)
+@click.option(
+    "--leave-out",
+    type=click.Choice(["rated", "liked", "none"]),
+    help="Which of a user's own items the lists leave out.  [default: as for `recommend`]",
 )
 @click.option(
     "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True
@@ -59,8 +66,8 @@ if TYPE_CHECKING:
     type=click.Choice(["train", "train+validation", "all"]),
     help="The splits that the tool behind --predictions learned from.  [default: train]",
 )
-@options.later_users
-@options.later_items
+@options.user_table
+@options.item_table
 @options.ratings_for_model
 @options.threads
 @options.as_json
@@ -70,6 +77,7 @@ def evaluate(
     metrics: tuple[str, ...],
     liked: str | None,
     rank: "Rank | None",
+    leave_out: "LeaveOut | None",
     split: str,
     by: str | None,
     predictions: Path | None,
@@ -94,8 +102,10 @@ def evaluate(
     if predictions:
         if data_path or not model_path:
             raise click.UsageError("With --predictions, give DATA and no MODEL.")
-        if liked or rank or user_table or items:
-            raise click.UsageError("--liked, --rank, --users and --items need a MODEL.")
+        if liked or rank or leave_out or user_table or items:
+            raise click.UsageError(
+                "--liked, --rank, --leave-out, --users and --items need a MODEL."
+            )
         source, fit_on = model_path, fit_on or "train"
         data, result = score_predictions(
             predictions, source, split, metrics, by, fit_on, options.given(reading)
@@ -110,8 +120,10 @@ def evaluate(
         if is_converted(source) and (user_table or items):
             del reading["encoding"]  # it was meant for those tables
         data = read_for_scoring(source, trained, split, options.given(reading), by)
-        result = scoring.evaluate(trained, data, metrics, split, threads, liked, rank, by)
-        title, scale, learner = trained.model.title, trained.scale, "the model"
+        result = scoring.evaluate(
+            trained, data, metrics, split, threads, liked, rank, by, leave_out
+        )
+        title, scale, learner = trained.title, trained.scale, "the model"
     whole = not is_converted(source)
     if not as_json:
         part = "all" if whole else f"the {split} split"
@@ -128,7 +140,15 @@ def evaluate(
             "unknown_items": None if predictions and whole else result.unknown_items,
             "trained_on": result.trained_on,
             "simulated": data.origin.simulated,
-            **({"rank": lists.rank, "liked": scale.labels[lists.liked]} if lists else {}),
+            **(
+                {
+                    "rank": lists.rank,
+                    "liked": scale.labels[lists.liked],
+                    "leave_out": lists.leave_out,
+                }
+                if lists
+                else {}
+            ),
         }
     )
 
@@ -140,17 +160,16 @@ def _print_tables(
     from ordrec_cli.evaluation.names import title_of
     from ordrec_cli.report.table import TextTable, as_text, figure
 
-    counts = f"{len(result.truth):,} ratings"
+    counts = f"{len(result.truth):,} {'ratings' if data.events is None else 'pairs'}"
     if learner:
         counts += (
             f"; {learner} never saw the user of {result.unknown_users:,} and the item of "
             f"{result.unknown_items:,}"
         )
     if lists := result.lists:
-        counts += (
-            f". Lists rank all {lists.items:,} items by `{lists.rank}`, and a hit is a rating of "
-            f"{scale.labels[lists.liked]} or above"
-        )
+        hit = f"a rating of {scale.labels[lists.liked]} or above" if len(scale) > 1 else "any event"
+        counts += f". Lists rank all {lists.items:,} items by `{lists.rank}`, and a hit is {hit}"
+        counts += "" if lists.leave_out == "rated" else f". {LEFT_OUT[lists.leave_out]}"
     titles = {name: title_of(name, scale.numeric) for name in result.sums}
     rows = [[titles[name], figure(name, value)] for name, value in result.metrics.items()]
     click.echo(

@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from ordrec_cli.trained import TrainedModel
 
 
+LEFT_OUT = {
+    "rated": "Lists leave out every item that the user has had",
+    "liked": "Lists leave out only the items that the user has liked",
+    "none": "Lists may hold any item that the user has had",
+}
+
+
 @click.command()
 @click.argument("path", metavar="FILE.h5", type=options.EXISTING_FILE)
 @click.option(
@@ -154,6 +161,7 @@ def _of_model(path: Path) -> dict[str, Any]:
         "diagnostics": trained.diagnostics,
         "settings": trained.model.settings.model_dump(exclude={"model"}),
         "choice": choice_facts(trained),
+        "leave_out": trained.leave_out,
         "user_columns": list(trained.user_table.columns) if trained.user_table else [],
         "item_columns": list(trained.item_table.columns) if trained.item_table else [],
         **feature_facts(trained),

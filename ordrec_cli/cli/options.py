@@ -60,6 +60,11 @@ duplicates = click.option(
     "[default: latest; for a model, the rule of its data]",
 )
 wide = click.option("--wide", is_flag=True, help="The table has a row a user and a column an item.")
+events = click.option(
+    "--events",
+    is_flag=True,
+    help="Keep every row, with repeats and in order.  [default: if there is no rating]",
+)
 skip_bad_rows = click.option(
     "--skip-bad-rows", is_flag=True, help="Leave out and count unreadable rows."
 )
@@ -77,10 +82,10 @@ side_tables = _together(
     click.option("--users", type=EXISTING_PATH, help="A table of attributes, one row a user."),
     click.option("--items", type=EXISTING_PATH, help="A table of attributes, one row an item."),
 )
-later_users = click.option(
+user_table = click.option(
     "--users", "user_table", type=EXISTING_PATH, help="A table of attributes, one row a user."
 )
-later_items = click.option(
+item_table = click.option(
     "--items", type=EXISTING_PATH, help="A table of titles and attributes, one row an item."
 )
 rows_output = click.option(
@@ -104,7 +109,7 @@ item_filters = _together(
         metavar="COLUMN=VALUE",
         help="Only items with this attribute, or with either of 'A|B'. May be repeated.",
     ),
-    later_items,
+    item_table,
 )
 
 resources = _together(
@@ -123,7 +128,7 @@ model_settings = _together(
     click.option(
         "--model",
         help="ordrec, svdpp, multimf, rbm, bayes-ordrec, biases, or one that another package "
-        "registers.  [default: ordrec]",
+        "registers.  [default: ordrec; none for a log without levels]",
     ),
     click.option(
         "--factors",

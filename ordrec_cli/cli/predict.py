@@ -31,8 +31,8 @@ log = logger(__name__)
     help="Add the lower and the upper level of a range that holds the rating with at least this "
     "probability.",
 )
-@options.later_users
-@options.later_items
+@options.user_table
+@options.item_table
 @options.rows_output
 @options.table
 @options.wide

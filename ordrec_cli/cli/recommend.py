@@ -21,7 +21,9 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
 @click.argument("more_users", metavar="", nargs=-1)
 @click.option("--user", "users", multiple=True, metavar="ID...", help="One user, or several.")
 @click.option("--all", "everyone", is_flag=True, help="Every user of the model.")
-@click.option("--ratings", type=options.EXISTING_PATH, help="A table of users' new ratings.")
+@click.option(
+    "--ratings", type=options.EXISTING_PATH, help="A table of users' new ratings or events."
+)
 @click.option(
     "--keep-history/--no-keep-history",
     default=None,
@@ -33,7 +35,7 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
     type=click.Choice(["best", "expected", "learned", "safe", "daring"]),
     help="By what the user would choose and like, by the expected rating, by learned level "
     "weights, by the least chance of the lowest level, or by the most of the highest.  "
-    "[default: best; without a choice model expected, or learned on a scale of names]",
+    "[default: best; without a ranker expected, or learned on a scale of names]",
 )
 @click.option(
     "--liked",
@@ -47,15 +49,14 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
 @click.option(
     "--exclude", type=options.EXISTING_PATH, help="Never these items: ids, or user,item pairs."
 )
-@options.later_users
+@options.user_table
 @options.item_filters
 @click.option(
     "--leave-out",
-    type=click.Choice(["rated", "trained"]),
-    default="rated",
-    show_default=True,
-    help="All that the user rated or, to test lists on the held-out ratings, only what the rating "
-    "model trained on.",
+    type=click.Choice(["rated", "liked", "none", "trained"]),
+    help="Which of the user's own items: all, the liked ones or none. `trained` is the default, "
+    "for lists that know nothing of the held-out ratings.  "
+    "[default: rated; for a log, what it shows]",
 )
 @options.rows_output
 @options.ratings_for_model

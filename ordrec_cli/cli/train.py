@@ -7,7 +7,7 @@ import click
 
 from ordrec_cli.cli import options
 from ordrec_cli.cli.console import print_json
-from ordrec_cli.cli.info import choice_facts, feature_facts, feature_lines
+from ordrec_cli.cli.info import LEFT_OUT, choice_facts, feature_facts, feature_lines
 from ordrec_cli.cli.outputs import claim, hold
 from ordrec_cli.cli.progress import progress
 
@@ -18,10 +18,17 @@ if TYPE_CHECKING:
 
 BAYES_SUGGESTED_UP_TO = 5_000_000  # ratings, on which it trains in a few minutes
 
+_FINDINGS = {
+    "rated": "users seldom come back to one",
+    "liked": "users go on to like what they have seen, but seldom like it twice",
+    "none": "users come back to what they like",
+}
+
 
 @click.command()
 @click.argument("source", metavar="DATA", type=options.EXISTING_PATH)
 @click.option("-o", "--output", type=options.OUTPUT, default="model.h5", show_default=True)
+@options.events
 @options.wide
 @options.missing
 @options.side_tables
@@ -43,7 +50,7 @@ BAYES_SUGGESTED_UP_TO = 5_000_000  # ratings, on which it trains in a few minute
     metavar="auto|none|NAME",
     default="auto",
     show_default=True,
-    help="The ranker that `recommend --rank best` uses: the choice model, none, popularity, or "
+    help="The ranker that `recommend --rank best` uses: the blend, none, popularity, or "
     "one that another package registers.",
 )
 @options.threads
@@ -51,6 +58,7 @@ BAYES_SUGGESTED_UP_TO = 5_000_000  # ratings, on which it trains in a few minute
 def train(
     source: Path,
     output: Path,
+    events: bool,
     wide: bool,
     missing: str | None,
     users: Path | None,
@@ -62,7 +70,7 @@ def train(
     as_json: bool,
     **choices: Any,
 ) -> None:
-    """Train a model on DATA: a data file, or a ratings table to convert with the defaults."""
+    """Train a model on DATA: a data file, or a table to convert with the defaults."""
     from ordrec_cli import api
     from ordrec_cli.evaluation.metrics import metric_title
     from ordrec_cli.io.options import ReadOptions
@@ -74,8 +82,8 @@ def train(
     given = options.chosen_settings(**choices)
     settings = resolve_settings(given, str(config or "Settings"))
     claim(output, [source, config, users, items], lambda path: hdf5.holds("model", path))
-    reading = ReadOptions(wide=wide, missing=missing, users=users, items=items)
-    # Every model keeps the side tables, and the choice model takes the order of the times.
+    reading = ReadOptions(events=events, wide=wide, missing=missing, users=users, items=items)
+    # Every model keeps the side tables, and the ranker takes the order of the times.
     parts: list[Part] = [*settings.uses, "attributes"]
     parts += [] if choice == "none" else ["time"]
     data, keep_data = hold(data_and_file(source, output, reading, parts))
@@ -110,14 +118,16 @@ def train(
                 "validation": {} if score is None else {history.metric: score},
                 "diagnostics": trained.diagnostics,
                 "choice": chosen,
+                "leave_out": trained.leave_out,
                 **feature_facts(trained),
             }
         )
         return
-    click.echo(
-        f"{trained.model.title}, {settings.factors} factors, fitted on {fit_on}: "
-        f"{history.epochs} epochs of {history.seconds_per_epoch:.3g} s."
-    )
+    if has_levels := trained.predictor(1).has_levels:
+        click.echo(
+            f"{trained.model.title}, {settings.factors} factors, fitted on {fit_on}: "
+            f"{history.epochs} epochs of {history.seconds_per_epoch:.3g} s."
+        )
     if score is not None:
         click.echo(f"Validation {metric_title(history.metric, data.scale.numeric)}: {score:.4f}")
     for name, value in trained.diagnostics.items():
@@ -125,11 +135,22 @@ def train(
     for line in feature_lines(trained):
         click.echo(line)
     if chosen and trained.ranker:
-        values = [f"{name} {'none' if value is None else value}" for name, value in chosen.items()]
-        click.echo(f"{trained.ranker.title}, for lists: {', '.join(values)}.")
+        values = [f"{name.replace('_', ' ')} {_spelled(one)}" for name, one in chosen.items()]
+        click.echo(f"{trained.ranker.title}, for lists: {'; '.join(values)}.")
+    if data.events is not None:
+        click.echo(f"{LEFT_OUT[trained.leave_out]}, since {_FINDINGS[trained.leave_out]}.")
     click.echo(f"Wrote {output}.")
-    if "model" not in given and len(data.train) <= BAYES_SUGGESTED_UP_TO:
+    if (
+        has_levels
+        and data.events is None
+        and "model" not in given
+        and len(data.train) <= BAYES_SUGGESTED_UP_TO
+    ):
         click.echo("--model bayes-ordrec is usually more accurate, and needs no tuning.", err=True)
+
+
+def _spelled(value: object) -> str:
+    return ", ".join(value) if isinstance(value, list) else "none" if value is None else str(value)
 
 
 def _status(run: "Run") -> str:

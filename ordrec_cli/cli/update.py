@@ -72,6 +72,12 @@ def update(
             }
         )
         return
+    if before.histories.events is not None:
+        click.echo(
+            f"{before.title}: {done.new_ratings:,} new event(s), {new_users:,} new user(s) and "
+            f"{new_items:,} new item(s).\nWrote {output}."
+        )
+        return
     start = "the beginning" if done.refitted else "the stored parameters"
     click.echo(
         f"{before.model.title}: {done.new_ratings:,} new and {done.changed_ratings:,} changed "

@@ -12,6 +12,7 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.columns import Column, SideTable
+from ordrec_cli.data.events import Events
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
@@ -20,7 +21,6 @@ from ordrec_cli.data.seen import NOTHING_SEEN, Seen
 Duplicates = Literal["latest", "highest", "error"]
 
 SIMULATED_MARKER = "SIMULATED.json"  # the file that marks a folder of made-up ratings
-SPLITS = ("train", "validation", "test")
 STAND_IN = "STAND-IN: a seeded half of another data set's users, not the paper's own data."
 
 
@@ -50,6 +50,7 @@ class ReadRules:
     duplicates: Duplicates = "latest"
     step: float | None = None
     missing: tuple[str, ...] | None = None
+    events: bool = False
     # Each role's column: its name, its position from 1 in a file without a header, or "none"
     columns: tuple[tuple[str, str | int], ...] = ()
 
@@ -59,7 +60,10 @@ DEFAULT_RULES = ReadRules()
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Three splits over one set of users, items and levels. No pair is in two splits."""
+    """Three splits over one set of users, items and levels. No pair is in two splits.
+
+    A log also has its `events`. Its splits then hold each pair once, where it first came.
+    """
 
     users: IdMap
     items: IdMap
@@ -73,10 +77,12 @@ class Dataset:
     time_problem: str = ""  # why times are absent or NaN, which matters only if they are used
     seen: Seen = NOTHING_SEEN
     rules: ReadRules = DEFAULT_RULES
+    events: Events | None = None
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
         extras = {
+            f"{len(self.events or ()):,} events": self.events is not None,
             "times": self.train.columns.times is not None,
             "context": self.train.columns.context,
             "user table": self.user_table,
@@ -92,6 +98,17 @@ class Dataset:
     def splits(self) -> dict[str, Ratings]:
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
+    def outcomes(self, split: str) -> Ratings:
+        """The pairs that lists are measured against. In a log they may repeat earlier ones."""
+        if self.events is None:
+            return self.splits[split]
+        return self.events.in_splits([split]).pairs()
+
+    def with_events(self, events: Events) -> Self:
+        """The log of these events, which are of the same users and items."""
+        train, validation, test = events.split_pairs(self.rules.duplicates == "highest")
+        return replace(self, train=train, validation=validation, test=test, events=events)
+
     def sample(self, user_count: int, seed: int) -> Self:
         """A random choice of the users, with all of their ratings."""
         if user_count >= len(self.users):
@@ -99,16 +116,19 @@ class Dataset:
         chosen = np.sort(np.random.default_rng(seed).permutation(len(self.users))[:user_count])
         users = IdMap([self.users.ids[user] for user in chosen])
         train, validation, test = (split.of_users(chosen) for split in self.splits.values())
-        return replace(self, users=users, train=train, validation=validation, test=test)
+        events = None if self.events is None else self.events.of_users(chosen)
+        return replace(
+            self, users=users, train=train, validation=validation, test=test, events=events
+        )
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the ids, the scale and every rating with its split."""
+        """A hash of the ids, the scale and every rating or event with its split."""
         header = [self.users.ids, self.items.ids, self.scale.labels, self.scale.values]
         digest = hashlib.sha256(json.dumps(header).encode())
-        for split in self.splits.values():
-            for array in (split.offsets, split.items, split.levels):
-                digest.update(np.ascontiguousarray(array).data)
+        arrays = [a for one in self.splits.values() for a in (one.offsets, one.items, one.levels)]
+        for array in arrays if self.events is None else self.events.arrays.values():
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     @cached_property

@@ -76,7 +76,15 @@ def check_comparable_times(histories: Histories, later: Dataset) -> None:
 
     The number, perhaps a spreadsheet's day, would always seem the older. Both are numbered alike.
     """
-    new = later.train
+    new, log = later.train, histories.events
+    if log is not None and log.times is not None and new.columns.times is not None and len(new):
+        stored, given = (one.max(initial=0) for one in (log.times, new.columns.times))
+        if stored and (stored < PLAIN_NUMBERS) != (given < PLAIN_NUMBERS):
+            raise OrdrecError(
+                "The stored and the new times cannot be put in order, as they mix dates and plain "
+                "numbers. Write them alike, or add the rows last with "
+                f"{option('columns', 'time=none')}."
+            )
     if later.rules.duplicates != "latest" or not histories.whole or new.columns.times is None:
         return
     for old in histories.splits.values():

@@ -3,14 +3,18 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.dataset import SPLITS, Dataset
+from ordrec_cli.data.columns import NO_COLUMNS
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.events import SPLITS, Events
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.seen import NOTHING_SEEN, Seen
+
+LeaveOut = Literal["rated", "liked", "none"]  # which of a user's own items a list never holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,7 @@ class Histories:
     seen: Seen = NOTHING_SEEN
     rated: tuple[str, ...] = SPLITS  # the splits whose levels are known
     whole: bool = True  # whether those have their context, and times that are more than an order
+    events: Events | None = None  # of a log, whose splits then hold each pair where it first came
 
     @classmethod
     def of(cls, data: Dataset, context: Collection[str]) -> Self:
@@ -33,24 +38,47 @@ class Histories:
             name: replace(split, columns=split.columns.only(context))
             for name, split in data.splits.items()
         }
-        return cls(splits, data.seen)
+        return cls(splits, data.seen, events=data.events)
 
     def joined(self, splits: Iterable[str], users: Array | None = None) -> Ratings:
         """Those splits' ratings with their times: everyone's, or some users', numbered from 0."""
         parts = [replace(self.splits[n], columns=self.splits[n].columns.only()) for n in splits]
         return reduce(Ratings.joined, (p if users is None else p.of_users(users) for p in parts))
 
+    def in_order(self, splits: Iterable[str], users: Array) -> Events:
+        """What some users did in those splits, whether the data is a log or ratings."""
+        if self.events is None:
+            return Events.of_ratings(self.joined(splits, users))
+        return self.events.of_users(users).in_splits(splits)
+
+    def left_out(self, splits: Iterable[str], users: Array, rule: LeaveOut, liked: int) -> Array:
+        """The `pair_keys` of the items that the rule keeps off some users' lists, by row."""
+        if rule == "none":
+            return np.zeros(0, np.int64)
+        if rule == "liked" and self.events is not None:
+            events = self.in_order(splits, users)
+            return np.asarray(events.pair_keys()[events.levels >= liked])
+        parts = [replace(self.splits[n], columns=NO_COLUMNS).of_users(users) for n in splits]
+        lowest = liked if rule == "liked" else 0
+        return np.concatenate([part.pair_keys()[part.levels >= lowest] for part in parts])
+
     def counts(self, splits: Iterable[str]) -> Array:
         """Each user's number of ratings in those splits, then a 0 for UNKNOWN."""
         return np.append(np.sum([self.splits[name].counts for name in splits], axis=0), 0)
 
     def of_users(self, users: Array) -> Self:
-        return replace(self, splits={n: one.of_users(users) for n, one in self.splits.items()})
+        splits = {name: one.of_users(users) for name, one in self.splits.items()}
+        events = None if self.events is None else self.events.of_users(users)
+        return replace(self, splits=splits, events=events)
 
     def padded(self, user_count: int) -> Self:
-        return replace(self, splits={n: one.padded(user_count) for n, one in self.splits.items()})
+        splits = {name: one.padded(user_count) for name, one in self.splits.items()}
+        events = None if self.events is None else self.events.padded(user_count)
+        return replace(self, splits=splits, events=events)
 
     def only(self, splits: Collection[str]) -> Self:
         """With the other splits empty."""
         empty = Ratings.empty(self.splits["train"].user_count)
-        return replace(self, splits={n: self.splits[n] if n in splits else empty for n in SPLITS})
+        kept = {name: self.splits[name] if name in splits else empty for name in SPLITS}
+        events = None if self.events is None else self.events.in_splits(splits)
+        return replace(self, splits=kept, events=events)

@@ -1,4 +1,4 @@
-"""Ratings as read, from a file or from memory, before they are split."""
+"""Ratings or events as read, from a file or from memory, before they are split."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -31,6 +31,7 @@ class Interactions:
     caveats: tuple[str, ...] = ()  # how `parts` departs from the paper's protocol
     seen: Seen = NOTHING_SEEN
     rules: ReadRules = DEFAULT_RULES
+    amounts: Array | None = None  # float32, from a log's column of counts
 
     def __len__(self) -> int:
         return len(self.users)
@@ -43,6 +44,7 @@ class Interactions:
             levels=self.levels[rows],
             columns=self.columns.take(rows),
             parts=None if self.parts is None else self.parts[rows],
+            amounts=None if self.amounts is None else self.amounts[rows],
         )
 
     def after_dropping(self, line: str) -> Self:

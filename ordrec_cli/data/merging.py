@@ -10,7 +10,9 @@ from ordrec_cli.data.arrays import Array, find_keys
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.duplicates import repeated_pairs, unreadable_times
+from ordrec_cli.data.events import SPLITS, Events
 from ordrec_cli.data.histories import Histories
+from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
 
 
@@ -32,6 +34,8 @@ def with_batch(
     `later` has its ratings in train, and is numbered as the histories are. Those that its rule for
     duplicates keeps join the `fitted` splits, which become the train split.
     """
+    if histories.events is not None:
+        return _with_events(histories, histories.events, later, fitted)
     new, policy = _on_clock(later.train, histories), later.rules.duplicates
     counts = np.ones(len(new), bool)
     for name, old in histories.splits.items():
@@ -55,6 +59,25 @@ def with_batch(
     splits["train"] = merged(reduce(Ratings.joined, (histories.splits[n] for n in fitted)), new)
     seen = histories.seen.joined(later.seen)
     return replace(histories, splits=splits, seen=seen), later.train.where(counts)
+
+
+def _with_events(
+    histories: Histories, old: Events, later: Dataset, fitted: Collection[str]
+) -> tuple[Histories, Ratings]:
+    assert later.events is not None
+    parts = np.array([0 if name in fitted else n for n, name in enumerate(SPLITS)], np.uint8)
+    whole = later.with_events(replace(old, parts=parts[old.parts]).followed_by(later.events))
+    seen, new = histories.seen.joined(later.seen), find(later.train, whole.train)[1]
+    histories = replace(histories, splits=whole.splits, seen=seen, events=whole.events)
+    return histories, whole.train.where(new)
+
+
+def renumbered_events(data: Dataset, users: IdMap, items: IdMap) -> Events:
+    """Those of a data set's events that are of these users and items, all in the train split."""
+    events = data.events if data.events is not None else Events.of_ratings(data.train)
+    numbers = items.numbers(data.items.ids)[events.items]
+    events = replace(events, items=numbers, parts=np.zeros_like(events.parts))
+    return events.where(numbers != UNKNOWN).of_users(data.users.numbers(users.ids))
 
 
 def _on_clock(new: Ratings, histories: Histories) -> Ratings:

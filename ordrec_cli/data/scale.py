@@ -14,6 +14,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.errors import OrdrecError, option
 
+ONLY_LEVEL = "event"  # that of a log without levels
 MAX_RATING = 1e18  # in size, so that sums of squared errors stay finite
 
 
@@ -41,7 +42,7 @@ class Scale:
     values: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        if len(self.labels) < 2:
+        if len(self.labels) < 2 and self.labels != (ONLY_LEVEL,):
             raise OrdrecError(
                 "A scale needs at least two levels, but there is only "
                 f"{', '.join(self.labels) or 'none'}. Check {option('columns')}, or list them "
@@ -85,6 +86,12 @@ class Scale:
         """What each level counts for in an expected rating: its value, else its position from 1."""
         return np.array(self.values or range(1, len(self) + 1), dtype=np.float64)
 
+    @property
+    def heights(self) -> Array:
+        """How far up the scale each level is, from 0 to 1. An only level is at the top."""
+        points = self.points
+        return (points - points[0]) / np.ptp(points) if len(self) > 1 else np.ones(1)
+
     def nearest(self, numbers: Array) -> Array:
         """The value of the level that each number stands for, or NaN."""
         points = self.points
@@ -113,3 +120,6 @@ class Scale:
                 raise OrdrecError(f"The rating {text} is not one of {', '.join(self.labels)}.")
             found.append(level)
         return np.array(found, np.uint8)
+
+
+NO_LEVELS = Scale((ONLY_LEVEL,))

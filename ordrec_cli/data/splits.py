@@ -82,6 +82,22 @@ class LatestSplit(Split):
         return parts, str(self)
 
 
+class BasketSplit(Split):
+    """As `LatestSplit`, but it counts each user's distinct times and not their rows."""
+
+    name = "baskets"
+
+    def parts(self, users: Array, times: Array | None, seed: int) -> tuple[Array, str]:
+        assert times is not None
+        order = np.lexsort((times, users))
+        starts = np.append(True, (np.diff(users[order]) != 0) | (np.diff(times[order]) != 0))
+        firsts, rule = order[starts[: len(order)]], LatestSplit(self.validation, self.test)
+        held, words = rule.parts(users[firsts], times[firsts], seed)
+        parts = np.empty(len(users), np.uint8)
+        parts[order] = held[np.cumsum(starts[: len(order)]) - 1]
+        return parts, words.replace(rule.name, self.name).replace("ratings", "baskets")
+
+
 class TimeSplit(Split):
     """The newest shares of all rows: the last `test`, and `validation` before those.
 
@@ -131,7 +147,7 @@ def halve_validation(parts: Array, seed: int) -> None:
     parts[rows[: len(rows) // 2]] = TEST
 
 
-_RULES = {rule.name: rule for rule in (RandomSplit, LatestSplit, TimeSplit)}
+_RULES = {rule.name: rule for rule in (RandomSplit, LatestSplit, BasketSplit, TimeSplit)}
 
 
 def parse_split(text: str) -> Split:
@@ -144,12 +160,13 @@ def parse_split(text: str) -> Split:
         if kind in _RULES and validation >= 0 and test >= 0:
             if validation + test < 1:
                 return _RULES[kind](validation, test)
-            if kind == "latest" and validation + test < np.inf:
-                return LatestSplit(*map(int, amounts.split(",")))
+            if kind in ("latest", "baskets") and validation + test < np.inf:
+                return _RULES[kind](*map(int, amounts.split(",")))
     except ValueError:
         pass
     raise OrdrecError(
         f"Cannot use {option('split', text)}. Write random:0.1,0.1 or time:0.1,0.1 (validation and "
         "test shares of all ratings, together below 1), latest:4,6 or latest:0.1,0.2 (two counts "
-        "or two shares of each user's newest ratings) or none."
+        "or two shares of each user's newest ratings), baskets:1,1 (the same of their distinct "
+        "times) or none."
     )

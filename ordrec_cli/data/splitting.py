@@ -1,16 +1,19 @@
 """From Interactions to a Dataset by a split, and back again for another split."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, computed, gather, row_numbers
+from ordrec_cli.data.arrays import Array, computed, count_values, gather, row_numbers
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.core import MinRatings, k_core
-from ordrec_cli.data.dataset import SPLITS, STAND_IN, Dataset, Origin
+from ordrec_cli.data.dataset import STAND_IN, Dataset, Origin
+from ordrec_cli.data.events import SPLITS, Events
+from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.ratings import Ratings, sort_pairs
-from ordrec_cli.data.splits import TRAIN, Split
+from ordrec_cli.data.splits import TRAIN, Split, TimeSplit
 from ordrec_cli.errors import OrdrecError, option
 
 SPLIT_LINES = 2  # a summary ends with what was kept and how it was split, in format 1 too
@@ -26,31 +29,34 @@ def split_table(
 ) -> Dataset:
     """Take the k-core, label the rows that have no part yet, and group them by user.
 
-    No pair may be in the table twice. The summary is the table's, which should already describe
+    Only a log may have a pair twice. The summary is the table's, which should already describe
     the scale, followed by what was dropped, kept and held out here.
     """
     if min_ratings is not None:
         table = k_core(table, min_ratings)
     parts, how = _label(table, split, seed)
-    train, validation, test = _group(table, parts)
-    if len(table) and not len(train):
+    train, validation, test = count_values(parts, len(SPLITS)).tolist()
+    if len(table) and not train:
         raise OrdrecError(
             f"No rating is left for training. Hold out less with {option('split')}"
             + ("." if table.parts is None else ", or in the ready-made parts.")
         )
+    noun = "events" if table.rules.events else "ratings"
     summary = (
         *table.summary,
-        f"Kept {len(table):,} ratings of {len(table.item_ids):,} items "
+        f"Kept {len(table):,} {noun} of {len(table.item_ids):,} items "
         f"by {len(table.user_ids):,} users.",
-        f"Split ({how}): {len(train):,} train, {len(validation):,} validation, {len(test):,} test.",
+        f"Split ({how}): {train:,} train, {validation:,} validation, {test:,} test.",
     )
-    return Dataset(
+    empty = [Ratings.empty(len(table.user_ids))] * len(SPLITS)
+    splits = empty if table.rules.events else _group(table, parts)
+    data = Dataset(
         table.user_ids,
         table.item_ids,
         table.scale,
-        train,
-        validation,
-        test,
+        splits[0],
+        splits[1],
+        splits[2],
         replace(origin, caveats=(*origin.caveats, *table.caveats), summary=summary),
         table.user_table,
         table.item_table,
@@ -58,6 +64,30 @@ def split_table(
         table.seen,
         table.rules,
     )
+    return _with_log(data, table, parts) if table.rules.events else data
+
+
+def _with_log(data: Dataset, table: Interactions, parts: Array) -> Dataset:
+    """Items are numbered as they first come in the train split, and then in the others.
+
+    Ties go by number, and in some logs the ids' own order gives away what comes next. No number of
+    a trained user or item depends on its name or on a held-out event.
+    """
+    first_parts = np.full(len(data.users), len(SPLITS), np.uint8)
+    np.minimum.at(first_parts, table.users, parts)
+    user_order = np.argsort(first_parts, kind="stable")
+    users = np.argsort(user_order).astype(np.int32)[table.users]
+    events = Events.group(
+        users, len(user_order), table.items, table.levels, parts, table.columns.times, table.amounts
+    )
+    firsts = np.full(len(data.items), len(SPLITS) * len(events))
+    np.minimum.at(
+        firsts, events.items, events.parts * np.int64(len(events)) + np.arange(len(events))
+    )
+    item_order = np.argsort(firsts, kind="stable")
+    events = replace(events, items=np.argsort(item_order).astype(np.int32)[events.items])
+    user_ids, item_ids = data.users.array[user_order], data.items.array[item_order]
+    return replace(data, users=IdMap([*user_ids]), items=IdMap([*item_ids])).with_events(events)
 
 
 def split_again(
@@ -80,6 +110,20 @@ def split_anew_caveat(split: object) -> str:
 
 def to_table(data: Dataset) -> Interactions:
     """Every rating with its part, in the source's order or, failing that, by user and item."""
+    table = partial(
+        Interactions,
+        data.users,
+        data.items,
+        data.scale,
+        time_problem=data.time_problem,
+        user_table=data.user_table,
+        item_table=data.item_table,
+        seen=data.seen,
+        rules=data.rules,
+    )
+    if (log := data.events) is not None:
+        times = RatingColumns(log.times)
+        return table(log.users, log.items, log.levels, times, log.parts, amounts=log.amounts)
     splits = [split for split in data.splits.values() if len(split)] or [data.train]
     order = _source_order(splits)
 
@@ -88,20 +132,12 @@ def to_table(data: Dataset) -> Interactions:
 
     columns = [replace(split.columns, source_rows=None) for split in splits]
     sizes = [len(split) for split in data.splits.values()]
-    return Interactions(
-        data.users,
-        data.items,
-        data.scale,
+    return table(
         columns=RatingColumns.concatenate(columns).take(order),
         users=pooled([split.users for split in splits]),
         items=pooled([split.items for split in splits]),
         levels=pooled([split.levels for split in splits]),
         parts=np.repeat(np.arange(len(SPLITS), dtype=np.uint8), sizes)[order],
-        time_problem=data.time_problem,
-        user_table=data.user_table,
-        item_table=data.item_table,
-        seen=data.seen,
-        rules=data.rules,
     )
 
 
@@ -135,6 +171,8 @@ def _label(table: Interactions, split: Split, seed: int) -> tuple[Array, str]:
 def _usable_times(table: Interactions, rows: Array | slice, split: Split) -> Array:
     needs = f"{option('split', str(split))} needs times"
     if table.columns.times is None:
+        if table.rules.events and not isinstance(split, TimeSplit):  # each user's rows are in order
+            return row_numbers(len(table))[rows]
         if table.time_problem:
             raise OrdrecError(f"{needs}. {table.time_problem}.")
         raise OrdrecError(

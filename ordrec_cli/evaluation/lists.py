@@ -71,8 +71,7 @@ def list_sums(
     metrics = {name: parsed for name in names if (parsed := parse_list_metric(name))}
     totals = {name: np.zeros((2, truth.user_count)) for name in metrics}
     scored, likes = truth.counts > 0, truth.where(truth.levels >= liked).counts
-    heights = (scale.points - scale.points[0]) / np.ptp(scale.points)
-    middle = np.searchsorted(heights, 0.5 - 1e-9)
+    middle = np.searchsorted(scale.heights, 0.5 - 1e-9)
     novelty = np.log2(max(support.sum(), 1) / np.maximum(support, 1))
     # Distinct items do not add up over users, so each counts for one user who lists it highest.
     first_listing = np.full(len(support), np.iinfo(np.int64).max)

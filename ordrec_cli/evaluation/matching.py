@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, chunks, find_keys, pair_keys
-from ordrec_cli.data.dataset import SPLITS, Dataset
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.events import SPLITS
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
@@ -32,8 +33,20 @@ def is_own_data(trained: TrainedModel, data: Dataset) -> bool:
     return data.fingerprint == trained.data_fingerprint and trained.added is None
 
 
-def match(trained: TrainedModel, data: Dataset, split: str) -> Matched:
-    """Ids and levels of other data are matched by their text."""
+def match(trained: TrainedModel, data: Dataset, split: str, repeats: bool = False) -> Matched:
+    """Ids and levels of other data are matched by their text.
+
+    With `repeats`, a pair that the model has trained on counts like any other, as in a log's lists.
+    """
+    if repeats:
+        first_data, splits = data.fingerprint == trained.data_fingerprint, data.splits
+        train, validation, test = (splits | {split: data.outcomes(split)}).values()
+        data = replace(data, train=train, validation=validation, test=test)
+        truth, users, items = _translate(trained, data, split_to_score(data, split))
+        trained_on = len(truth) if first_data and split in trained.fitted else 0
+        if trained_on:
+            log.warning("The model TRAINED ON these events, so its lists are not put to a test.")
+        return Matched(data, first_data, truth, Query(users, items, truth.columns), trained_on)
     truth = split_to_score(data, split)
     if is_own_data(trained, data):
         found = Matched(
@@ -55,6 +68,9 @@ def tests_held_out(trained: TrainedModel, matched: Matched) -> bool:
         return True
     users, items = matched.query.users, matched.query.items
     held_out = [name for name in SPLITS if name not in trained.fitted]
+    if (events := trained.histories.events) is not None:  # later events repeat many by chance
+        found = np.isin(pair_keys(users, items), events.in_splits(held_out).pair_keys())
+        return bool(found.mean() > 0.95)
     possible = (trained.histories.counts(SPLITS)[users] > 0) & (items != UNKNOWN)
     return bool(2 * _among(trained, held_out, users, items).sum() > possible.sum())
 
@@ -100,6 +116,11 @@ def _translate(
 ) -> tuple[Ratings, Array, Array]:
     """Another data set's ratings in the model's numbering of levels, users and items."""
     labels = trained.scale.labels
+    if len(labels) == 1 or len(data.scale) == 1:  # then every event is a hit
+        data, truth = (
+            replace(data, scale=trained.scale),
+            replace(truth, levels=np.full_like(truth.levels, len(labels) - 1)),
+        )
     levels = [labels.index(label) if label in labels else UNKNOWN for label in data.scale.labels]
     if UNKNOWN in levels or levels != sorted(levels):
         raise OrdrecError(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.evaluation.lists import metric_named
@@ -19,6 +20,7 @@ class ListSetup:
     rank: Rank
     liked: int  # the lowest level that is a hit
     items: int  # that are ranked
+    leave_out: LeaveOut
 
 
 @dataclass(frozen=True)

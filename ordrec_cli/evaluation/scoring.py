@@ -1,12 +1,14 @@
 """Measuring a trained model's predictions and lists on one split of a data set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
@@ -20,12 +22,14 @@ from ordrec_cli.evaluation.result import Evaluation, ListSetup, breakdown
 from ordrec_cli.evaluation.slices import model_slices
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.liking import liked_level
+from ordrec_cli.models.none import NoRatings
 from ordrec_cli.serving.new_ids import extended
 from ordrec_cli.serving.ranking import Rank, Request, default_rank, ranked
 from ordrec_cli.system import machine
 from ordrec_cli.trained import TrainedModel
 
 BLOCK_FLOATS = 1 << 21
+LOG_METRICS = ("ndcg@10", "recall@10", "hit@10", "mrr@10")
 
 
 def evaluate(
@@ -37,26 +41,39 @@ def evaluate(
     liked: str | float | None = None,
     rank: Rank | None = None,
     by: str | None = None,
+    leave_out: LeaveOut | None = None,
 ) -> Evaluation:
-    """With no `metrics`, measure every one that the model has, except those of lists."""
-    possible = applicable_metrics(trained.model.has_distribution)
-    metrics = [*map(metric_key, metrics)] or possible
+    """With no `metrics`, measure all that the model has, but those of lists only for a log."""
+    is_log = data.events is not None or trained.histories.events is not None
+    if split not in data.splits:
+        raise OrdrecError(f"The split is one of {', '.join(data.splits)}, not {split}.")
+    metrics = [*map(metric_key, metrics)] or _usual_metrics(trained, data, split, is_log)
     of_ratings = [name for name in metrics if name in METRICS]
     of_lists = [name for name in metrics if name not in METRICS]
-    for name in [name for name in of_ratings if name not in possible]:
+    if of_ratings and isinstance(trained.model, NoRatings):
+        raise trained.model.refusal(f"be measured by {of_ratings[0]}")
+    for name in sorted(set(of_ratings) - set(applicable_metrics(trained.model.has_distribution))):
         raise OrdrecError(f"{trained.model.title} predicts no distribution, so it has no {name}.")
+    if is_log and of_ratings and of_lists:  # only lists are measured on the pairs that repeat
+        rated = evaluate(trained, data, of_ratings, split, threads, by=by)
+        listed = evaluate(trained, data, of_lists, split, threads, liked, rank, by, leave_out)
+        sums, more = rated.sums | listed.sums, {one["slice"]: one for one in rated.slices}
+        rows = [dict.fromkeys(metrics) | more.get(one["slice"], {}) | one for one in listed.slices]
+        return replace(listed, sums={name: sums[name] for name in metrics}, slices=rows)
     if of_lists or not is_own_data(trained, data):
         trained = extended(trained)
-    lists, threads = _list_setup(trained, of_lists, liked, rank), machine.threads(threads)
-    matched = match(trained, data, split)
+    lists = _list_setup(trained, of_lists, liked, rank, leave_out)
+    matched, threads = match(trained, data, split, is_log and bool(lists)), machine.threads(threads)
     query, truth = matched.query, matched.truth
     # Other ratings are tested on the lists that users get, which know the held-out ones.
     if lists and tests_held_out(trained, matched):
-        trained = trained.without_held_out()
+        trained = trained.without_held_out(split)
 
     def measured(asked: Query, given: Ratings) -> tuple[Prediction, dict[str, Array]]:
         rows = trained.query(asked.users, asked.items, asked.columns)
-        prediction, sums = measure(trained.model, rows, given, of_ratings, threads)
+        prediction, sums = Prediction(np.zeros(0), np.zeros(0)), dict[str, Array]()
+        if not isinstance(trained.model, NoRatings):
+            prediction, sums = measure(trained.model, rows, given, of_ratings, threads)
         if lists:
             sums |= _measure_lists(trained, data.users, asked, given, of_lists, lists, threads)
         return prediction, sums
@@ -79,6 +96,15 @@ def evaluate(
         by=by,
         slices=slices,
     )
+
+
+def _usual_metrics(trained: TrainedModel, data: Dataset, split: str, is_log: bool) -> list[str]:
+    of_ratings = applicable_metrics(trained.model.has_distribution)
+    if not is_log and not isinstance(trained.model, NoRatings):
+        return of_ratings
+    levels = data.splits[split].levels
+    varied = len(levels) and levels.min() < levels.max() and trained.predictor(1).has_levels
+    return [*LOG_METRICS, *(of_ratings if varied else ())]
 
 
 def measure(
@@ -105,15 +131,21 @@ def measure(
 
 
 def _list_setup(
-    trained: TrainedModel, metrics: Sequence[str], liked: str | float | None, rank: Rank | None
+    trained: TrainedModel,
+    metrics: Sequence[str],
+    liked: str | float | None,
+    rank: Rank | None,
+    leave_out: LeaveOut | None,
 ) -> ListSetup | None:
     if metrics:
         level = liked_level(trained.scale, liked)
-        return ListSetup(rank or default_rank(trained), level, len(trained.items))
-    if liked is not None or rank:
+        return ListSetup(
+            rank or default_rank(trained), level, len(trained.items), leave_out or trained.leave_out
+        )
+    given = {"rank": rank, "liked": liked, "leave_out": leave_out}
+    for name in [name for name, value in given.items() if value is not None]:
         raise OrdrecError(
-            f"{option('rank' if rank else 'liked')} applies only to the metrics of lists. "
-            "Name one, such as ndcg@10."
+            f"{option(name)} applies only to the metrics of lists. Name one, such as ndcg@10."
         )
     return None
 
@@ -134,7 +166,14 @@ def _measure_lists(
     held_out = Ratings.group(truth.users, items, truth.levels, truth.user_count)
     users = np.flatnonzero(truth.counts)
     top = min(count, max(parsed[1] for parsed in map(parse_list_metric, metrics) if parsed))
-    request = Request(ids.array[users], top, setup.rank, np.ones(count, bool), setup.liked)
+    request = Request(
+        ids.array[users],
+        top,
+        setup.rank,
+        np.ones(count, bool),
+        setup.liked,
+        leave_out=setup.leave_out,
+    )
     blocks = ((users[one.rows], one.ranks, one.items) for one in ranked(trained, request, threads))
     support = trained.item_support[:-1]
     return list_sums(blocks, metrics, held_out, trained.scale, setup.liked, support)

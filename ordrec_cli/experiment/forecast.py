@@ -12,9 +12,9 @@ from ordrec_cli.experiment.resources import WORKER_OVERHEAD, Resources
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.models import Settings, resolve_settings
 from ordrec_cli.models.protocols import Refreshes
-from ordrec_cli.rankers import ranker_class
+from ordrec_cli.rankers import DEFAULT_RANKER, ranker_class
 from ordrec_cli.rankers.base import Tunable
-from ordrec_cli.rankers.choice.svd import ratings_read, seconds_per_rating
+from ordrec_cli.rankers.svd import ratings_read, seconds_per_rating
 from ordrec_cli.trained import FitOn
 from ordrec_cli.training.checks import check_trainable, data_memory, training_memory
 from ordrec_cli.training.epochs import started_model
@@ -78,11 +78,11 @@ def forecast(
 
 
 def choice_forecast(
-    data: Dataset, runs: int, resources: Resources, fit_on: FitOn, ranker: str = "ease"
+    data: Dataset, runs: int, resources: Resources, fit_on: FitOn, ranker: str = DEFAULT_RANKER
 ) -> Forecast:
     """Fits and tunes one ranker on a sample of users, and adds the other ratings' passes."""
     settings, sample = resolve_settings(STAND_IN), _timed_sample(data)
-    kind, own = ranker_class(ranker), ranker == "ease"
+    kind, own = ranker_class(ranker), ranker == DEFAULT_RANKER
     workers, threads = resources.local_share(run_memory(data, settings, fit_on, own))
     times = [time.perf_counter()]
     trained = fit_model(sample, settings, threads=threads)

@@ -33,6 +33,7 @@ from ordrec_cli.experiment.uncertainty import what_was_resampled
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.liking import liked_level
+from ordrec_cli.rankers import DEFAULT_RANKER
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress
 from ordrec_cli.trained import FitOn
@@ -152,7 +153,7 @@ class Reproduction:
     @property
     def _fitting(self) -> tuple[FitOn, bool]:
         """The splits that a cell is fitted on, and whether it has a choice model."""
-        return self.experiment.fit_on, self.experiment.ranker == "ease"
+        return self.experiment.fit_on, self.experiment.ranker == DEFAULT_RANKER
 
     def _list_users(self) -> ListUsers:
         data = self.folds[0].load()

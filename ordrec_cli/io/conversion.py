@@ -6,11 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ordrec_cli.data.core import k_core
 from ordrec_cli.data.dataset import Dataset, Origin, ReadRules
 from ordrec_cli.data.duplicates import without_duplicates
 from ordrec_cli.data.interactions import Interactions
-from ordrec_cli.data.splits import TEST, TRAIN, VALIDATION, RandomSplit, Split, parse_split
+from ordrec_cli.data.splits import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    BasketSplit,
+    LatestSplit,
+    RandomSplit,
+    Split,
+    parse_split,
+)
 from ordrec_cli.data.splitting import split_anew_caveat, split_table
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.dumps.finding import READERS, Dump, looks_like_dump, marked_simulated
@@ -24,7 +35,7 @@ log = logger(__name__)
 # A dump's side tables are tables, to which the others may apply.
 _NOT_FOR_DUMPS = (
     *("validation", "test", "columns", "levels", "step", "missing", "delimiter", "wide"),
-    *("context", "user_columns", "item_columns"),
+    *("events", "context", "user_columns", "item_columns"),
 )
 
 
@@ -67,10 +78,10 @@ def _convert_tables(
     schema: Schema | None,
 ) -> Dataset:
     read = tuple((file.name, file.stat().st_size) for file in files if file.is_file())
-    origin, split = Origin(name, marked_simulated(files), sources=read), _chosen_split(options)
+    origin = Origin(name, marked_simulated(files), sources=read)
     return _to_dataset(
         _read_tables(sources, name, options, schema),
-        split,
+        None,
         options,
         origin,
         files,
@@ -124,7 +135,7 @@ def _with_side_tables(rows: Interactions, options: ReadOptions) -> Interactions:
 
 def _to_dataset(
     rows: Interactions,
-    split: Split,
+    split: Split | None,
     options: ReadOptions,
     origin: Origin,
     files: Sequence[Path],
@@ -135,16 +146,23 @@ def _to_dataset(
     `warn` is for callers that show no summary, and tells of the rows that are left out.
     """
     missing = None if options.missing is None else tuple(listed(options.missing))
-    rules = ReadRules(options.duplicates or "latest", options.step, missing, rows.rules.columns)
-    rows = without_duplicates(replace(rows, rules=rules))
+    is_log = rows.rules.events
+    if is_log and options.duplicates == "error":
+        raise OrdrecError(f"A log keeps its repeats, so leave out {option('duplicates', 'error')}.")
+    rule = options.duplicates or ("highest" if is_log and not rows.scale.numeric else "latest")
+    rows = replace(rows, rules=ReadRules(rule, options.step, missing, is_log, rows.rules.columns))
+    rows = rows if is_log else without_duplicates(rows)
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
     scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."
+    if len(rows.scale) == 1:
+        scale = "There are no levels, so this is a log of events, for lists and not for ratings."
     problem, *summary = _by_file_name([rows.time_problem, *rows.summary, scale], files)
     rows = replace(rows, summary=tuple(summary), time_problem=problem)
     if options.min_ratings is not None:
         rows = k_core(rows, options.min_ratings)
     for line in rows.dropped if warn else ():
         log.warning(line)
+    split = split or _chosen_split(options, rows if is_log else None)
     return split_table(rows, split, seed=options.seed, origin=origin)
 
 
@@ -155,9 +173,11 @@ def _by_file_name(lines: list[str], files: Sequence[Path]) -> list[str]:
     return lines
 
 
-def _chosen_split(options: ReadOptions) -> Split:
+def _chosen_split(options: ReadOptions, log: Interactions | None = None) -> Split:
     """How to split the source itself, given the parts that come ready-made."""
     validation, test = options.given("validation"), options.given("test")
+    if options.split is None and log is not None and not validation:
+        return (BasketSplit if _has_baskets(log) else LatestSplit)(1, 0 if test else 1)
     if options.split is None:
         return RandomSplit(0, 0) if validation else RandomSplit(0.1, 0 if test else 0.1)
     split = parse_split(options.split)
@@ -167,3 +187,12 @@ def _chosen_split(options: ReadOptions) -> Split:
             f"{option('test')} already gives. Leave it out, or write 0 for that part."
         )
     return split
+
+
+def _has_baskets(log: Interactions) -> bool:
+    """Whether any user has events at two times."""
+    if (times := log.columns.times) is None:
+        return False
+    last = np.zeros(len(log.user_ids), times.dtype)
+    last[log.users] = times
+    return bool((times != last[log.users]).any())

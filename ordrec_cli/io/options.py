@@ -57,6 +57,7 @@ class ReadOptions(Checked):
     delimiter: str | None = None
     encoding: str = "utf-8"
     wide: bool = False
+    events: bool = False
     skip_bad_rows: bool = False
     levels: Names = None
     step: float | None = None

@@ -15,6 +15,7 @@ from ordrec_cli.models.base import Model, RateAndPenalty, Settings, Shape, Train
 from ordrec_cli.models.bayes.model import BayesOrdRec
 from ordrec_cli.models.biases import Biases
 from ordrec_cli.models.features import Use
+from ordrec_cli.models.none import NoRatings
 from ordrec_cli.models.sgd.multimf import MultiMF
 from ordrec_cli.models.sgd.ordrec import OrdRec
 from ordrec_cli.models.sgd.rbm import RBM
@@ -48,7 +49,7 @@ PAPER_MODELS = ("svdpp", "rbm", "multimf", "ordrec")
 
 
 def model_class(name: str) -> type[Model[Any]]:
-    kind: type[Model[Any]] = named_class(name, "model", MODELS, Model)
+    kind: type[Model[Any]] = named_class(name, "model", MODELS | {"none": NoRatings}, Model)
     return kind
 
 

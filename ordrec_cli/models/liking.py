@@ -14,14 +14,14 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.base import Model
+from ordrec_cli.models.none import NoRatings
 
 USUAL_ERROR = 0.22  # of the scale's width: about the RMSE of a good model on real ratings
 
 
 def default_liked(scale: Scale) -> int:
     """The lowest level that is at least three quarters of the way up the scale."""
-    heights = (scale.points - scale.points[0]) / np.ptp(scale.points)
-    return int(np.searchsorted(heights, 0.75 - 1e-9))
+    return int(np.searchsorted(scale.heights, 0.75 - 1e-9))
 
 
 def liked_level(scale: Scale, liked: str | float | None) -> int:
@@ -49,6 +49,10 @@ class Predictor:
     model: Model[Any]
     rmse: float | None  # on validation
     threads: int
+
+    @property
+    def has_levels(self) -> bool:
+        return not isinstance(self.model, NoRatings)
 
     def predict(self, users: Array, items: Array) -> Prediction:
         now = self.model.shape.features.now

@@ -4,13 +4,15 @@ Another package adds a ranker by naming its class in the entry point group `ordr
 """
 
 from ordrec_cli.rankers.base import Ranker, RankerData, Scorer, Users
+from ordrec_cli.rankers.blend.model import Blend
 from ordrec_cli.rankers.choice.model import ChoiceModel
 from ordrec_cli.rankers.popularity import Popularity
 from ordrec_cli.system.plugins import named_class
 
 __all__ = ["RANKERS", "Ranker", "RankerData", "Scorer", "Users", "ranker_class"]
 
-RANKERS: dict[str, type[Ranker]] = {"ease": ChoiceModel, "popularity": Popularity}
+DEFAULT_RANKER = "blend"
+RANKERS: dict[str, type[Ranker]] = {"blend": Blend, "choice": ChoiceModel, "popularity": Popularity}
 
 
 def ranker_class(name: str) -> type[Ranker]:

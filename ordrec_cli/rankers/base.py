@@ -1,7 +1,6 @@
 """What lists are made with: a scorer scores items for histories, and a ranker is a fitted one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
@@ -11,7 +10,8 @@ from scipy.sparse import csr_array
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
-from ordrec_cli.data.histories import Histories
+from ordrec_cli.data.events import Events
+from ordrec_cli.data.histories import Histories, LeaveOut
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
@@ -20,23 +20,55 @@ from ordrec_cli.system.progress import Progress
 from ordrec_cli.system.settings import Checked
 
 BLOCK_FLOATS = 1 << 22  # scores that are held at a time
-Exclude = Callable[[Array], None]  # sets the entries of [user, item] that may not be listed to −∞
 Scored = tuple[Array, Array, Array]  # rows of a block of users, items, and the pairs' scores
+
+
+@dataclass(frozen=True, eq=False)
+class Exclusions:
+    """What may not be listed for a block of users."""
+
+    allowed: Array  # by item, for everyone
+    never: Ratings  # a row for each user
+    only: Ratings | None = None
+
+    def apply(self, scores: Array) -> None:
+        """Set those entries of [user, item] to −∞."""
+        if (only := self.only) is not None:
+            kept = scores[only.users, only.items]
+            scores.fill(-np.inf)
+            scores[only.users, only.items] = kept
+        scores[self.never.users, self.never.items] = -np.inf
+        scores[:, np.flatnonzero(~self.allowed)] = -np.inf
 
 
 @dataclass(frozen=True, eq=False)
 class Users:
     """A block of users who ask for lists."""
 
+    data: "RankerData"
     numbers: Array  # UNKNOWN for a stranger
-    history: Ratings  # a row for each, with the times if there are any
-    described: Array  # the numbers of those who have attributes, and UNKNOWN for the others
-    item_count: int
-    predictor: Predictor  # the rating model
+    item_count: int  # later items are hidden from their histories
     liked: int  # the lowest level that counts as liked
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @cached_property
+    def history(self) -> Ratings:
+        """Each user's items, once each, with the times if there are any."""
+        ratings = self.data.histories.joined(self.data.splits, self.numbers)
+        return ratings.where(ratings.items < self.item_count)
+
+    @cached_property
+    def events(self) -> Events:
+        """What each user did, in order and with any repeats."""
+        events = self.data.histories.in_order(self.data.splits, self.numbers)
+        return events.where(events.items < self.item_count)
+
+    @property
+    def described(self) -> Array:
+        """The numbers of those who have attributes, and UNKNOWN for the others."""
+        return np.where(self.data.described_users[self.numbers], self.numbers, UNKNOWN)
 
     @property
     def matrix(self) -> "csr_array":
@@ -45,7 +77,10 @@ class Users:
 
     def liking(self, rows: Array, items: Array) -> Array:
         """P(liked) for pairs of a row of this block and an item."""
-        return self.predictor.liking(self.predictor.predict(self.numbers[rows], items), self.liked)
+        predictor = self.data.predictor
+        if not predictor.has_levels:
+            return np.ones(len(items))
+        return predictor.liking(predictor.predict(self.numbers[rows], items), self.liked)
 
 
 class Scorer(ABC):
@@ -53,13 +88,13 @@ class Scorer(ABC):
     def scores(self, users: Users) -> Array:
         """[user, item] of finite scores. The highest is listed first."""
 
-    def best(self, users: Users, exclude: Exclude, top: int) -> Scored:
+    def best(self, users: Users, exclusions: Exclusions, top: int) -> Scored:
         """Some pairs, among which are each user's `top` best. A scorer may know a quicker way."""
-        return _best_of(np.array(self.scores(users), float), exclude, top)
+        return _best_of(np.array(self.scores(users), float), exclusions, top)
 
-    def pairs_predicted(self, top: int, item_count: int) -> int:
-        """About how many of a user's items the rating model is asked about. It sizes the blocks."""
-        return top
+    def floats_per_user(self, top: int, item_count: int, level_count: int) -> int:
+        """The room that `best` needs, which sizes the blocks of users."""
+        return max(item_count, top * (4 + level_count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +111,7 @@ class RankerData:
     item_table: SideTable | None
     described_users: Array  # whether the side table has each one, then False for UNKNOWN
     described_items: Array
+    leave_out: LeaveOut  # which of a user's own items a list leaves out by default
     predictor: Predictor
     progress: Progress
 
@@ -97,10 +133,8 @@ class RankerData:
 
     def block(self, users: Array, liked: int | None = None) -> Users:
         """The users with these numbers, as they ask for lists."""
-        history = self.histories.joined(self.splits, users)
-        described = np.where(self.described_users[users], users, UNKNOWN)
         liked = default_liked(self.scale) if liked is None else liked
-        return Users(users, history, described, len(self.items), self.predictor, liked)
+        return Users(self, users, len(self.items), liked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,17 +168,19 @@ class Ranker(Scorer):
         settings = settings or cls.settings_class()
         return cls(settings, cls.learn(settings, data), len(data.items))
 
-    def best(self, users: Users, exclude: Exclude, top: int) -> Scored:
+    def best(self, users: Users, exclusions: Exclusions, top: int) -> Scored:
         """Items that came after the fit are hidden from `scores`, and are listed last."""
-        history = users.history.where(users.history.items < self.item_count)
-        known = replace(users, history=history, item_count=self.item_count)
-        scores = np.asarray(self.scores(known), float)
+        scores = np.asarray(self.scores(replace(users, item_count=self.item_count)), float)
         last = scores.min(axis=1, keepdims=True).repeat(users.item_count - self.item_count, axis=1)
-        return _best_of(np.hstack([scores, last]), exclude, top)
+        return _best_of(np.hstack([scores, last]), exclusions, top)
+
+    def refitted(self, data: RankerData) -> Self:
+        """The ranker of other data, with all that validation chose for this one."""
+        return self.fit(data, self.settings)
 
     def updated(self, data: RankerData, change: Change) -> Self:
-        """The ranker of `data`, which has grown by the change, with the same settings."""
-        return self.fit(data, self.settings)
+        """`refitted`, for data that has grown by the change. A ranker may know a quicker way."""
+        return self.refitted(data)
 
     def extended(self, data: RankerData) -> Self:
         """The same ranker for more users and items, which are known only by their attributes."""
@@ -162,7 +198,7 @@ class Ranker(Scorer):
 @runtime_checkable
 class Tunable(Protocol):
     def tuned(self, data: RankerData, validation: Ratings) -> Self:
-        """With settings chosen on ratings that neither it nor the rating model has seen."""
+        """Having learned from held-out pairs, which neither it nor the rating model has seen."""
 
 
 @runtime_checkable
@@ -177,12 +213,18 @@ class HasItemVectors(Protocol):
         """[item, factor], whose cosines say how alike items are."""
 
 
-def _best_of(scores: Array, exclude: Exclude, top: int) -> Scored:
-    exclude(scores)
+def _best_of(scores: Array, exclusions: Exclusions, top: int) -> Scored:
+    exclusions.apply(scores)
     cut = np.partition(scores, -top)[:, [-top]].clip(np.finfo(float).min)
     ties = scores == cut
     rows, items = np.nonzero((scores > cut) | ties & (ties.cumsum(axis=1) <= top))
     return rows, items, scores[rows, items]
+
+
+def with_rows(table: Array, count: int, fill: float = 0) -> Array:
+    """A copy with more rows at the end, for later items."""
+    widths = [(0, count - len(table)), *[(0, 0)] * (table.ndim - 1)]
+    return np.asarray(np.pad(table, widths, constant_values=fill))
 
 
 def as_matrix(ratings: Ratings, item_count: int, weights: Array | None = None) -> "csr_array":

@@ -10,7 +10,7 @@ from ordrec_cli.data.prediction import weighted
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models.liking import Predictor, query_for
 from ordrec_cli.models.protocols import ScoresItemGroups, ScoresItems
-from ordrec_cli.rankers.base import Exclude, Scored, Scorer, Users
+from ordrec_cli.rankers.base import Exclusions, Scored, Scorer, Users
 
 ROUNDING = 1e-4  # items this near the cut are judged by the exact prediction
 
@@ -49,17 +49,17 @@ class ByRating(Scorer):
         pairs = np.repeat(users.numbers, count), np.tile(np.arange(count), len(users))
         return self._pair_scores(*pairs).reshape(len(users), count)
 
-    def best(self, users: Users, exclude: Exclude, top: int) -> Scored:
+    def best(self, users: Users, exclusions: Exclusions, top: int) -> Scored:
         """The model's one score per item, where it has one, spares most of the predictions."""
         model, count = self.predictor.model, users.item_count
         if not self.follows_score:
-            return super().best(users, exclude, top)
+            return super().best(users, exclusions, top)
         keys = self._keys(query_for(model, users.numbers, users.numbers[:0]).users)
         assert keys is not None
         own = keys.shape[1]
         if own < count:
             keys = np.pad(keys, ((0, 0), (0, count - own)), constant_values=np.inf)
-        exclude(keys)
+        exclusions.apply(keys)
         # Items that the model has no row for are all alike to it, so only the first can be listed.
         keys[:, own:][np.cumsum(keys[:, own:] > 0, axis=1) > top] = -np.inf
         rows, columns = np.nonzero(keys[:, own:] > 0)
@@ -74,8 +74,9 @@ class ByRating(Scorer):
         rows, items = map(np.concatenate, zip(*found, strict=True))
         return rows, items, self._pair_scores(users.numbers[rows], items)
 
-    def pairs_predicted(self, top: int, item_count: int) -> int:
-        return min(top * len(self._groups), item_count) if self.follows_score else item_count
+    def floats_per_user(self, top: int, item_count: int, level_count: int) -> int:
+        predicted = min(top * len(self._groups), item_count) if self.follows_score else item_count
+        return super().floats_per_user(predicted, item_count, level_count)
 
     @cached_property
     def _groups(self) -> list[Array | slice]:

@@ -6,6 +6,7 @@ from ordrec_cli.evaluation.lists import parse_list_metric
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.results import Results
+from ordrec_cli.rankers import DEFAULT_RANKER
 from ordrec_cli.report import estimates, notes
 from ordrec_cli.report.rows import rows_of, size_of
 from ordrec_cli.report.table import Aside, TextTable
@@ -60,7 +61,7 @@ def list_tables(results: Results) -> Iterator[TextTable]:
 
 
 def _how_ranked(experiment: Experiment) -> str:
-    if experiment.ranker in (None, "ease"):
+    if experiment.ranker in (None, DEFAULT_RANKER):
         return RANKS[experiment.rank]
     return (
         f"A model's row is the list of the ranker {experiment.ranker} (rank: best), "

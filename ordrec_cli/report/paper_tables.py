@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from ordrec_cli.data.dataset import SPLITS
+from ordrec_cli.data.events import SPLITS
 from ordrec_cli.experiment.config import TableNumbers
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import notes

@@ -11,7 +11,7 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.duplicates import check_comparable_times
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import IdMap
-from ordrec_cli.data.merging import find, merged, with_batch, without
+from ordrec_cli.data.merging import find, merged, renumbered_events, with_batch, without
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.features.attributes import encode
@@ -58,13 +58,13 @@ def fold_in(
         splits = {name: without(one, later.train) for name, one in past.splits.items()}
         splits |= dict.fromkeys(trained.fitted, Ratings.empty(len(ids))) | {"train": later.train}
         seen = past.seen.joined(later.seen).plus(ids, trained.items, old.users, old.items)
-        histories, learned = Histories(splits, seen, ("train",)), later.train
+        histories, learned = Histories(splits, seen, ("train",), True, later.events), later.train
     else:
         check_comparable_times(past, later)
         histories, new = with_batch(past, later, trained.fitted)
         learned = merged(old if past.whole else replace(old, columns=NO_COLUMNS), new)
         train = histories.splits["train"]
-        if new.columns.times is None and train.columns.times is not None:
+        if past.events is None and new.columns.times is None and train.columns.times is not None:
             train.columns.times[find(train, new)[0]] = np.inf  # none of them is the later
 
     model, features = trained.model, trained.model.shape.features
@@ -111,8 +111,13 @@ def _in_catalogue(later: Dataset, trained: TrainedModel) -> Dataset:
     if not usable.all():
         log.warning(f"Passed over {np.sum(~usable):,} rating(s) of items new to the model.")
     levels, columns = given.levels[usable], given.columns.only(trained.context).take(usable)
+    events = None
+    if trained.histories.events is not None:
+        events = renumbered_events(later, later.users, trained.items)
+        events = events.where(teaches(trained, events.items))
     return replace(
         later,
+        events=events,
         items=trained.items,
         train=Ratings.group(users[usable], items[usable], levels, given.user_count, columns),
         seen=later.seen.plus(later.users, later.items, users[~usable], given.items[~usable]),

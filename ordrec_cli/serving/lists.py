@@ -23,7 +23,7 @@ def list_blocks(
     if explain and not isinstance(scorer, Explains):
         remedy = "Use that ranking." if trained.ranker else "Train the model again, to add one."
         raise OrdrecError(
-            f"{option('explain', True)} shows the terms of the choice model, so it needs "
+            f"{option('explain', True)} shows the terms of the ranker, so it needs "
             f"{option('rank', 'best')}. {remedy}"
             if scorer is not trained.ranker
             else f"The ranker {trained.ranker_name} cannot explain its lists."
@@ -52,11 +52,13 @@ def list_blocks(
             "rank": block.ranks,
             "item": catalogue.ids.array[block.items],
             "score": block.scores,
-            "prediction": point_prediction(block.prediction, scale),
-            **distribution_columns(block.prediction, scale),
-            "support": trained.item_support[block.items],
-            "liked": block.liked,
         }
+        if block.prediction is not None:
+            columns["prediction"] = point_prediction(block.prediction, scale)
+            columns |= distribution_columns(block.prediction, scale)
+        columns["support"] = trained.item_support[block.items]
+        if block.liked is not None:
+            columns["liked"] = block.liked
         if catalogue.titles is not None:
             columns["title"] = catalogue.titles[block.items]
         if explain:

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import NO_COLUMNS
-from ordrec_cli.data.dataset import SPLITS
+from ordrec_cli.data.arrays import Array, pair_keys
+from ordrec_cli.data.events import SPLITS
+from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.rankers.base import BLOCK_FLOATS, Scorer, in_list_order
+from ordrec_cli.models.none import NoRatings
+from ordrec_cli.rankers.base import BLOCK_FLOATS, Exclusions, Scorer, Users, in_list_order
 from ordrec_cli.rankers.by_rating import ByRating
 from ordrec_cli.trained import TrainedModel
 
@@ -22,7 +22,7 @@ Rank = Literal["best", "expected", "learned", "safe", "daring"]
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Who asks, and the rules for their lists. No list holds an item from its user's history."""
+    """Who asks, and the rules for their lists."""
 
     users: Array  # ids
     top: int
@@ -32,10 +32,13 @@ class Request:
     # The items that may, and may not, be listed for each user, by row of `users`
     only: Ratings | None = None
     never: Ratings | None = None
+    leave_out: LeaveOut | None = None  # which of their own items; None for the model's rule
 
     def __post_init__(self) -> None:
         if self.rank not in get_args(Rank):
             raise OrdrecError(f"rank is one of {', '.join(get_args(Rank))}, not {self.rank}.")
+        if self.leave_out not in (None, *get_args(LeaveOut)):
+            raise OrdrecError(f"leave_out is rated, liked, none or trained, not {self.leave_out}.")
         if self.top < 1:
             raise OrdrecError(f"top must be at least 1, not {self.top}.")
 
@@ -48,8 +51,8 @@ class Ranked:
     ranks: Array  # from 1
     items: Array
     scores: Array  # what was ranked by
-    prediction: Prediction
-    liked: Array  # the probability of that
+    prediction: Prediction | None = None  # if there is a rating model
+    liked: Array | None = None  # the probability of that
 
 
 def default_rank(trained: TrainedModel) -> Rank:
@@ -59,11 +62,13 @@ def default_rank(trained: TrainedModel) -> Rank:
 
 
 def scorer_of(trained: TrainedModel, rank: Rank, threads: int) -> Scorer:
+    if rank != "best" and isinstance(trained.model, NoRatings):
+        raise trained.model.refusal(f"rank by {rank}")
     if rank != "best":
         return ByRating(trained.predictor(threads), rank)
     if not trained.ranker:
         raise OrdrecError(
-            f"{option('rank', 'best')} needs a choice model, and this model has none. "
+            f"{option('rank', 'best')} needs a ranker, and this model has none. "
             "Train it again, which adds one by default."
         )
     return trained.ranker
@@ -74,36 +79,35 @@ def ranked(trained: TrainedModel, request: Request, threads: int) -> Iterator[Ra
     scorer, data = scorer_of(trained, request.rank, threads), trained.ranker_data(threads)
     numbers, count = trained.users.numbers(request.users), len(trained.items)
     top, predictor = min(request.top, count), data.predictor
-    floats = max(count, scorer.pairs_predicted(top, count) * (4 + len(trained.scale)))
-    size = max(1, BLOCK_FLOATS // floats)
+    size = max(1, BLOCK_FLOATS // scorer.floats_per_user(top, count, len(trained.scale)))
     for first in range(0, max(len(numbers), 1), size):
         users = data.block(numbers[first : first + size], request.liked)
-        exclude = partial(_exclude, trained, request, first + np.arange(len(users)), users.numbers)
-        rows, items, scores = scorer.best(users, exclude, top)
+        exclusions = _exclusions(trained, request, first + np.arange(len(users)), users)
+        rows, items, scores = scorer.best(users, exclusions, top)
         order, ranks = in_list_order(rows, items, scores)
         kept, ranks = order[ranks <= top], ranks[ranks <= top]
-        prediction = predictor.predict(users.numbers[rows[kept]], items[kept])
-        liked = predictor.liking(prediction, users.liked)
-        yield Ranked(first + rows[kept], ranks, items[kept], scores[kept], prediction, liked)
+        found = Ranked(first + rows[kept], ranks, items[kept], scores[kept])
+        if predictor.has_levels:
+            prediction = predictor.predict(users.numbers[rows[kept]], items[kept])
+            liked = predictor.liking(prediction, users.liked)
+            found = replace(found, prediction=prediction, liked=liked)
+        yield found
 
 
-def _exclude(
-    trained: TrainedModel, request: Request, rows: Array, users: Array, scores: Array
-) -> None:
-    if request.only is not None:
-        own = request.only.of_users(rows)
-        kept = scores[own.users, own.items]
-        scores.fill(-np.inf)
-        scores[own.users, own.items] = kept
+def _exclusions(trained: TrainedModel, request: Request, rows: Array, users: Users) -> Exclusions:
+    histories, rule = trained.histories, request.leave_out or trained.leave_out
+    if rule == "liked" and not histories.rated:
+        raise OrdrecError(
+            f"{option('leave_out', rule)} needs the users' ratings, which only a model with a "
+            "ranker stores. Train it again, which adds one by default."
+        )
+    never = [histories.left_out(SPLITS, users.numbers, rule, users.liked)]
     if request.never is not None:
-        own = request.never.of_users(rows)
-        scores[own.users, own.items] = -np.inf
-    scores[:, np.flatnonzero(~request.allowed)] = -np.inf
-    for split in trained.histories.splits.values():
-        rated = replace(split, columns=NO_COLUMNS).of_users(users)
-        scores[rated.users, rated.items] = -np.inf
-    if seen := trained.histories.seen:
-        scores[seen.among(request.users[rows], trained.items)] = -np.inf
+        never.append(request.never.of_users(rows).pair_keys())
+    if histories.seen and rule == "rated":
+        never.append(pair_keys(*histories.seen.among(request.users[rows], trained.items)))
+    only = None if request.only is None else request.only.of_users(rows)
+    return Exclusions(request.allowed, Ratings.of_keys(np.concatenate(never), len(rows)), only)
 
 
 def fewest_rows(trained: TrainedModel, users: list[str] | None, top: int, min_support: int) -> int:

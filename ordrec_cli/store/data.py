@@ -8,10 +8,18 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ordrec_cli.data.columns import PARTS, Part, RatingColumns, SideTable
-from ordrec_cli.data.dataset import SPLITS, Dataset, Origin, ReadRules
+from ordrec_cli.data.dataset import Dataset, Origin, ReadRules
+from ordrec_cli.data.events import SPLITS
 from ordrec_cli.store import columns, hdf5
 from ordrec_cli.store.arrays import require
-from ordrec_cli.store.histories import read_seen, read_split, write_ratings, write_seen
+from ordrec_cli.store.histories import (
+    read_events,
+    read_seen,
+    read_split,
+    write_events,
+    write_ratings,
+    write_seen,
+)
 
 
 def save_data(data: Dataset, path: Path) -> None:
@@ -21,6 +29,7 @@ def save_data(data: Dataset, path: Path) -> None:
         hdf5.write_json(file, "time_problem", data.time_problem)
         hdf5.write_json(file, "rules", asdict(data.rules))
         write_seen(file, data.seen)
+        write_events(file, data.events)
         hdf5.write_vocabulary(file, data.users, data.items, data.scale)
         for name, split in data.splits.items():
             write_ratings(file.create_group(name), split)
@@ -37,7 +46,8 @@ def load_data(path: Path, only: Collection[Part] | None = None) -> Dataset:
             read_split(file[name], len(users), len(items), len(scale)) for name in SPLITS
         )
         data = Dataset(users, items, scale, train, validation, test, read_origin(file))
-        data = _with_columns(data, file, only)
+        events = read_events(file, len(users), len(items), len(scale))
+        data = replace(_with_columns(data, file, only), events=events)
         require(
             data.fingerprint == hdf5.read_json(file, "fingerprint"),
             "its ratings do not match its fingerprint",

@@ -218,7 +218,9 @@ def read_vocabulary(file: StoredFile) -> tuple[IdMap, IdMap, Scale]:
     return users, items, scale
 
 
-def read_pairs(group: h5py.Group, user_count: int, item_count: int) -> tuple[Array, Array]:
+def read_pairs(
+    group: h5py.Group, user_count: int, item_count: int, rising: bool = True
+) -> tuple[Array, Array]:
     """Offsets and item numbers, checked in full because the kernels index with them unchecked."""
     offsets = read_array(group, "offsets", np.int64, user_count + 1)
     items = read_array(group, "items", np.int32)
@@ -230,7 +232,7 @@ def read_pairs(group: h5py.Group, user_count: int, item_count: int) -> tuple[Arr
         not len(items) or (items.min() >= 0 and items.max() < item_count),
         f"{group.name}/items is out of range",
     )
-    rising = items[1:] > items[:-1]
-    rising[offsets[(offsets > 0) & (offsets < len(items))] - 1] = True  # where a new user starts
-    require(rising.all(), f"{group.name}/items is out of order")
+    rises = items[1:] > items[:-1]
+    rises[offsets[(offsets > 0) & (offsets < len(items))] - 1] = True  # where a new user starts
+    require(not rising or rises.all(), f"{group.name}/items is out of order")
     return offsets, items

@@ -1,11 +1,11 @@
-"""What users did, in HDF5: their ratings, and what they saw without rating it."""
+"""What users did, in HDF5: their ratings or events, and what they saw without rating it."""
 
 from dataclasses import replace
 
 import h5py
 import numpy as np
 
-from ordrec_cli.data.dataset import SPLITS
+from ordrec_cli.data.events import SPLITS, Events
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
@@ -39,6 +39,7 @@ def write_histories(file: h5py.File, histories: Histories) -> None:
         write = write_ratings if name in histories.rated else _write_pairs
         write(file.create_group(f"pairs/{name}"), split)
     write_seen(file, histories.seen)
+    write_events(file, histories.events)
 
 
 def read_histories(file: hdf5.StoredFile, users: int, items: int, levels: int) -> Histories:
@@ -50,7 +51,29 @@ def read_histories(file: hdf5.StoredFile, users: int, items: int, levels: int) -
         else _read_pairs(file[f"pairs/{name}"], users, items)
         for name in SPLITS
     }
-    return Histories(splits, read_seen(file), rated, bool(facts["whole"]))
+    events = read_events(file, users, items, levels)
+    return Histories(splits, read_seen(file), rated, bool(facts["whole"]), events)
+
+
+def write_events(file: h5py.File, events: Events | None) -> None:
+    if events is not None:
+        write_arrays(file.create_group("events"), events.arrays)
+
+
+def read_events(file: hdf5.StoredFile, users: int, items: int, levels: int) -> Events | None:
+    if "events" not in file.root:
+        return None
+    offsets, numbers = hdf5.read_pairs(group := file["events"], users, items, rising=False)
+    types: dict[str, type] = {"levels": np.uint8, "parts": np.uint8}
+    types |= {n: t for n, t in (("times", np.float64), ("amounts", np.float32)) if n in group}
+    arrays = {name: read_array(group, name, kind, len(numbers)) for name, kind in types.items()}
+    require(
+        arrays["levels"].max(initial=0) < levels
+        and arrays["parts"].max(initial=0) < len(SPLITS)
+        and all(np.isfinite(one).all() for one in arrays.values()),
+        "its events are out of range",
+    )
+    return Events(offsets, numbers, **arrays)
 
 
 def write_seen(file: h5py.File, seen: Seen) -> None:

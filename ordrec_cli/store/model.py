@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
+from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
 from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Shape
@@ -59,7 +60,9 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
             hdf5.write_json(file, "learned_items", trained.model.shape.items)
         hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
         histories = trained.histories  # whose ratings only a ranker needs
-        write_histories(file, histories if trained.ranker else replace(histories, rated=()))
+        needed = trained.ranker or histories.events is not None
+        write_histories(file, histories if needed else replace(histories, rated=()))
+        hdf5.write_json(file, "leave_out", trained.leave_out)
         write_array(file, "item_support", trained.item_support[:-1])
         write_arrays(file.create_group("parameters"), trained.model.stored)
         write_side_table(file, "user_table", _used_of_users(trained))
@@ -150,6 +153,7 @@ def load_model(path: Path) -> TrainedModel:
             left_out=TypeAdapter(dict[str, str]).validate_python(_optional(file, "left_out", {})),
             data_paths=_data_paths(file, path),
             source=source,
+            leave_out=TypeAdapter(LeaveOut).validate_python(_optional(file, "leave_out", "rated")),
         )
         if "added" in file.root:
             added = read_ratings(file["added"], len(users), len(items), len(scale))

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ordrec_cli.data.arrays import CHUNK
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError, option
@@ -11,10 +9,10 @@ from ordrec_cli.evaluation.metrics import METRICS, ordered_pairs
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import Settings, Shape
 from ordrec_cli.models.features import Features
+from ordrec_cli.models.none import NoRatings
 from ordrec_cli.models.protocols import ChecksScale
-from ordrec_cli.rankers.base import BLOCK_FLOATS
-from ordrec_cli.rankers.choice.search import SEARCH_PAIRS, SEARCH_USERS
-from ordrec_cli.rankers.choice.svd import eigenvector_memory, rank_for
+from ordrec_cli.rankers.blend.memory import blend_memory
+from ordrec_cli.rankers.svd import eigenvector_memory, rank_for
 from ordrec_cli.system import machine
 from ordrec_cli.trained import FITTED_SPLITS, FitOn
 
@@ -65,10 +63,10 @@ def choice_memory(data: Dataset, fit_on: FitOn, threads: int) -> int:
     fitting = eigenvector_memory(len(data.users), items, ratings, timed is not None, threads)
     joined = _joined_bytes(data, fit_on)
     counting = (JOIN_BYTES if joined else CHUNK_BYTES) * min(ratings, CHUNK) + 4 * floats
-    searched = min(int(np.clip(SEARCH_PAIRS // items, *SEARCH_USERS)), len(data.users)) * items
-    search = 4 * searched + 6 * floats + 16 * min(searched, BLOCK_FLOATS)
-    first = 0 if fit_on == "train" else 2 * floats + 2 * len(data.train)  # kept beside the second
-    return max(fitting, counting, search) + 2 * ratings + first + joined
+    events = ratings if data.events is None else len(data.events)
+    kept, working = blend_memory(len(data.users), items, events)
+    first = 0 if fit_on == "train" else kept  # which is kept beside the second
+    return max(fitting + kept, counting, working) + 2 * ratings + first + joined
 
 
 def data_memory(data: Dataset, fit_on: FitOn = "all") -> int:
@@ -109,6 +107,11 @@ def selection_metric(data: Dataset, settings: Settings) -> str:
 def check_trainable(data: Dataset, settings: Settings, here: bool = True) -> None:
     """Refuse what cannot work before anything is allocated. `here` checks this machine's memory."""
     kind = model_class(settings.model)
+    if len(data.scale) == 1 and kind is not NoRatings:
+        raise OrdrecError(
+            f"{kind.title} needs levels, and this log has none. Leave out {option('model')} to "
+            "train for lists alone."
+        )
     if issubclass(kind, ChecksScale):
         kind.check_scale(settings, data.scale)
     if not len(data.train):

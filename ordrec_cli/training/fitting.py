@@ -9,12 +9,14 @@ import numpy as np
 
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.histories import Histories
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models import model_class
 from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.features import NO_FEATURES
+from ordrec_cli.models.none import NoRatings
 from ordrec_cli.models.protocols import Finishes
+from ordrec_cli.rankers import DEFAULT_RANKER
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress, no_progress
 from ordrec_cli.trained import FITTED_SPLITS, FitOn, TrainedModel, TrainingRecord, context_of
@@ -27,7 +29,7 @@ from ordrec_cli.training.checks import (
 )
 from ordrec_cli.training.epochs import Observer, Run, run_epochs, started_model, training_set
 from ordrec_cli.training.level_weights import learn_weights
-from ordrec_cli.training.ranking import ranker_name, with_ranker
+from ordrec_cli.training.ranking import leave_out_rule, ranker_name, with_ranker
 
 
 def fit_model(
@@ -54,8 +56,12 @@ def fit_model(
     if epochs is not None and not 1 <= epochs <= MAX_EPOCHS:
         raise OrdrecError(f"The epochs must number from 1 to {MAX_EPOCHS:,}, not {epochs}.")
     ranker, settings = ranker_name(choice), sized(data, settings)
+    if settings.model == "none" and not ranker:
+        raise OrdrecError(
+            f"With no rating model, {option('choice', 'none')} leaves nothing to fit."
+        )
     check_trainable(data, settings, here=False)
-    check_memory(data, settings, fit_on, "all" if ranker == "ease" else None, threads)
+    check_memory(data, settings, fit_on, "all" if ranker == DEFAULT_RANKER else None, threads)
     if epochs is None and not chooses_epochs(data, settings):
         epochs = settings.epochs
     if epochs is None and fit_on != "train" and not curve:
@@ -64,6 +70,7 @@ def fit_model(
     elif epochs is None and fit_on != "train":
         epochs = METRICS[selection_metric(data, settings)].best_place(curve) + 1
     trained = _fit(data, settings, epochs, fit_on, threads, observe)
+    trained = replace(trained, leave_out=leave_out_rule(data))
     if curve:
         trained = replace(trained, training=replace(trained.training, validation=tuple(curve)))
     if ranker:
@@ -87,7 +94,10 @@ def _fit(
     seen = training_set(data, fit_on, settings.uses)
     model = model_class(settings.model).start(settings, seen)
     run = Run(model, selection_metric(data, settings), epochs or settings.max_epochs, bool(epochs))
-    run_epochs(run, seen.validation, data.validation, threads, observe)
+    if isinstance(model, NoRatings):
+        run.seconds.append(0)
+    else:
+        run_epochs(run, seen.validation, data.validation, threads, observe)
     best_epoch = run.best_epoch
     if isinstance(model, Finishes):
         model.finish(seen, threads)

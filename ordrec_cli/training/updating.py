@@ -7,14 +7,16 @@ from math import ceil
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.dataset import SPLITS, Dataset
+from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.duplicates import check_comparable_times
+from ordrec_cli.data.events import SPLITS
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
-from ordrec_cli.data.merging import find, merged, with_batch
+from ordrec_cli.data.merging import find, merged, renumbered_events, with_batch
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
+from ordrec_cli.models.none import NoRatings
 from ordrec_cli.models.protocols import Finishes, Settles, Updatable, WarmStart
 from ordrec_cli.rankers.base import Change
 from ordrec_cli.system import machine
@@ -41,7 +43,7 @@ CHANGED_ITEM_SHARE = 0.2  # of an item's ratings
 @dataclass(frozen=True)
 class Update:
     trained: TrainedModel
-    new_ratings: int
+    new_ratings: int  # or events
     changed_ratings: int
     epochs: int  # that were run
     refitted: bool  # from the beginning, and not from the stored parameters
@@ -56,7 +58,8 @@ def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progre
     users, items = trained.users.extended(later.users.ids), trained.items.extended(later.items.ids)
     before = trained.histories.padded(len(users))
     given = _renumbered(later.train, later, users, items)
-    later = replace(later, users=users, items=items, train=given)
+    events = None if before.events is None else renumbered_events(later, users, items)
+    later = replace(later, users=users, items=items, train=given, events=events)
     check_comparable_times(before, later)
     histories, new = with_batch(before, later, trained.fitted)
     known, same = np.zeros((2, len(new)), bool)
@@ -78,7 +81,8 @@ def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progre
         change = Change(before, new, _changed_items(trained, result, new.where(~same)))
         result = _with_rankers(result, trained, change, threads, progress)
     changed = int(np.sum(known & ~same))
-    return Update(result, int(np.sum(~known)), changed, run.epoch, refitted=not run.repeated)
+    count = int(np.sum(~known)) if events is None else len(events)
+    return Update(result, count, changed, run.epoch, refitted=not run.repeated)
 
 
 def _train(
@@ -111,7 +115,8 @@ def _train(
     def observe(run: Run) -> None:
         progress(f"Epoch {run.epoch} of {run.limit}", run.epoch, run.limit)
 
-    run_epochs(run, seen.validation, data.validation, threads, observe)
+    if not isinstance(model, NoRatings):
+        run_epochs(run, seen.validation, data.validation, threads, observe)
     if repeated and isinstance(model, Settles):
         model.settle(earlier, start, threads)
     if isinstance(model, Finishes):
@@ -145,7 +150,7 @@ def _with_rankers(
         )
     result = replace(result, fitted_ranker=None, whole_support=None)
     ranker = earlier.fitted_ranker or earlier.ranker
-    ranker = ranker.updated(result.ranker_data(threads, progress), change)
+    ranker = ranker.updated(result.ranker_data(threads, progress, result.fitted), change)
     if result.holds_out:
         result = result.with_fitted_ranker(ranker)
         change = change if earlier.fitted_ranker else replace(change, items=None)

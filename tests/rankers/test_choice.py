@@ -14,7 +14,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.recency import recency_of
 from ordrec_cli.models import MODELS
 from ordrec_cli.models.liking import default_liked
-from ordrec_cli.rankers.choice import svd
+from ordrec_cli.rankers import svd
 from ordrec_cli.rankers.choice.settings import ChoiceSettings
 
 DATA = planted_data(80, 60, 20)

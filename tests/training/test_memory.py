@@ -9,7 +9,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment.forecast import choice_forecast, forecast
 from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.rankers.choice import svd
+from ordrec_cli.rankers import svd
 from ordrec_cli.system import machine
 from ordrec_cli.training.checks import training_memory
 

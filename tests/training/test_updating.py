@@ -10,7 +10,7 @@ import ordrec_cli
 from ordrec_cli.data.columns import Column, RatingColumns
 from ordrec_cli.data.merging import merged, without
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.rankers.choice import svd
+from ordrec_cli.rankers import svd
 from ordrec_cli.training import updating
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"

@@ -11,14 +11,20 @@ from ordrec_cli.io.sources.layout import first_numbered
 
 # Column names as `simplified` leaves them. Where a table has several, the earliest here wins.
 _USUAL_NAMES = {
-    "user": "userid user uid reviewerid customerid customer memberid raterid rater",
+    "user": "userid user uid reviewerid customerid customer memberid raterid rater "
+    "visitorid clientid sessionid session",
     "item": "itemid item iid movieid parentasin asin productid businessid bookid isbn songid "
-    "trackid animeid jokeid movie product book song track const",
+    "trackid animeid jokeid movie product book song track const "
+    "sku stockcode articleid artistid artist",
     "score": "score prediction predicted estimate est",
     "prediction": "prediction predictions predicted predictedrating pred ypred estimate est score",
     "rating": "rating ratings overall stars starrating bookrating myrating yourrating grade score",
-    "time": "timestamp unixreviewtime time datetime date daterated ratedat createdat ts",
+    "time": "timestamp unixreviewtime time datetime date daterated ratedat createdat ts "
+    "eventtime invoicedate orderdate",
+    "action": "action actiontype event eventtype behavior behaviortype behaviour interactiontype",
+    "count": "count counts quantity qty plays playcount listens",
 }
+_BY_NAME = ("action", "count")  # roles that have no usual position
 _TOTAL = re.compile(r"(grand|sub)?totals?|sum|mean|average|avg|summe|gesamt")
 
 KnownColumns = tuple[tuple[str, str | int], ...]  # where a model's own ratings had each role
@@ -90,7 +96,7 @@ class Roles:
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row names at least two of the columns."""
-        known = {name for names in _USUAL_NAMES.values() for name in names.split()}
+        known = {n for role in _USUAL_NAMES if role not in _BY_NAME for n in usual_names(role)}
         known |= {simplified(name) for name in self.chosen.values() if not name.isdecimal()}
         known |= {simplified(name) for _, name in self.known if isinstance(name, str)}
         return len(known & {simplified(cell) for cell in cells}) >= 2
@@ -121,7 +127,7 @@ class Roles:
             if names is None and isinstance(own, int):
                 candidates = [own - 1] if own <= width else []
             elif start is not None:
-                fits = usual_position < width <= start + len(roles)
+                fits = usual_position < width <= start + len(set(roles) - set(_BY_NAME))
                 candidates = [usual_position] if fits else []
             else:
                 candidates = [
@@ -144,12 +150,13 @@ class Roles:
     def _is_personal(self, names: Sequence[str] | None, width: int) -> bool:
         """Whether no column can hold the user, as in an export from Goodreads or IMDb."""
         if "user" in self.chosen or names is None:
-            return self.chosen.get("user", "none" if width == 2 else "") == "none"
+            short = width == 2 and "rating" in self.required  # and not a log's user and item
+            return self.chosen.get("user", "none" if short else "") == "none"
         plain = {*map(simplified, names)} - {*map(simplified, self.chosen.values())}
         if plain.intersection(usual_names("user", self.known)):
             return False
         others = plain - {"title", "year"}
-        for role in ("item", "rating", "time"):
+        for role in ("item", "rating", "time", *_BY_NAME):
             others -= set(usual_names(role, self.known))
         return not others or bool(plain & {"myrating", "yourrating"})
 

@@ -131,7 +131,7 @@ def _find_roles(source: Source, roles: Roles, may_be_wide: bool) -> dict[str, in
     advice = f"one row for each user and one column for each item, pass {option('wide', True)}"
     if may_be_wide and source.looks_wide:
         warning = f"{source.name} looks like a sheet of users by items. If it has {advice}."
-        if not roles.chosen and "rating" in roles.required:
+        if not roles.chosen and "rating" in roles.required + roles.optional:
             raise OrdrecError(f"{warning} If not, name its columns with {option('columns')}.")
         log.warning(warning)
     try:

@@ -11,7 +11,8 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import Column
-from ordrec_cli.data.dataset import SPLITS, Dataset
+from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.events import SPLITS
 from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.splitting import to_table
 from ordrec_cli.errors import OrdrecError

@@ -8,10 +8,11 @@ low-rank form. With XᵀX ≈ V·diag(s)·Vᵀ and L = V·diag(s/(s + λ))·Vᵀ
 
 where w_uj is X_uj, times 0.1 + ½^(k/h) if j is the user's k-th latest rating, counted from 0.
 tags_i is a unit vector of the item's categories, and profile_u the mean of those in R(u), by w_uj.
-A list is ordered by choice(u, i) · P(liked | u, i)^γ.
+A list is ordered by choice(u, i) · P(liked | u, i)^γ. Models in format 2 have this ranker, with the
+settings that were chosen for them.
 """
 
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,11 +23,12 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.recency import recency_of
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.liking import default_liked
-from ordrec_cli.rankers.base import Change, Exclude, Ranker, RankerData, Scored, Users, as_matrix
-from ordrec_cli.rankers.choice import regression, search, statistics, svd
+from ordrec_cli.rankers import attributes, svd
+from ordrec_cli.rankers.base import Change, Exclusions, Ranker, RankerData, Scored, Users, as_matrix
+from ordrec_cli.rankers.choice import statistics
 from ordrec_cli.rankers.choice.settings import ChoiceSettings
-from ordrec_cli.rankers.choice.shortlist import Liking, best_items
-from ordrec_cli.system.blas import inner_products, one_blas_thread
+from ordrec_cli.rankers.choice.shortlist import best_items
+from ordrec_cli.system.blas import inner_products
 
 OLD_WEIGHT = 0.1  # what is left of a rating's weight, however old it is
 FLOOR = 1e-6  # times its popularity, an item's least choice, so that unlikely items keep an order
@@ -52,33 +54,15 @@ class ChoiceModel(Ranker):
         return super().fit(data, settings or ChoiceSettings(liked=default_liked(data.scale)))
 
     @classmethod
-    def learn(
-        cls, settings: ChoiceSettings, data: RankerData, start: Array | None = None
-    ) -> dict[str, Array]:
+    def learn(cls, settings: ChoiceSettings, data: RankerData) -> dict[str, Array]:
         assert settings.liked is not None
-        with one_blas_thread():
-            values, vectors = svd.leading_eigenvectors(
-                data.ratings,
-                len(data.items),
-                settings.liked,
-                data.random(4),
-                data.threads,
-                partial(data.progress, "Fitting the choice model"),
-                start,
-            )
-        return statistics.of_items(data, settings.liked) | _eigenpairs(values, vectors)
+        factors = svd.eigenpairs(data, settings.liked)
+        return statistics.of_items(data, settings.liked) | factors
 
     def updated(self, data: RankerData, change: Change) -> Self:
         liked, count = self.settings.liked, len(data.items)
-        values, vectors = self.parameters["eigenvalues"], self.parameters["eigenvectors"]
-        if change.items is None or svd.rank_for(count) == count:
-            found = self.learn(self.settings, data, vectors)
-        else:
-            with one_blas_thread():
-                values, vectors = svd.with_items_placed(
-                    values, vectors, data.ratings, liked, change.items, data.threads
-                )
-            found = statistics.of_items(data, liked) | _eigenpairs(values, vectors)
+        found = statistics.of_items(data, liked)
+        found |= svd.eigenpairs(data, liked, self.parameters, change.items)
         if not data.histories.whole and data.ratings.columns.times is not None:
             old = change.before.joined(data.splits)
             trends = self.parameters["trends"]
@@ -86,19 +70,10 @@ class ChoiceModel(Ranker):
         return type(self)(self.settings, found, count)
 
     def extended(self, data: RankerData) -> Self:
-        parameters = regression.with_cold_items(self.parameters, data)
+        parameters = statistics.with_cold_items(self.parameters, data)
         twin = type(self)(self.settings, parameters, len(data.items))
-        twin.cold_users = regression.cold_users(twin.user_vectors, data)
+        twin.cold_users = attributes.cold_users(twin.user_vectors, data)
         return twin
-
-    def tuned(self, data: RankerData, validation: Ratings) -> Self:
-        tried = lru_cache(1)(self.with_settings)
-
-        def best(settings: ChoiceSettings, *arguments: Any) -> Scored:
-            return tried(settings).best(*arguments)
-
-        tagged = bool(self._tags.size)
-        return self.with_settings(search.search(self.settings, best, data, validation, tagged))
 
     def with_settings(self, settings: ChoiceSettings) -> Self:
         liked = {"liked": self.settings.liked}
@@ -127,16 +102,14 @@ class ChoiceModel(Ranker):
         liking = users.liking(*(axis.ravel() for axis in np.indices(choices.shape)))
         return np.asarray(choices * liking.reshape(choices.shape) ** self.settings.liking)
 
-    def best(
-        self, users: Users, exclude: Exclude, top: int, liking: Liking | None = None
-    ) -> Scored:
+    def best(self, users: Users, exclusions: Exclusions, top: int) -> Scored:
         vectors = self.user_vectors(users)
         choices = self.all_choices(vectors)
-        exclude(choices)
+        exclusions.apply(choices)
         return best_items(
             choices,
             lambda rows, items: self.pair_choices(vectors[rows], items),
-            liking or users.liking,
+            users.liking,
             self.settings.liking,
             top,
         )
@@ -210,7 +183,3 @@ class ChoiceModel(Ranker):
         scales = trends / np.maximum(1 - diagonal, 1e-3)
         prior = self.settings.popularity * popularity * trends
         return np.array([scales, prior, FLOOR * popularity], np.float32)
-
-
-def _eigenpairs(values: Array, vectors: Array) -> dict[str, Array]:
-    return {"eigenvalues": values, "eigenvectors": vectors.astype(np.float16)}

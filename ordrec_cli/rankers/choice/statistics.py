@@ -1,35 +1,36 @@
 """What the choice model counts about each item: its popularity, its trend and its categories."""
 
 import numpy as np
-from scipy.sparse import hstack
 
 from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.models.features.attributes import attributes_of, encode
-from ordrec_cli.rankers.base import RankerData
-from ordrec_cli.rankers.choice.svd import pair_weights
+from ordrec_cli.rankers.attributes import for_cold_items, tags_of
+from ordrec_cli.rankers.base import RankerData, with_rows
+from ordrec_cli.rankers.svd import pair_weights
 
-MAX_TAGS = 64
 TREND_HALF_LIFE = 1 / 16  # as a share of all ratings, in the order of their times
 TREND_PRIOR = 2  # ratings at an even pace, which shrink a rare item's trend towards 1
 
 
 def of_items(data: RankerData, liked: int) -> dict[str, Array]:
     popularity, trends = _popularity_and_trends(data.ratings, len(data.items), liked)
-    return {"popularity": popularity, "trends": trends, "tags": _tags(data)}
+    return {"popularity": popularity, "trends": trends, "tags": tags_of(data)}
 
 
-def _tags(data: RankerData) -> Array:
-    """The commonest categories of the items, with rarer ones weighing more, as unit rows."""
-    table, ids = data.item_table, data.items
-    attributes = [one for one in attributes_of(table, ids, data.item_support) if one.texts]
-    if not attributes:
-        return np.zeros((len(ids), 0), np.float16)
-    matrix = hstack(encode(attributes, table, ids.ids).matrices, format="csc")
-    counts = np.diff(matrix.indptr)
-    kept = np.argsort(-counts, kind="stable")[:MAX_TAGS]
-    tags = (matrix[:, kept].toarray() > 0) * np.sqrt(np.log(len(ids) / counts[kept]), dtype="f4")
-    return np.asarray(tags / np.linalg.norm(tags, axis=1, keepdims=True).clip(1e-6), np.float16)
+def with_cold_items(parameters: dict[str, Array], data: RankerData) -> dict[str, Array]:
+    count, popularity = len(data.items), parameters["popularity"]
+    targets = np.column_stack([parameters["eigenvectors"], popularity])
+    cold, has_category, (found, found_tags) = for_cold_items([targets, parameters["tags"]], data)
+    if not len(cold):
+        return parameters
+    own = {name: with_rows(parameters[name], count) for name in ("eigenvectors", "tags")}
+    own |= {"popularity": with_rows(popularity, count)}
+    # An item with no attribute at all is like no other, and has only the mean popularity.
+    own["eigenvectors"][cold] = found[:, :-1] * has_category[:, None]
+    least = own["popularity"][data.item_support > 0].min()
+    own["popularity"][cold] = np.maximum(found[:, -1], least)
+    own["tags"][cold] = found_tags.clip(0, 1)
+    return parameters | own | {"trends": with_rows(parameters["trends"], count, 1)}
 
 
 def _popularity_and_trends(ratings: Ratings, items: int, liked: int) -> tuple[Array, Array]:

@@ -63,7 +63,7 @@ def metadata_of_format_2(file: h5py.File, metadata: Metadata) -> Metadata:
         for grouping in added["features"]["groupings"]:
             grouping["entity"] = grouping.pop("owner")
     if "choice" in metadata:
-        added["choice"] = {"ranker": "ease", "settings": json.loads(metadata["choice"])}
+        added["choice"] = {"ranker": "choice", "settings": json.loads(metadata["choice"])}
     return {**metadata, **{name: json.dumps(value) for name, value in added.items()}}
 
 

@@ -1,10 +1,10 @@
-"""The choice model for users and items that are known only by their attributes.
+"""What rankers learn from the side tables.
 
-Their vectors and popularity come from a ridge regression on the attributes of those that have
-ratings, so that each competes as a typical one of its kind.
+Users and items with no ratings get their vectors and popularity from a ridge regression on the
+attributes of those that have some, so that each competes as a typical one of its kind.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -16,29 +16,39 @@ from ordrec_cli.models.features.attributes import attributes_of, encode
 from ordrec_cli.rankers.base import RankerData, Users
 from ordrec_cli.system.blas import one_blas_thread
 
+MAX_TAGS = 64
 PENALTY = 10  # a category with this many members gets half of their difference from the mean
 MOST_EXAMPLES = 50_000  # users or items from which a regression learns
 
 
-def with_cold_items(parameters: dict[str, Array], data: RankerData) -> dict[str, Array]:
+def tags_of(data: RankerData) -> Array:
+    """The commonest categories of the items, with rarer ones weighing more, as unit rows."""
+    table, ids = data.item_table, data.items
+    attributes = [one for one in attributes_of(table, ids, data.item_support) if one.texts]
+    if not attributes:
+        return np.zeros((len(ids), 0), np.float16)
+    matrix = hstack(encode(attributes, table, ids.ids).matrices, format="csc")
+    counts = np.diff(matrix.indptr)
+    kept = np.argsort(-counts, kind="stable")[:MAX_TAGS]
+    tags = (matrix[:, kept].toarray() > 0) * np.sqrt(np.log(len(ids) / counts[kept]), dtype="f4")
+    return np.asarray(tags / np.linalg.norm(tags, axis=1, keepdims=True).clip(1e-6), np.float16)
+
+
+def for_cold_items(tables: Sequence[Array], data: RankerData) -> tuple[Array, Array, list[Array]]:
+    """The items with attributes and no ratings, whether each has a category, and their rows.
+
+    Each table is [item, column].
+    """
     support = data.item_support
     cold = np.flatnonzero(data.described_items[:-1] & (support == 0))
     if not len(cold):
-        return parameters
-    more = len(support) - len(parameters["trends"])
-    vectors, tags = (np.pad(parameters[n], ((0, more), (0, 0))) for n in ("eigenvectors", "tags"))
-    popularity = np.pad(parameters["popularity"], (0, more))
+        return cold, cold, [table[:0] for table in tables]
     rated, design = _examples(support), _design(data.item_table, data.items, support)
-    targets = np.column_stack([vectors[rated], popularity[rated]])
-    found = design[cold] @ _ridge(design[rated], targets)
-    # An item with no attribute at all is like no other, and has only the mean popularity.
-    vectors[cold] = found[:, :-1] * (np.diff(design.indptr)[cold, None] > 1)
-    popularity[cold] = np.maximum(found[:, -1], targets[:, -1].min())
-    if tags.size:
-        tags[cold] = (design[cold] @ _ridge(design[rated], tags[rated])).clip(0, 1)
-    trends = np.pad(parameters["trends"], (0, more), constant_values=1)
-    more_rows = {"eigenvectors": vectors, "popularity": popularity, "trends": trends, "tags": tags}
-    return parameters | more_rows
+    rows = [
+        design[cold] @ _ridge(design[rated], table[rated]) if table.size else table[:1]
+        for table in tables
+    ]
+    return cold, np.diff(design.indptr)[cold] > 1, rows
 
 
 def cold_users(

@@ -1,12 +1,15 @@
-"""The leading eigenvectors of XᵀX for the choice model, without ever forming that matrix.
+"""The leading eigenvectors of XᵀX for a low-rank EASE, without ever forming that matrix.
+
+X holds ½ for a rated pair and 1 for a liked one.
 
 Where there are times, X also has a row for each run of SESSION consecutive ratings of one user,
 since items that are picked at about the same time have more in common than a lifetime's items.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -14,6 +17,8 @@ from scipy.sparse import csr_array, vstack
 from ordrec_cli.data.arrays import Array, offsets_of
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.recency import recency_of
+from ordrec_cli.rankers.base import RankerData, with_rows
+from ordrec_cli.system.blas import one_blas_thread
 
 MAX_FLOATS = 4_700_000  # in the eigenvectors: rank 512 for 9,000 items, and 256 for 18,000
 LEAST_RANK = 128  # for any larger catalogue
@@ -60,6 +65,30 @@ def ratings_read(ratings: int, item_count: int) -> int:
     return ratings + steps * ratings // (1 + ratings // POWER_RATINGS)
 
 
+def eigenpairs(
+    data: RankerData,
+    liked: int,
+    earlier: Mapping[str, Array] | None = None,
+    changed: Array | None = None,
+) -> dict[str, Array]:
+    """From scratch, or from the `earlier` ones, of which only the `changed` items may move."""
+    count = 1 + int(np.flatnonzero(data.item_support)[-1])  # later items must change nothing
+    start = earlier["eigenvectors"][:count] if earlier else None
+    with one_blas_thread():
+        if earlier and start is not None and changed is not None and rank_for(count) < count:
+            values, vectors = with_items_placed(
+                earlier["eigenvalues"], start, data.ratings, liked, changed, data.threads
+            )
+        else:
+            progress = partial(data.progress, "Finding the items' factors")
+            values, vectors = leading_eigenvectors(
+                data.ratings, count, liked, data.random(4), data.threads, progress, start
+            )
+    # float16 halves the file, and moves no list
+    vectors = with_rows(vectors.astype(np.float16), len(data.items))
+    return {"eigenvalues": values, "eigenvectors": vectors}
+
+
 def leading_eigenvectors(
     ratings: Ratings,
     item_count: int,
@@ -87,13 +116,13 @@ def leading_eigenvectors(
         image = np.eye(item_count, dtype=np.float32)
     done = 0
     for blocks in passes:
-        basis = _principal_axes(image)[1] if done else image
+        basis = principal_axes(image)[1] if done else image
         image = np.zeros_like(basis)
         for product in _gram_products(ratings, recency, liked, blocks, basis, threads):
             image += product
             progress(done := done + 1, sum(map(len, passes)))
-    values, vectors = _positive_eigenpairs(_cross_product(basis, image))
-    return _principal_axes(image @ (vectors / np.sqrt(values)).astype(np.float32))
+    values, vectors = _positive_eigenpairs(cross_product(basis, image))
+    return principal_axes(image @ (vectors / np.sqrt(values)).astype(np.float32))
 
 
 def with_items_placed(
@@ -114,7 +143,7 @@ def with_items_placed(
     spans, timed = theirs.spans(BLOCK_RATINGS), recency_of(ratings)[rows]
     products = _gram_products(theirs, timed, liked, spans, basis, threads)
     basis[placed] = sum(product[placed] for product in products) / values
-    return _principal_axes(basis * np.sqrt(values, dtype=np.float32))
+    return principal_axes(basis * np.sqrt(values, dtype=np.float32))
 
 
 def _gram_products(
@@ -150,13 +179,13 @@ def _rows(
     return vstack([whole, csr_array((SESSION_WEIGHT * weights, (sessions, items)), shape=shape)])
 
 
-def _principal_axes(matrix: Array) -> tuple[Array, Array]:
+def principal_axes(matrix: Array) -> tuple[Array, Array]:
     """The eigenvalues and orthonormal eigenvectors of matrix·matrixᵀ."""
-    values, vectors = _positive_eigenpairs(_cross_product(matrix, matrix), 1e-12)
+    values, vectors = _positive_eigenpairs(cross_product(matrix, matrix), 1e-12)
     return values, matrix @ (vectors / np.sqrt(values)).astype(np.float32)
 
 
-def _cross_product(first: Array, second: Array) -> Array:
+def cross_product(first: Array, second: Array) -> Array:
     """firstᵀ·second in doubles, which a Gram matrix needs, converting a few rows at a time."""
     blocks = (slice(row, row + CROSS_ROWS) for row in range(0, len(first), CROSS_ROWS))
     return np.asarray(sum(first[rows].T.astype(float) @ second[rows] for rows in blocks))

@@ -1,0 +1,1 @@
+"""The default ranker: cheap signals of each candidate, weighed as validation shows."""

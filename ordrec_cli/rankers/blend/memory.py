@@ -1,0 +1,17 @@
+"""The memory that the blend takes. `benchmarks/memory.py` checks it."""
+
+from ordrec_cli.rankers.base import BLOCK_FLOATS
+from ordrec_cli.rankers.blend.model import CANDIDATES, MOST_EVENTS, MOST_LISTS
+from ordrec_cli.rankers.blend.neighbours import EMBEDDING_RANK, neighbour_count
+from ordrec_cli.rankers.svd import rank_for
+
+EVENT_BYTES, USUAL_SIGNALS = 70, 50
+
+
+def blend_memory(users: int, items: int, events: int) -> tuple[int, int]:
+    """The bytes of a fitted blend, and the peak of fitting it, apart from EASE's eigenvectors."""
+    links, floats = items * neighbour_count(items), items * (rank_for(items) + EMBEDDING_RANK)
+    kept = 12 * links + 2 * floats
+    signals = min(users, MOST_LISTS) * min(items, CANDIDATES) * USUAL_SIGNALS
+    tuning = 4 * floats + 4 * signals + 16 * min(signals, BLOCK_FLOATS)
+    return kept, kept + max(EVENT_BYTES * min(events, MOST_EVENTS) + 16 * links, tuning)
