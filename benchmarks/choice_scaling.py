@@ -1,4 +1,4 @@
-"""What the choice model adds to training at the paper's sizes, on simulated ratings with times.
+"""What the ranker adds to training at the paper's sizes, on simulated ratings with times.
 
 python benchmarks/choice_scaling.py netflix|ymusic2 [SCALE]
 """
@@ -32,7 +32,7 @@ def main(name: str, scale: str = "1") -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     started, used = time.perf_counter(), time.process_time()
-    choice = with_ranker(trained, "ease", data, None, machine.cores(), lambda *_: None).ranker
+    choice = with_ranker(trained, "blend", data, None, machine.cores(), lambda *_: None).ranker
     seconds, used = time.perf_counter() - started, time.process_time() - used
     done.set()
     rank = choice.facts(data.scale)["factors"]

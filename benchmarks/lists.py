@@ -10,7 +10,6 @@ import json
 import time
 from collections import defaultdict
 from pathlib import Path
-from unittest import mock
 
 import irspack
 import numpy as np
@@ -23,7 +22,6 @@ import ordrec_cli
 from ordrec_cli.api.dataset import public
 from ordrec_cli.evaluation.lists import list_sums, metric_named
 from ordrec_cli.models.liking import default_liked
-from ordrec_cli.rankers.choice import search
 
 RANDOM, LATEST = "random:0.1,0.2", "latest:0.1,0.2"
 SEEDS = {RANDOM: range(3), LATEST: range(1)}
@@ -55,11 +53,8 @@ def check_metrics(lists, data):
 
 def ours(data):
     started = time.process_time()
-    with mock.patch.object(search, "_ndcg", wraps=search._ndcg) as trials:
-        model = ordrec_cli.fit(data, fit_on="train+validation", threads=1)
+    model = ordrec_cli.fit(data, fit_on="train+validation", threads=1)
     seconds = time.process_time() - started
-    tried = len({call.args[0].args[0] for call in trials.call_args_list})
-    print(f"Ours tried {tried} settings, and chose {model.trained.ranker.settings}", flush=True)
     return [*model.evaluate(data, metrics=SHOWN).values(), seconds]
 
 
