@@ -21,7 +21,8 @@ from ordrec_cli.rankers.base import RankerData, with_rows
 from ordrec_cli.system.blas import one_blas_thread
 
 MAX_FLOATS = 4_700_000  # in the eigenvectors: rank 512 for 9,000 items, and 256 for 18,000
-LEAST_RANK = 128  # for any larger catalogue
+LEAST_RANK, MOST_RANK = 128, 512  # for larger and for smaller catalogues
+EXACT_ITEMS = 1200  # up to this many, every eigenvector is kept
 SESSION, SESSION_WEIGHT = 40, 1.25
 BLOCK_RATINGS = 1 << 21
 BLOCK_FLOATS = 1 << 25  # of X·Q at a time
@@ -36,7 +37,8 @@ def pair_weights(levels: Array, liked: int) -> Array:
 
 
 def rank_for(items: int) -> int:
-    return min(items, max(LEAST_RANK, MAX_FLOATS // items // 16 * 16))
+    rank = min(max(LEAST_RANK, MAX_FLOATS // items // 16 * 16), MOST_RANK)
+    return items if items <= EXACT_ITEMS else rank
 
 
 def eigenvector_memory(users: int, items: int, ratings: int, timed: bool, threads: int) -> int:

@@ -52,14 +52,13 @@ class Blend(Ranker):
     def learn(cls, settings: BlendSettings, data: RankerData) -> dict[str, Array]:
         return cls.fit(data, settings).parameters
 
-    def refitted(self, data: RankerData) -> Self:
-        parameters = self.parameters | self.learn(self.settings, data)
+    def refitted(self, data: RankerData, changed: Array | None = None) -> Self:
+        parameters = self.parameters | _tables(self.settings, _sample(data), data)
+        parameters |= svd.eigenpairs(data, self.settings.liked, self.parameters, changed)
         return type(self)(self.settings, parameters, len(data.items))
 
     def updated(self, data: RankerData, change: Change) -> Self:
-        parameters = self.parameters | _tables(self.settings, _sample(data), data)
-        parameters |= svd.eigenpairs(data, self.settings.liked, self.parameters, change.items)
-        return type(self)(self.settings, parameters, len(data.items))
+        return self.refitted(data, change.items)
 
     def tuned(self, data: RankerData, validation: Ratings) -> Self:
         if not (examples := self._examples(data, validation)):
