@@ -3,6 +3,7 @@
 from ordrec_cli.api.calibrator import Calibrator, calibrate, load_calibrator
 from ordrec_cli.api.dataset import Dataset
 from ordrec_cli.api.fitting import fit
+from ordrec_cli.api.outside_lists import evaluate_lists
 from ordrec_cli.api.predictions import evaluate_predictions
 from ordrec_cli.api.reading import load_ratings
 from ordrec_cli.api.recommender import Recommender, load
@@ -14,6 +15,7 @@ __all__ = [
     "OrdrecError",
     "Recommender",
     "calibrate",
+    "evaluate_lists",
     "evaluate_predictions",
     "fit",
     "load",

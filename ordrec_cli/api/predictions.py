@@ -70,12 +70,26 @@ def score_predictions(
     options: Mapping[str, Any],
 ) -> tuple[Dataset, Evaluation]:
     """The data as it was read, and all that was measured."""
+    metrics = outside_metrics(metrics)
+    data, own = read_truth(source, split, by, fit_on, options)
+    prediction = read_predictions(predictions, data, split, own)
+    return data, evaluate_outside(prediction, data, metrics, split, FITTED_SPLITS[fit_on], by)
+
+
+def read_truth(
+    source: Any,
+    split: str,
+    by: str | None,
+    fit_on: FitOn,
+    options: Mapping[str, Any],
+    repeats: bool = False,
+) -> tuple[Dataset, ReadOptions]:
+    """The data, and the options that are for the other tool's file. `repeats` is for lists."""
     if fit_on not in FITTED_SPLITS:
         raise OrdrecError(f"{option('fit_on')} is one of {', '.join(FITTED_SPLITS)}.")
-    metrics = outside_metrics(metrics)
     own = {name: value for name, value in options.items() if name in _OF_PREDICTIONS}
     others = {name: value for name, value in options.items() if name not in own}
     data = read_without_model(source, split, others, by)
-    split_to_score(data, split)
-    prediction = read_predictions(predictions, data, split, ReadOptions.of(own))
-    return data, evaluate_outside(prediction, data, metrics, split, FITTED_SPLITS[fit_on], by)
+    if not (repeats and split in data.splits and len(data.outcomes(split))):
+        split_to_score(data, split)
+    return data, ReadOptions.of(own)

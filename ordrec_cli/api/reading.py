@@ -244,7 +244,7 @@ def read_without_model(
 ) -> dataset.Dataset:
     """As `read_for_scoring`, but a table gives its own scale."""
     if is_converted(source):
-        return _open(source, options, ["context", "attributes"] if by else [])
+        return _open(source, options, ["context", "attributes"] if by else ["attributes"])
     read = partial(_read_whole, source, {}, options, Schema(context=_column_to_slice(by)))
     return _as_test(source, split, read)
 

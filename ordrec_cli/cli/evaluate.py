@@ -62,9 +62,17 @@ if TYPE_CHECKING:
     "--delimiter and --encoding are then for this file.",
 )
 @click.option(
+    "--lists",
+    "listed",
+    type=options.EXISTING_PATH,
+    metavar="FILE",
+    help="In place of MODEL, another tool's user,item,rank, read as --predictions is. Nothing is "
+    "taken off these lists unless --leave-out says so.",
+)
+@click.option(
     "--fit-on",
     type=click.Choice(["train", "train+validation", "all"]),
-    help="The splits that the tool behind --predictions learned from.  [default: train]",
+    help="The splits that the tool behind --predictions or --lists learned from.  [default: train]",
 )
 @options.user_table
 @options.item_table
@@ -81,6 +89,7 @@ def evaluate(
     split: str,
     by: str | None,
     predictions: Path | None,
+    listed: Path | None,
     fit_on: "FitOn | None",
     user_table: Path | None,
     items: Path | None,
@@ -91,15 +100,28 @@ def evaluate(
     """Score MODEL (default: model.h5) on DATA (default: the data file it was trained on).
 
     DATA may also be a ratings table, all of which is then scored. To score another tool, run
-    `ordrec eval --predictions FILE DATA`.
+    `ordrec eval --predictions FILE DATA` or `ordrec eval --lists FILE DATA`.
     """
     from ordrec_cli import api
+    from ordrec_cli.api.outside_lists import score_lists
     from ordrec_cli.api.predictions import score_predictions
     from ordrec_cli.api.reading import is_converted, read_for_scoring
     from ordrec_cli.evaluation import scoring
     from ordrec_cli.store.model import find_training_data
 
-    if predictions:
+    if listed:
+        if data_path or not model_path:
+            raise click.UsageError("With --lists, give DATA and no MODEL.")
+        if predictions or rank or by or user_table or items:
+            raise click.UsageError(
+                "--lists does not go with --predictions, --rank, --by, --users or --items."
+            )
+        source, fit_on, given = model_path, fit_on or "train", options.given(reading)
+        data, result = score_lists(
+            listed, source, split, metrics, liked, leave_out or "none", fit_on, given
+        )
+        title, scale, learner = str(listed), data.scale, f"a fit on {fit_on}"
+    elif predictions:
         if data_path or not model_path:
             raise click.UsageError("With --predictions, give DATA and no MODEL.")
         if liked or rank or leave_out or user_table or items:
@@ -113,7 +135,9 @@ def evaluate(
         title, scale, learner = str(predictions), data.scale, f"a fit on {fit_on}"
     else:
         if fit_on:
-            raise click.UsageError("--fit-on is for --predictions. A model knows its own.")
+            raise click.UsageError(
+                "--fit-on is for --predictions and --lists. A model knows its own."
+            )
         model_path = model_path or Path("model.h5")
         model = options.with_tables(api.load(model_path), user_table, items, reading["encoding"])
         trained, source = model.trained, data_path or find_training_data(model_path)
@@ -125,10 +149,11 @@ def evaluate(
         )
         title, scale, learner = trained.title, trained.scale, "the model"
     whole = not is_converted(source)
+    unknown = whole and (predictions or listed)  # what the other tool was trained on
     if not as_json:
         part = "all" if whole else f"the {split} split"
         title = f"{title} on {part} of {data.origin.labelled()}"
-        _print_tables(title, result, data, scale, None if predictions and whole else learner)
+        _print_tables(title, result, data, scale, None if unknown else learner)
         return
     lists = result.lists
     print_json(
@@ -136,8 +161,8 @@ def evaluate(
             **result.figures,
             "split": "all" if whole else split,
             "ratings": len(result.truth),
-            "unknown_users": None if predictions and whole else result.unknown_users,
-            "unknown_items": None if predictions and whole else result.unknown_items,
+            "unknown_users": None if unknown else result.unknown_users,
+            "unknown_items": None if unknown else result.unknown_items,
             "trained_on": result.trained_on,
             "simulated": data.origin.simulated,
             **(
@@ -168,8 +193,12 @@ def _print_tables(
         )
     if lists := result.lists:
         hit = f"a rating of {scale.labels[lists.liked]} or above" if len(scale) > 1 else "any event"
-        counts += f". Lists rank all {lists.items:,} items by `{lists.rank}`, and a hit is {hit}"
-        counts += "" if lists.leave_out == "rated" else f". {LEFT_OUT[lists.leave_out]}"
+        if lists.rank:
+            counts += f". Lists rank all {lists.items:,} items by `{lists.rank}`"
+            counts += f", and a hit is {hit}"
+            counts += "" if lists.leave_out == "rated" else f". {LEFT_OUT[lists.leave_out]}"
+        else:
+            counts += f". A hit is {hit}"
     titles = {name: title_of(name, scale.numeric) for name in result.sums}
     rows = [[titles[name], figure(name, value)] for name, value in result.metrics.items()]
     click.echo(

@@ -52,6 +52,12 @@ PAPER = ("netflix", "ymusic1", "ymusic2")
     help="Cross-validate: test every rating once, in K random folds. 1 keeps the data's split.",
 )
 @click.option(
+    "--windows",
+    type=int,
+    metavar="K",
+    help="Test on K successive periods of time, each after training on all that came before it.",
+)
+@click.option(
     "--write-parts",
     type=options.OUTPUT,
     metavar="DIR",
@@ -69,6 +75,7 @@ def reproduce(
     factors: list[int] | None,
     seeds: int,
     folds: int | None,
+    windows: int | None,
     write_parts: Path | None,
     assignments: tuple[str, ...],
     dry_run: bool,
@@ -77,11 +84,12 @@ def reproduce(
     """Run an experiment, print the paper's tables and write a report.
 
     NAME is movielens-small or insteval, which need nothing more; movielens-100k, -1m, -10m or
-    -20m, which are downloaded; or movietweetings, jester, netflix, ymusic1, ymusic2 or paper,
-    which need --data. `study` also needs Surprise's predictions. The same command resumes after an
-    interruption.
+    -20m, which are downloaded; or movietweetings, jester, netflix, ymusic1, ymusic2, paper or
+    log, which need --data. `study` also needs Surprise's predictions. The same command resumes
+    after an interruption.
     """
     from ordrec_cli.experiment import datasets, outside
+    from ordrec_cli.experiment.adapting import adapted
     from ordrec_cli.experiment.cache import RunCache, writing_nothing
     from ordrec_cli.experiment.folds import write_folds
     from ordrec_cli.experiment.reproduce import Reproduction
@@ -94,7 +102,7 @@ def reproduce(
     if write_parts and dry_run:
         raise OrdrecError("Give --write-parts or --dry-run, not both.")
     resources, out = Resources(**where), out or Path("out", Path(name).stem)
-    flags = {"factors": factors or None, "folds": folds}
+    flags = {"factors": factors or None, "folds": folds, "windows": windows}
     overrides = options.parse_assignments(assignments)
     overrides |= {key: value for key, value in flags.items() if value is not None}
     if dry_run:
@@ -115,8 +123,10 @@ def reproduce(
 
     runs = []
     for one in chosen:
-        experiment = one.experiment
-        file = datasets.obtain(experiment, one.source, cache, one.asked, bool(write_parts))
+        file = datasets.obtain(one.experiment, one.source, cache, one.asked, bool(write_parts))
+        experiment = adapted(one.experiment, file.load())
+        if not set(experiment.parts) <= set(file.parts):  # it is a log, whose lists use them all
+            file = datasets.obtain(experiment, one.source, cache, one.asked)
         run = Reproduction(
             one.name, experiment, file, cache, resources, tune, seeds, one.predictions, one.study
         )

@@ -17,7 +17,7 @@ from ordrec_cli.serving.ranking import Rank
 
 @dataclass(frozen=True)
 class ListSetup:
-    rank: Rank
+    rank: Rank | None  # None for another tool's lists
     liked: int  # the lowest level that is a hit
     items: int  # that are ranked
     leave_out: LeaveOut

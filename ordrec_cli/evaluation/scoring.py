@@ -169,7 +169,7 @@ def _measure_lists(
     request = Request(
         ids.array[users],
         top,
-        setup.rank,
+        setup.rank or default_rank(trained),
         np.ones(count, bool),
         setup.liked,
         leave_out=setup.leave_out,

@@ -23,19 +23,25 @@ class Statistics:
     numeric: bool
     fingerprint: str
     origin: Origin
+    is_log: bool = False  # `ratings` then counts events
 
 
 def describe(data: Dataset) -> Statistics:
+    log = data.events
     return Statistics(
         users=len(data.users),
         items=len(data.items),
         levels=list(data.scale.values or data.scale.labels),
-        ratings={name: len(split) for name, split in data.splits.items()},
+        ratings={
+            name: len(split if log is None else log.in_splits([name]))
+            for name, split in data.splits.items()
+        },
         ordered_test_pairs=ordered_pairs(data.test),
         level_counts=data.train.level_counts(len(data.scale)).tolist(),
         numeric=data.scale.numeric,
         fingerprint=data.fingerprint,
         origin=data.origin,
+        is_log=log is not None,
     )
 
 

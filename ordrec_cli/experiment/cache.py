@@ -64,7 +64,9 @@ def run_version(model: str, ranker: str | None = None) -> str:
     classes = model_class(model).__mro__ + (ranker_class(ranker).__mro__ if ranker else ())
     packages = {kind.__module__.partition(".")[0] for kind in classes}
     outside = sorted(packages - {ordrec_cli.__name__} - sys.stdlib_module_names)
-    return key_of(_shared_version(), _kernels.active.SOURCE_HASH, *map(_package_version, outside))
+    libraries = [*map(version, ranker_class(ranker).libraries)] if ranker else []
+    outside_code = [*map(_package_version, outside), *libraries]
+    return key_of(_shared_version(), _kernels.active.SOURCE_HASH, *outside_code)
 
 
 def conversion_version() -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.evaluation.metrics import reliability
-from ordrec_cli.experiment.config import Experiment
+from ordrec_cli.experiment.config import POPULARITY, Experiment
 from ordrec_cli.experiment.measures import (
     CellKey,
     Measures,
@@ -14,7 +14,8 @@ from ordrec_cli.experiment.measures import (
     estimate_metrics,
     estimate_slices,
 )
-from ordrec_cli.experiment.results import Cell
+from ordrec_cli.experiment.ranker_rows import RankerRow
+from ordrec_cli.experiment.results import Cell, RowKind
 from ordrec_cli.experiment.tasks import Tested
 from ordrec_cli.models.base import Settings
 from ordrec_cli.training.checks import selection_metric
@@ -37,7 +38,7 @@ def cells_of(
     trained: dict[CellKey, Trained],
     untrained: dict[str, list[Measures]],
 ) -> list[Cell]:
-    """Our models first, then the outside rows and popularity, which have measures by fold."""
+    """Our rows first, then the outside ones, which have measures by fold."""
     cells = {key: _model_cell(experiment, data, key, one) for key, one in trained.items()}
     runs: dict[CellKey, Runs] = {
         key: [[run.measures for run in folds] for folds in one.runs]
@@ -47,11 +48,9 @@ def cells_of(
     for row, folds in untrained.items():
         for factors in experiment.factors:
             runs[row, factors] = [folds]
-            cells[row, factors] = (
-                Cell(row, experiment.outside[row].title or row, factors, {}, kind="outside")
-                if row in experiment.outside
-                else Cell(row, "Popularity", factors, {}, kind="popularity")
-            )
+            given = experiment.outside[row]
+            kind: RowKind = "lists" if given.lists else "outside"
+            cells[row, factors] = Cell(row, given.title or row, factors, {}, kind=kind)
     metrics, slices = estimate_metrics(runs, experiment.metrics), estimate_slices(runs)
     return [
         replace(cell, metrics=metrics.get(key, {}), slices=slices.get(key, []))
@@ -62,6 +61,10 @@ def cells_of(
 def _model_cell(experiment: Experiment, data: Dataset, key: CellKey, trained: Trained) -> Cell:
     (row, factors), settings = key, trained.settings
     title, lacking = experiment.title_of(row), lacking_parts(data)
+    if isinstance(settings, RankerRow):
+        kind: RowKind = "popularity" if settings.ranker == POPULARITY else "ranker"
+        values = {"model": settings.ranker, **settings.values}
+        return Cell(row, title, factors, values, trained.problem, kind=kind)
     parts = [part for part in settings.uses if part not in lacking]
     if parts and "title" not in (experiment.models.get(row) or {}):
         title += f" with {' and '.join(parts)}"

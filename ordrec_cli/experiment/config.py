@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ordrec_cli._kernels.limits import MAX_FACTORS
 from ordrec_cli.data.columns import PARTS, Part
 from ordrec_cli.data.folds import MAX_FOLDS
+from ordrec_cli.data.histories import LeaveOut
+from ordrec_cli.data.windows import MAX_WINDOWS
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.lists import LIST_METRICS, parse_list_metric
+from ordrec_cli.evaluation.scoring import LOG_METRICS
 from ordrec_cli.evaluation.slices import BUILT_IN
-from ordrec_cli.experiment.ranges import Ranges, Space
+from ordrec_cli.experiment.ranges import Ranges, Space, grid_names
+from ordrec_cli.experiment.ranker_rows import RankerRow, is_ranker, title_of
 from ordrec_cli.io.options import TABLE_ARGUMENTS, ReadOptions
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import Settings
@@ -62,6 +66,7 @@ class Grid(Checked):
 
     rate: Axis = ()
     penalty: Axis = ()
+    values: tuple[float, ...] = Field(default=(), max_length=MAX_GRID_VALUES)  # for a ranker
 
 
 class SearchConfig(Checked):
@@ -85,7 +90,7 @@ class SearchConfig(Checked):
 
     def searches(self, settings: Settings) -> bool:
         """Whether the model has anything for this search to try."""
-        return bool(self.space(settings).ranges if self.by_optuna else settings.rates)
+        return bool(self.space(settings).ranges if self.by_optuna else grid_names(settings))
 
     def largest(self, settings: Settings) -> Settings:
         """Settings that need as much memory and data as any trial."""
@@ -98,15 +103,30 @@ class ConfidenceConfig(Checked):
 
 
 class OutsideRow(Checked):
-    """Another tool's predictions for the test ratings."""
+    """Another tool's predictions for the test ratings, or its lists."""
 
     # A path relative to the config, or that starts with {out}/. It may hold {data} and {fold}.
-    predictions: str = Field(min_length=1)
+    predictions: str = ""
+    lists: str = ""  # such a path, in place of that one
     title: str = ""
     columns: str | None = None  # this and the next two are as in `eval --predictions`
     delimiter: str | None = None
     encoding: str = "utf-8"
     hint: str = ""  # how to make the files, for when they are missing
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.predictions) == bool(self.lists):
+            raise ValueError("it should have either predictions or lists")
+        return self
+
+    @property
+    def holds(self) -> str:
+        return "lists" if self.lists else "predictions"
+
+    @property
+    def pattern(self) -> str:
+        return self.lists or self.predictions
 
 
 def _list_metric(name: str) -> str:
@@ -132,7 +152,8 @@ class Experiment(Checked):
     factors: tuple[Annotated[int, Field(ge=0, le=MAX_FACTORS)], ...] = Field(
         default=(50, 100, 200), min_length=1, max_length=20
     )
-    # A row's name, and its settings. `model` defaults to the name; `factors` fixes the row's size.
+    # A row's name, and its settings. `model` defaults to the name, and may name a ranker.
+    # `factors` fixes the row's size.
     models: dict[str, dict[str, Any] | None] = Field(
         default_factory=lambda: dict.fromkeys(PAPER_MODELS), min_length=1, max_length=50
     )
@@ -141,10 +162,12 @@ class Experiment(Checked):
     search: SearchConfig = SearchConfig()
     confidence: ConfidenceConfig = ConfidenceConfig()
     folds: int = Field(default=1, ge=1, le=MAX_FOLDS)  # 1 is the data's own split
+    windows: int | None = Field(default=None, ge=1, le=MAX_WINDOWS)  # successive tests in time
     outside: dict[str, OutsideRow] = Field(default_factory=dict, max_length=50)  # by row
     by: tuple[str, ...] = Field(default=(), max_length=20)  # what to slice the test ratings by
     metrics: tuple[Annotated[str, AfterValidator(_list_metric)], ...] = Field((), max_length=20)
     liked: Level | None = None  # the lowest level that is a hit in a list
+    leave_out: LeaveOut | None = None  # for every row; by default as `train` would decide
     rank: Rank = "best"  # how the lists are ordered, as in `recommend`
     choice: str = "auto"  # the ranker behind `rank: best`, as in `train`
 
@@ -156,7 +179,23 @@ class Experiment(Checked):
     @property
     def rows(self) -> list[str]:
         """The rows that are trained here."""
-        return list(dict.fromkeys([BASELINE] * self.baseline + list(self.models)))
+        rows = [*self.models, *[POPULARITY] * bool(self.metrics)]
+        rates = not all(map(self.is_ranker, self.models)) or any(
+            one.predictions for one in self.outside.values()
+        )
+        return list(dict.fromkeys([BASELINE] * (self.baseline and rates) + rows))
+
+    @property
+    def tests(self) -> int:
+        """The number of folds or windows. Past this module, a window is one more kind of fold."""
+        return self.windows or self.folds
+
+    @property
+    def splits_anew(self) -> bool:
+        return bool(self.windows) or self.folds > 1
+
+    def is_ranker(self, row: str) -> bool:
+        return is_ranker(self._row(row)["model"])
 
     @property
     def uses(self) -> tuple[Part, ...]:
@@ -167,24 +206,25 @@ class Experiment(Checked):
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """What must be read beside the ratings. Rankers and slices by a column need all."""
-        return PARTS if self.metrics or set(self.by) - set(BUILT_IN) else self.uses
+        """What must be read beside the ratings. Lists, windows and slices may need all."""
+        return PARTS if self.metrics or self.windows or set(self.by) - set(BUILT_IN) else self.uses
 
     def list_metrics(self, settings: Settings) -> tuple[str, ...]:
         """Empty for a model that cannot rank as the config asks."""
         ranks = self.rank in ("best", "expected") or model_class(settings.model).has_distribution
-        return self.metrics if ranks else ()
+        return self.metrics if ranks or isinstance(settings, RankerRow) else ()
 
     def _row(self, row: str) -> dict[str, Any]:
         return {"model": row, **(self.models.get(row) or {})}
 
     def title_of(self, row: str) -> str:
-        values = self._row(row)
-        return str(values.get("title") or model_class(values["model"]).title)
+        return str(self._row(row).get("title") or title_of(self.settings(row, 0)))
 
     def settings(self, row: str, factors: int) -> Settings:
         values = self._row(row)
         values.pop("title", None)
+        if self.is_ranker(row):
+            return RankerRow.of(values, f"models.{row}", liked=self.liked, leave_out=self.leave_out)
         kind = model_class(values["model"])
         if not kind.fixed_factors:
             values.setdefault("factors", factors)
@@ -223,8 +263,8 @@ def config_values(path: Path) -> dict[str, Any]:
 
 def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Experiment:
     """From the values of the config at `path`, which messages call `source`."""
-    experiment = check(Experiment, values, source or str(path))
-    rows = [*experiment.rows, *experiment.outside, *[POPULARITY] * bool(experiment.metrics)]
+    experiment = _with_list_metrics(check(Experiment, values, source or str(path)))
+    rows = [*experiment.rows, *experiment.outside]
     if twice := [row for row in rows if rows.count(row) > 1]:
         raise OrdrecError(f"{path}: two rows are called {twice[0]}. Give one another name.")
     _check_lists(experiment, path)
@@ -239,10 +279,16 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
     return experiment.model_copy(update={"data": data, "factors": factors})
 
 
+def _with_list_metrics(experiment: Experiment) -> Experiment:
+    """A row that only makes lists would otherwise have nothing to show."""
+    outside = any(one.lists for one in experiment.outside.values())
+    if experiment.metrics or not (outside or any(map(experiment.is_ranker, experiment.models))):
+        return experiment
+    return experiment.model_copy(update={"metrics": LOG_METRICS})
+
+
 def _check_lists(experiment: Experiment, path: Path) -> None:
-    given = experiment.model_dump(include={"liked", "rank", "choice"}, exclude_defaults=True)
-    for key in () if experiment.metrics else given:
-        raise OrdrecError(f"{path}: {key} applies only to lists. Add a line `metrics: [ndcg@10]`.")
+    given = experiment.model_dump(include={"choice"}, exclude_defaults=True)
     if "choice" in given and bool(ranker_name(experiment.choice)) != (experiment.rank == "best"):
         raise OrdrecError(
             f"{path}: `choice: {experiment.choice}` does not go with `rank: {experiment.rank}`. "
@@ -271,9 +317,8 @@ def load_search(path: Path | None, **flags: int | str | None) -> SearchConfig:
 def with_rows(experiment: Experiment, rows: list[str]) -> Experiment:
     """Only these rows. A model that the config does not list joins with its defaults."""
     outside = {row: experiment.outside[row] for row in rows if row in experiment.outside}
-    untrained = [*outside, *[POPULARITY] * bool(experiment.metrics)]
-    models = {row: experiment.models.get(row) for row in rows if row not in untrained}
+    models = {row: experiment.models.get(row) for row in rows if row not in outside}
     chosen = experiment.model_copy(update={"models": models, "outside": outside, "baseline": False})
     for row in models:
         chosen.settings(row, 0)
-    return chosen
+    return _with_list_metrics(chosen)

@@ -8,6 +8,7 @@ import numpy as np
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.experiment import search
 from ordrec_cli.experiment.config import SearchConfig
+from ordrec_cli.experiment.ranker_rows import TUNING_METRIC, RankerRow
 from ordrec_cli.experiment.resources import WORKER_OVERHEAD, Resources
 from ordrec_cli.experiment.tasks import DataFile
 from ordrec_cli.models import Settings, resolve_settings
@@ -48,7 +49,11 @@ def run_memory(
     threads: int | None = None,
 ) -> int:
     """The bytes of a run and its data. `choice` says that it also fits a choice model."""
+    if isinstance(settings, RankerRow):
+        choice = settings.ranker == DEFAULT_RANKER
     fitting = training_memory(data, settings, fit_on, fit_on if choice else None, threads)
+    if isinstance(settings, RankerRow):
+        fitting += ranker_class(settings.ranker).memory(len(data.items))
     return fitting + data_memory(data) + ID_BYTES * (len(data.users) + len(data.items))
 
 
@@ -65,6 +70,14 @@ def forecast(
     workers, threads = resources.local_share(run_memory(data, settings, fit_on, choice))
     memory = WORKER_OVERHEAD + run_memory(data, settings, fit_on, choice, threads)
     sample = _timed_sample(data)
+    if isinstance(
+        settings, RankerRow
+    ):  # a whole run, whose time may or may not grow with the users
+        started = time.perf_counter()
+        settings.measured(sample, fit_on, "test", [TUNING_METRIC], threads)
+        each = (time.perf_counter() - started) / min(workers, runs[0])
+        seconds = runs[0] * each, runs[1] * each * len(data.train) / len(sample.train)
+        return Forecast(label, runs, seconds, memory, workers)
     check_trainable(sample, settings)
     model = started_model(sample, settings)
     model.train_epoch(0, threads)  # the first also pays for touching memory
@@ -90,7 +103,7 @@ def choice_forecast(
     choice = kind.fit(known := trained.ranker_data(threads))
     times.append(time.perf_counter())
     if tunable := isinstance(choice, Tunable):
-        choice.tuned(known, sample.validation or sample.test)
+        choice.tuned(known, sample.outcomes("validation") or sample.outcomes("test"))
     stand_in, fitting, tuning = np.diff([*times, time.perf_counter()]).tolist()
     items, growth = len(data.items), len(data.train) / len(sample.train)
     if own:
@@ -103,7 +116,7 @@ def choice_forecast(
     seconds = runs * (fitting + tuning) / min(workers, runs)
     memory = WORKER_OVERHEAD + run_memory(data, settings, fit_on, own, threads)
     return Forecast(
-        "Choice models" if own else f"Ranker {ranker}",
+        f"Ranker {ranker}, beside each model",
         (runs, runs),
         (seconds, seconds),
         memory,

@@ -10,11 +10,12 @@ import warnings
 from typing import Any
 
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.evaluation.lists import metric_named
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.config import SearchConfig
 from ordrec_cli.experiment.executors import Executor
 from ordrec_cli.experiment.ranges import Space, Values, flat_values, with_values
+from ordrec_cli.experiment.ranker_rows import title_of
 from ordrec_cli.experiment.results import Search, Trial
 from ordrec_cli.experiment.tasks import Curve, DataFile, TrialTask
 from ordrec_cli.models import model_class
@@ -44,7 +45,7 @@ def search(
 ) -> Search:
     """The first trial is the given settings, moved into the ranges if they lie outside."""
     data, kind, space = data_file.load(), model_class(settings.model), config.space(settings)
-    metric = METRICS[name := selection_metric(data, settings)]
+    metric = metric_named(name := selection_metric(data, settings))
     sampler = _Sampler(space, sized(data, settings), config.seed)
     curves: dict[Settings, Curve] = {}
     rounds: dict[Settings, int] = {}
@@ -58,7 +59,9 @@ def search(
         tasks = [
             TrialTask(data=data_file, settings=one, cache=cache, baseline=baseline) for one in batch
         ]
-        label = f"Tuning {kind.title}, after {len(curves):,} of {config.max_trials:,} trials"
+        label = (
+            f"Tuning {title_of(settings)}, after {len(curves):,} of {config.max_trials:,} trials"
+        )
         for one, curve in zip(batch, executor.run(label, tasks), strict=True):
             curves[one], rounds[one] = curve, number
             score = _outcome(curve, name)[0]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from ordrec_cli.experiment.ranker_rows import RankerRow
 from ordrec_cli.models import model_class, resolve_settings
 from ordrec_cli.models.base import Settings
 from ordrec_cli.system.settings import Checked, merged, nested
@@ -54,6 +55,8 @@ Ranges = Annotated[dict[str, Range], BeforeValidator(_flattened)]
 
 
 def flat_values(settings: Settings) -> Values:
+    if isinstance(settings, RankerRow):
+        return settings.values
     values = settings.model_dump()
     return values | {
         f"{key}.{inner}": value
@@ -64,17 +67,26 @@ def flat_values(settings: Settings) -> Values:
 
 
 def with_values(settings: Settings, values: Values) -> Settings:
+    if isinstance(settings, RankerRow):
+        return settings.with_values(values)
     layers = (nested(key.split("."), value) for key, value in values.items())
     return resolve_settings(merged(settings.model_dump(), *layers), "ranges")
 
 
 def searchable(settings: Settings) -> list[str]:
     """The keys that can have a range. Trials with another metric could not be compared."""
+    if isinstance(settings, RankerRow):
+        return list(settings.values)
     kind, fixed = model_class(settings.model), {"model", "metric"}
     fixed |= {"epochs"} if kind.chooses_epochs else {"max_epochs", "patience"}
     if not settings.factors:  # a baseline stays one
         fixed.add("factors")
     return [key for key in flat_values(settings) if key not in fixed]
+
+
+def grid_names(settings: Settings) -> list[str]:
+    """What the grid search takes in turn: types of parameter, or a ranker's settings."""
+    return list(settings.ranges if isinstance(settings, RankerRow) else settings.rates)
 
 
 def default_ranges(settings: Settings) -> dict[str, Range]:
@@ -84,7 +96,8 @@ def default_ranges(settings: Settings) -> dict[str, Range]:
         for part, ratio in RATIOS.items():
             if value := start[f"{name}.{part}"]:
                 ranges[f"{name}.{part}"] = Range(low=value / ratio, high=min(value * ratio, 1000))
-    for key, (low, high) in settings.search_ranges.items():
+    declared = settings.ranges if isinstance(settings, RankerRow) else settings.search_ranges
+    for key, (low, high) in declared.items():
         if key != "factors" or key not in settings.model_fields_set:
             ranges[key] = Range(low=min(low, start[key]), high=max(high, start[key]))
     return ranges

@@ -12,7 +12,7 @@ from ordrec_cli.evaluation.summary import describe
 from ordrec_cli.experiment import published, search
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.cells import Trained, cells_of
-from ordrec_cli.experiment.config import POPULARITY, Experiment
+from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.executors import Executor
 from ordrec_cli.experiment.folds import fold_files
 from ordrec_cli.experiment.forecast import (
@@ -25,7 +25,8 @@ from ordrec_cli.experiment.forecast import (
 from ordrec_cli.experiment.manifest import manifest
 from ordrec_cli.experiment.measures import CellKey, Measures
 from ordrec_cli.experiment.outside import PredictionFiles, measure_outside
-from ordrec_cli.experiment.popularity import measure_popularity
+from ordrec_cli.experiment.ranges import grid_names, searchable
+from ordrec_cli.experiment.ranker_rows import RankerRow
 from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.experiment.results import ListUsers, Results, Search
 from ordrec_cli.experiment.tasks import CellTask, DataFile, Tested, TimingTask
@@ -33,7 +34,7 @@ from ordrec_cli.experiment.uncertainty import what_was_resampled
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.liking import liked_level
-from ordrec_cli.rankers import DEFAULT_RANKER
+from ordrec_cli.rankers import DEFAULT_RANKER, ranker_class
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress
 from ordrec_cli.trained import FitOn
@@ -70,15 +71,13 @@ class Reproduction:
         experiment, rows = self.experiment, dict[str, list[Measures]]()
         for number, fold in enumerate(self.folds):
             data = fold.load()
-            if not len(data.test):
+            if not len(data.outcomes("test")):
                 raise OrdrecError("The test split is empty, so there is nothing to report.")
             for by in experiment.by:
                 slice_name(data, by)
             for row, paths in self.predictions.items():
                 measures = measure_outside(data, experiment, row, paths[number])
                 rows.setdefault(row, []).append(measures)
-            if experiment.metrics:
-                rows.setdefault(POPULARITY, []).append(measure_popularity(data, experiment))
         return rows
 
     def run(self, untrained: dict[str, list[Measures]], progress: Progress) -> Results:
@@ -103,7 +102,9 @@ class Reproduction:
             if problem := next((r.problem for folds in runs for r in folds if r.problem), None):
                 problems[key] = problem
                 del tested[key]
-        seconds = self._time({key: plans[0][key] for key in tested}, progress)
+        seconds = self._time(
+            {key: plans[0][key] for key in tested if not experiment.is_ranker(key[0])}, progress
+        )
         trained = {
             key: Trained(
                 plans[0].get(key) or self._settings(*key),
@@ -125,9 +126,14 @@ class Reproduction:
             published.comparable(experiment, statistics),
             published.differences(experiment, statistics),
             manifest(experiment, self.data_file.fingerprint, self.seeds, self.tune),
-            folds=experiment.folds,
+            folds=experiment.tests,
             other_searches=searches[1:] if self.tune else [],
-            resampled=what_was_resampled(len(data.users), experiment.folds, self.seeds),
+            resampled=what_was_resampled(
+                len(data.users),
+                experiment.tests,
+                self.seeds,
+                "windows" if experiment.windows else "folds",
+            ),
             study=self.study,
             lists=self._list_users() if experiment.metrics else None,
         )
@@ -141,13 +147,14 @@ class Reproduction:
             yield found.times(len(self.folds))
         data, refitted = self.folds[0].load(), self.experiment.fit_on != "train"
         for one, (row, _) in {one: key for key, one in settings.items()}.items():
-            label = f"{title_of(row)}, f = {one.factors}"
+            label = title_of(row) + f", f = {one.factors}" * (not isinstance(one, RankerRow))
             # Choosing the epochs is a run of its own when the final fit is on more than train.
             count = self.seeds * (2 if refitted and chooses_epochs(data, one) else 1)
             found = forecast(label, data, one, (count, count), self.resources, *self._fitting)
             yield found.times(len(self.folds))
-        if (ranker := self.experiment.ranker) and settings:
-            runs = len(set(settings.values())) * self.seeds * len(self.folds)
+        models = {one for one in settings.values() if not isinstance(one, RankerRow)}
+        if (ranker := self.experiment.ranker) and models:
+            runs = len(models) * self.seeds * len(self.folds)
             yield choice_forecast(data, runs, self.resources, self.experiment.fit_on, ranker)
 
     @property
@@ -159,7 +166,7 @@ class Reproduction:
         data = self.folds[0].load()
         liked = liked_level(data.scale, self.experiment.liked)
         counts = np.zeros((2, len(data.users)), int)
-        for test in (fold.load().test for fold in self.folds):
+        for test in (fold.load().outcomes("test") for fold in self.folds):
             counts += [test.counts, test.where(test.levels >= liked).counts]
         return ListUsers(data.scale.labels[liked], *np.count_nonzero(counts, axis=1).tolist())
 
@@ -169,15 +176,26 @@ class Reproduction:
     def _settings(self, row: str, factors: int) -> Settings:
         """Folds set tuned rates aside, since that search read ratings which the folds test."""
         settings = self.experiment.settings(row, factors)
-        return _untuned(settings) if self.experiment.tuned and len(self.folds) > 1 else settings
+        return (
+            _untuned(settings)
+            if self.experiment.tuned and self.experiment.splits_anew
+            else settings
+        )
 
     def _plan(self) -> tuple[Plan, dict[CellKey, str]]:
         """The settings of the cells that can run, and why the others cannot."""
-        settings, problems = {}, {}
+        settings, problems = Plan(), {}
+        items = len(self.folds[-1].load().items)
         for key in self._cell_keys():
             try:
                 chosen = sized(self.folds[0].load(), self._settings(*key))
+                if isinstance(chosen, RankerRow):  # the last window has the most items
+                    ranker_class(chosen.ranker).check(items)
+                    settings[key] = chosen
+                    continue
                 check_trainable(self.folds[0].load(), chosen, here=False)
+                if not len(self.folds[0].load().test):
+                    raise OrdrecError("Every test event repeats a pair, so no rating is tested.")
                 # A cluster's workers may have the memory that this machine lacks.
                 if not self.resources.scheduler:
                     fit_on, choice = self._fitting
@@ -195,7 +213,7 @@ class Reproduction:
                 start = self.experiment.settings(row, factors)
             if self.experiment.tuned:  # begin where that search began, to give the same answer
                 start = _untuned(start)
-            if start.rates or config.by_optuna:
+            if grid_names(start) or (config.by_optuna and searchable(start)):
                 starts.setdefault(row, start)
         search.check_config(config, starts.values())
         return {row: start for row, start in starts.items() if config.searches(start)}
@@ -226,7 +244,8 @@ class Reproduction:
                         list_metrics=experiment.list_metrics(one),
                         liked=experiment.liked,
                         rank=experiment.rank,
-                        ranker=experiment.ranker,
+                        ranker=one.ranker if isinstance(one, RankerRow) else experiment.ranker,
+                        leave_out=experiment.leave_out,
                     )
         results = executor.run(f"Testing on {experiment.title}", list(tasks.values()))
         done = dict(zip(tasks, results, strict=True))
@@ -245,4 +264,8 @@ class Reproduction:
 
 
 def _untuned(settings: Settings) -> Settings:
+    if isinstance(settings, RankerRow):
+        fields = ranker_class(settings.ranker).settings_class.model_fields
+        defaults = {name: fields[name].default for name in settings.ranges}
+        return settings.with_values(defaults) if defaults else settings
     return resolve_settings(settings.model_dump(exclude=set(settings.rates), exclude_unset=True))

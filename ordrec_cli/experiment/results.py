@@ -8,8 +8,9 @@ from ordrec_cli.evaluation.summary import Statistics
 from ordrec_cli.experiment.config import Experiment
 
 Status = Literal["finished", "stopped early", "diverged"]
-# One of our models, another tool's predictions, or lists of the most rated items
-RowKind = Literal["model", "outside", "popularity"]
+# One of our models, another tool's predictions, lists of the most rated items, any other ranker by
+# itself, or another tool's lists
+RowKind = Literal["model", "outside", "popularity", "ranker", "lists"]
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Cell:
     """One row of the experiment at one of its numbers of factors.
 
     Its metrics and slices cover every fold and seed, and the other details are the first run's.
-    A row whose kind is not "model" has only metrics and slices, and its settings are empty. Like a
+    A row whose kind is not "model" has only metrics, slices and any ranker's settings. Like a
     row of fixed size, it has a cell in each column, since it is compared with the others there.
     """
 
@@ -103,7 +104,7 @@ class ListUsers:
     """Whose lists were measured, in any fold."""
 
     liked: str  # the lowest level that is a hit
-    tested: int  # users with a test rating
+    tested: int  # users with a test rating or event
     with_a_like: int  # among those ratings
 
 
@@ -122,7 +123,7 @@ class Results:
     published: dict[str, Any] | None
     differences: list[str]  # for one of the paper's experiments: why it may not
     manifest: dict[str, Any]  # config, data fingerprint, versions and hardware
-    folds: int = 1  # 1 is a single split; with more, every rating was tested once
+    folds: int = 1  # or windows; 1 is a single split
     other_searches: list[dict[str, Search]] = field(default_factory=list)  # of folds 2, 3...
     resampled: str = ""  # whole sentences on where the intervals and p values come from
     # The title of a config that lists several data sets. Each has its own Results, with the same

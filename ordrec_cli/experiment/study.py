@@ -22,7 +22,10 @@ from ordrec_cli.system.settings import merged, read_yaml
 
 MAX_DATASETS = 50
 # The other keys are the same for all the data sets, so that their rows and columns line up.
-OWN_KEYS = ("title", "data", "models", "tuned", "fit_on", "by", "liked", "search", "confidence")
+OWN_KEYS = (
+    *("title", "data", "models", "tuned", "fit_on", "by", "liked", "leave_out", "search"),
+    "confidence",
+)
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,9 @@ def load_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
             "`models`, and under a data set only the settings that differ there."
         )
     for row, one in first.outside.items():
-        if len(experiments) > 1 and "{data}" not in one.predictions:
+        if len(experiments) > 1 and "{data}" not in one.pattern:
             raise OrdrecError(
-                f"{path}: each data set needs its own predictions, so outside.{row}.predictions "
+                f"{path}: each data set needs its own {one.holds}, so outside.{row}.{one.holds} "
                 "must hold {data}, which stands for the data set's name."
             )
     return Study(path, overrides, title, experiments)

@@ -12,15 +12,18 @@ import numpy as np
 from ordrec_cli import _kernels
 from ordrec_cli.data.columns import Part
 from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.query import Query
 from ordrec_cli.errors import DivergedError, OrdrecError
 from ordrec_cli.evaluation.advice import warn_if_poor
 from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
-from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.evaluation.lists import metric_named
+from ordrec_cli.evaluation.names import applicable_metrics
 from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.experiment.cache import RunCache, key_of, run_version
 from ordrec_cli.experiment.checkpoints import Checkpoint
 from ordrec_cli.experiment.measures import Measures, measure_slices
+from ordrec_cli.experiment.ranker_rows import TUNING_METRIC, RankerRow
 from ordrec_cli.experiment.results import Status, UserScale
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.protocols import HasThresholds
@@ -97,11 +100,13 @@ class Task(ABC, Generic[Result]):
         object.__setattr__(self, "version", self.version or self.installed_version())
 
     def installed_version(self) -> str:
-        return run_version(self.settings.model)
+        row = self.settings
+        return run_version(row.model, row.ranker if isinstance(row, RankerRow) else None)
 
     @property
     def key(self) -> str:
-        columns = self.data.columns_fingerprint if self.settings.uses else ""
+        reads = self.settings.uses or isinstance(self.settings, RankerRow)
+        columns = self.data.columns_fingerprint if reads else ""
         data = self.data.fingerprint, self.data.sample_users, columns
         settings = self.settings.model_dump()
         return key_of(type(self).__name__, data, settings, self.version, self.key_parts())
@@ -141,11 +146,11 @@ class Curve:
         """The best score and its epoch."""
         if self.status == "diverged":
             return None, 0
-        score = min(self.scores, key=METRICS[metric].loss)
+        score = min(self.scores, key=metric_named(metric).loss)
         return score, 1 + self.scores.index(score)
 
     def losses(self, metric: str) -> tuple[float, ...]:
-        return tuple(map(METRICS[metric].loss, self.scores))
+        return tuple(map(metric_named(metric).loss, self.scores))
 
 
 class _HopelessError(Exception):
@@ -169,6 +174,10 @@ class TrialTask(Task[Curve]):
         return self.baseline
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Curve:
+        if isinstance(row := self.settings, RankerRow):
+            sums = row.measured(self.data.load(), "train", "validation", [TUNING_METRIC], threads)
+            score = metric_named(TUNING_METRIC).value(sums[TUNING_METRIC].sum(axis=0))
+            return Curve("finished", [score or 0.0])
         scores: list[float] = []
 
         def observe(run: Run) -> None:
@@ -214,6 +223,7 @@ class CellTask(Task[Tested]):
     liked: str | float | None = None
     rank: Rank = "best"
     ranker: str | None = None
+    leave_out: LeaveOut | None = None
 
     def installed_version(self) -> str:
         return run_version(self.settings.model, self.ranker)
@@ -222,10 +232,13 @@ class CellTask(Task[Tested]):
         # Slices and rankers read columns that the model itself may not.
         columns = self.data.columns_fingerprint if self.by or self.list_metrics else ""
         lists = (self.list_metrics, self.liked, self.rank, self.ranker) if self.list_metrics else ()
-        return self.fit_on, self.confidence_margin, self.by, lists, columns
+        return self.fit_on, self.confidence_margin, self.by, lists, self.leave_out, columns
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
         data, curve = self.data.load(), []
+        if isinstance(row := self.settings, RankerRow):
+            found = row.measured(data, self.fit_on, "test", self.list_metrics, threads)
+            return Tested(measures=Measures(found))
         if self.fit_on != "train" and chooses_epochs(data, self.settings):
             # Stored by itself, so that a kill during the refit does not repeat it.
             trial = TrialTask(data=self.data, settings=self.settings, cache=self.cache).run(threads)
@@ -239,14 +252,16 @@ class CellTask(Task[Tested]):
                 fit_on=self.fit_on,
                 curve=curve,
                 choice=self.ranker or "none",
+                leave_out=self.leave_out,
                 threads=threads,
                 observe=checkpoint,
             )
         except DivergedError as error:
             return Tested(str(error))
-        sums, slices, confidence = evaluate(trained, data, threads=threads).sums, [], None
-        warn_if_poor(trained, data)
         model, history, test = trained.model, trained.training, data.test
+        rated = applicable_metrics(model.has_distribution)
+        sums, slices, confidence = evaluate(trained, data, rated, threads=threads).sums, [], None
+        warn_if_poor(trained, data)
         if self.list_metrics:
             sums |= evaluate(
                 trained, data, self.list_metrics, "test", threads, self.liked, self.rank

@@ -87,9 +87,9 @@ def compare(metric: Metric, sums: dict[str, Array]) -> dict[str, Estimate]:
     return estimates
 
 
-def what_was_resampled(users: int, folds: int, seeds: int) -> str:
+def what_was_resampled(users: int, folds: int, seeds: int, noun: str = "folds") -> str:
     units = f"{BUCKETS:,} fixed groups of users" if users > BUCKETS else "the users"
-    pooled = f", each with their test ratings from all {folds} folds" if folds > 1 else ""
+    pooled = f", each with their test ratings from all {folds} {noun}" if folds > 1 else ""
     luck = (
         f"The variance between the {seeds} training seeds is added."
         if seeds > 1

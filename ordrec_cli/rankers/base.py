@@ -151,6 +151,7 @@ class Ranker(Scorer):
 
     title: ClassVar[str]
     settings_class: ClassVar[type[Checked]] = Checked
+    libraries: ClassVar[tuple[str, ...]] = ()  # optional ones, whose versions decide its fit
 
     def __init__(self, settings: Any, parameters: dict[str, Array], item_count: int) -> None:
         self.settings, self.parameters, self.item_count = settings, parameters, item_count
@@ -159,12 +160,23 @@ class Ranker(Scorer):
         return f"<{self.title}>"
 
     @classmethod
+    def check(cls, item_count: int) -> None:
+        """Refuse, before anything is trained, what it could not fit."""
+        return
+
+    @classmethod
+    def memory(cls, item_count: int) -> int:
+        """The bytes of any table that is large beside the data."""
+        return 0
+
+    @classmethod
     @abstractmethod
     def learn(cls, settings: Any, data: RankerData) -> dict[str, Array]:
         """The parameters."""
 
     @classmethod
     def fit(cls, data: RankerData, settings: Checked | None = None) -> Self:
+        cls.check(len(data.items))
         settings = settings or cls.settings_class()
         return cls(settings, cls.learn(settings, data), len(data.items))
 

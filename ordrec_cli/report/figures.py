@@ -29,7 +29,7 @@ def drawings(results: Results) -> list[Drawing]:
     names = [results.experiment.title, *(cell.title for cell in results.cells)]
     with canvas.styled("".join(map(str, [*names, *results.statistics.levels]))):
         return [
-            _histogram(results),
+            *([_histogram(results)] if len(results.statistics.levels) > 1 else []),
             *_learning_curves(results),
             *_reliability(results),
             *_scales(results),

@@ -17,7 +17,8 @@ def forecast_table(title: str, forecasts: list[Forecast]) -> TextTable:
         rows.append(_row("In all", runs, seconds, ""))
     note = (
         "Times are for this machine, from an epoch on a sample of users, and suppose that no run "
-        "is in the cache and that each takes the `epochs` of its settings."
+        "is in the cache and that each takes the `epochs` of its settings. A ranker's row is timed "
+        "by one whole run on that sample."
     )
     return TextTable(
         f"Dry run: {title}", ["Work", "Runs", "Time", "Memory per worker"], rows, [note]

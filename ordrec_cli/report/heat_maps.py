@@ -29,7 +29,7 @@ class HeatMap:
 
 
 def heat_maps(search: Search) -> list[HeatMap]:
-    trials = [trial for trial in search.trials if trial.type]
+    trials = [trial for trial in search.trials if trial.rate is not None]
     return [
         _heat_map(list(grid), search.metric)
         for _, grid in groupby(trials, lambda trial: (trial.round, trial.type))

@@ -8,15 +8,19 @@ from ordrec_cli.experiment.config import Experiment
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.rankers import DEFAULT_RANKER
 from ordrec_cli.report import estimates, notes
-from ordrec_cli.report.rows import rows_of, size_of
+from ordrec_cli.report.rows import RANKER_KINDS, rows_of, size_of
 from ordrec_cli.report.table import Aside, TextTable
 
-KINDS = ("model", "popularity")  # predictions for the test pairs alone cannot make a list
+KINDS = ("model", *RANKER_KINDS, "lists")  # predictions for the test pairs alone make no list
+LEFT_OUT = {
+    "rated": "No row lists an item that the user has had before.",
+    "liked": "No row lists an item that the user has liked before.",
+    "none": "Every row may list items that the user has had before.",
+}
 RANKS = {
-    "best": "A model's row is not that model alone. It ranks by the choice model that all rows "
-    "share, times the model's own probability that the item is liked, raised to a power (rank: "
-    "best). The power and the choice model's settings are chosen on validation. `rank: expected` "
-    "compares the models alone.",
+    "best": "A rating model's row is not that model alone. It is the blend, with that model's "
+    "probability that the item is liked as one of its signals (rank: best). The blend learns how "
+    "to weigh its signals on validation. `rank: expected` compares the models alone.",
     "expected": "Each model ranks by its own expected rating (rank: expected).",
     "learned": "Each model ranks by its own learned weights of the levels (rank: learned).",
     "safe": "Each model ranks by its own chance of avoiding the lowest level (rank: safe).",
@@ -73,7 +77,17 @@ def _how_ranked(experiment: Experiment) -> str:
 def _what_was_listed(results: Results) -> list[str]:
     users = results.lists
     assert users
-    return [_how_ranked(results.experiment)] * bool(rows_of(results, ["model"])) + [
-        f"A hit is a test rating of {users.liked} or higher. Metrics of hits are means over the "
-        f"{users.with_a_like:,} users who have one, of {users.tested:,} with a test rating."
-    ]
+    said = []
+    if rows_of(results, ["model"]):
+        said.append(_how_ranked(results.experiment))
+        if rows_of(results, ["ranker"]):
+            said[0] += " A row that is named after a ranker has no rating model."
+    noun = "event" if results.statistics.is_log else "rating"
+    hits = (
+        f"A hit is a test {noun} of {users.liked} or higher. Metrics of hits are means over the "
+        f"{users.with_a_like:,} users who have one, of {users.tested:,} with a test {noun}."
+        if len(results.statistics.levels) > 1
+        else f"A hit is any test event. Metrics of hits are means over {users.tested:,} users."
+    )
+    rule = results.experiment.leave_out
+    return [*said, f"{hits} {LEFT_OUT[rule]}" if rule else hits]

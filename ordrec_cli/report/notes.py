@@ -3,7 +3,14 @@
 from collections.abc import Callable, Collection
 
 from ordrec_cli.experiment.results import Results
-from ordrec_cli.report.rows import BEYOND_MARK, OUTSIDE_MARK, RATING_KINDS, beyond_paper, rows_of
+from ordrec_cli.report.rows import (
+    BEYOND_MARK,
+    OUTSIDE_MARK,
+    RANKER_KINDS,
+    RATING_KINDS,
+    beyond_paper,
+    rows_of,
+)
 from ordrec_cli.report.table import NOT_RUN
 
 PAPER = "Koren and Sill (RecSys 2011)"
@@ -18,11 +25,20 @@ def caveats(results: Results) -> list[str]:
 
 
 def is_tuned(results: Results) -> bool:
-    return (results.experiment.tuned and results.folds == 1) or bool(results.searches)
+    return (results.experiment.tuned and not _splits_anew(results)) or bool(results.searches)
+
+
+def _splits_anew(results: Results) -> bool:
+    return results.folds > 1 or bool(results.experiment.windows)
+
+
+def _rankers_with_settings(results: Results) -> bool:
+    return any(cell.kind == "ranker" and len(cell.settings) > 1 for cell in results.cells)
 
 
 def untuned_mark(results: Results) -> str:
-    return "" if is_tuned(results) or not rows_of(results, ["model"]) else " (untuned)"
+    tunable = rows_of(results, ["model"]) or _rankers_with_settings(results)
+    return " (untuned)" if tunable and not is_tuned(results) else ""
 
 
 def subject(results: Results) -> str:
@@ -33,22 +49,30 @@ def subject(results: Results) -> str:
 def protocol(results: Results, all_folds: bool = True) -> list[str]:
     splits = {"train": "the train split", "train+validation": "the train and validation splits"}
     sentences = first_fold(results)
-    if sentences and all_folds:
+    if (windows := results.experiment.windows) and all_folds:
+        periods = f"{windows} successive periods are" if windows > 1 else "period is"
+        sentences = [
+            f"The last {periods} tested, and nothing is learned from a period or what follows it "
+            "before its test. Any split that the data came with is set aside."
+        ]
+    elif sentences and all_folds:
         sentences = [
             f"{results.folds}-fold cross-validation tests every rating once. The folds are random, "
             "and any split that the data came with is set aside."
         ]
-    if not rows_of(results, ["model"]):
+    if not rows_of(results, ["model", *RANKER_KINDS]):
         return sentences
     # How another tool's model was fitted is not known.
-    fitted = "Our models were fitted" if all_folds and rows_of(results, ["outside"]) else "Fitted"
+    outside = all_folds and rows_of(results, ["outside", "lists"])
+    fitted = "Our models were fitted" if outside else "Fitted"
     sentences.append(f"{fitted} on {splits[results.experiment.fit_on]}.")
     if results.experiment.held_out_pairs or any(
         cell.settings.get("held_out_pairs") for cell in results.cells
     ):
         sentences.append("The pairs (never the ratings) of validation and test count in R(u).")
-    if not is_tuned(results):
-        sentences.append("Rates and penalties are untuned: --tune searches for better ones.")
+    if untuned_mark(results):
+        what = "Settings" if _rankers_with_settings(results) else "Rates and penalties"
+        sentences.append(f"{what} are untuned: --tune searches for better ones.")
         if results.experiment.tuned:
             sentences.append("The config's own were tuned on ratings that these folds test.")
     return [" ".join(sentences)]
@@ -60,7 +84,8 @@ def preface(results: Results, all_folds: bool = True) -> list[str]:
 
 
 def first_fold(results: Results) -> list[str]:
-    return [f"This is from the first of the {results.folds} folds."] * (results.folds > 1)
+    noun = "windows" if results.experiment.windows else "folds"
+    return [f"This is from the first of the {results.folds} {noun}."] * (results.folds > 1)
 
 
 def why_not_published(results: Results) -> list[str]:
@@ -75,7 +100,7 @@ def row_legend(
 ) -> list[str]:
     """The marks on rows. `by_column` is for tables with a column for each number of factors."""
     legend, cells = [], [cell for cell in results.cells if cell.kind in kinds]
-    if any(row.fixed for row in rows_of(results, kinds)):
+    if rows_of(results) and any(row.fixed for row in rows_of(results, kinds)):
         if not by_column and len(results.experiment.factors) == 1:
             legend.append("The rows are compared with each other, whatever their f.")
         elif not by_column:
@@ -91,6 +116,8 @@ def row_legend(
         legend.append(f"{BEYOND_MARK} marks a model beyond the paper.")
     if any(cell.kind == "outside" for cell in cells):
         legend.append(f"{OUTSIDE_MARK} marks another tool's predictions, which ordrec only scored.")
+    if any(cell.kind == "lists" for cell in cells):
+        legend.append(f"{OUTSIDE_MARK} marks another tool's lists, which ordrec only scored.")
     titles_by_problem: dict[str, dict[str, None]] = {}
     for cell in cells:
         if cell.problem:

@@ -4,7 +4,7 @@ import base64
 import json
 from importlib.resources import files
 
-from ordrec_cli.evaluation.metrics import metric_title
+from ordrec_cli.evaluation.names import title_of
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import notes
 from ordrec_cli.report.drawing import Drawing
@@ -37,7 +37,7 @@ def as_html(
             "tables": own_tables(one),
             "drawings": drawn,
             "searches": [
-                (summary, metric_title(search.metric, one.statistics.numeric), heat_maps(search))
+                (summary, title_of(search.metric, one.statistics.numeric), heat_maps(search))
                 for summary, search in zip(summary_tables(one), one.searches.values(), strict=True)
             ],
             "manifest": json.dumps(one.manifest, indent=2, ensure_ascii=False),

@@ -42,8 +42,10 @@ def own_tables(results: Results) -> list[TextTable]:
 
 def _tables_of(results: Results) -> Iterator[TextTable]:
     numbers = results.experiment.tables or DEFAULT_NUMBERS
-    yield replace(accuracy_table(results), number=numbers.accuracy)
-    yield from (intervals_table(results), *slice_tables(results), *list_tables(results))
+    if rows_of(results):
+        yield replace(accuracy_table(results), number=numbers.accuracy)
+        yield from (intervals_table(results), *slice_tables(results))
+    yield from list_tables(results)
     if rows_of(results, ["model"]):
         yield replace(timing_table(results), number=numbers.timing)
     assessed = [cell for cell in results.cells if cell.confidence]
@@ -54,10 +56,11 @@ def _tables_of(results: Results) -> Iterator[TextTable]:
 
 def _data_table(results: list[Results]) -> TextTable:
     lines, caveats, credits = [], [], []
+    paired = any(len(one.statistics.levels) > 1 for one in results)
     for one in results:
         data, name, credit = one.statistics, notes.data_name(one), one.experiment.data.credit
         ratings = [data.ratings[split] for split in SPLITS]
-        counts = [data.users, data.items, *ratings, data.ordered_test_pairs]
+        counts = [data.users, data.items, *ratings, *[data.ordered_test_pairs] * paired]
         lines.append([name, *(f"{count:,}" for count in counts)])
         whose = f"{name}: " if len(results) > 1 else ""
         caveats += [whose + caveat for caveat in notes.caveats(one)]
@@ -68,7 +71,15 @@ def _data_table(results: list[Results]) -> TextTable:
         credits += [whose + credit] * bool(credit)
     return TextTable(
         f"The data: {', '.join(map(notes.data_name, results))}",
-        ["Data set", "Users", "Items", "Train", "Validation", "Test", "Ordered test pairs"],
+        [
+            "Data set",
+            "Users",
+            "Items",
+            "Train",
+            "Validation",
+            "Test",
+            *["Ordered test pairs"] * paired,
+        ],
         lines,
         caveats + notes.said_once(results, notes.first_fold),
         credits,

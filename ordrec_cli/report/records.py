@@ -111,6 +111,9 @@ def _records(results: Results, cell: Cell) -> Iterator[Record]:
     }
     if cell.kind == "model":
         shared |= _training(results, cell)
+    elif cell.kind == "ranker":
+        shared |= {"model": cell.settings["model"], "seeds": results.seeds}
+        shared |= {"tuned": cell.row in results.searches, "fit_on": results.experiment.fit_on}
     if not cell.metrics:
         yield shared
     for metric, estimate in cell.metrics.items():

@@ -12,6 +12,8 @@ from ordrec_cli.report.table import NOT_APPLICABLE, Aside, merged
 
 BEYOND_MARK, OUTSIDE_MARK = "†", "‡"
 RATING_KINDS = ("model", "outside")  # the rows that predict ratings
+RANKER_KINDS = ("ranker", "popularity")
+OUTSIDE_KINDS = ("outside", "lists")
 Comparison = Callable[[Cell, str, Any], tuple[str, str]]
 
 
@@ -33,7 +35,7 @@ class Row:
     @property
     def name(self) -> str:
         first = self.cells[0]
-        if first.kind == "outside":
+        if first.kind in OUTSIDE_KINDS:
             return f"{first.title} {OUTSIDE_MARK}"
         return f"{first.title} {BEYOND_MARK}" if beyond_paper(first) else first.title
 

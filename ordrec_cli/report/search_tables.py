@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from ordrec_cli.data.dataset import Origin
-from ordrec_cli.evaluation.metrics import metric_title
+from ordrec_cli.evaluation import names
 from ordrec_cli.experiment.results import Results, Search
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.report import notes
@@ -20,7 +20,7 @@ def _chosen_rates(search: Search) -> list[list[str]]:
 
 
 def _chosen_values(search: Search) -> list[list[str]]:
-    first, chosen = search.trials[0], next(trial for trial in search.trials if trial.chosen)
+    first, chosen = search.trials[0], [trial for trial in search.trials if trial.chosen][-1]
     return [["Setting", "Start", "Chosen"]] + [
         [key, *(json.dumps(trial.values[key]).replace('"', "") for trial in (first, chosen))]
         for key in chosen.values
@@ -29,9 +29,10 @@ def _chosen_values(search: Search) -> list[list[str]]:
 
 def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> TextTable:
     start = search.trials[0].score
-    metric = metric_title(search.metric, numeric)
+    metric = names.title_of(search.metric, numeric)
     before = "no score (it diverged)" if start is None else figure(search.metric, start)
-    header, *rows = _chosen_values(search) if search.method == "optuna" else _chosen_rates(search)
+    header, *rows = _chosen_values(search) if search.trials[0].values else _chosen_rates(search)
+    size = f", at f = {search.settings['factors']} and epoch {search.settings['epochs']}"
     above = list(origin.caveats)
     if search.sample_users:
         above.append(f"Searched on a sample of at most {search.sample_users:,} users.")
@@ -42,8 +43,7 @@ def summary_table(search: Search, title: str, origin: Origin, numeric: bool) -> 
         above,
         [
             f"Validation {metric} went from {before} to "
-            f"{figure(search.metric, search.score)}, at f = {search.settings['factors']} and epoch "
-            f"{search.settings['epochs']}.",
+            f"{figure(search.metric, search.score)}{size * ('ranker' not in search.settings)}.",
             f"The search ended after {search.runs:,} run{'s' * (search.runs != 1)}: "
             f"{search.ending}.",
         ],

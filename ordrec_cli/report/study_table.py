@@ -1,9 +1,10 @@
 """One table of accuracy over all the data sets of a study."""
 
-from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.evaluation.lists import metric_named
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import estimates, notes
-from ordrec_cli.report.rows import rows_of, size_of
+from ordrec_cli.report.list_table import KINDS
+from ordrec_cli.report.rows import RATING_KINDS, rows_of, size_of
 from ordrec_cli.report.table import TextTable, heading
 
 SUMMARY_METRICS = ("rmse", "fcp", "nll")
@@ -12,14 +13,18 @@ SUMMARY_METRICS = ("rmse", "fcp", "nll")
 def study_table(results: list[Results]) -> TextTable:
     cells = [cell for one in results for cell in one.cells]
     metrics = [name for name in SUMMARY_METRICS if any(name in cell.metrics for cell in cells)]
+    kinds = set(RATING_KINDS)
+    if any(cell.kind in ("ranker", "lists") for cell in cells) or not metrics:
+        kinds |= set(KINDS)
+        metrics += dict.fromkeys(name for one in results for name in one.experiment.metrics[:1])
     headers = ["Model", "f"]
     for metric in metrics:
-        headers += [METRICS[metric].title, "95% interval"]
+        headers += [metric_named(metric).title, "95% interval"]
     lines = []
     for one in results:
-        unit = "" if one.statistics.numeric else " (RMSE in level positions)"
+        unit = "" if one.statistics.numeric or not rows_of(one) else " (RMSE in level positions)"
         lines.append(heading(notes.subject(one) + unit, len(headers)))
-        for row in rows_of(one):
+        for row in rows_of(one, kinds):
             for cell in row.runs:
                 line = [row.name, size_of(cell)]
                 for metric in metrics:
@@ -31,7 +36,7 @@ def study_table(results: list[Results]) -> TextTable:
         headers,
         lines,
         notes.said_once(results, notes.preface),
-        notes.said_once(results, lambda one: [one.resampled, *notes.row_legend(one, False)]),
+        notes.said_once(results, lambda one: [one.resampled, *notes.row_legend(one, False, kinds)]),
         " ".join([*(one.name for one in results), "summary"]),
         compared="on each data set" + " at each f" * (len(results[0].experiment.factors) > 1),
         others="The others",

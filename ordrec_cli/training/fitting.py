@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.histories import Histories
+from ordrec_cli.data.histories import Histories, LeaveOut
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.models import model_class
@@ -16,9 +16,10 @@ from ordrec_cli.models.base import MAX_EPOCHS, Settings
 from ordrec_cli.models.features import NO_FEATURES
 from ordrec_cli.models.none import NoRatings
 from ordrec_cli.models.protocols import Finishes
-from ordrec_cli.rankers import DEFAULT_RANKER
+from ordrec_cli.rankers import DEFAULT_RANKER, ranker_class
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress, no_progress
+from ordrec_cli.system.settings import Checked
 from ordrec_cli.trained import FITTED_SPLITS, FitOn, TrainedModel, TrainingRecord, context_of
 from ordrec_cli.training.checks import (
     check_memory,
@@ -40,6 +41,8 @@ def fit_model(
     fit_on: FitOn = "train",
     curve: Sequence[float] = (),
     choice: str = "none",
+    choice_settings: Checked | None = None,
+    leave_out: LeaveOut | None = None,
     threads: int | None = None,
     observe: Observer = lambda run: None,
     progress: Progress = no_progress,
@@ -60,6 +63,8 @@ def fit_model(
         raise OrdrecError(
             f"With no rating model, {option('choice', 'none')} leaves nothing to fit."
         )
+    if ranker:
+        ranker_class(ranker).check(len(data.items))
     check_trainable(data, settings, here=False)
     check_memory(data, settings, fit_on, "all" if ranker == DEFAULT_RANKER else None, threads)
     if epochs is None and not chooses_epochs(data, settings):
@@ -70,12 +75,12 @@ def fit_model(
     elif epochs is None and fit_on != "train":
         epochs = METRICS[selection_metric(data, settings)].best_place(curve) + 1
     trained = _fit(data, settings, epochs, fit_on, threads, observe)
-    trained = replace(trained, leave_out=leave_out_rule(data))
+    trained = replace(trained, leave_out=leave_out or leave_out_rule(data))
     if curve:
         trained = replace(trained, training=replace(trained.training, validation=tuple(curve)))
     if ranker:
         fit = partial(_fit, epochs=None, fit_on="train", threads=threads, observe=lambda run: None)
-        trained = with_ranker(trained, ranker, data, fit, threads, progress)
+        trained = with_ranker(trained, ranker, data, fit, threads, progress, choice_settings)
     return trained
 
 

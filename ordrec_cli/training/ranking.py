@@ -15,6 +15,7 @@ from ordrec_cli.models.liking import default_liked
 from ordrec_cli.rankers import DEFAULT_RANKER, ranker_class
 from ordrec_cli.rankers.base import Tunable
 from ordrec_cli.system.progress import Progress
+from ordrec_cli.system.settings import Checked
 from ordrec_cli.trained import TrainedModel
 
 STAND_IN = {"model": "ordrec", "factors": 15, "max_epochs": 20}  # quick to train
@@ -54,12 +55,13 @@ def with_ranker(
     fit: Callable[[Dataset, Settings], TrainedModel],
     threads: int,
     progress: Progress,
+    settings: Checked | None = None,
 ) -> TrainedModel:
     """Add a ranker of the splits that `trained` was fitted on. `fit` trains any rating model."""
     kind, trained = ranker_class(name), replace(trained, ranker_name=name)
     fitted = trained.ranker_data(threads, progress, trained.fitted)
     if not issubclass(kind, Tunable):
-        return replace(trained, ranker=kind.fit(fitted))
+        return replace(trained, ranker=kind.fit(fitted, settings))
     tuning = _for_tuning(data, trained)
     validation = tuning.outcomes("validation")
     if not len(validation):

@@ -15,8 +15,7 @@ import ordrec_cli
 from ordrec_cli.api.dataset import public
 from ordrec_cli.evaluation.lists import list_sums
 from ordrec_cli.experiment import config, executors, search, uncertainty
-from ordrec_cli.experiment.config import Experiment
-from ordrec_cli.experiment.popularity import measure_popularity
+from ordrec_cli.experiment.ranker_rows import RankerRow
 from ordrec_cli.experiment.study import load_study
 from ordrec_cli.report import folder, notes
 from ordrec_cli.store.data import save_data
@@ -297,7 +296,9 @@ def test_the_table_of_lists_says_what_it_measures(ordrec, data, data_file):
     Path("mine.yaml").write_text(ONE + "metrics: [MAP@5, coverage@5]\nliked: 5")
     printed = " ".join(ordrec(*COMMAND, "--folds", 2).stdout.split())
     fans = {row[0] for part in data.splits.values() for row in rows_of(part) if row[2] == 4}
-    assert "the choice model that all rows share, times the model's own probability" in printed
+    assert (
+        "the blend, with that model's probability that the item is liked as one of its" in printed
+    )
     assert "A hit is a test rating of 5 or higher." in printed
     assert f"the {len(fans)} users who have one, of 120 with a test rating" in printed
     assert "RecBole" in printed
@@ -320,6 +321,6 @@ def test_popularity_lists_the_most_rated_items_that_a_user_lacks(top):
         for rank, item in enumerate([i for i in order if (user, i) not in rated][:top], 1)
     ]
     wanted = list_sums([tuple(np.array(rows).T)], names, data.test, data.scale, 3, support)
-    found = measure_popularity(data, Experiment(title="", metrics=names, fit_on="train")).sums
+    found = RankerRow.of({"model": "popularity"}, "").measured(data, "train", "test", names, 1)
     for name in names:
         assert np.allclose(found[name], wanted[name])

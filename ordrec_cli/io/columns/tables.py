@@ -114,7 +114,7 @@ def open_table(
     with open_source(table, name, roles, options) as source:
         if not source.width:
             raise OrdrecError(f"{source.name} is empty.")
-        scored = "score" in roles.required or "prediction" in roles.required
+        scored = bool({"score", "prediction", "rank"}.intersection(roles.required))
         if not options.wide or is_long(source.names or [], roles):
             yield source, _find_roles(source, roles, may_be_wide=source.width > 2 and not scored)
         elif scored:

@@ -177,7 +177,7 @@ def _probabilities(
 def _match(name: str, users: Coded, items: Coded, data: Dataset, split: str) -> Array:
     """The table's row for each rating of the split."""
     truth = data.splits[split]
-    who, what = _id_numbers(data.users, users), _id_numbers(data.items, items)
+    who, what = id_numbers(data.users, users), id_numbers(data.items, items)
     keys = np.where((who == UNKNOWN) | (what == UNKNOWN), -1, pair_keys(who, what))
     positions, found = find_keys(truth.pair_keys(), keys)
     counts = np.bincount(positions[found], minlength=len(truth))
@@ -208,7 +208,7 @@ def _match(name: str, users: Coded, items: Coded, data: Dataset, split: str) -> 
     raise OrdrecError(" ".join(filter(None, sentences)))
 
 
-def _id_numbers(ids: IdMap, cells: Coded) -> Array:
+def id_numbers(ids: IdMap, cells: Coded) -> Array:
     """A tool may write 196 as 196.0, or keep our apostrophes. An exact match comes first."""
     exact, plain = ids.numbers(cells.texts), ids.find(unescaped(cells.texts))
     return np.asarray(np.where(exact == UNKNOWN, plain, exact)[cells.codes])
