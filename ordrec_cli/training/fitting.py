@@ -103,7 +103,7 @@ def _fit(
         run.seconds.append(0)
     else:
         run_epochs(run, seen.validation, data.validation, threads, observe)
-    best_epoch = run.best_epoch
+    best_epoch = 1 if isinstance(model, NoRatings) else run.best_epoch
     if isinstance(model, Finishes):
         model.finish(seen, threads)
     # What is kept may be more, or less, than what was scored.

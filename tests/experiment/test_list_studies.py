@@ -108,7 +108,8 @@ def test_tuning_reads_validation_and_never_the_test(ordrec, method):
 def test_our_lists_as_another_tools_have_the_figures_of_eval(ordrec, kind):
     ordrec("convert", write(kind), "-o", "data.h5")
     ordrec("train", "data.h5", *("--model", "biases") * (kind != "log"))
-    Path("lists.csv").write_text(ordrec("recommend", "model.h5", "--leave-out", "trained").stdout)
+    lists = ordrec("recommend", "model.h5", "--all", "--leave-out", "trained")
+    Path("lists.csv").write_text(lists.stdout)
     wanted = evaluated(ordrec)
     assert evaluated(ordrec, "--lists", "lists.csv", "data.h5") == pytest.approx(wanted)
     assert ordrec_cli.evaluate_lists("lists.csv", "data.h5") == pytest.approx(wanted)

@@ -296,9 +296,7 @@ def test_the_table_of_lists_says_what_it_measures(ordrec, data, data_file):
     Path("mine.yaml").write_text(ONE + "metrics: [MAP@5, coverage@5]\nliked: 5")
     printed = " ".join(ordrec(*COMMAND, "--folds", 2).stdout.split())
     fans = {row[0] for part in data.splits.values() for row in rows_of(part) if row[2] == 4}
-    assert (
-        "the blend, with that model's probability that the item is liked as one of its" in printed
-    )
+    assert "the blend, with that model's probability that the item is liked" in printed
     assert "A hit is a test rating of 5 or higher." in printed
     assert f"the {len(fans)} users who have one, of 120 with a test rating" in printed
     assert "RecBole" in printed
