@@ -51,7 +51,7 @@ class Own(Personal):
 
 class KnnSettings(Checked):
     neighbours: int = Field(default=100, ge=1, le=2000)
-    shrinkage: float = Field(default=10, ge=0, le=1e6)
+    shrinkage: float = Field(default=10.0, ge=0, le=1e6)
     search_ranges: ClassVar[SearchRanges] = {"neighbours": (5, 1000), "shrinkage": (0.1, 1000)}
 
 
@@ -100,7 +100,7 @@ class ItemKnn(Personal):
 
 
 class EaseSettings(Checked):
-    penalty: float = Field(default=250, ge=0.1, le=1e7)
+    penalty: float = Field(default=250.0, ge=0.1, le=1e7)
     search_ranges: ClassVar[SearchRanges] = {"penalty": (1, 20_000)}
 
 
@@ -148,8 +148,8 @@ class Ease(Personal):
 
 class IalsSettings(Checked):
     factors: int = Field(default=64, ge=1, le=MAX_FACTORS)
-    penalty: float = Field(default=30, ge=1e-3, le=1e6)
-    confidence: float = Field(default=5, ge=1, le=1e4)  # of a pair that occurs; the others have 1
+    penalty: float = Field(default=30.0, ge=1e-3, le=1e6)
+    confidence: float = Field(default=5.0, ge=1, le=1e4)  # of a pair that occurs; the others have 1
     epochs: int = Field(default=15, ge=1, le=1000)
     search_ranges: ClassVar[SearchRanges] = {
         "penalty": (0.01, 1000),

@@ -196,3 +196,21 @@ def test_mistakes(ordrec, config, message):
     Path("data.csv").write_text("user,item\n" + "".join(f"u{n % 5},i{n % 7}\n" for n in range(40)))
     Path("mine.yaml").write_text("data: {path: data.csv}\n" + config)
     assert message in ordrec.error(*RUN)
+
+
+def test_a_study_of_logs_and_ratings_runs_in_workers_and_is_summed_up_by_its_lists(ordrec):
+    sets = {kind: {"data": {"path": write(kind, f"{kind}.csv")}} for kind in ("log", "ratings")}
+    search = {"max_trials": 3, "grids": {"penalty": {"values": [1, 5]}}}
+    config = {
+        "datasets": sets,
+        "models": {"biases": None, "ials": {"factors": 3}},
+        "search": search,
+    }
+    Path("mine.yaml").write_text(json.dumps(config))
+    printed = ordrec("reproduce", "mine.yaml", "--tune", "--seeds", 2, "--workers", 2).stdout
+    summary = printed.split("The data")[0]
+    assert "NDCG@10" in summary and summary.count("iALS") == 2 and summary.count("Biases") == 1
+    found = json.loads(Path("out/mine/results.json").read_text())["experiments"]["log"]
+    tried = [trial["values"]["penalty"] for trial in found["searches"]["ials"]["trials"]]
+    assert tried[:3] == [30, 1, 5]
+    assert found["cells"][0]["metrics"]["ndcg@10"]["seed_stdev"] > 0
