@@ -129,7 +129,7 @@ def test_the_command_with_a_format_1_model(ordrec):
         ("--metric recall", "recall@K"),
         ("--metric rmse@5", "no metric 'rmse@5'"),
         ("--metric hit@5 --liked 17", "--liked 17"),
-        ("--metric hit@5 --rank best", "needs a choice model"),
+        ("--metric hit@5 --rank best", "needs a ranker"),
         ("--liked 4", "--liked applies only"),
     ],
 )

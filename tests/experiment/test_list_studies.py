@@ -201,11 +201,8 @@ def test_mistakes(ordrec, config, message):
 def test_a_study_of_logs_and_ratings_runs_in_workers_and_is_summed_up_by_its_lists(ordrec):
     sets = {kind: {"data": {"path": write(kind, f"{kind}.csv")}} for kind in ("log", "ratings")}
     search = {"max_trials": 3, "grids": {"penalty": {"values": [1, 5]}}}
-    config = {
-        "datasets": sets,
-        "models": {"biases": None, "ials": {"factors": 3}},
-        "search": search,
-    }
+    models = {"biases": None, "ials": {"factors": 3, "epochs": 1}}
+    config = {"datasets": sets, "models": models, "search": search}
     Path("mine.yaml").write_text(json.dumps(config))
     printed = ordrec("reproduce", "mine.yaml", "--tune", "--seeds", 2, "--workers", 2).stdout
     summary = printed.split("The data")[0]
