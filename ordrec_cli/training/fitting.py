@@ -67,12 +67,11 @@ def fit_model(
         ranker_class(ranker).check(len(data.items))
     check_trainable(data, settings, here=False)
     check_memory(data, settings, fit_on, "all" if ranker == DEFAULT_RANKER else None, threads)
-    if epochs is None and not chooses_epochs(data, settings):
-        epochs = settings.epochs
-    if epochs is None and fit_on != "train" and not curve:
+    searches = epochs is None and fit_on != "train" and chooses_epochs(data, settings)
+    if searches and not curve:
         training = _fit(data, settings, None, "train", threads, observe).training
         curve, epochs = training.validation, training.epochs
-    elif epochs is None and fit_on != "train":
+    elif searches:
         epochs = METRICS[selection_metric(data, settings)].best_place(curve) + 1
     trained = _fit(data, settings, epochs, fit_on, threads, observe)
     trained = replace(trained, leave_out=leave_out or leave_out_rule(data))
@@ -92,6 +91,8 @@ def _fit(
     threads: int,
     observe: Observer,
 ) -> TrainedModel:
+    if epochs is None and not chooses_epochs(data, settings):
+        epochs = settings.epochs
     if epochs:
         settings = settings.model_copy(update={"epochs": epochs})
     if fit_on != "train" and chooses_epochs(data, settings):
@@ -103,7 +104,7 @@ def _fit(
         run.seconds.append(0)
     else:
         run_epochs(run, seen.validation, data.validation, threads, observe)
-    best_epoch = 1 if isinstance(model, NoRatings) else run.best_epoch
+    best_epoch = run.best_epoch
     if isinstance(model, Finishes):
         model.finish(seen, threads)
     # What is kept may be more, or less, than what was scored.
