@@ -45,7 +45,7 @@ class RatingEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     fit_on : {"all", "train"}
         Whether to train again on all the rows once the epochs are chosen.
     choice : str
-        "auto" also fits the choice model, which only lists need.
+        "auto" also fits the ranker, which only lists need.
     threads : int, optional
         By default, every core. It changes only the speed.
     random_state : int or RandomState, optional

@@ -35,6 +35,8 @@ class Dataset(dataset.Dataset, TidyDir):
         The levels, worst first, in ``.labels`` and, if they are numbers, ``.values``.
     train, validation, test : Ratings
         The three parts, grouped by user. ``splits`` holds them by name.
+    events : Events or None
+        All the rows of a log. Its three parts hold each pair once, where it first came.
     user_table, item_table : SideTable or None
         The attributes of users and of items.
     origin : Origin
@@ -82,7 +84,8 @@ class Dataset(dataset.Dataset, TidyDir):
         split : str
             How much goes to validation and to test. ``"random:0.1,0.1"`` draws shares of all
             ratings, and ``"time:0.1,0.1"`` takes the newest. ``"latest:4,6"`` takes counts of each
-            user's newest ratings, and ``"latest:0.1,0.2"`` shares. ``"none"`` holds nothing out.
+            user's newest ratings, and ``"latest:0.1,0.2"`` shares. ``"baskets:1,1"`` counts a
+            user's distinct times and not their rows. ``"none"`` holds nothing out.
         min_ratings : (int, int), optional
             The fewest ratings of a user and of an item. Those with fewer are dropped before the
             split, repeatedly, until all have enough.
@@ -110,7 +113,8 @@ class Dataset(dataset.Dataset, TidyDir):
         Parameters
         ----------
         folds : int
-            How many, from 2 to 100. Every rating is in the test part of exactly one.
+            How many, from 2 to 100. Every rating is in the test part of exactly one. A log has no
+            folds.
         seed : int, default 0
             What a config calls ``data.seed``.
 
@@ -146,7 +150,8 @@ class Dataset(dataset.Dataset, TidyDir):
         dict of str to numpy.ndarray
             ``user`` and ``item`` as text; ``rating``; ``time`` if there are times, in seconds since
             1970; each context column; and ``split``, the part's name. An empty cell is NaN among
-            numbers and None among texts. `pandas.DataFrame` takes the result as it is.
+            numbers and None among texts. `pandas.DataFrame` takes the result as it is. A log gives
+            each user's events in order, with any ``action`` and ``count``.
 
         Examples
         --------

@@ -109,6 +109,9 @@ def fit(
         progress=progress,
     )
     trained = with_held_out_ranker(trained, machine.threads(threads), progress)
+    if not trained.ranker:  # which alone learns from order and repeats
+        histories = replace(trained.histories, events=None)
+        trained = replace(trained, histories=histories, leave_out="rated")
     warn_if_poor(trained, data, exact=epochs is not None)
     warn_of_giveaways(trained.model.shape.features, data)
     return Recommender(replace(trained, left_out=left_out(trained, data)), threads)

@@ -9,6 +9,7 @@ from ordrec_cli.api.lists import ListMaker
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.errors import OrdrecError
+from ordrec_cli.models.none import NoRatings
 from ordrec_cli.models.protocols import HasFactors, HasThresholds, level_probabilities
 
 
@@ -98,6 +99,8 @@ class ParameterReader(ListMaker):
 
     def _ordinal_model(self) -> HasThresholds:
         model = self.trained.model
+        if isinstance(model, NoRatings):
+            raise model.refusal("show a user's scale")
         if not isinstance(model, HasThresholds):
             raise OrdrecError(
                 f"{model.title} has no thresholds, so it learns no scale for a user. The models "
@@ -107,6 +110,8 @@ class ParameterReader(ListMaker):
 
     def _factors(self) -> tuple[Array, Array]:
         model = self.trained.model
+        if isinstance(model, NoRatings):
+            raise model.refusal("give factors")
         found = model.all_factors() if isinstance(model, HasFactors) else None
         if found is None or not found[0].shape[1]:
             raise OrdrecError(f"This model ({model.title}) has no factors.")

@@ -21,6 +21,7 @@ from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.io import conversion
 from ordrec_cli.io.columns.roles import position_of_name, usual_names
 from ordrec_cli.io.options import ReadOptions
+from ordrec_cli.io.readers.item_lists import bare_items
 from ordrec_cli.io.readers.schema import Schema, naming_the_time, warn_of_unreadable_times
 from ordrec_cli.models.features.attributes import Attribute
 from ordrec_cli.store import hdf5
@@ -32,7 +33,7 @@ log = logger(__name__)
 
 
 def load_ratings(source: File | Any, **options: Any) -> Dataset:
-    """Read ratings and split them, as `ordrec convert` does, or open a data file.
+    """Read ratings or events and split them, as `ordrec convert` does, or open a data file.
 
     Parameters
     ----------
@@ -67,7 +68,8 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
         seed : int, default 0
             For a random split.
         events : bool, default False
-            Keep every row, with repeats and in order. A table without ratings implies it.
+            Keep every row, with repeats and in order. A table with actions, or without ratings,
+            implies it.
         wide : bool, default False
             The table has one row for each user and one column for each item.
         skip_bad_rows : bool, default False
@@ -137,7 +139,7 @@ def read_for_model(
     times: bool = False,
     by: str | None = None,
     one_user: bool = False,
-    held_out: bool = False,
+    unstated_level: int | None = None,
 ) -> dataset.Dataset:
     """Converted data as it is, but a table on a model's scale and with every rating in train.
 
@@ -151,7 +153,7 @@ def read_for_model(
         "attributes": by,
     }
     context = (*schema.context, *_column_to_slice(by, trained.user_table, trained.item_table))
-    widened = replace(schema, context=context, one_user=one_user, held_out=held_out)
+    widened = replace(schema, context=context, one_user=one_user, unstated_level=unstated_level)
     data = _read_on_scale(source, trained, options, widened, [p for p in parts if parts[p]])
     if schema.context:
         train, validation, test = (
@@ -210,8 +212,15 @@ def _column_to_slice(by: str | None, *tables: SideTable | None) -> tuple[str, ..
 def read_batch(
     source: Any, trained: TrainedModel, options: Mapping[str, Any], one_user: bool = False
 ) -> dataset.Dataset:
-    """Ratings for a model to learn from: on its scale, and all in train."""
-    data = read_for_model(source, trained, options, times=True, one_user=one_user)
+    """Ratings or events for a model to learn from: on its scale, and all in train.
+
+    With `one_user`, events that name no level have the commonest one, which in a shop is a view.
+    """
+    usual = None
+    if one_user and (stored := trained.histories.events) is not None:
+        source = _with_bare_items(source, trained, options)
+        usual = int(np.bincount(stored.levels[:: 1 + len(stored) // 10_000], minlength=1).argmax())
+    data = read_for_model(source, trained, options, True, one_user=one_user, unstated_level=usual)
     ratings, empty = reduce(Ratings.joined, data.splits.values()), Ratings.empty(len(data.users))
     levels = trained.scale.positions(data.scale.labels)[ratings.levels]
     train = replace(ratings, levels=levels, columns=ratings.columns.only(trained.context))
@@ -222,6 +231,15 @@ def read_batch(
     )
 
 
+def _with_bare_items(source: Any, trained: TrainedModel, options: Mapping[str, Any]) -> Any:
+    """A file with one item on each line becomes a table, and any other source stays as it is."""
+    is_file = isinstance(source, str | PathLike) and Path(source).is_file()
+    if not is_file or is_converted(source) or options.keys() & {"columns", "delimiter", "wide"}:
+        return source
+    items = bare_items(source, "ratings", schema_of(trained), options.get("encoding", "utf-8"))
+    return source if items is None else {"item": items}
+
+
 def read_for_scoring(
     source: Any,
     trained: TrainedModel,
@@ -230,8 +248,9 @@ def read_for_scoring(
     by: str | None = None,
 ) -> dataset.Dataset:
     """As `read_for_model`, but all of a table is the test."""
+    hit = len(trained.scale) - 1  # the level of a log's rows that name none
     data = _as_test(
-        source, split, lambda: read_for_model(source, trained, options, by=by, held_out=True)
+        source, split, lambda: read_for_model(source, trained, options, by=by, unstated_level=hit)
     )
     if by and not data.user_table and trained.user_table:  # of which a model keeps only a part
         first = matching_data(trained.data_paths, trained.data_fingerprint)

@@ -6,25 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ordrec_cli.api.arguments import File, Ids, as_context, as_ids, as_names, as_pairs, as_ratings
+from ordrec_cli.api.arguments import File, Ids, as_context, as_names, as_pairs
+from ordrec_cli.api.one_user import data_of_one_user
 from ordrec_cli.api.parameters import ParameterReader
 from ordrec_cli.api.reading import read_batch, read_for_scoring, schema_of
 from ordrec_cli.api.updating import update_from, with_whole_histories
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.events import Events
 from ordrec_cli.data.histories import LeaveOut
-from ordrec_cli.data.ids import UNKNOWN, IdMap, abridged
+from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
-from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.data.seen import NOTHING_SEEN
-from ordrec_cli.errors import OrdrecError, logger
+from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation import scoring
-from ordrec_cli.io.columns.levels import levels_of
-from ordrec_cli.io.readers.schema import Schema
+from ordrec_cli.io.readers.rating_rows import NEW_USER
 from ordrec_cli.serving.columns import (
     Columns,
     point_prediction,
@@ -34,8 +29,6 @@ from ordrec_cli.serving.fold_in import fold_in, lacks_history, renamed, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, matching_data, save_model
 from ordrec_cli.system.progress import Progress, no_progress
-
-log = logger(__name__)
 
 
 def load(path: File, threads: int | None = None) -> "Recommender":
@@ -233,7 +226,7 @@ class Recommender(ParameterReader):
             Any source that `load_ratings` takes, on the model's scale.
         data : Dataset, path or table in memory, optional
             What the model was first trained on. By default, the data file that a loaded model
-            notes. It is needed only if the model's file has no choice model, or is in format 2.
+            notes. It is needed only if the model's file has no ranker, or is in format 2.
         users, items : path or table in memory, optional
             Side tables, which are added to the model's own.
         progress : callable, optional
@@ -288,7 +281,7 @@ class Recommender(ParameterReader):
 
     def fold_in_user(
         self,
-        ratings: Mapping[Any, Any] | Iterable[tuple[Any, Any]],
+        ratings: Mapping[Any, Any] | Iterable[Any],
         user: str | int | None = None,
         *,
         keep_history: bool = True,
@@ -301,7 +294,8 @@ class Recommender(ParameterReader):
         ----------
         ratings : mapping
             From item ids to ratings. With no item that the model knows, this is an average user.
-            For a log, a list of items or of (item, level) pairs, oldest first.
+            For a log, a list of items or of (item, level) pairs, oldest first. An item alone has
+            the log's commonest level.
         user : id, optional
             If the model knows this id, the user's earlier ratings and attributes count too. By
             default the user is a stranger, and is called "new".
@@ -321,49 +315,11 @@ class Recommender(ParameterReader):
         >>> model.fold_in_user({"i1": 5, "i2": 1}).recommend(top=2)["user"].tolist()
         ['new', 'new']
         """
-        if self.trained.histories.events is not None:
-            return self._folded_user(self._log_of(ratings, user, time), user, keep_history)
-        trained, (given, values) = self.trained, as_ratings(ratings)
-        rated = dict(zip(self._extended.items.spelled(given), values, strict=True))
-        if rated and not teaches(self._extended, self._extended.items.numbers(rated)).any():
-            log.warning(f"The model knows none of the items {abridged([*map(repr, rated)])}.")
-        columns = as_context(time, context, len(rated), schema_of(trained))
-        levels, unrated = levels_of(list(rated.values()), trained.scale, trained.rules)
-        # No table can hold an empty id, so that one is nobody's.
-        users, items = (
-            IdMap([""] if user is None else trained.users.spelled(as_ids(user, "user"))),
-            IdMap([*rated]),
-        )
-        numbers, empty = np.arange(len(rated), dtype=np.int32), Ratings.empty(1)
-        train = Ratings(np.array([0, len(rated)]), numbers, levels, columns).where(~unrated)
-        seen = NOTHING_SEEN.plus(users, items, 0 * numbers[unrated], numbers[unrated])
-        later = Dataset(users, items, trained.scale, train, empty, empty, seen=seen)
-        return self._folded_user(replace(later, rules=trained.rules), user, keep_history)
-
-    def _log_of(self, given: Any, user: str | int | None, time: Any) -> Dataset:
-        """One user's events, oldest first: items alone, or items with their levels."""
-        trained, scale = self.trained, self.trained.scale
-        if isinstance(given, list | tuple) and not any(isinstance(x, list | tuple) for x in given):
-            names, levels = as_ids(given, "items"), np.full(len(given), len(scale) - 1, np.uint8)
-        else:
-            names, values = as_ratings(given)
-            levels = scale.positions(values) if len(scale) > 1 else np.zeros(len(names), np.uint8)
-        names = self._extended.items.spelled(names)
-        items = IdMap([*dict.fromkeys(names)])
-        users = IdMap([""] if user is None else trained.users.spelled(as_ids(user, "user")))
-        times = (
-            as_context(time, None, len(names), Schema(now=0)).times if time is not None else None
-        )
-        nobody, empty = np.zeros(len(names), np.uint8), Ratings.empty(1)
-        events = Events.group(nobody, 1, items.numbers(names), levels, nobody, times)
-        data = Dataset(users, items, scale, empty, empty, empty, rules=trained.rules)
-        return data.with_events(events)
-
-    def _folded_user(self, later: Dataset, user: object, keep_history: bool) -> "Recommender":
+        later = data_of_one_user(self._extended, ratings, user, time, context)
         folded = self._folded(later, keep_history)
-        return (
-            folded if user is not None else replace(folded, trained=renamed(folded.trained, "new"))
-        )
+        if user is None:
+            return replace(folded, trained=renamed(folded.trained, NEW_USER))
+        return folded
 
     def _folded(self, later: Dataset, keep_history: bool) -> "Recommender":
         source = self._whole if keep_history and lacks_history(self.trained, later) else self

@@ -136,9 +136,14 @@ def feature_lines(trained: "TrainedModel") -> list[str]:
 
 
 def _facts(data: "Dataset") -> dict[str, Any]:
+    from ordrec_cli.data.arrays import count_values
     from ordrec_cli.evaluation.summary import describe, describe_columns
 
-    return asdict(describe(data)) | describe_columns(data)
+    facts = asdict(describe(data)) | describe_columns(data)
+    if data.events is not None:
+        counts = count_values(data.events.parts, len(data.splits)).tolist()
+        facts["events"] = dict(zip(data.splits, counts, strict=True))
+    return facts
 
 
 def _of_data(path: Path) -> dict[str, Any]:

@@ -57,13 +57,13 @@ duplicates = click.option(
     "--duplicates",
     type=click.Choice(["latest", "highest", "error"]),
     help="Which rating counts when a user rated an item twice.  "
-    "[default: latest; for a model, the rule of its data]",
+    "[default: latest; highest for a log's actions; for a model, the rule of its data]",
 )
 wide = click.option("--wide", is_flag=True, help="The table has a row a user and a column an item.")
 events = click.option(
     "--events",
     is_flag=True,
-    help="Keep every row, with repeats and in order.  [default: if there is no rating]",
+    help="Keep every row, with repeats and in order.  [default: with actions, or no rating]",
 )
 skip_bad_rows = click.option(
     "--skip-bad-rows", is_flag=True, help="Leave out and count unreadable rows."

@@ -1,4 +1,4 @@
-"""`ordrec recommend`: each user's best unrated items."""
+"""`ordrec recommend`: each user's best items."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,9 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
 @click.option("--user", "users", multiple=True, metavar="ID...", help="One user, or several.")
 @click.option("--all", "everyone", is_flag=True, help="Every user of the model.")
 @click.option(
-    "--ratings", type=options.EXISTING_PATH, help="A table of users' new ratings or events."
+    "--ratings",
+    type=options.EXISTING_PATH,
+    help="A table of users' new ratings or events. For a log, also a list of one visitor's items.",
 )
 @click.option(
     "--keep-history/--no-keep-history",

@@ -22,9 +22,9 @@ from ordrec_cli.cli.outputs import claim, keep_private
 @click.option(
     "--split",
     "rule",
-    metavar="random:V,T|latest:V,T|time:V,T|none",
-    help="Validation and test: random shares, counts or shares of each user's latest ratings, or "
-    "the newest shares of all ratings. With --csv alone, the default is the file's own split.",
+    metavar="random:V,T|latest:V,T|baskets:V,T|time:V,T|none",
+    help="Validation and test: random shares, counts or shares of each user's latest rows or "
+    "times, or the newest shares of all rows. With --csv alone, the default is the file's own split.",
 )
 @click.option(
     "--min-ratings",
@@ -42,7 +42,7 @@ def split(
     seed: int | None,
     as_json: bool,
 ) -> None:
-    """Split a data file's ratings anew, or write its parts as CSV files, or both."""
+    """Split a data file's ratings or events anew, or write its parts as CSV files, or both."""
     from ordrec_cli.data.core import parse_min_ratings
     from ordrec_cli.data.splits import parse_split
     from ordrec_cli.data.splitting import SPLIT_LINES, split_again

@@ -137,7 +137,7 @@ def train(
     if chosen and trained.ranker:
         values = [f"{name.replace('_', ' ')} {_spelled(one)}" for name, one in chosen.items()]
         click.echo(f"{trained.ranker.title}, for lists: {'; '.join(values)}.")
-    if data.events is not None:
+    if trained.histories.events is not None:
         click.echo(f"{LEFT_OUT[trained.leave_out]}, since {_FINDINGS[trained.leave_out]}.")
     click.echo(f"Wrote {output}.")
     if (

@@ -37,7 +37,7 @@ def update(
     as_json: bool,
     **reading: Any,
 ) -> None:
-    """Add a table of new and changed RATINGS to MODEL, with any new users and items."""
+    """Add a table of new RATINGS or events to MODEL, with any new users and items."""
     from ordrec_cli import api
     from ordrec_cli.api.reading import is_converted
     from ordrec_cli.api.updating import update_from
@@ -75,7 +75,8 @@ def update(
     if before.histories.events is not None:
         click.echo(
             f"{before.title}: {done.new_ratings:,} new event(s), {new_users:,} new user(s) and "
-            f"{new_items:,} new item(s).\nWrote {output}."
+            f"{new_items:,} new item(s). {added:.1%} of its pairs came by updates.\n"
+            f"Wrote {output}."
         )
         return
     start = "the beginning" if done.refitted else "the stored parameters"

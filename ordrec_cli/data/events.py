@@ -14,6 +14,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.recency import recency_of
 
 SPLITS = ("train", "validation", "test")
+MOMENT = 1e-3  # puts an event with no time after the others, and yet before any real later time
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +164,8 @@ class Events:
         """
         times, amounts, both = None, None, (self, later)
         if self.times is not None:
-            following = self.times.max(initial=0) + 1 + np.arange(len(later))
+            steps = later.counts[later.users] - later.ages
+            following = self.times.max(initial=0) + MOMENT * steps
             times = np.append(self.times, following if later.times is None else later.times)
         if self.amounts is not None or later.amounts is not None:
             ones = [np.ones(len(one), "f4") if one.amounts is None else one.amounts for one in both]

@@ -19,6 +19,11 @@ def fold_of(data: Dataset, folds: int, number: int, seed: int = 0) -> Dataset:
 
     The folds' test parts are drawn at random, and their sizes differ by at most one rating.
     """
+    if data.events is not None:
+        raise OrdrecError(
+            f"A log takes no {option('folds')}, since each fold would train on what came after its "
+            "test. Split it by time instead."
+        )
     ratings = reduce(Ratings.joined, data.splits.values())
     if len(ratings) < folds:
         raise OrdrecError(f"{len(ratings):,} ratings are too few for {option('folds', folds)}.")

@@ -21,7 +21,7 @@ LeaveOut = Literal["rated", "liked", "none"]  # which of a user's own items a li
 class Histories:
     """Each user's ratings by split, and what they saw without rating it.
 
-    A model file may hold less than its data did: only the pairs if it has no choice model, and in
+    A model file may hold less than its data did: only the pairs if it has no ranker, and in
     format 2 the order of the fitted ratings without their times and context.
     """
 

@@ -41,13 +41,6 @@ def split_table(
             f"No rating is left for training. Hold out less with {option('split')}"
             + ("." if table.parts is None else ", or in the ready-made parts.")
         )
-    noun = "events" if table.rules.events else "ratings"
-    summary = (
-        *table.summary,
-        f"Kept {len(table):,} {noun} of {len(table.item_ids):,} items "
-        f"by {len(table.user_ids):,} users.",
-        f"Split ({how}): {train:,} train, {validation:,} validation, {test:,} test.",
-    )
     empty = [Ratings.empty(len(table.user_ids))] * len(SPLITS)
     splits = empty if table.rules.events else _group(table, parts)
     data = Dataset(
@@ -57,14 +50,22 @@ def split_table(
         splits[0],
         splits[1],
         splits[2],
-        replace(origin, caveats=(*origin.caveats, *table.caveats), summary=summary),
+        replace(origin, caveats=(*origin.caveats, *table.caveats)),
         table.user_table,
         table.item_table,
         table.time_problem,
         table.seen,
         table.rules,
     )
-    return _with_log(data, table, parts) if table.rules.events else data
+    kept = f"{len(table):,} ratings of {len(data.items):,} items by {len(data.users):,} users"
+    if table.rules.events:
+        data = _with_log(data, table, parts)
+        repeats = len(table) - sum(map(len, data.splits.values()))
+        kept = f"{kept.replace('ratings', 'events')}; {repeats:,} repeat a user's earlier item"
+        how = how.replace("ratings", "events")
+    sizes = f"{train:,} train, {validation:,} validation, {test:,} test"
+    summary = (*table.summary, f"Kept {kept}.", f"Split ({how}): {sizes}.")
+    return replace(data, origin=replace(data.origin, summary=summary))
 
 
 def _with_log(data: Dataset, table: Interactions, parts: Array) -> Dataset:

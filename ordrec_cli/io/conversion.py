@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ordrec_cli.data.core import k_core
 from ordrec_cli.data.dataset import Dataset, Origin, ReadRules
 from ordrec_cli.data.duplicates import without_duplicates
 from ordrec_cli.data.interactions import Interactions
+from ordrec_cli.data.order import has_baskets, without_false_order
 from ordrec_cli.data.splits import (
     TEST,
     TRAIN,
@@ -85,7 +84,7 @@ def _convert_tables(
         options,
         origin,
         files,
-        warn=bool(schema),
+        for_model=bool(schema),
     )
 
 
@@ -139,11 +138,11 @@ def _to_dataset(
     options: ReadOptions,
     origin: Origin,
     files: Sequence[Path],
-    warn: bool = False,
+    for_model: bool = False,
 ) -> Dataset:
     """The steps that follow reading, which are the same for every format.
 
-    `warn` is for callers that show no summary, and tells of the rows that are left out.
+    Nobody sees the summary of a table `for_model`, so warnings tell of the rows that are left out.
     """
     missing = None if options.missing is None else tuple(listed(options.missing))
     is_log = rows.rules.events
@@ -151,7 +150,10 @@ def _to_dataset(
         raise OrdrecError(f"A log keeps its repeats, so leave out {option('duplicates', 'error')}.")
     rule = options.duplicates or ("highest" if is_log and not rows.scale.numeric else "latest")
     rows = replace(rows, rules=ReadRules(rule, options.step, missing, is_log, rows.rules.columns))
-    rows = rows if is_log else without_duplicates(rows)
+    if not is_log:
+        rows = without_duplicates(rows)
+    elif not for_model:
+        rows = without_false_order(rows, options.seed)
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
     scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."
     if len(rows.scale) == 1:
@@ -160,7 +162,7 @@ def _to_dataset(
     rows = replace(rows, summary=tuple(summary), time_problem=problem)
     if options.min_ratings is not None:
         rows = k_core(rows, options.min_ratings)
-    for line in rows.dropped if warn else ():
+    for line in rows.dropped if for_model else ():
         log.warning(line)
     split = split or _chosen_split(options, rows if is_log else None)
     return split_table(rows, split, seed=options.seed, origin=origin)
@@ -177,7 +179,7 @@ def _chosen_split(options: ReadOptions, log: Interactions | None = None) -> Spli
     """How to split the source itself, given the parts that come ready-made."""
     validation, test = options.given("validation"), options.given("test")
     if options.split is None and log is not None and not validation:
-        return (BasketSplit if _has_baskets(log) else LatestSplit)(1, 0 if test else 1)
+        return (BasketSplit if has_baskets(log) else LatestSplit)(1, 0 if test else 1)
     if options.split is None:
         return RandomSplit(0, 0) if validation else RandomSplit(0.1, 0 if test else 0.1)
     split = parse_split(options.split)
@@ -187,12 +189,3 @@ def _chosen_split(options: ReadOptions, log: Interactions | None = None) -> Spli
             f"{option('test')} already gives. Leave it out, or write 0 for that part."
         )
     return split
-
-
-def _has_baskets(log: Interactions) -> bool:
-    """Whether any user has events at two times."""
-    if (times := log.columns.times) is None:
-        return False
-    last = np.zeros(len(log.user_ids), times.dtype)
-    last[log.users] = times
-    return bool((times != last[log.users]).any())

@@ -31,6 +31,8 @@ def liked_level(scale: Scale, liked: str | float | None) -> int:
 
 def named_level(scale: Scale, key: str, level: str | float) -> int:
     """The position of the level that the option `key` names."""
+    if len(scale) == 1:
+        raise OrdrecError(f"This log has no levels, so leave out {option(key)}.")
     try:
         return int(scale.positions([level])[0])
     except OrdrecError as error:

@@ -52,7 +52,7 @@ def fold_in(
         if keep_history and len(lost := without(old, later.train)):
             raise OrdrecError(
                 f"The model learned from other ratings of the user {ids.ids[lost.users[0]]!r}, but "
-                "has no choice model to store them, and its data file cannot be found. Give all "
+                "has no ranker to store them, and its data file cannot be found. Give all "
                 f"of their ratings, or use these alone with {option('keep_history', False)}."
             )
         splits = {name: without(one, later.train) for name, one in past.splits.items()}

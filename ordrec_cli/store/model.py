@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import SideTable
-from ordrec_cli.data.histories import LeaveOut
+from ordrec_cli.data.columns import NO_COLUMNS, SideTable
+from ordrec_cli.data.histories import Histories, LeaveOut
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.models import model_class, resolve_settings
 from ordrec_cli.models.base import MAX_EPOCHS, RUNAWAY, Shape
@@ -59,9 +59,7 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         if trained.model.shape.items < len(trained.items):
             hdf5.write_json(file, "learned_items", trained.model.shape.items)
         hdf5.write_vocabulary(file, trained.users, trained.items, trained.scale)
-        histories = trained.histories  # whose ratings only a ranker needs
-        needed = trained.ranker or histories.events is not None
-        write_histories(file, histories if needed else replace(histories, rated=()))
+        write_histories(file, _used_of_histories(trained))
         hdf5.write_json(file, "leave_out", trained.leave_out)
         write_array(file, "item_support", trained.item_support[:-1])
         write_arrays(file.create_group("parameters"), trained.model.stored)
@@ -70,6 +68,17 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         if trained.added is not None:
             write_ratings(file.create_group("added"), trained.added)
         write_rankers(file, trained)
+
+
+def _used_of_histories(trained: TrainedModel) -> Histories:
+    """Only a ranker needs levels and events. It takes a log's times from the events."""
+    histories = trained.histories
+    if not trained.ranker:
+        return replace(histories, rated=(), events=None)
+    if histories.events is None or trained.model.shape.features.now is not None:
+        return histories
+    splits = {name: replace(one, columns=NO_COLUMNS) for name, one in histories.splits.items()}
+    return replace(histories, splits=splits)
 
 
 def _used_of_users(trained: TrainedModel) -> SideTable | None:

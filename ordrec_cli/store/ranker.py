@@ -31,7 +31,7 @@ def with_stored_rankers(trained: TrainedModel, file: hdf5.StoredFile) -> Trained
     trained = replace(trained, ranker_name=name, ranker=_read(file, "choice", trained))
     if "fitted_choice" in file.metadata:
         support = read_array(file["choice"], "support", np.int64, len(trained.items))
-        require(support.min(initial=0) >= 0, "its choice model is out of range")
+        require(support.min(initial=0) >= 0, "its ranker is out of range")
         fitted = _read(file, "fitted_choice", trained)
         trained = replace(trained, fitted_ranker=fitted, whole_support=support)
     require(set(trained.fitted) <= set(trained.histories.rated), "it lacks its users' ratings")
@@ -51,5 +51,5 @@ def _read(file: hdf5.StoredFile, name: str, trained: TrainedModel) -> Ranker:
     count = int(facts.get("items", len(trained.items)))
     ranker = kind(kind.settings_class(**facts["settings"]), arrays, count)
     sound = 0 < count <= len(trained.items) and ranker.fits(len(trained.items), len(trained.scale))
-    require(sound, "its choice model has the wrong shape, or is out of range")
+    require(sound, "its ranker has the wrong shape, or is out of range")
     return ranker

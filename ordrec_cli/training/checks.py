@@ -41,7 +41,7 @@ def training_memory(
 ) -> int:
     """The bytes that a fit takes at its peak, beside the data. `benchmarks/memory.py` checks it.
 
-    `choice_on` names the most ratings that a choice model is fitted on, if there is one.
+    `choice_on` names the most ratings that a ranker is fitted on, if there is one.
     """
     kind, ratings = model_class(settings.model), _count(data, fit_on)
     shape = replace(shape_of(data), features=Features.of(data, data.train, settings.uses))
@@ -57,7 +57,7 @@ def training_memory(
 
 
 def choice_memory(data: Dataset, fit_on: FitOn, threads: int) -> int:
-    """The peak of fitting a choice model on the train split, tuning it, and fitting on `fit_on`."""
+    """The peak of fitting a ranker on the train split, tuning it, and fitting on `fit_on`."""
     items, ratings, timed = len(data.items), _count(data, fit_on), data.train.columns.times
     floats = items * rank_for(items)
     fitting = eigenvector_memory(len(data.users), items, ratings, timed is not None, threads)
@@ -94,7 +94,7 @@ def check_memory(
 ) -> None:
     purpose = f"{model_class(settings.model).title} with {settings.factors} factors"
     if choice_on:
-        purpose += " and a choice model"
+        purpose += " and a ranker"
     machine.check_memory(training_memory(data, settings, fit_on, choice_on, threads), purpose)
 
 
@@ -109,8 +109,8 @@ def check_trainable(data: Dataset, settings: Settings, here: bool = True) -> Non
     kind = model_class(settings.model)
     if len(data.scale) == 1 and kind is not NoRatings:
         raise OrdrecError(
-            f"{kind.title} needs levels, and this log has none. Leave out {option('model')} to "
-            "train for lists alone."
+            f"{kind.title} needs levels, and this log has none. It gives only lists, which need "
+            f"no tuning: train with no {option('model')}."
         )
     if issubclass(kind, ChecksScale):
         kind.check_scale(settings, data.scale)

@@ -214,7 +214,7 @@ def completed_histories(trained: TrainedModel, first: Dataset) -> Histories:
 
 def _check_histories(trained: TrainedModel) -> None:
     if not trained.histories.rated:
-        reason = "it has no choice model, which is what stores them"
+        reason = "it has no ranker, which is what stores them"
     elif trained.model.shape.features.groupings and not trained.histories.whole:
         reason = "it does not store their times and context, which it uses"
     else:

@@ -1,11 +1,14 @@
 """What a log has in place of ratings: kinds of action, counts, or nothing."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, occurring
+from ordrec_cli.data.arrays import occurring
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.io.columns.cells import Cells
 from ordrec_cli.io.columns.roles import simplified
+from ordrec_cli.io.columns.times import read_times
 
 # Shops' usual words, from the least to the most that they say of wanting an item
 _ACTIONS = (
@@ -19,6 +22,7 @@ _ACTIONS = (
 )
 _STEPS = {word: step for step, words in enumerate(_ACTIONS) for word in words.split()}
 MOST_RATING_VALUES = 21
+_SAMPLE = 100
 
 
 def used_texts(cells: Cells) -> list[str]:
@@ -27,19 +31,34 @@ def used_texts(cells: Cells) -> list[str]:
     return [*filter(None, used)]
 
 
+def are_actions(words: list[str]) -> bool:
+    return bool(words) and all(simplified(word) in _STEPS for word in words)
+
+
 def scale_of_actions(words: list[str]) -> Scale | None:
-    """Their order, if all are usual words. Spellings of one word are one level."""
-    names = {word.casefold(): word for word in sorted(words)}.values()
-    if len(names) < 2 or not all(simplified(word) in _STEPS for word in names):
+    """Their order, if all are usual words. Letter case makes no new level."""
+    if not are_actions(words):
         return None
+    names = {word.casefold(): word for word in sorted(words)}.values()
     return Scale(tuple(sorted(names, key=lambda word: _STEPS[simplified(word)])))
 
 
-def may_hold_ratings(cells: Cells) -> bool:
-    """Whether a column has only a few small numbers, or letter grades."""
-    if not 2 <= len(texts := used_texts(cells)) <= MOST_RATING_VALUES:
+def are_times(cells: Cells) -> bool:
+    """Whether a column begins with dates or Unix times, which no scale has."""
+    times = read_times(replace(cells, array=cells.array[:_SAMPLE]))
+    return times.dated and 2 * np.count_nonzero(np.isnan(times.seconds)) < len(times.seconds)
+
+
+def may_hold_ratings(cells: Cells, beside_counts: bool) -> bool:
+    """Whether a column has few values, or small numbers.
+
+    Counts already speak for a log, whose prices and countries are no cause for doubt. There it
+    takes both, or letter grades.
+    """
+    if len(texts := used_texts(cells)) < 2:
         return False
-    numbers: Array = cells.distinct.numbers()
-    return all(len(text) <= 2 for text in texts) or bool(
-        np.count_nonzero(np.abs(numbers) <= 100) >= len(texts)
-    )
+    few = len(texts) <= MOST_RATING_VALUES
+    small = bool(np.count_nonzero(np.abs(cells.distinct.numbers()) <= 100) > 0.9 * len(texts))
+    if beside_counts:
+        return few and (small or all(len(text) <= 2 for text in texts))
+    return small or (few and not are_times(cells))

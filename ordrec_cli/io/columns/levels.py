@@ -157,7 +157,8 @@ class LevelRule:
                 f"There are {len(values):,} distinct ratings ({some}, … {values[-1]:.12g}), and a "
                 f"scale has at most {MAX_LEVELS} levels. Round them with "
                 f"{'a larger ' if self.step else ''}{option('step')}, or choose the right column "
-                f"with {option('columns')}."
+                f"with {option('columns')}. A log's counts or times are named as in "
+                f"{option('columns', 'count=3')} or {option('columns', 'time=3')}."
             )
 
     def distinct_values(self, cells: Cells) -> Array:

@@ -73,7 +73,8 @@ class Roles:
 
     @property
     def least_width(self) -> int:
-        return len(self.required)
+        """The width that a delimiter should give, lest ratings split wrongly pass for a log."""
+        return len(self.required) + ("rating" in self.optional)
 
     @property
     def chosen(self) -> dict[str, str]:
@@ -139,14 +140,21 @@ class Roles:
             if free := [position for position in candidates if position not in found.values()]:
                 found[role] = free[0]
         if missing := [role for role in self.required if role not in found]:
-            example = ",".join(f"{role}={n}" for n, role in enumerate(self.required, 1))
-            raise OrdrecError(
-                f"Cannot tell which column of {table} holds the {' or the '.join(missing)}. "
-                f"{_described(names, width)} Give names or positions, as in "
-                f"{option('columns', example)}, or use {option('delimiter')} if the columns "
-                "were split wrongly."
-            )
+            raise self.lacking(missing, table, names, width)
         return {role: found[role] for role in roles if role in found}
+
+    def lacking(
+        self, missing: Sequence[str], table: str, names: Sequence[str] | None, width: int
+    ) -> OrdrecError:
+        shown = dict.fromkeys([*self.required, *["rating"] * ("rating" in self.optional)])
+        example = ",".join(f"{role}={n}" for n, role in enumerate(shown, 1))
+        of_logs = " A log may have an action, a count and a time." * ("action" in self.optional)
+        return OrdrecError(
+            f"Cannot tell which column of {table} holds the {' or the '.join(missing)}. "
+            f"{_described(names, width)} Give names or positions, as in "
+            f"{option('columns', example)}, or use {option('delimiter')} if the columns "
+            f"were split wrongly.{of_logs}"
+        )
 
     def _is_personal(self, names: Sequence[str] | None, width: int) -> bool:
         """Whether no column can hold the user, as in an export from Goodreads or IMDb."""

@@ -34,21 +34,37 @@ def read_item_list(
     table: Any, name: str, schema: Schema, encoding: str
 ) -> tuple[Coded | None, Coded]:
     """The users, if the table has a column of them, and the items. `name` is for a data frame."""
-    known, names = schema.known("item"), [*usual_names("item", schema.columns), "items", "id"]
-    if isinstance(table, str | PathLike):
-        # An id may hold spaces and commas, so whole lines are tried before they are split.
-        options = ReadOptions(encoding=encoding, delimiter="tab")
-        with open_source(table, name, _ListHeader(1, names), options) as source:
-            lines = load_table(source, [0]) if source.width == 1 else None
-        if lines:
-            ids = lines.ids(0, "item").strings()
-            if ids and simplified(ids[0]) in names and not _any_known(ids[:1], known):
-                del ids[0]
-            if not ids or _any_known(ids, known):
-                lines.refuse([])
-                return None, Coded.of(np.arange(len(ids)), ids)
+    if (
+        isinstance(table, str | PathLike)
+        and (ids := bare_items(table, name, schema, encoding)) is not None
+    ):
+        return None, Coded.of(np.arange(len(ids)), ids)
+    names = _item_names(schema)
     with open_source(table, name, _ListHeader(2, names), ReadOptions(encoding=encoding)) as source:
-        return _read_table(source, names, known, schema)
+        return _read_table(source, names, schema.known("item"), schema)
+
+
+def bare_items(
+    path: str | PathLike[str], name: str, schema: Schema, encoding: str
+) -> list[str] | None:
+    """A file's lines, if they are items. An id may hold spaces and commas, so none is split."""
+    known, names = schema.known("item"), _item_names(schema)
+    options = ReadOptions(encoding=encoding, delimiter="tab")
+    with open_source(path, name, _ListHeader(1, names), options) as source:
+        if source.width != 1:
+            return None
+        lines = load_table(source, [0])
+    ids = lines.ids(0, "item").strings()
+    if ids and simplified(ids[0]) in names and not _any_known(ids[:1], known):
+        del ids[0]
+    if ids and not _any_known(ids, known):
+        return None
+    lines.refuse([])
+    return ids
+
+
+def _item_names(schema: Schema) -> list[str]:
+    return [*usual_names("item", schema.columns), "items", "id"]
 
 
 def _read_table(

@@ -26,7 +26,7 @@ class Schema:
     now: float | None = None  # the latest time in training, if the model uses times
     context: tuple[str, ...] = ()  # the columns that are read if a table has them
     categories: Mapping[str, Collection[str]] = field(default_factory=dict)  # of context in words
-    held_out: bool = False  # whether a log's rows are only to be scored, and so need no level
+    unstated_level: int | None = None  # of a log's rows, if their table may lack levels
     one_user: bool = False  # whether a table without a column of users is one person's
 
     @property

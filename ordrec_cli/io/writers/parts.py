@@ -79,17 +79,22 @@ def _checksum_of_part(table: Interactions, part: int) -> str:
 
 
 def rating_columns(table: Interactions, rows: Array | slice) -> dict[str, Array]:
-    """User, item, rating, any time, and the context. The name `split` is kept free."""
+    """User, item, and any rating or action, time, count and context. `split` is kept free."""
     scale = table.scale
     levels = scale.points if scale.numeric else np.array(scale.labels, object)
     found = {
         "user": table.user_ids.array[table.users[rows]],
         "item": table.item_ids.array[table.items[rows]],
-        "rating": levels[table.levels[rows]],
     }
+    if len(scale) > 1:
+        name = "action" if table.rules.events and not scale.numeric else "rating"
+        found[name] = levels[table.levels[rows]]
     columns = replace(table.columns, source_rows=None).take(rows)
     if columns.times is not None:
         found["time"] = columns.times.astype(np.float64)
+    if table.amounts is not None:  # by way of text, or 0.1 would be 0.10000000149
+        amounts, codes = np.unique(table.amounts[rows], return_inverse=True)
+        found["count"] = amounts.astype(str).astype(np.float64)[codes]
     return found | named_cells(columns.context, [*found, "split"])
 
 
