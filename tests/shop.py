@@ -1,4 +1,4 @@
-"""A small made-up shop's log, in which users walk along the shelves and buy some of what they see."""
+"""A made-up shop's log, in which users walk along the shelves and buy some of what they see."""
 
 from pathlib import Path
 

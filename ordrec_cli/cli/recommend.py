@@ -24,7 +24,7 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
 @click.option(
     "--ratings",
     type=options.EXISTING_PATH,
-    help="A table of users' new ratings or events. For a log, also a list of one visitor's items.",
+    help="A table of users' new ratings or events, or a list of one visitor's items.",
 )
 @click.option(
     "--keep-history/--no-keep-history",

@@ -24,7 +24,8 @@ from ordrec_cli.cli.outputs import claim, keep_private
     "rule",
     metavar="random:V,T|latest:V,T|baskets:V,T|time:V,T|none",
     help="Validation and test: random shares, counts or shares of each user's latest rows or "
-    "times, or the newest shares of all rows. With --csv alone, the default is the file's own split.",
+    "times, or the newest shares of all rows. With --csv alone, the default is the file's own "
+    "split.",
 )
 @click.option(
     "--min-ratings",

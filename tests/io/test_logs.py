@@ -115,7 +115,7 @@ def test_tables_of_ratings_stay_so():
         load_ratings(commas),
         load_ratings("b.csv"),
         load_ratings([ones, "b.csv"]),
-        load_ratings(ones, test="b.csv"),
+        load_ratings(ones, test=[("u1", "i1", 0)]),
         load_ratings(write("c.csv", HEADER, ROWS), columns="rating=action", levels="view,cart,buy"),
     ):
         assert data.events is None

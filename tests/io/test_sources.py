@@ -162,7 +162,7 @@ def test_matrix_market(save):
     assert read(save(text)) == read(save(gzip.compress(text))) == expected
     with pytest.raises(OrdrecError, match="announces 3 entries, but 2"):
         read(save(text[: text.rindex(b"2 2")]))
-    for old, new in (("general", "symmetric"), ("real", "pattern"), ("coordinate", "array")):
+    for old, new in (("general", "symmetric"), ("real", "complex"), ("coordinate", "array")):
         with pytest.raises(OrdrecError, match=f"of the kind '.*{new}"):
             read(save(text.decode().replace(old, new)))
 

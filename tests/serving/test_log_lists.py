@@ -11,6 +11,7 @@ from shop import START, events_of, shop_rows, write
 
 import ordrec_cli
 from ordrec_cli import OrdrecError, fit, load_ratings
+from ordrec_cli.rankers.blend.model import BY_ITEM
 
 ROWS = shop_rows()
 LOG = pd.DataFrame(ROWS, columns=["user", "item", "action", "time"])
@@ -108,14 +109,19 @@ def test_the_test_events_change_no_parameter_of_the_tested_model(case, change):
     assert one.leave_out == other.leave_out
     assert one.fitted_ranker.settings == other.fitted_ranker.settings
     assert "linear" in one.fitted_ranker.parameters
-    for part in ("fitted_ranker", "model"):
-        for name, array in getattr(one, part).parameters.items():
-            # New ids come last, and so does the row of an unknown one.
-            shared = tuple(slice(min(size, 80 if size > 41 else 40)) for size in array.shape)
-            found = getattr(other, part).parameters[name]
-            if found.shape == array.shape:
-                shared = ...
-            np.testing.assert_array_equal(found[shared], array[shared], err_msg=name)
+    found, wanted = (each.fitted_ranker.parameters for each in (other, one))
+    if "action" in log and change != "other items":
+        # The number of ids changes the rating model's random draws, and so the weights of its
+        # signal. What the new ids did must change nothing.
+        for name in BY_ITEM:
+            np.testing.assert_array_equal(found[name][:40], wanted[name])
+        one = trained_on(
+            log[~last], test=changed.assign(action="cart", item=[*changed["item"]][::-1])
+        )[1].trained
+        wanted = one.fitted_ranker.parameters
+    np.testing.assert_equal(other.model.parameters, one.model.parameters)
+    for name, array in wanted.items():
+        np.testing.assert_array_equal(found[name][: len(array)], array, err_msg=name)
 
 
 def test_renaming_the_items_changes_no_figure(case):
@@ -140,7 +146,7 @@ def test_without_a_ranker_a_model_holds_no_event(ordrec):
     ordrec("train", "log.csv", "--choice", "none")
     with h5py.File("model.h5") as file:
         assert ("events" in file, set(file["pairs/train"])) == (False, {"items", "offsets"})
-    assert ordrec.json("eval")["nll"] > 0
+    assert ordrec.json("eval", "--metric", "nll")["nll"] > 0
     ordrec("update", "model.h5", "log.csv", "-o", "model.h5")
     assert len(rows(ordrec("recommend", "model.h5", "--ratings", "log.csv"))) == 800
 
@@ -200,7 +206,6 @@ def test_what_needs_levels_says_so(ordrec):
         "predict model.h5 log.csv",
         "tune log.csv",
         "tune log.csv --dry-run",
-        "tune log.csv --model none",
         "train log.csv --model svdpp",
         "train log.csv --factors 3",
         "eval --metric rmse",

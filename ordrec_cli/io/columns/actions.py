@@ -46,7 +46,7 @@ def scale_of_actions(words: list[str]) -> Scale | None:
 def are_times(cells: Cells) -> bool:
     """Whether a column begins with dates or Unix times, which no scale has."""
     times = read_times(replace(cells, array=cells.array[:_SAMPLE]))
-    return times.dated and 2 * np.count_nonzero(np.isnan(times.seconds)) < len(times.seconds)
+    return times.dated and bool(2 * np.isnan(times.seconds).sum() < len(times.seconds))
 
 
 def may_hold_ratings(cells: Cells, beside_counts: bool) -> bool:

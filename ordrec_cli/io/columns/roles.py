@@ -98,7 +98,7 @@ class Roles:
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row names at least two of the columns."""
-        known = {n for role in _USUAL_NAMES if role not in _BY_NAME for n in usual_names(role)}
+        known = {n for role in _USUAL_NAMES for n in usual_names(role)}
         known |= {simplified(name) for name in self.chosen.values() if not name.isdecimal()}
         known |= {simplified(name) for _, name in self.known if isinstance(name, str)}
         return len(known & {simplified(cell) for cell in cells}) >= 2

@@ -56,7 +56,7 @@ def roles_for(options: ReadOptions, model: Schema, is_file: bool) -> Roles:
 def load_tables(
     sources: Sequence[tuple[Any, str, int]], roles: Roles, options: ReadOptions, model: Schema
 ) -> tuple[list[Loaded], LevelRule, bool]:
-    """The tables with only the roles that count, the rule for levels, and whether they are a log."""
+    """The tables with only the roles that count, the rule for levels, and whether it is a log."""
     tables = [_load(*source, roles, options, model) for source in sources]
     rule, is_log = _levels_and_kind(tables, roles, options, model)
     if is_log and options.context:
@@ -112,9 +112,9 @@ def _levels_and_kind(
     unrated = {code.casefold() for code in rule.missing}
     words = [word for one in cells for word in used_texts(one) if word.casefold() not in unrated]
     distinct, is_log = {word.casefold() for word in words}, is_log or are_actions(words)
-    if len(distinct) == 1 and not _expects_levels(roles, options):
-        if is_log or distinct <= set(_ONES):
-            return LevelRule(NO_LEVELS), True
+    says_nothing = len(distinct) == 1 and (is_log or distinct <= set(_ONES))
+    if says_nothing and not _expects_levels(roles, options):
+        return LevelRule(NO_LEVELS), True
     return replace(rule, declared=scale_of_actions(words)), is_log
 
 

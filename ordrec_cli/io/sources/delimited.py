@@ -14,7 +14,7 @@ from ordrec_cli.io.formulas import unescaped
 from ordrec_cli.io.sources.arrow import TEXT, from_numpy, from_texts, to_numpy
 from ordrec_cli.io.sources.blocks import TextBlock, gathered
 from ordrec_cli.io.sources.frames import LONG_NAMES
-from ordrec_cli.io.sources.layout import Expected, TableLayout
+from ordrec_cli.io.sources.layout import TableLayout
 from ordrec_cli.io.sources.records import SPACES, Dialect, Record, is_blank
 from ordrec_cli.io.sources.source import Rows, Source
 from ordrec_cli.io.sources.text import TextFile
@@ -130,13 +130,13 @@ def block_of(records: Iterable[Record], layout: TableLayout, positions: Sequence
     return TextBlock(columns, np.array(lines, np.int64), defects)
 
 
-def open_matrix_market(file: TextFile, expected: Expected) -> Source:
+def open_matrix_market(file: TextFile) -> Source:
     """Rows are users and columns are items, with the file's own numbers as their ids."""
     lines = (line.lower().split() for line in iter(file.read, "") if line.strip())
     kind = " ".join(next(lines)[1:])
     size, width = next((one for one in lines if one[0][0] != "%"), []), 3 - ("pattern" in kind)
     readable = r"matrix coordinate (real|double|(unsigned-)?integer|pattern) general"
-    if not re.fullmatch(readable, kind) or width < expected.least_width:
+    if not re.fullmatch(readable, kind):
         raise OrdrecError(
             f"{file.name} is a MatrixMarket file of the kind {kind!r}. Ratings need 'matrix "
             "coordinate real general' or 'integer general', which list each one with its row and "

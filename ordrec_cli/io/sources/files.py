@@ -60,6 +60,6 @@ def _open_file(
     if any(re.match(r"""\s*\{\s*(["'}]|$)""", line) for line in opening.split("\n")[:2]):
         return open_json_lines(text)
     if opening.lower().startswith("%%matrixmarket"):
-        return open_matrix_market(text, expected)
+        return open_matrix_market(text)
     layout = find_layout(name, text.opening, expected, options.delimiter, options.wide)
     return open_delimited(text, layout)
