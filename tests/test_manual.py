@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from shop import shop_rows
 
 from ordrec_cli.experiment.config import SearchConfig
 
@@ -53,6 +54,9 @@ def readers_files(ordrec, table):
             "user,item,rating,time,age,year,device",
             [(u, i, r, n * 37 % 1000, len(u), 1990 + len(i), "tv") for n, (u, i, r) in numbered],
         ),
+        "events.csv": ("user,item,action,time", shop_rows()),
+        "today.csv": ("user,item,action,time", shop_rows(users=3, seed=1)),
+        "visit.txt": ("i7", [("i8",)]),
         "films.csv": ("item,title,year,genres", [("i2", "Alien (1979)", 1979, "Horror|Sci-Fi")]),
         "people.csv": ("user,age", [("u1", 34)]),
         "scores.csv": (
