@@ -222,10 +222,17 @@ def read_batch(
         usual = int(np.bincount(stored.levels[:: 1 + len(stored) // 10_000], minlength=1).argmax())
     data = read_for_model(source, trained, options, True, one_user=one_user, unstated_level=usual)
     ratings, empty = reduce(Ratings.joined, data.splits.values()), Ratings.empty(len(data.users))
-    levels = trained.scale.positions(data.scale.labels)[ratings.levels]
-    train = replace(ratings, levels=levels, columns=ratings.columns.only(trained.context))
+    if len(trained.scale) == 1:
+        levels = np.zeros(len(data.scale), np.uint8)
+    elif len(data.scale) == 1:
+        raise OrdrecError("The model's data has levels, so new events need them too.")
+    else:
+        levels = trained.scale.positions(data.scale.labels)
+    train = replace(
+        ratings, levels=levels[ratings.levels], columns=ratings.columns.only(trained.context)
+    )
     if (events := data.events) is not None:
-        events = replace(events, levels=trained.scale.positions(data.scale.labels)[events.levels])
+        events = replace(events, levels=levels[events.levels])
     return replace(
         data, scale=trained.scale, train=train, validation=empty, test=empty, events=events
     )

@@ -44,6 +44,9 @@ def match(trained: TrainedModel, data: Dataset, split: str, repeats: bool = Fals
         data = replace(data, train=train, validation=validation, test=test)
         truth, users, items = _translate(trained, data, split_to_score(data, split))
         trained_on = len(truth) if first_data and split in trained.fitted else 0
+        if not first_data:  # later events repeat some of their users' pairs, but not nearly all
+            known = int(_among(trained, trained.fitted, users, items).sum())
+            trained_on = known * bool(known > 0.95 * trained.user_support[np.unique(users)].sum())
         if trained_on:
             log.warning("The model TRAINED ON these events, so its lists are not put to a test.")
         return Matched(data, first_data, truth, Query(users, items, truth.columns), trained_on)

@@ -223,6 +223,21 @@ def test_what_needs_levels_says_so(ordrec):
             method()
 
 
+def test_a_batch_needs_levels_only_if_the_model_has_them():
+    pairs = LOG[["user", "item"]]
+    (plain_data, plain), (data, model) = trained_on(pairs), trained_on(LOG)
+    assert stored(plain.update(data)) == stored(plain.update(LOG)) == stored(plain.update(pairs))
+    for batch in (pairs, plain_data):
+        with pytest.raises(OrdrecError, match="has levels, so"):
+            model.update(batch)
+
+
+def test_scoring_the_training_table_is_warned_of(ordrec):
+    ordrec("train", write("log.csv", "", [row[:2] for row in ROWS[:700]]))
+    assert "TRAINED ON" in ordrec("eval", "model.h5", "log.csv").stderr
+    assert not ordrec("eval", "model.h5", write("later.csv", "", ROWS[700:])).stderr
+
+
 def test_the_adapters_need_levels():
     from ordrec_cli.adapters.sklearn import RatingEstimator
 

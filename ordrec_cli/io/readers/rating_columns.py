@@ -64,8 +64,13 @@ def load_tables(
     if rule.declared == NO_LEVELS:
         return [one.without("rating") for one in tables], rule, is_log
     for one in tables:
-        if not is_log or (one.part == TRAIN and model.unstated_level is None):
+        if not is_log:
             require(one, roles, "rating")
+        elif "rating" not in one.roles and one.part == TRAIN and model.unstated_level is None:
+            raise OrdrecError(
+                f"This log has levels, so {one.table.name} needs a column of actions or ratings. "
+                f"Add one, or name it as in {option('columns', 'action=3')}."
+            )
     return tables if is_log else [one.without("count") for one in tables], rule, is_log
 
 
