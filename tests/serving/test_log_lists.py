@@ -225,8 +225,8 @@ def test_what_needs_levels_says_so(ordrec):
 
 def test_a_batch_needs_levels_only_if_the_model_has_them():
     pairs = LOG[["user", "item"]]
-    (plain_data, plain), (data, model) = trained_on(pairs), trained_on(LOG)
-    assert stored(plain.update(data)) == stored(plain.update(LOG)) == stored(plain.update(pairs))
+    (plain_data, plain), (data, model) = trained_on(pairs), trained_on(ROWS)
+    assert stored(plain.update(data)) == stored(plain.update(ROWS)) == stored(plain.update(pairs))
     for batch in (pairs, plain_data):
         with pytest.raises(OrdrecError, match="has levels, so"):
             model.update(batch)

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
+from ordrec_cli._kernels.limits import MAX_LEVELS
 from ordrec_cli.data.scale import NO_LEVELS
 from ordrec_cli.data.splits import TRAIN
 from ordrec_cli.errors import OrdrecError, option
@@ -159,8 +162,11 @@ def _load(
     # Without a header, a log's time stands where a rating would.
     guessed = source.names is None and not {"rating", "action", "time"} & roles.chosen.keys()
     if guessed and "rating" in found and "time" not in found:
-        may_be_log = options.events or not _expects_levels(roles, options)
-        if may_be_log and are_times(table.cells[found["rating"]]):
+        third, free = table.cells[found["rating"]], not _expects_levels(roles, options)
+        # Large numbers that lie as close together as levels do are still ratings.
+        if are_times(third) and (
+            options.events or (free and not np.ptp(third.numbers()) < MAX_LEVELS)
+        ):
             found["time"] = found.pop("rating")
     return Loaded(table, part, found, extras, has_actions)
 
