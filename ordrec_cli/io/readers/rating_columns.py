@@ -162,13 +162,16 @@ def _load(
     # Without a header, a log's time stands where a rating would.
     guessed = source.names is None and not {"rating", "action", "time"} & roles.chosen.keys()
     if guessed and "rating" in found and "time" not in found:
-        third, free = table.cells[found["rating"]], not _expects_levels(roles, options)
-        # Large numbers that lie as close together as levels do are still ratings.
-        if are_times(third) and (
-            options.events or (free and not np.ptp(third.numbers()) < MAX_LEVELS)
-        ):
+        third = table.cells[found["rating"]]
+        may_be_log = options.events or not _expects_levels(roles, options)
+        # Large numbers that lie as close together as levels do may be ratings.
+        if may_be_log and are_times(third) and (options.events or not _are_close(third)):
             found["time"] = found.pop("rating")
     return Loaded(table, part, found, extras, has_actions)
+
+
+def _are_close(cells: Cells) -> bool:
+    return bool(0 < np.ptp(cells.numbers()) < MAX_LEVELS)
 
 
 def _extra_positions(
