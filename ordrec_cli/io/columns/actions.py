@@ -26,9 +26,16 @@ _SAMPLE = 100
 
 
 def used_texts(cells: Cells) -> list[str]:
+    return [*filter(None, _used(cells))]
+
+
+def has_empty(cells: Cells) -> bool:
+    return not all(_used(cells))
+
+
+def _used(cells: Cells) -> list[str]:
     coded = cells.coded
-    used = np.array(coded.texts, object)[occurring(coded.codes, len(coded.texts))]
-    return [*filter(None, used)]
+    return [*np.array(coded.texts, object)[occurring(coded.codes, len(coded.texts))]]
 
 
 def are_actions(words: list[str]) -> bool:

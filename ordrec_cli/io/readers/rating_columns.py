@@ -13,6 +13,7 @@ from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.columns.actions import (
     are_actions,
     are_times,
+    has_empty,
     may_hold_ratings,
     scale_of_actions,
     used_texts,
@@ -120,7 +121,8 @@ def _levels_and_kind(
     unrated = {code.casefold() for code in rule.missing}
     words = [word for one in cells for word in used_texts(one) if word.casefold() not in unrated]
     distinct, is_log = {word.casefold() for word in words}, is_log or are_actions(words)
-    says_nothing = len(distinct) == 1 and (is_log or distinct <= set(_ONES))
+    all_ones = distinct <= set(_ONES) and not any(map(has_empty, cells))  # empty may mean "no"
+    says_nothing = len(distinct) == 1 and (is_log or all_ones)
     if says_nothing and not _expects_levels(roles, options):
         return LevelRule(NO_LEVELS), True
     return replace(rule, declared=scale_of_actions(words)), is_log
