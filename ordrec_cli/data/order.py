@@ -8,7 +8,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.splits import TRAIN
 
-ENOUGH_STEPS = 30  # fewer can all go one way by chance
+ENOUGH_STEPS = 200  # fewer can all go one way by chance, or in a log that was typed
 
 
 def has_baskets(log: Interactions) -> bool:

@@ -152,7 +152,7 @@ def _to_dataset(
     rows = replace(rows, rules=ReadRules(rule, options.step, missing, is_log, rows.rules.columns))
     if not is_log:
         rows = without_duplicates(rows)
-    elif not for_model:
+    elif options.split is None:  # to name a split is to vouch for the order
         rows = without_false_order(rows, options.seed)
     rounding = f", after rounding to multiples of {options.step:g}" if options.step else ""
     scale = f"Scale: {len(rows.scale)} levels, {' < '.join(rows.scale.labels)}{rounding}."

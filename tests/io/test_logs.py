@@ -179,6 +179,9 @@ def test_rows_that_are_only_sorted_have_no_order():
         assert "taken to have no order" in "".join(data.origin.summary)
     tested = load_ratings(matrix).to_columns("test")["item"].astype(int)
     assert 10 < tested.mean() < 20  # and not the highest ids
+    assert (
+        load_ratings(pairs, split="latest:1,1").to_columns("test")["item"].astype(int).mean() > 25
+    )
 
 
 def test_a_matrix_market_pattern_is_a_log():

@@ -59,7 +59,12 @@ def test_with_every_eigenvector_it_is_ease():
 
 
 def test_a_low_rank_finds_the_leading_eigenvalues_whatever_the_threads(monkeypatch):
-    for name, value in {"EXACT_ITEMS": 1, "MAX_FLOATS": 1, "LEAST_RANK": 24, "BLOCK_RATINGS": 500}.items():
+    for name, value in {
+        "EXACT_ITEMS": 1,
+        "MAX_FLOATS": 1,
+        "LEAST_RANK": 24,
+        "BLOCK_RATINGS": 500,
+    }.items():
         monkeypatch.setattr(svd, name, value)
     data = ordrec_cli.load_ratings([row[:3] for row in tastes()], levels="1,2,3,4,5")
     one = quick_fit(data).trained.fitted_ranker
