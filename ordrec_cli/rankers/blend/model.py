@@ -129,23 +129,26 @@ class Blend(Ranker):
 
     def fits(self, item_count: int, level_count: int) -> bool:
         own, settings = self.parameters, self.settings
-        count = own["neighbours"].shape[-1]
+        count, rank = own["neighbours"].shape[-1], own["eigenvalues"].size
         shapes = {
             "neighbours": (item_count, count),
             "links": (item_count, count, len(neighbours.LINKS)),
             "statistics": (item_count, statistic_count(settings)),
             "popularity": (item_count,),
-            "eigenvectors": (item_count, len(own["eigenvalues"])),
+            "eigenvalues": (rank,),
+            "eigenvectors": (item_count, rank),
             **{name: (item_count, own[name].shape[-1]) for name in ("embedding", "tags")},
             **(network.shapes(signal_count(settings)) | {"lists": (1,)} if "linear" in own else {}),
         }
-        types = {"neighbours": np.int32, "links": np.uint16, "popularity": np.float32}
+        types: dict[str, type] = {"neighbours": np.int32, "links": np.uint16, "lists": np.int64}
+        types |= dict.fromkeys(("embedding", "eigenvectors", "tags"), np.float16)
+        types["eigenvalues"] = np.float64
         return bool(
             self.item_count == item_count
             and settings.liked < len(settings.kinds) == level_count
             and set(settings.kinds) == set(range(len(set(settings.kinds))))
-            and all(own[name].shape == shape for name, shape in shapes.items())
-            and all(own[name].dtype == kind for name, kind in types.items())
+            and {name: one.shape for name, one in own.items()} == shapes
+            and all(one.dtype == types.get(name, np.float32) for name, one in own.items())
             and -1 <= own["neighbours"].min() <= own["neighbours"].max() < item_count
             and own["links"].max() < 0x7000  # positive, and far from overflow
             and all(own[n].min(initial=0) >= 0 for n in ("popularity", "tags", "eigenvalues"))
