@@ -11,21 +11,26 @@ from numpy.testing import assert_allclose, assert_equal
 from ordrec_cli import api
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.splits import TEST
 from ordrec_cli.rankers.base import Explains, HasItemVectors
-from ordrec_cli.testing.ratings import made_up_rows
+from ordrec_cli.testing.ratings import made_up_log, made_up_rows
 
 TOP = 5
 
 
 def check_ranker(name: str) -> None:
-    """Check the ranker that is registered under this name.
+    """Check the ranker that is registered under this name, on ratings and on a log with repeats.
 
     Examples
     --------
     >>> from ordrec_cli.testing import check_ranker
     >>> check_ranker("popularity")
     """
-    data = api.load_ratings(made_up_rows())
+    for source in (made_up_rows(), made_up_log()):
+        _check_on(api.load_ratings(source), name)
+
+
+def _check_on(data: Dataset, name: str) -> None:
     model = _fit(data, name)
     _check_scores(model)
     _check_lists(model)
@@ -36,13 +41,20 @@ def check_ranker(name: str) -> None:
     with TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.h5"))
         assert_equal(api.load(path).recommend(top=TOP), lists, "A file must keep the lists.")
-    other = _fit(replace(data, test=data.test.without_levels()), name)
+    other = _fit(_with_other_test(data), name)
     tested = (one.recommend(top=TOP, leave_out="trained") for one in (model, other))
     assert_equal(next(tested), next(tested), "Test ratings must not change the tested lists.")
 
 
+def _with_other_test(data: Dataset) -> Dataset:
+    if (log := data.events) is None:
+        return replace(data, test=data.test.without_levels())
+    return data.with_events(replace(log, items=log.items * (log.parts != TEST)))
+
+
 def _fit(data: Dataset, name: str, threads: int = 1) -> api.Recommender:
-    return api.fit(data, factors=2, epochs=3, choice=name, threads=threads)
+    quick: dict[str, Any] = {"factors": 2, "epochs": 3} if len(data.scale) > 1 else {}
+    return api.fit(data, choice=name, threads=threads, **quick)
 
 
 def _check_scores(model: api.Recommender) -> None:
@@ -70,20 +82,23 @@ def _check_lists(model: api.Recommender) -> None:
     ranker, data = model.trained.ranker, model.trained.ranker_data(1)
     assert ranker
     users = data.block(np.arange(len(data.users)))
-    scores = np.where(users.matrix.toarray() > 0, -np.inf, ranker.scores(users))
-    listed = model.recommend(top=TOP)["score"].reshape(-1, TOP)
-    wanted = -np.sort(-scores)[:, :TOP]
-    assert_allclose(listed, wanted, 1e-3, 1e-6, err_msg="Lists must hold the best unseen items.")
+    scores = ranker.scores(users)
+    unseen = np.where(users.matrix.toarray() > 0, -np.inf, scores)
+    for rule, allowed in (("rated", unseen), ("none", scores)):
+        listed = model.recommend(top=TOP, leave_out=rule)["score"].reshape(-1, TOP)
+        wanted = -np.sort(-allowed)[:, :TOP]
+        assert_allclose(listed, wanted, 1e-3, 1e-6, err_msg="Lists must hold the best items.")
 
 
 def _check_newcomers(model: api.Recommender) -> None:
     def listed(one: api.Recommender, user: Any = None) -> set[str]:
-        return set(one.recommend(user, top=1000)["item"])
+        return set(one.recommend(user, top=1000, leave_out="rated")["item"])
 
     items = set(model.trained.items.ids)
     assert listed(model.fold_in_user({"i0": 5})) == items - {"i0"}, "A newcomer must get a list."
     wider = model.with_items({"item": ["i0", "late"], "colour": ["red", "red"]})
     assert listed(wider.fold_in_user({"late": 5})) == items, "A history may hold a later item."
     assert listed(wider, "u0") >= {"late"}, "An item that came after the fit must be listed."
-    updated = model.update([("ann", "i0", 5), ("ann", "late", 4), ("u0", "late", 4)])
+    later = [("ann", "i0", 5), ("ann", "late", 4), ("u0", "late", 4)]
+    updated = model.update(later if len(model.levels) > 1 else [row[:2] for row in later])
     assert listed(updated, "ann") == items - {"i0"}, "An update must take in new users and items."

@@ -1,4 +1,4 @@
-"""The made-up ratings on which the contracts are checked."""
+"""The made-up ratings and events on which the contracts are checked."""
 
 from typing import Any
 
@@ -18,3 +18,15 @@ def made_up_rows() -> list[tuple[Any, ...]]:
         for step, (item, level) in enumerate(zip(items, levels, strict=True)):
             rows.append((f"u{user}", f"i{item}", int(level), 1_600_000_000 + 3600 * step + user))
     return rows
+
+
+def made_up_log() -> dict[str, list[Any]]:
+    """Columns of events with no levels. A user keeps coming back to a few items of one group."""
+    random, size = np.random.default_rng(0), ITEMS // GROUPS
+    users, steps = np.divmod(np.arange(USERS * PICKS), PICKS)
+    items = users % GROUPS * size + (users + random.integers(5, size=len(users))) % size
+    return {
+        "user": [f"u{user}" for user in users],
+        "item": [f"i{item}" for item in items],
+        "time": (1_600_000_000 + 3600 * steps + users).tolist(),
+    }
