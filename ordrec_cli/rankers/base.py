@@ -152,6 +152,7 @@ class Ranker(Scorer):
     title: ClassVar[str]
     settings_class: ClassVar[type[Checked]] = Checked
     libraries: ClassVar[tuple[str, ...]] = ()  # optional ones, whose versions decide its fit
+    other_reason: ClassVar[str] = ""  # for an item that only other users' ratings speak for
 
     def __init__(self, settings: Any, parameters: dict[str, Array], item_count: int) -> None:
         self.settings, self.parameters, self.item_count = settings, parameters, item_count

@@ -35,7 +35,7 @@ def reason_columns(trained: TrainedModel, users: Array, items: Array) -> Columns
     reasons[:, met] = np.vstack([items, reasons[:-1]])[:, met]
     names = np.where(reasons == UNKNOWN, "", catalogue.names(reasons))
     names[0, met] = _before(trained)[levels[met]]
-    names[0, reasons[0] == UNKNOWN] = "popular now"
+    names[0, (reasons[0] == UNKNOWN) & (data.item_support[items] > 0)] = ranker.other_reason
     ids = np.where(reasons == UNKNOWN, "", catalogue.ids.array[reasons])
     spellings = {"": names, "_item": ids}
     return {

@@ -40,6 +40,7 @@ class Blend(Ranker):
 
     title = "Blend"
     settings_class = BlendSettings
+    other_reason = "popular now"
 
     @classmethod
     def fit(cls, data: RankerData, settings: Any = None) -> Self:
