@@ -107,8 +107,8 @@ def test_two_fits_at_once_equal_two_in_turn_and_leave_the_host_as_it_was(ratings
         trained = fit(data, name, seed).trained
         for own in ("cores", "keeps denormals", "NumPy"):  # each thread has its own
             assert host()[own] == before[own]
-        choice = trained.ranker.user_vectors(trained.ranker_data(1).block(np.arange(9)))
-        return dict(trained.model.parameters), choice
+        scores = trained.ranker.scores(trained.ranker_data(1).block(np.arange(9)))
+        return dict(trained.model.parameters), scores
 
     in_turn = [parameters(seed) for seed in (1, 2)]  # which also imports all that a fit needs
     with threadpool_limits(2):

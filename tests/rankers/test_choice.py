@@ -1,4 +1,4 @@
-"""The choice model against EASE written out, and the lists that it gives."""
+"""The choice model against EASE written out, and the default lists of ratings."""
 
 from dataclasses import replace
 
@@ -45,7 +45,7 @@ def tastes(drift=False, seed=0):
 
 
 def test_with_every_eigenvector_it_is_ease():
-    trained = quick_fit().trained
+    trained = quick_fit(choice="choice").trained
     choice = trained.fitted_ranker.with_settings(ChoiceSettings(penalty=7, popularity=1e-9))
     matrix, data = dense(DATA), trained.without_held_out().ranker_data(1)
     inverse = np.linalg.inv(matrix.T @ matrix + 7 * np.eye(60))
@@ -80,7 +80,7 @@ def test_a_low_rank_finds_the_leading_eigenvalues_whatever_the_threads(monkeypat
 @pytest.mark.parametrize("power", [0, 0.5, 4])
 @pytest.mark.parametrize("name", MODELS)
 def test_best_equals_brute_force(name, power):
-    model = quick_fit(model=name)
+    model = quick_fit(model=name, choice="choice")
     choice = model.trained.fitted_ranker.with_settings(ChoiceSettings(penalty=20, liking=power))
     trained = replace(model.trained, fitted_ranker=choice)
     users, items = (axis.ravel() for axis in np.mgrid[:80, :60])
@@ -102,7 +102,7 @@ def test_lists_follow_a_users_newest_taste(split, fit_on):
     model = quick_fit(ordrec_cli.load_ratings(rows, split=split), fit_on=fit_on)
     newest = np.array([item // 30 for _, item, *_ in rows[19::20]])
     listed = model.recommend(range(300), top=3)["item"].astype(int).reshape(300, 3)
-    assert model.trained.ranker.settings.half_life
+    assert model.trained.ranker.settings.ordered
     assert np.mean(listed // 30 == newest[:, None]) > 0.9
 
 
@@ -117,10 +117,10 @@ def test_newcomers_get_their_taste_or_the_most_liked(tmp_path):
     assert ordrec_cli.load(tmp_path / "new.h5").recommend(top=6)["item"].tolist() == listed
 
 
-def test_a_newcomers_list_keeps_to_their_categories():
+def test_the_choice_model_keeps_a_newcomers_list_to_their_categories():
     """Here the categories are unrelated to what others pick, so only the tags can do it."""
     films = {"item": range(180), "genre": [("odd", "even")[n % 2 == 0] for n in range(180)]}
-    model = quick_fit(ordrec_cli.load_ratings(tastes(), items=films))
+    model = quick_fit(ordrec_cli.load_ratings(tastes(), items=films), choice="choice")
     shares = []
     for affinity in (0, 3):
         choice = model.trained.ranker.with_settings(ChoiceSettings(affinity=affinity))
@@ -139,10 +139,10 @@ def test_test_ratings_change_no_list_that_is_tested_and_a_file_keeps_both(fit_on
     np.testing.assert_equal(loaded.recommend(), model.recommend())
 
 
-def test_without_a_choice_model_the_default_is_the_expected_rating():
+def test_without_a_ranker_the_default_is_the_expected_rating():
     model = quick_fit(choice="none")
     np.testing.assert_equal(model.recommend(), quick_fit().recommend(rank="expected"))
-    with pytest.raises(ordrec_cli.OrdrecError, match="needs a choice model"):
+    with pytest.raises(ordrec_cli.OrdrecError, match="needs a ranker"):
         model.recommend(rank="best")
 
 
@@ -167,9 +167,10 @@ def test_liked_starts_three_quarters_up_the_scale(levels, liked):
     assert scale.labels[default_liked(scale)] == liked
 
 
-def test_lists_without_attributes_read_no_stray_memory(monkeypatch):
+@pytest.mark.parametrize("choice", ["auto", "choice"])
+def test_lists_without_attributes_read_no_stray_memory(monkeypatch, choice):
     """Summing over an empty axis, einsum may multiply by whatever lies at the empty array."""
-    model, einsum = quick_fit(), np.einsum
+    model, einsum = quick_fit(choice=choice), np.einsum
     wanted = model.recommend(top=2)
 
     def unlucky(subscripts, *arrays):

@@ -53,8 +53,13 @@ def rated(data):
 
 @pytest.fixture(scope="module")
 def model(rated):
+    return ordrec_cli.fit(ordrec_cli.load_ratings(rated, items=FILMS), thresholds="item", **QUICK)
+
+
+@pytest.fixture(scope="module")
+def choice_model(rated):
     data = ordrec_cli.load_ratings(rated, items=FILMS)
-    fitted = ordrec_cli.fit(data, thresholds="item", **QUICK)
+    fitted = ordrec_cli.fit(data, thresholds="item", choice="choice", **QUICK)
     settings = ChoiceSettings(penalty=30, half_life=3, liking=1)
     vars(fitted.trained)["ranker"] = fitted.trained.ranker.with_settings(settings)
     return fitted
@@ -65,12 +70,13 @@ def records(result):
 
 
 def scores_of(model, user, rank):
-    items, choice = model.trained.items.ids, model.trained.ranker
+    items, ranker = model.trained.items.ids, model.trained.ranker
     probabilities = model.predict_proba(user, items)
+    block = model.trained.ranker_data(1).block(model.trained.users.numbers([user]), liked=2)
+    if rank == "best" and model.trained.ranker_name == "choice":
+        return ranker.all_choices(ranker.user_vectors(block))[0] * probabilities[:, 2:].sum(axis=1)
     if rank == "best":
-        block = model.trained.ranker_data(1).block(model.trained.users.numbers([user]))
-        vectors = choice.user_vectors(block)
-        return choice.all_choices(vectors)[0] * probabilities[:, 2:].sum(axis=1)
+        return ranker.scores(block)[0]
     weights = {
         "expected": [1, 2, 3, 4, 5],
         "learned": model.trained.model.level_weights,
@@ -80,9 +86,11 @@ def scores_of(model, user, rank):
     return probabilities @ weights[rank]
 
 
-@pytest.mark.parametrize("rank", ["best", "expected", "learned", "safe", "daring"])
+@pytest.mark.parametrize("rank", ["best", "choice", "expected", "learned", "safe", "daring"])
 @pytest.mark.parametrize("name", FILTERS)
-def test_filtered_lists_equal_a_brute_force_ranking(model, rated, rank, name, monkeypatch):
+def test_filtered_lists_equal_a_brute_force_ranking(model, choice_model, rated, rank, name, monkeypatch):
+    if rank == "choice":
+        model, rank = choice_model, "best"
     monkeypatch.setattr(ranking, "BLOCK_FLOATS", 150)
     (options, allows), seen = FILTERS[name], {row[:2] for row in rated}
     users, items, wanted = ["u7", "u1", "u30", "nobody", "u2"], model.trained.items.ids, []
@@ -157,12 +165,12 @@ def test_side_tables_stay_with_the_model_and_can_be_added_to(ordrec, table):
     rows = records(ordrec(*ask, "--items", "other.csv", "--encoding", "cp1252"))
     assert {[*row.items()][-1] for row in rows} == {("title", "One"), ("title", "Zwölf")}
     assert "no one set of item factors" in ordrec.error("similar", "model.h5", "--all")
-    assert "penalty" in ordrec("train", "data.h5", "--model", "biases").stdout
+    assert "neighbours" in ordrec("train", "data.h5", "--model", "biases").stdout
     assert ordrec.json("info", "model.h5")["choice"]["liked"] == 4
 
 
-def test_reasons_are_the_items_whose_loss_would_cost_most(model):
-    own = {"i1": 5, "i7": 4, "i20": 2, "i33": 5, "i59": 5}
+def test_the_choice_models_reasons_are_the_items_whose_loss_would_cost_most(choice_model):
+    model, own = choice_model, {"i1": 5, "i7": 4, "i20": 2, "i33": 5, "i59": 5}
 
     def choices(ratings):
         trained = model.fold_in_user(ratings).trained
@@ -201,10 +209,12 @@ def test_a_known_user_never_gets_what_they_rated(rated, keep, fit_on, tmp_path):
     assert after == before - {new, min(seen)}
 
 
-def test_kept_history_equals_giving_every_rating(rated, tmp_path):
-    model = ordrec_cli.fit(ordrec_cli.load_ratings(rated, split="none"), **QUICK)
-    settings = ChoiceSettings(penalty=30, half_life=3, liking=1)
-    vars(model.trained)["ranker"] = model.trained.ranker.with_settings(settings)
+@pytest.mark.parametrize("choice", ["auto", "choice"])
+def test_kept_history_equals_giving_every_rating(rated, choice, tmp_path):
+    model = ordrec_cli.fit(ordrec_cli.load_ratings(rated, split="none"), choice=choice, **QUICK)
+    if choice == "choice":
+        settings = ChoiceSettings(penalty=30, half_life=3, liking=1)
+        vars(model.trained)["ranker"] = model.trained.ranker.with_settings(settings)
     old = [row for row in rated if row[0] == "u3"]
     items = [row[1] for row in old]
     fresh = min(set(ITEMS) - set(items))
@@ -219,10 +229,10 @@ def test_kept_history_equals_giving_every_rating(rated, tmp_path):
     assert alone["item"].tolist() != wanted["item"].tolist()
 
 
-@pytest.mark.parametrize("kind", ["choice", "svdpp", "multimf", "rbm"])
+@pytest.mark.parametrize("kind", ["blend", "svdpp", "multimf", "rbm"])
 def test_similar_items_equal_a_brute_force_ranking(model, rated, kind, monkeypatch):
     monkeypatch.setattr(similar, "BLOCK_FLOATS", 500)
-    if kind == "choice":
+    if kind == "blend":
         vectors, support = model.trained.ranker.item_vectors(), model.trained.ranker_item_support
     else:
         model = ordrec_cli.fit(rated, kind, choice="none", **QUICK).with_items(FILMS)
