@@ -70,7 +70,8 @@ def as_floats(links: Array) -> Array:
 def embedding(neighbours: Array, links: Array, random: np.random.Generator) -> Array:
     """Unit rows from a randomised SVD of the far and together links, in float16.
 
-    They also join items that only share neighbours. BLAS must be held to one thread.
+    They also join items that only share neighbours. The axes of negative eigenvalues are left out,
+    since they push linked items apart. BLAS must be held to one thread.
     """
     count, found = len(neighbours), neighbours >= 0
     if not found.any():
@@ -84,5 +85,5 @@ def embedding(neighbours: Array, links: Array, random: np.random.Generator) -> A
         image = matrix @ basis + matrix.T @ basis
     products = cross_product(basis, image)
     values, axes = np.linalg.eigh((products + products.T) / 2)
-    rows = image @ (axes / np.sqrt(np.abs(values) + 1e-9)).astype(np.float32)
+    rows = image @ (axes * (values > 0) / np.sqrt(np.abs(values) + 1e-9)).astype(np.float32)
     return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9), np.float16)
