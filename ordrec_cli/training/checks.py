@@ -64,9 +64,10 @@ def choice_memory(data: Dataset, fit_on: FitOn, threads: int) -> int:
     joined = _joined_bytes(data, fit_on)
     counting = (JOIN_BYTES if joined else CHUNK_BYTES) * min(ratings, CHUNK) + 4 * floats
     events = ratings if data.events is None else len(data.events)
-    kept, working = blend_memory(len(data.users), items, events)
+    kept, linking, tuning = blend_memory(len(data.users), items, events)
     first = 0 if fit_on == "train" else kept  # which is kept beside the second
-    return max(fitting + kept, counting, working) + 2 * ratings + first + joined
+    peak = max(first + max(kept + fitting, kept + linking, counting), kept + tuning)
+    return peak + 2 * ratings + joined
 
 
 def data_memory(data: Dataset, fit_on: FitOn = "all") -> int:

@@ -12,15 +12,20 @@ from ordrec_cli.models import resolve_settings
 from ordrec_cli.rankers import svd
 from ordrec_cli.system import machine
 from ordrec_cli.training.checks import training_memory
+from ordrec_cli.system.progress import no_progress
+from ordrec_cli.training.ranking import with_held_out_ranker
 
 SMALL = planted_data()
 
 
 def peak_of(data, settings, **options):
-    fit(SMALL, settings, threads=1, **options)  # so that late imports are not counted
+    def train(data):
+        with_held_out_ranker(fit(data, settings, threads=1, **options), 1, no_progress)
+
+    train(SMALL)  # so that late imports are not counted
     tracemalloc.start()
     try:
-        fit(data, settings, threads=1, **options)
+        train(data)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
