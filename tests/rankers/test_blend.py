@@ -97,6 +97,24 @@ def test_it_learns_from_attributes_where_items_are_too_rare_for_links():
     assert uses(described) - uses(plain) == {"attributes"}
 
 
+def test_items_that_always_come_together_are_the_most_alike():
+    random = np.random.default_rng(0)
+    model = fitted([(2 * random.permutation(20)[:4, None] + [0, 1]).ravel() for _ in range(USERS)])
+    assert model.similar(range(40), 1)["similar_item"].astype(int).tolist() == [n ^ 1 for n in range(40)]
+    vectors = model.trained.ranker.item_vectors()[model.trained.items.numbers(["0", "1"])]
+    assert vectors[0] @ vectors[1] > 0.6 * vectors[0] @ vectors[0]
+
+
+def test_the_reasons_are_the_own_items_that_go_with_the_listed_one():
+    random = np.random.default_rng(0)
+    model = fitted([user % 4 + 4 * random.permutation(15)[:6] for user in range(USERS)])
+    found = model.fold_in_user([0, 1, 4, 5]).recommend(top=20, explain=True)
+    for item, *reasons in zip(found["item"], found["because_1"], found["because_2"], strict=True):
+        assert {int(one) for one in reasons} == {int(item) % 4, int(item) % 4 + 4}
+    wider = model.with_items({"item": ["0", "unsold"], "brand": ["old", "new"]})
+    assert wider.recommend(0, candidates="unsold", explain=True)["because_1"].tolist() == [""]
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("blend") / "model.h5"

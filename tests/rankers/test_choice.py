@@ -107,7 +107,8 @@ def test_lists_follow_a_users_newest_taste(split, fit_on):
 
 
 def test_newcomers_get_their_taste_or_the_most_liked(tmp_path):
-    rows = tastes() + [(user, 999, 5, 1_600_000_000) for user in range(0, 300, 2)]
+    """Item 999 is liked all along, as the most liked means the most liked of late."""
+    rows = tastes() + [(user, 999, 5, 1_600_000_000 + 4 * user) for user in range(0, 300, 2)]
     model = quick_fit(ordrec_cli.load_ratings(rows))
     assert model.recommend("nobody", top=1)["item"].tolist() == ["999"]
     folded = model.fold_in_user({60: 5, 61: 4, 62: 5, 63: 5})

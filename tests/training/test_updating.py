@@ -200,15 +200,16 @@ def test_a_model_with_time_context_and_attributes_is_updated_with_them(data, tmp
     assert again.described_items[again.items.numbers(["fresh"])].all()
 
 
-def test_the_choice_model_comes_near_a_new_one(monkeypatch):
+@pytest.mark.parametrize(("choice", "counted"), [("auto", "statistics"), ("choice", "trends")])
+def test_the_ranker_comes_near_a_new_one(monkeypatch, choice, counted):
     monkeypatch.setattr(svd, "rank_for", lambda items: 16)
     rows = sorted(timed_rows(planted_data(200, 60, 30)), key=lambda row: row[3])
     first, whole = (ordrec_cli.load_ratings(part, split="none") for part in (rows[:-100], rows))
-    model = ordrec_cli.fit(first, "biases")
+    model = ordrec_cli.fit(first, "biases", choice=choice)
     updated = model.update(rows[-100:]).trained.ranker
-    fresh = ordrec_cli.fit(whole, "biases").trained.ranker
+    fresh = ordrec_cli.fit(whole, "biases", choice=choice).trained.ranker
     assert updated.settings == model.trained.ranker.settings
-    np.testing.assert_allclose(*(one.parameters["trends"] for one in (updated, fresh)))
+    np.testing.assert_allclose(*(one.parameters[counted] for one in (updated, fresh)))
     values = (one.parameters["eigenvalues"][:4] for one in (updated, fresh))
     np.testing.assert_allclose(*values, rtol=0.1)
 
