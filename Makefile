@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
 # Idle BLAS threads would spin on the cores that the other test processes need.
 test test-lowest test-newest: export OPENBLAS_THREAD_TIMEOUT = 4
-KERNEL_TESTS := tests/kernels tests/models/test_models.py tests/models/test_bayes.py
+KERNEL_TESTS := tests/kernels tests/rankers/test_blend.py tests/models/test_models.py tests/models/test_bayes.py
 
 .PHONY: demo study docs test test-lowest test-newest test-browser lint simulated $(SIMULATED) install-check checked bench results clean
 # Or make would delete a stamp that only a pattern rule asked for

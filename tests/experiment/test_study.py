@@ -161,7 +161,7 @@ def test_folds_say_what_they_set_aside(reproduce, sources):
         (ONE + "choice: popularity", "choice applies only to lists"),
         (ONE + "metrics: [hit@5]\nchoice: nobodys", "There is no ranker 'nobodys'"),
         (ONE + "metrics: [hit@5]\nchoice: none", "does not go with `rank: best`"),
-        (ONE + "metrics: [hit@5]\nchoice: ease\nrank: safe", "does not go with `rank: safe`"),
+        (ONE + "metrics: [hit@5]\nchoice: blend\nrank: safe", "does not go with `rank: safe`"),
         (ONE + "rank: expected", "rank applies only to lists"),
         (ONE + "metrics: [hit@5]\nrank: top", "rank is 'top'"),
         (ONE + "outside: {ordrec: {predictions: p.csv}}", "two rows are called ordrec"),

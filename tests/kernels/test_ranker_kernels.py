@@ -22,7 +22,9 @@ def log(users, most, items=ITEMS):
     random = np.random.default_rng(0)
     who = np.repeat(np.arange(1, users), random.integers(1, most, users - 1))
     zeros = np.zeros(len(who), np.uint8)
-    events = Events.group(who, users, random.integers(items - 1, size=len(who), dtype="i4"), *[zeros] * 2)
+    events = Events.group(
+        who, users, random.integers(items - 1, size=len(who), dtype="i4"), *[zeros] * 2
+    )
     return events, random.uniform(0.5, 2, len(who)).astype(np.float32)
 
 
@@ -38,7 +40,10 @@ def plain_links(events, weights, ordered, window):
             ordered * 0.6 ** (k - 1.0) * (k >= 1) * (k <= 6),
             ordered * 0.6 ** (-k - 1.0) * (k <= -1) * (k >= -6),
             ordered * 0.93 ** (abs(k) - 1.0) * (abs(k) <= 30) * np.where(k > 0, 1, 0.5),
-            (abs(k) <= window) / repeats[first] / repeats[second] / min(len(set(items)), window) ** 0.5,
+            (abs(k) <= window)
+            / repeats[first]
+            / repeats[second]
+            / min(len(set(items)), window) ** 0.5,
         ]
         np.add.at(links, (items[first], items[second]), (terms * own[first] * own[second]).T)
     return links / np.sqrt(np.outer(having + 5, having + 5))[:, :, None]
@@ -51,7 +56,9 @@ def test_each_item_keeps_its_strongest_links(monkeypatch, ordered, kept, window)
     monkeypatch.setattr(neighbours, "WINDOW", (window, window))
     events, weights = log(users=9, most=90)
     wanted = plain_links(events, weights, ordered, window)
-    found, links = neighbours.find_neighbours(events, weights, 1 / events.repeats, ITEMS, ordered, 1)
+    found, links = neighbours.find_neighbours(
+        events, weights, 1 / events.repeats, ITEMS, ordered, 1
+    )
     rows, real = np.arange(ITEMS)[:, None], found >= 0
     assert_allclose(as_floats(links), wanted[rows, found] * real[:, :, None], BFLOAT)
     strengths = wanted @ MIX
@@ -84,7 +91,9 @@ def case(users=12, most=8, narrowed=False):
         mix=MIX,
         prior=prior,
         by_prior=np.argsort(-prior, kind="stable").astype(np.int32),
-        exclusions=Exclusions(random.random(ITEMS) < 0.8, pairs(0.2), pairs(0.3) if narrowed else None),
+        exclusions=Exclusions(
+            random.random(ITEMS) < 0.8, pairs(0.2), pairs(0.3) if narrowed else None
+        ),
     )
 
 
@@ -94,7 +103,9 @@ def plain_candidates(given, count):
     dense[rows, given.neighbours[rows, slots]] = as_floats(given.links[rows, slots])
     whose, what = np.eye(events.user_count)[events.users], np.eye(ITEMS)[events.items]
     linked = dense[events.items] * (given.plain[:, 0] > 0)[:, None, None]
-    totals = given.prior + whose.T @ (given.plain[:, :1] * (linked @ MIX) + given.plain[:, 1:] * what)
+    totals = given.prior + whose.T @ (
+        given.plain[:, :1] * (linked @ MIX) + given.plain[:, 1:] * what
+    )
     links = np.einsum("eu,ev,eil->uvli", whose, given.views, linked).reshape(len(totals), -1, ITEMS)
     own = np.einsum("eu,es,ei->usi", whose, given.own, what)
     signals = np.concatenate([totals[:, None], links, own], axis=1)

@@ -87,9 +87,11 @@ def test_tuning_and_reproducing_work(ordrec, case, monkeypatch):
     assert "nan" not in ordrec(*reproduce("--tune")).stdout.split()
 
 
-def test_one_level_is_refused(ordrec):
-    write_table("ratings.csv", rows(5, 5, lambda user, item: 1))
+def test_one_level_is_refused_unless_it_is_a_logs_constant_1(ordrec):
+    write_table("ratings.csv", rows(5, 5, lambda user, item: 3))
     assert "at least two levels" in ordrec.error("train", "ratings.csv")
+    write_table("log.csv", rows(5, 5, lambda user, item: 1))
+    assert "this is a log of events" in ordrec("train", "log.csv").output
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -100,7 +100,9 @@ def test_it_learns_from_attributes_where_items_are_too_rare_for_links():
 def test_items_that_always_come_together_are_the_most_alike():
     random = np.random.default_rng(0)
     model = fitted([(2 * random.permutation(20)[:4, None] + [0, 1]).ravel() for _ in range(USERS)])
-    assert model.similar(range(40), 1)["similar_item"].astype(int).tolist() == [n ^ 1 for n in range(40)]
+    assert model.similar(range(40), 1)["similar_item"].astype(int).tolist() == [
+        n ^ 1 for n in range(40)
+    ]
     vectors = model.trained.ranker.item_vectors()[model.trained.items.numbers(["0", "1"])]
     assert vectors[0] @ vectors[1] > 0.6 * vectors[0] @ vectors[0]
 

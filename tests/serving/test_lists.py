@@ -88,7 +88,9 @@ def scores_of(model, user, rank):
 
 @pytest.mark.parametrize("rank", ["best", "choice", "expected", "learned", "safe", "daring"])
 @pytest.mark.parametrize("name", FILTERS)
-def test_filtered_lists_equal_a_brute_force_ranking(model, choice_model, rated, rank, name, monkeypatch):
+def test_filtered_lists_equal_a_brute_force_ranking(
+    model, choice_model, rated, rank, name, monkeypatch
+):
     if rank == "choice":
         model, rank = choice_model, "best"
     monkeypatch.setattr(ranking, "BLOCK_FLOATS", 150)

@@ -11,8 +11,8 @@ from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.rankers import svd
 from ordrec_cli.system import machine
-from ordrec_cli.training.checks import training_memory
 from ordrec_cli.system.progress import no_progress
+from ordrec_cli.training.checks import training_memory
 from ordrec_cli.training.ranking import with_held_out_ranker
 
 SMALL = planted_data()
@@ -52,7 +52,7 @@ def test_the_estimate_counts_the_choice_model(wide, monkeypatch):
 def test_a_fit_is_refused_at_once_if_only_its_choice_model_is_too_large(wide, monkeypatch):
     settings = resolve_settings({"factors": 2})
     monkeypatch.setattr(machine, "free_memory", lambda: 2 * training_memory(wide, settings))
-    with pytest.raises(OrdrecError, match="and a choice model needs"):
+    with pytest.raises(OrdrecError, match="and a ranker needs"):
         fit(wide, settings, choice="auto", observe=lambda run: pytest.fail("training started"))
 
 

@@ -187,7 +187,7 @@ def test_a_model_with_time_context_and_attributes_is_updated_with_them(data, tmp
     model.save(tmp_path / "m")
     model = ordrec_cli.load(tmp_path / "m")
     later = frame([("ann", f"i{n}", 5, 2 * 10**9) for n in range(9)], ["car", "car"])
-    with pytest.raises(OrdrecError, match="no choice model"):
+    with pytest.raises(OrdrecError, match="no ranker"):
         model.update(later)
     with pytest.raises(OrdrecError, match="uses times or context"):
         model.update(later, data=data)
