@@ -186,5 +186,6 @@ def candidate_products(candidates, table, vectors, int threads):
     assert table.shape[1] == vectors.shape[2] and table.shape[1] % LANES == 0
     loop.candidates, loop.table, loop.vectors = candidates, table, vectors
     loop.products = products = np.zeros((*vectors.shape[:2], candidates.shape[1]), np.float32)
-    loop.run_loop(len(candidates), 256, threads)
+    if table.shape[1]:  # or its rows have no address
+        loop.run_loop(len(candidates), 256, threads)
     return products
