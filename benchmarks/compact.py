@@ -3,7 +3,7 @@
     python benchmarks/compact.py movielens-small insteval movietweetings=RATINGS,MOVIES jester=PATH
 
 The same chain is kept once as its samples and once in the compact form, and scored on validation.
-The files have no choice model, so the lists are ranked by the expected rating.
+The files have no ranker, so the lists are ranked by the expected rating.
 """
 
 import os

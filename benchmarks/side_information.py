@@ -114,7 +114,7 @@ def main():
     parser.add_argument("sets", nargs="+", metavar="NAME[=RATINGS,MOVIES]")
     parser.add_argument("--cache", type=Path, help="a folder that keeps myFM's predictions")
     arguments = parser.parse_args()
-    defaults = {"model": "bayes-ordrec", "choice": "none"}  # the choice model only serves lists
+    defaults = {"model": "bayes-ordrec", "choice": "none"}  # the ranker only serves lists
     ours = defaults | {"factors": DEFAULTS.factors}
     for word in arguments.sets:
         name, _, paths = word.partition("=")

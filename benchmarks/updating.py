@@ -5,7 +5,7 @@ python benchmarks/updating.py time [SCALE] [MODEL,...]
 
 A twentieth of the users, a twentieth of the items and a tenth of the other training ratings are
 held back. The time is for 1% of new ratings, on the simulated Netflix set. All on one thread.
-It is also given for the update that finds all of the choice model's eigenvectors again.
+It is also given for the update that finds all of the ranker's eigenvectors again.
 """
 
 import logging

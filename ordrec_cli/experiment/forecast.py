@@ -48,7 +48,7 @@ def run_memory(
     choice: bool = False,
     threads: int | None = None,
 ) -> int:
-    """The bytes of a run and its data. `choice` says that it also fits a choice model."""
+    """The bytes of a run and its data. `choice` says that it also fits the default ranker."""
     if isinstance(settings, RankerRow):
         choice = settings.ranker == DEFAULT_RANKER
     fitting = training_memory(data, settings, fit_on, fit_on if choice else None, threads)

@@ -159,7 +159,7 @@ class Reproduction:
 
     @property
     def _fitting(self) -> tuple[FitOn, bool]:
-        """The splits that a cell is fitted on, and whether it has a choice model."""
+        """The splits that a cell is fitted on, and whether it has the default ranker."""
         return self.experiment.fit_on, self.experiment.ranker == DEFAULT_RANKER
 
     def _list_users(self) -> ListUsers:
