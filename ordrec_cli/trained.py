@@ -17,7 +17,9 @@ from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.data.seen import NOTHING_SEEN, Seen
 from ordrec_cli.models.base import Model
+from ordrec_cli.models.exposure import Correction
 from ordrec_cli.models.features import Features
 from ordrec_cli.models.liking import Predictor, query_for
 from ordrec_cli.models.protocols import HasDiagnostics, UsesFeatures
@@ -62,6 +64,8 @@ class TrainedModel:
     # Only where ratings are held out: a ranker that never saw them, and each item's whole count
     fitted_ranker: Ranker | None = None
     whole_support: Array | None = None
+    correction: Correction | None = None  # for random items, from the pairs of `sample`
+    sample: Seen = NOTHING_SEEN
     user_table: SideTable | None = None
     item_table: SideTable | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # why a column taught nothing
@@ -175,6 +179,10 @@ class TrainedModel:
     @property
     def fitted_pairs(self) -> list[Ratings]:
         return [self.histories.splits[name] for name in self.fitted]
+
+    @cached_property
+    def tested(self) -> Self:
+        return self.without_held_out()
 
     @cached_property
     def catalogue(self) -> Catalogue:

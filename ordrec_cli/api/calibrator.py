@@ -147,12 +147,15 @@ class Calibrator(TidyDir):
         *,
         at_least: str | float | None = None,
         interval: float | None = None,
+        margin: float | None = None,
     ) -> Columns:
         """As `Recommender.predict_columns`, but `known` is about the user alone."""
         users, items = as_pairs(users, items)
         prediction, known = self._predict(users, _as_scores(scores))
         scale = self.calibration.scale
-        return prediction_columns(users, items, prediction, scale, known, at_least, interval)
+        return prediction_columns(
+            users, items, prediction, scale, known, at_least, interval, margin
+        )
 
     def _predict(self, users: list[str], values: Array) -> tuple[Prediction, Array]:
         who = self.calibration.users.find(users)

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from ordrec_cli.api.arguments import File
-from ordrec_cli.api.reading import load_ratings
+from ordrec_cli.api.reading import load_ratings, read_sample
 from ordrec_cli.api.recommender import Recommender
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.evaluation.advice import warn_if_poor
 from ordrec_cli.io.options import ReadOptions
-from ordrec_cli.models import resolve_settings
+from ordrec_cli.models import model_class, resolve_settings
+from ordrec_cli.serving.exposure import check_sample, with_correction
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress, no_progress
 from ordrec_cli.system.settings import merged
@@ -34,6 +35,7 @@ def fit(
     epochs: int | None = None,
     fit_on: FitOn = "train",
     choice: str = "auto",
+    sample: Dataset | File | Any = None,
     threads: int | None = None,
     observe: Observer = lambda run: None,
     progress: Progress = no_progress,
@@ -58,6 +60,9 @@ def fit(
     choice : str
         The ranker that ``rank="best"`` uses: "auto" for the blend, "none", "popularity", or
         one that another package registers.
+    sample : path or table in memory, optional
+        At least 100 ratings of items that were drawn at random, and not chosen by the users. The
+        model learns from them how far to lower its hopes for such items.
     threads : int, optional
         By default, every core. It changes only the speed.
     observe : callable, optional
@@ -97,6 +102,8 @@ def fit(
                 f"This log has no levels, so it has no rating model to take {option(name)}."
             )
         chosen = resolve_settings(values | {"model": "none"})
+    if sample is not None:
+        check_sample(sample := read_sample(sample, data), data, model_class(chosen.model))
     warn_of_lacking_parts(data, chosen)
     trained = fit_model(
         data,
@@ -112,6 +119,8 @@ def fit(
     if not trained.ranker:  # which alone learns from order and repeats
         histories = replace(trained.histories, events=None)
         trained = replace(trained, histories=histories, leave_out="rated")
+    if sample is not None:
+        trained = with_correction(trained, sample, machine.threads(threads))
     warn_if_poor(trained, data, exact=epochs is not None)
     warn_of_giveaways(trained.model.shape.features, data)
     return Recommender(replace(trained, left_out=left_out(trained, data)), threads)

@@ -17,14 +17,17 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
+from ordrec_cli.data.query import Query
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation import scoring
 from ordrec_cli.io.readers.rating_rows import NEW_USER
+from ordrec_cli.models.exposure import Exposure
 from ordrec_cli.serving.columns import (
     Columns,
     point_prediction,
     prediction_columns,
 )
+from ordrec_cli.serving.exposure import predict
 from ordrec_cli.serving.fold_in import fold_in, lacks_history, renamed, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, matching_data, save_model
@@ -96,6 +99,7 @@ class Recommender(ParameterReader):
         rank: Rank | None = None,
         by: str | None = None,
         leave_out: LeaveOut | None = None,
+        exposure: Exposure | None = None,
         **options: Any,
     ) -> dict[str, Any]:
         """Measure the model on held-out ratings.
@@ -118,6 +122,8 @@ class Recommender(ParameterReader):
             name of a column of attributes or context.
         leave_out : str, optional
             Which of a user's own items the lists leave out, as for `recommend`.
+        exposure : str, optional
+            As for `predict`.
         **options
             Those of `load_ratings`, for a table.
 
@@ -129,11 +135,19 @@ class Recommender(ParameterReader):
         """
         data, names = read_for_scoring(data, self.trained, split, options, by), as_names(metrics)
         found = scoring.evaluate(
-            self.trained, data, names, split, self.threads, liked, rank, by, leave_out
+            self.trained, data, names, split, self.threads, liked, rank, by, leave_out, exposure
         )
         return found.figures
 
-    def predict(self, users: Ids, items: Ids, *, time: Any = None, context: Any = None) -> Array:
+    def predict(
+        self,
+        users: Ids,
+        items: Ids,
+        *,
+        time: Any = None,
+        context: Any = None,
+        exposure: Exposure | None = None,
+    ) -> Array:
         """Predict one rating for each pair.
 
         Parameters
@@ -144,17 +158,26 @@ class Recommender(ParameterReader):
             When each rating is given, for a model that uses time. One value stands for all.
         context : mapping or data frame, optional
             The context columns, named as in training. Each is a sequence or one value.
+        exposure : {"chosen", "random"}, optional
+            Whether the users chose these items, or were given them. By default "random" for a model
+            that has had a ``sample``, which alone can tell the two apart.
 
         Returns
         -------
         ndarray
             The expected ratings or, on a scale without numbers, the median levels.
         """
-        prediction, _ = self._predict(*self._asked(users, items, time, context))
+        prediction, _ = self._predict(*self._asked(users, items, time, context), exposure)
         return point_prediction(prediction, self.trained.scale)
 
     def predict_proba(
-        self, users: Ids, items: Ids, *, time: Any = None, context: Any = None
+        self,
+        users: Ids,
+        items: Ids,
+        *,
+        time: Any = None,
+        context: Any = None,
+        exposure: Exposure | None = None,
     ) -> Array:
         """Predict the probability of every level for each pair.
 
@@ -162,7 +185,7 @@ class Recommender(ParameterReader):
         ----------
         users, items : id or sequence of ids
             The pairs to predict. A single id is paired with each of the others.
-        time, context : optional
+        time, context, exposure : optional
             As for `predict`.
 
         Returns
@@ -170,7 +193,9 @@ class Recommender(ParameterReader):
         ndarray of shape (pairs, levels)
             The columns are in the order of `levels`.
         """
-        probabilities = self._predict(*self._asked(users, items, time, context))[0].probabilities
+        probabilities = self._predict(*self._asked(users, items, time, context), exposure)[
+            0
+        ].probabilities
         if probabilities is None:
             raise OrdrecError(f"{self.trained.model.title} predicts no distribution.")
         return probabilities
@@ -184,6 +209,8 @@ class Recommender(ParameterReader):
         context: Any = None,
         at_least: str | float | None = None,
         interval: float | None = None,
+        margin: float | None = None,
+        exposure: Exposure | None = None,
     ) -> Columns:
         """Predict all that `ordrec predict` prints.
 
@@ -191,13 +218,15 @@ class Recommender(ParameterReader):
         ----------
         users, items : id or sequence of ids
             The pairs to predict. A single id is paired with each of the others.
-        time, context : optional
+        time, context, exposure : optional
             As for `predict`.
         at_least : level, optional
             Adds the column ``at_least_<level>``, the probability of that rating or a higher one.
         interval : float, optional
             Adds ``lower`` and ``upper``, the levels between which the rating lies with at least
             this probability.
+        margin : float, optional
+            Adds ``miss``, the probability that the prediction is off by more than this.
 
         Returns
         -------
@@ -205,7 +234,7 @@ class Recommender(ParameterReader):
             Columns by name, which `pandas.DataFrame` takes.
         """
         return predicted_columns(
-            self, *self._asked(users, items, time, context), at_least, interval
+            self, *self._asked(users, items, time, context), at_least, interval, margin, exposure
         )
 
     def update(
@@ -336,7 +365,7 @@ class Recommender(ParameterReader):
         return who, what, as_context(time, context, len(who), schema_of(self.trained))
 
     def _predict(
-        self, users: list[str], items: list[str], columns: RatingColumns
+        self, users: list[str], items: list[str], columns: RatingColumns, exposure: Exposure | None
     ) -> tuple[Prediction, Array]:
         trained, features = self.trained, self.trained.model.shape.features
         who, what = trained.users.find(users), trained.items.find(items)
@@ -346,7 +375,7 @@ class Recommender(ParameterReader):
             trained = self._extended
             who, what = trained.users.find(users), trained.items.find(items)
         known = (trained.user_support[who] > 0) & (trained.item_support[what] > 0)
-        return trained.model.predict(trained.query(who, what, columns), self._threads), known
+        return predict(trained, Query(who, what, columns), self._threads, exposure), known
 
 
 def predicted_columns(
@@ -356,9 +385,11 @@ def predicted_columns(
     columns: RatingColumns = NO_COLUMNS,
     at_least: str | float | None = None,
     interval: float | None = None,
+    margin: float | None = None,
+    exposure: Exposure | None = None,
 ) -> Columns:
     """`Recommender.predict_columns`, for ids, times and context that are already read."""
-    prediction, known = model._predict(users, items, columns)
+    prediction, known = model._predict(users, items, columns, exposure)
     return prediction_columns(
-        users, items, prediction, model.trained.scale, known, at_least, interval
+        users, items, prediction, model.trained.scale, known, at_least, interval, margin
     )

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ordrec_cli.data.histories import LeaveOut
     from ordrec_cli.data.scale import Scale
     from ordrec_cli.evaluation.result import Evaluation
+    from ordrec_cli.models.exposure import Exposure
     from ordrec_cli.serving.ranking import Rank
     from ordrec_cli.trained import FitOn
 
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     type=click.Choice(["train", "train+validation", "all"]),
     help="The splits that the tool behind --predictions or --lists learned from.  [default: train]",
 )
+@options.exposure
 @options.user_table
 @options.item_table
 @options.ratings_for_model
@@ -86,6 +88,7 @@ def evaluate(
     liked: str | None,
     rank: "Rank | None",
     leave_out: "LeaveOut | None",
+    exposure: "Exposure | None",
     split: str,
     by: str | None,
     predictions: Path | None,
@@ -124,9 +127,9 @@ def evaluate(
     elif predictions:
         if data_path or not model_path:
             raise click.UsageError("With --predictions, give DATA and no MODEL.")
-        if liked or rank or leave_out or user_table or items:
+        if liked or rank or leave_out or exposure or user_table or items:
             raise click.UsageError(
-                "--liked, --rank, --leave-out, --users and --items need a MODEL."
+                "--liked, --rank, --leave-out, --exposure, --users and --items need a MODEL."
             )
         source, fit_on = model_path, fit_on or "train"
         data, result = score_predictions(
@@ -145,9 +148,11 @@ def evaluate(
             del reading["encoding"]  # it was meant for those tables
         data = read_for_scoring(source, trained, split, options.given(reading), by)
         result = scoring.evaluate(
-            trained, data, metrics, split, threads, liked, rank, by, leave_out
+            trained, data, metrics, split, threads, liked, rank, by, leave_out, exposure
         )
         title, scale, learner = trained.title, trained.scale, "the model"
+        if trained.correction:
+            title += " for chosen items" if exposure == "chosen" else " for random items"
     whole = not is_converted(source)
     unknown = whole and (predictions or listed)  # what the other tool was trained on
     if not as_json:

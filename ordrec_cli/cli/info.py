@@ -166,6 +166,7 @@ def _of_model(path: Path) -> dict[str, Any]:
         "diagnostics": trained.diagnostics,
         "settings": trained.model.settings.model_dump(exclude={"model"}),
         "choice": choice_facts(trained),
+        "sample": len(trained.sample),
         "leave_out": trained.leave_out,
         "user_columns": list(trained.user_table.columns) if trained.user_table else [],
         "item_columns": list(trained.item_table.columns) if trained.item_table else [],

@@ -65,6 +65,12 @@ events = click.option(
     is_flag=True,
     help="Keep every row, with repeats and in order.  [default: with actions, or no rating]",
 )
+exposure = click.option(
+    "--exposure",
+    type=click.Choice(["chosen", "random"]),
+    help="Whether the users chose these items, or were given them.  "
+    "[default: random for a model with a sample, otherwise chosen]",
+)
 skip_bad_rows = click.option(
     "--skip-bad-rows", is_flag=True, help="Leave out and count unreadable rows."
 )

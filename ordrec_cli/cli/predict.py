@@ -12,6 +12,7 @@ from ordrec_cli.cli.outputs import claim
 from ordrec_cli.errors import logger, option
 
 if TYPE_CHECKING:
+    from ordrec_cli.models.exposure import Exposure
     from ordrec_cli.serving.columns import Columns
     from ordrec_cli.trained import TrainedModel
 
@@ -31,6 +32,12 @@ log = logger(__name__)
     help="Add the lower and the upper level of a range that holds the rating with at least this "
     "probability.",
 )
+@click.option(
+    "--margin",
+    type=click.FloatRange(min=0),
+    help="Add the probability that the prediction misses by more than this.",
+)
+@options.exposure
 @options.user_table
 @options.item_table
 @options.rows_output
@@ -42,6 +49,8 @@ def predict(
     pairs: Path,
     at_least: str | None,
     interval: float | None,
+    margin: float | None,
+    exposure: "Exposure | None",
     user_table: Path | None,
     items: Path | None,
     output: Path | None,
@@ -73,10 +82,15 @@ def predict(
     schema = NO_SCHEMA
     if isinstance(model, api.Recommender):
         model = options.with_tables(model, user_table, items, table["encoding"])
-        predicted, schema = partial(predicted_columns, model), schema_of(model.trained)
+        predicted, schema = (
+            partial(predicted_columns, model, exposure=exposure),
+            schema_of(model.trained),
+        )
+    elif exposure:
+        raise click.UsageError("A calibration has no sample. Leave out --exposure.")
     elif user_table or items:
         raise click.UsageError("A calibration uses no attributes. Leave out --users and --items.")
-    predicted = partial(predicted, at_least=at_least, interval=interval)
+    predicted = partial(predicted, at_least=at_least, interval=interval, margin=margin)
     predicted(*[[]] * (3 if scored else 2))  # refuses those options before a long table is read
 
     def is_known(user: str, item: str) -> bool:

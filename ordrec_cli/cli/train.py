@@ -53,6 +53,11 @@ _FINDINGS = {
     help="The ranker that `recommend --rank best` uses: the blend, none, popularity, or "
     "one that another package registers.",
 )
+@click.option(
+    "--sample",
+    type=options.EXISTING_PATH,
+    help="At least 100 ratings of items that were drawn at random, to correct the probabilities.",
+)
 @options.threads
 @options.as_json
 def train(
@@ -66,6 +71,7 @@ def train(
     epochs: int | None,
     fit_on: "FitOn",
     choice: str,
+    sample: Path | None,
     threads: int | None,
     as_json: bool,
     **choices: Any,
@@ -81,7 +87,7 @@ def train(
     config = choices["config"]
     given = options.chosen_settings(**choices)
     settings = resolve_settings(given, str(config or "Settings"))
-    claim(output, [source, config, users, items], lambda path: hdf5.holds("model", path))
+    claim(output, [source, config, users, items, sample], lambda path: hdf5.holds("model", path))
     reading = ReadOptions(events=events, wide=wide, missing=missing, users=users, items=items)
     # Every model keeps the side tables, and the ranker takes the order of the times.
     parts: list[Part] = [*settings.uses, "attributes"]
@@ -93,6 +99,7 @@ def train(
             epochs=epochs,
             fit_on=fit_on,
             choice=choice,
+            sample=sample,
             threads=threads,
             progress=update,
             observe=lambda run: update(_status(run), run.epoch, run.limit),
@@ -118,6 +125,7 @@ def train(
                 "validation": {} if score is None else {history.metric: score},
                 "diagnostics": trained.diagnostics,
                 "choice": chosen,
+                "sample": len(trained.sample),
                 "leave_out": trained.leave_out,
                 **feature_facts(trained),
             }
@@ -139,6 +147,8 @@ def train(
         click.echo(f"{trained.ranker.title}, for lists: {'; '.join(values)}.")
     if trained.histories.events is not None:
         click.echo(f"{LEFT_OUT[trained.leave_out]}, since {_FINDINGS[trained.leave_out]}.")
+    if trained.correction:
+        click.echo(f"Corrected for random items by a sample of {len(trained.sample):,} ratings.")
     click.echo(f"Wrote {output}.")
     if (
         has_levels

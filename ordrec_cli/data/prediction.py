@@ -39,3 +39,9 @@ def spread(probabilities: Array, points: Array) -> Array:
 
 def entropy(probabilities: Array) -> Array:
     return np.asarray(entr(probabilities).sum(axis=1))
+
+
+def miss_probability(probabilities: Array, points: Array, centres: Array, margin: float) -> Array:
+    """Σ P(r) over the levels whose `points` are more than the margin from each prediction."""
+    far = np.abs(points - centres[:, None]) > margin
+    return np.asarray(np.minimum((probabilities * far).sum(axis=1), 1))

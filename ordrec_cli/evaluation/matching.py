@@ -65,6 +65,24 @@ def match(trained: TrainedModel, data: Dataset, split: str, repeats: bool = Fals
     return found
 
 
+def without_sample(trained: TrainedModel, matched: Matched, split: str) -> Matched:
+    """Less the pairs from which the model's correction was learned."""
+    if not trained.sample:
+        return matched
+    data, truth = matched.data, matched.truth
+    kept = ~np.isin(
+        truth.pair_keys(), pair_keys(*trained.sample.among(data.users.array, data.items))
+    )
+    if kept.all():
+        return matched
+    if not kept.any():
+        raise OrdrecError("These ratings are the model's own sample, so they cannot test it.")
+    log.warning(f"{np.sum(~kept):,} of these ratings are in the model's sample, and are left out.")
+    train, validation, test = (data.splits | {split: data.splits[split].where(kept)}).values()
+    data = replace(data, train=train, validation=validation, test=test)
+    return replace(matched, data=data, truth=truth.where(kept), query=matched.query.take(kept))
+
+
 def tests_held_out(trained: TrainedModel, matched: Matched) -> bool:
     """Whether most of these are ratings that the model held out, which lists must not know."""
     if matched.first_data:

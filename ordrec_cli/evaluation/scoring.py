@@ -1,7 +1,8 @@
 """Measuring a trained model's predictions and lists on one split of a data set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,16 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.lists import list_sums, parse_list_metric
-from ordrec_cli.evaluation.matching import is_own_data, match, tests_held_out
+from ordrec_cli.evaluation.matching import is_own_data, match, tests_held_out, without_sample
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.names import applicable_metrics, metric_key
 from ordrec_cli.evaluation.result import Evaluation, ListSetup, breakdown
 from ordrec_cli.evaluation.slices import model_slices
 from ordrec_cli.models.base import Model
+from ordrec_cli.models.exposure import Exposure
 from ordrec_cli.models.liking import liked_level
 from ordrec_cli.models.none import NoRatings
+from ordrec_cli.serving.exposure import exposure_for, predict
 from ordrec_cli.serving.new_ids import extended
 from ordrec_cli.serving.ranking import Rank, Request, default_rank, ranked
 from ordrec_cli.system import machine
@@ -42,6 +45,7 @@ def evaluate(
     rank: Rank | None = None,
     by: str | None = None,
     leave_out: LeaveOut | None = None,
+    exposure: Exposure | None = None,
 ) -> Evaluation:
     """With no `metrics`, measure all that the model has, but those of lists only for a log."""
     is_log = data.events is not None or trained.histories.events is not None
@@ -55,7 +59,7 @@ def evaluate(
     for name in sorted(set(of_ratings) - set(applicable_metrics(trained.model.has_distribution))):
         raise OrdrecError(f"{trained.model.title} predicts no distribution, so it has no {name}.")
     if is_log and of_ratings and of_lists:  # only lists are measured on the pairs that repeat
-        rated = evaluate(trained, data, of_ratings, split, threads, by=by)
+        rated = evaluate(trained, data, of_ratings, split, threads, by=by, exposure=exposure)
         listed = evaluate(trained, data, of_lists, split, threads, liked, rank, by, leave_out)
         sums, more = rated.sums | listed.sums, {one["slice"]: one for one in rated.slices}
         rows = [dict.fromkeys(metrics) | more.get(one["slice"], {}) | one for one in listed.slices]
@@ -64,16 +68,18 @@ def evaluate(
         trained = extended(trained)
     lists = _list_setup(trained, of_lists, liked, rank, leave_out)
     matched, threads = match(trained, data, split, is_log and bool(lists)), machine.threads(threads)
+    matched = without_sample(trained, matched, split)
     query, truth = matched.query, matched.truth
     # Other ratings are tested on the lists that users get, which know the held-out ones.
     if lists and tests_held_out(trained, matched):
         trained = trained.without_held_out(split)
 
+    predicting = partial(predict, trained, exposure=exposure_for(trained, exposure))
+
     def measured(asked: Query, given: Ratings) -> tuple[Prediction, dict[str, Array]]:
-        rows = trained.query(asked.users, asked.items, asked.columns)
         prediction, sums = Prediction(np.zeros(0), np.zeros(0)), dict[str, Array]()
         if not isinstance(trained.model, NoRatings):
-            prediction, sums = measure(trained.model, rows, given, of_ratings, threads)
+            prediction, sums = measure(trained.model, asked, given, of_ratings, threads, predicting)
         if lists:
             sums |= _measure_lists(trained, data.users, asked, given, of_lists, lists, threads)
         return prediction, sums
@@ -108,7 +114,12 @@ def _usual_metrics(trained: TrainedModel, data: Dataset, split: str, is_log: boo
 
 
 def measure(
-    model: Model[Any], query: Query, truth: Ratings, metrics: Sequence[str], threads: int
+    model: Model[Any],
+    query: Query,
+    truth: Ratings,
+    metrics: Sequence[str],
+    threads: int,
+    predicting: Callable[[Query, int], Prediction] | None = None,
 ) -> tuple[Prediction, dict[str, Array]]:
     """The prediction and each metric's sums. Only a block of probabilities is ever held."""
     scale = model.shape.scale
@@ -116,7 +127,7 @@ def measure(
     whole, size = Prediction(np.empty(len(query)), np.empty(len(query))), BLOCK_FLOATS // len(scale)
     for first in range(0, len(query), size):
         rows = slice(first, first + size)
-        part = model.predict(query.take(rows), threads)
+        part = (predicting or model.predict)(query.take(rows), threads)
         whole.expected[rows], whole.score[rows] = part.expected, part.score
         known = Ratings(
             (truth.offsets - first).clip(0, size), truth.items[rows], truth.levels[rows]

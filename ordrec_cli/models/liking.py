@@ -1,5 +1,6 @@
 """The probability that a user likes an item, from any model's prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +52,7 @@ class Predictor:
     model: Model[Any]
     rmse: float | None  # on validation
     threads: int
+    correct: Callable[[Array, Array, Prediction], Prediction] | None = None  # for random items
 
     @property
     def has_levels(self) -> bool:
@@ -59,7 +61,8 @@ class Predictor:
     def predict(self, users: Array, items: Array) -> Prediction:
         now = self.model.shape.features.now
         columns = NO_COLUMNS if now is None else RatingColumns(np.full(len(users), now))
-        return self.model.predict(query_for(self.model, users, items, columns), self.threads)
+        found = self.model.predict(query_for(self.model, users, items, columns), self.threads)
+        return self.correct(users, items, found) if self.correct else found
 
     def liking(self, prediction: Prediction, liked: int) -> Array:
         """P(level ≥ liked). A model without a distribution is taken to have normal errors."""

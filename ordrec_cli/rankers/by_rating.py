@@ -33,7 +33,7 @@ class ByRating(Scorer):
         """Whether the model's one score per item gives this order, as it does the others."""
         model = self.predictor.model
         rising = self.rank != "learned" or bool((np.diff(model.level_weights) > 0).all())
-        return rising and self._keys(np.zeros(0, int)) is not None
+        return rising and not self.predictor.correct and self._keys(np.zeros(0, int)) is not None
 
     @property
     def has_one_order(self) -> bool:

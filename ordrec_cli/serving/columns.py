@@ -5,7 +5,7 @@ from numbers import Real
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.prediction import Prediction, entropy, spread
+from ordrec_cli.data.prediction import Prediction, entropy, miss_probability, spread
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.liking import at_least_probability, named_level
@@ -23,8 +23,11 @@ def point_prediction(prediction: Prediction, scale: Scale) -> Array:
         return prediction.expected
     if prediction.probabilities is None:
         return np.asarray(texts(scale.labels)[np.rint(prediction.expected).astype(int) - 1])
-    medians = np.sum(np.cumsum(prediction.probabilities, axis=1) < 0.5, axis=1)
-    return np.asarray(texts(scale.labels)[medians])
+    return np.asarray(texts(scale.labels)[_medians(prediction.probabilities)])
+
+
+def _medians(probabilities: Array) -> Array:
+    return np.asarray(np.sum(np.cumsum(probabilities, axis=1) < 0.5, axis=1))
 
 
 def distribution_columns(prediction: Prediction, scale: Scale) -> Columns:
@@ -59,6 +62,7 @@ def prediction_columns(
     known: Array,
     at_least: str | float | None = None,
     interval: float | None = None,
+    margin: float | None = None,
 ) -> Columns:
     columns = {
         "user": texts(users),
@@ -68,11 +72,12 @@ def prediction_columns(
         **distribution_columns(prediction, scale),
         "known": known,
     }
-    if at_least is None and interval is None:
+    given = {"at_least": at_least, "interval": interval, "margin": margin}
+    if not (asked := [name for name, value in given.items() if value is not None]):
         return columns
     if (probabilities := prediction.probabilities) is None:
         raise OrdrecError(
-            f"{option('interval' if at_least is None else 'at_least')} needs probabilities, and "
+            f"{option(asked[0])} needs probabilities, and "
             "this model predicts none. Train another, such as ordrec, or calibrate its scores."
         )
     if at_least is not None:
@@ -80,4 +85,9 @@ def prediction_columns(
         columns[f"at_least_{scale.labels[level]}"] = at_least_probability(probabilities, level)
     if interval is not None:
         columns |= interval_columns(probabilities, scale, interval)
+    if margin is not None:
+        if not isinstance(margin, Real) or not 0 <= margin < np.inf:
+            raise OrdrecError(f"Cannot use {option('margin', margin)}. Give a number from 0 up.")
+        centres = prediction.expected if scale.numeric else 1 + _medians(probabilities)
+        columns["miss"] = miss_probability(probabilities, scale.points, centres, margin)
     return columns

@@ -84,6 +84,7 @@ def fold_in(
         histories=histories,
         training=replace(trained.training, fit_on="train"),
         data_fingerprint="",
+        sample=trained.sample.only(ids),
         user_table=None,
         added=None,
         data_paths=(),

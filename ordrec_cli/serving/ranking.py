@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -12,9 +13,11 @@ from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
+from ordrec_cli.models.liking import Predictor
 from ordrec_cli.models.none import NoRatings
 from ordrec_cli.rankers.base import BLOCK_FLOATS, Exclusions, Scorer, Users, in_list_order
 from ordrec_cli.rankers.by_rating import ByRating
+from ordrec_cli.serving.exposure import corrected
 from ordrec_cli.trained import TrainedModel
 
 Rank = Literal["best", "expected", "learned", "safe", "daring"]
@@ -65,7 +68,7 @@ def scorer_of(trained: TrainedModel, rank: Rank, threads: int) -> Scorer:
     if rank != "best" and isinstance(trained.model, NoRatings):
         raise trained.model.refusal(f"rank by {rank}")
     if rank != "best":
-        return ByRating(trained.predictor(threads), rank)
+        return ByRating(_predictor(trained, threads), rank)
     if not trained.ranker:
         raise OrdrecError(
             f"{option('rank', 'best')} needs a ranker, and this model has none. "
@@ -78,7 +81,7 @@ def ranked(trained: TrainedModel, request: Request, threads: int) -> Iterator[Ra
     """The lists, a block of users at a time: always at least one block, which may be empty."""
     scorer, data = scorer_of(trained, request.rank, threads), trained.ranker_data(threads)
     numbers, count = trained.users.numbers(request.users), len(trained.items)
-    top, predictor = min(request.top, count), data.predictor
+    top, predictor = min(request.top, count), _predictor(trained, threads)
     size = max(1, BLOCK_FLOATS // scorer.floats_per_user(top, count, len(trained.scale)))
     for first in range(0, max(len(numbers), 1), size):
         users = data.block(numbers[first : first + size], request.liked)
@@ -92,6 +95,11 @@ def ranked(trained: TrainedModel, request: Request, threads: int) -> Iterator[Ra
             liked = predictor.liking(prediction, users.liked)
             found = replace(found, prediction=prediction, liked=liked)
         yield found
+
+
+def _predictor(trained: TrainedModel, threads: int) -> Predictor:
+    correct = partial(corrected, trained, threads=threads) if trained.correction else None
+    return replace(trained.predictor(threads), correct=correct)
 
 
 def _exclusions(trained: TrainedModel, request: Request, rows: Array, users: Users) -> Exclusions:

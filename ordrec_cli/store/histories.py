@@ -76,10 +76,10 @@ def read_events(file: hdf5.StoredFile, users: int, items: int, levels: int) -> E
     return Events(offsets, numbers, **arrays)
 
 
-def write_seen(file: h5py.File, seen: Seen) -> None:
+def write_seen(file: h5py.File, seen: Seen, name: str = "seen") -> None:
     if not (seen or seen.dropped_users or seen.dropped_items):
         return
-    group = file.create_group("seen")
+    group = file.create_group(name)
     _write_pairs(group.create_group("pairs"), seen.pairs)
     write_texts(group, "users", seen.users.ids)
     write_texts(group, "items", seen.items.ids)
@@ -87,10 +87,10 @@ def write_seen(file: h5py.File, seen: Seen) -> None:
     write_texts(group, "dropped_items", sorted(seen.dropped_items))
 
 
-def read_seen(file: hdf5.StoredFile) -> Seen:
-    if "seen" not in file.root:
+def read_seen(file: hdf5.StoredFile, name: str = "seen") -> Seen:
+    if name not in file.root:
         return NOTHING_SEEN
-    group = file["seen"]
+    group = file[name]
     users, items = (IdMap(read_texts(group, side)) for side in ("users", "items"))
     dropped = (frozenset(read_texts(group, f"dropped_{side}")) for side in ("users", "items"))
     return Seen(users, items, _read_pairs(group["pairs"], len(users), len(items)), *dropped)

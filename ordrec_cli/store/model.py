@@ -28,6 +28,7 @@ from ordrec_cli.store.arrays import (
     write_arrays,
 )
 from ordrec_cli.store.columns import read_side_table, write_side_table
+from ordrec_cli.store.correction import with_stored_correction, write_correction
 from ordrec_cli.store.data import read_origin, read_rules
 from ordrec_cli.store.histories import read_histories, read_ratings, write_histories, write_ratings
 from ordrec_cli.store.ranker import with_stored_rankers, write_rankers
@@ -68,6 +69,7 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         if trained.added is not None:
             write_ratings(file.create_group("added"), trained.added)
         write_rankers(file, trained)
+        write_correction(file, trained)
 
 
 def _used_of_histories(trained: TrainedModel) -> Histories:
@@ -167,7 +169,7 @@ def load_model(path: Path) -> TrainedModel:
         if "added" in file.root:
             added = read_ratings(file["added"], len(users), len(items), len(scale))
             trained = replace(trained, added=added)
-        return with_stored_rankers(trained, file)
+        return with_stored_correction(with_stored_rankers(trained, file), file)
 
 
 def _optional(file: hdf5.StoredFile, name: str, default: object) -> Any:
