@@ -48,6 +48,7 @@ def readers_files(ordrec, table):
     tables = {
         "train.csv": ("user,item,rating", [row for n, row in numbered if n % 10]),
         "test.csv": ("user,item,rating", rows[::10]),
+        "sample.csv": ("user,item,rating", [(u, rows[-n][1], r) for n, (u, _, r) in numbered[::9]]),
         "grades.csv": ("student,course,grade", [(u, i, "FDCBA"[r - 1]) for u, i, r in rows]),
         "log.csv": ("user,item,action", [(u, i, actions[r - 1]) for u, i, r in rows]),
         "views.csv": (

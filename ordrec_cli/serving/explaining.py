@@ -6,7 +6,6 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array, find_keys
 from ordrec_cli.data.ids import UNKNOWN
-from ordrec_cli.models.liking import default_liked
 from ordrec_cli.rankers.base import Explains, Users
 from ordrec_cli.serving.columns import Columns
 from ordrec_cli.trained import TrainedModel
@@ -57,4 +56,4 @@ def _before(trained: TrainedModel) -> Array:
     scale = trained.scale
     if scale.numeric or trained.histories.events is None:
         return np.full(len(scale), "rated before", object)
-    return np.where(np.arange(len(scale)) >= default_liked(scale), "bought before", "seen before")
+    return np.where(scale.heights == 1, "bought before", "seen before")

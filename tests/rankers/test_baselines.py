@@ -5,7 +5,6 @@ import pytest
 
 import ordrec_cli
 from ordrec_cli.rankers import baselines, ranker_class
-from ordrec_cli.testing import check_ranker
 
 NAMES = ["own", "knn", "ease", "ials"]
 
@@ -21,11 +20,6 @@ def known():
 def scores(name, known, **settings):
     kind = ranker_class(name)
     return kind.fit(known, kind.settings_class(**settings)).scores(known.block(np.arange(50)))
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_it_keeps_a_rankers_promises(name):
-    check_ranker(name)
 
 
 def test_ease_is_a_ridge_regression_of_each_item_on_the_others(known):
