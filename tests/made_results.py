@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from ordrec_cli.data.dataset import Origin
-from ordrec_cli.evaluation.confidence import CLASSIFIERS, ClassifierScore, Confidence
+from ordrec_cli.evaluation.confidence import CLASSIFIERS, KEPT_SHARES, MISS, ClassifierScore
 from ordrec_cli.evaluation.summary import Statistics
 from ordrec_cli.experiment.config import DataConfig, Experiment
 from ordrec_cli.experiment.results import (
     Cell,
+    ConfidenceTest,
     Estimate,
     ListUsers,
     Results,
@@ -19,9 +20,6 @@ from ordrec_cli.experiment.results import (
 from ordrec_cli.models import resolve_settings
 
 NASTY = r"=1+1 <b>&</b> $x_^$ 5% #{\bye} ~|*a* [b] `c` -- é★映"
-CONFIDENCE = Confidence(
-    1, 0.25, dict.fromkeys(CLASSIFIERS, ClassifierScore(-0.5, 0.7, [0, 0.8, 1]))
-)
 SEARCH = Search(
     resolve_settings({"item_bias": {"rate": 0.02, "penalty": 0.004}, "epochs": 7}).model_dump(),
     "rmse",
@@ -42,6 +40,18 @@ SEARCH = Search(
 
 def estimate(value, p_value=None, stdev=None):
     return Estimate(value, value - 0.01, value + 0.01, stdev, p_value is None, p_value)
+
+
+CONFIDENCE = ConfidenceTest(
+    1,
+    0.25,
+    dict.fromkeys(CLASSIFIERS, ClassifierScore(-0.5, 0.7, [0, 0.8, 1], KEPT_SHARES.tolist())),
+    {
+        name: {"log_likelihood": estimate(-0.5, p_value), "auc": estimate(0.7, p_value)}
+        for name, p_value in (dict.fromkeys(CLASSIFIERS, 0.01) | {"all": 0.3, MISS: None}).items()
+    },
+    "Users were resampled.",
+)
 
 
 def cell(row, title, factors, rmse, fcp, **changes):

@@ -64,6 +64,14 @@ class Slice:
 
 
 @dataclass(frozen=True)
+class ConfidenceTest(Confidence):
+    """The classifiers' scores, compared with each other."""
+
+    estimates: dict[str, dict[str, Estimate]]  # by classifier, then log_likelihood and auc
+    resampled: str  # whole sentences on where the intervals and p values come from
+
+
+@dataclass(frozen=True)
 class UserScale:
     """How one user turns an item's score into a level."""
 
@@ -93,7 +101,7 @@ class Cell:
     curve: list[float] = field(default_factory=list)  # on validation, after each epoch
     # Per bin of the forecasts P(rating ≤ r): mean forecast, observed frequency, count
     reliability: list[tuple[float, float, int]] = field(default_factory=list)
-    confidence: Confidence | None = None
+    confidence: ConfidenceTest | None = None
     kind: RowKind = "model"
     slices: list[Slice] = field(default_factory=list)  # in the order of the config's `by`
     scales: list[UserScale] = field(default_factory=list)  # of a sample, if it has thresholds

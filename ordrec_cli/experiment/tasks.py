@@ -16,15 +16,16 @@ from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.query import Query
 from ordrec_cli.errors import DivergedError, OrdrecError
 from ordrec_cli.evaluation.advice import warn_if_poor
-from ordrec_cli.evaluation.confidence import Confidence, assess_confidence
+from ordrec_cli.evaluation.confidence import assess_confidence
 from ordrec_cli.evaluation.lists import metric_named
 from ordrec_cli.evaluation.names import applicable_metrics
 from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.experiment.cache import RunCache, key_of, run_version
 from ordrec_cli.experiment.checkpoints import Checkpoint
+from ordrec_cli.experiment.confidence import with_estimates
 from ordrec_cli.experiment.measures import Measures, measure_slices
 from ordrec_cli.experiment.ranker_rows import TUNING_METRIC, RankerRow
-from ordrec_cli.experiment.results import Status, UserScale
+from ordrec_cli.experiment.results import ConfidenceTest, Status, UserScale
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.protocols import HasThresholds
 from ordrec_cli.serving.ranking import Rank
@@ -207,7 +208,7 @@ class Tested:
     epochs: int = 0
     curve: list[float] = field(default_factory=list)
     measures: Measures = field(default_factory=Measures)
-    confidence: Confidence | None = None
+    confidence: ConfidenceTest | None = None
     scales: list[UserScale] = field(default_factory=list)
 
 
@@ -273,9 +274,9 @@ class CellTask(Task[Tested]):
             probabilities = model.predict(Query.of(data.test), threads).probabilities
             assert probabilities is not None
             fitted = [data.splits[name] for name in FITTED_SPLITS[self.fit_on]]
-            confidence = assess_confidence(
-                fitted, data.test, probabilities, len(data.items), self.confidence_margin
-            )
+            points, margin = data.scale.points, self.confidence_margin
+            found = assess_confidence(fitted, test, probabilities, len(data.items), points, margin)
+            confidence = with_estimates(*found, test.user_count)
         measures, curve = Measures(sums, slices), list(history.validation)
         return Tested(None, history.epochs, curve, measures, confidence, _sampled_scales(trained))
 

@@ -36,8 +36,12 @@ def interval(metric: str, cell: Cell) -> str:
 def p_value(results: Results, metric: str, cell: Cell) -> str:
     if not (estimate := cell.metrics.get(metric)):
         return missing(cell)
+    return marked(p_text(estimate), metric, cell.metrics, _rivals(results, cell))
+
+
+def p_text(estimate: Estimate) -> str:
     text = "best" if estimate.p_value is None else f"{max(estimate.p_value, 0.001):.3f}"
-    return marked("<" * estimate.p_at_floor + text, metric, cell.metrics, _rivals(results, cell))
+    return "<" * estimate.p_at_floor + text
 
 
 def marked(text: str, metric: str, own: Estimates, compared: Iterable[Estimates]) -> str:
@@ -45,7 +49,10 @@ def marked(text: str, metric: str, own: Estimates, compared: Iterable[Estimates]
     # Being the best means nothing without a rival and a test.
     if sum(metric in one for one in compared) < 2 or not metric_named(metric).has_test:
         return text
-    estimate = own[metric]
+    return with_mark(text, own[metric])
+
+
+def with_mark(text: str, estimate: Estimate) -> str:
     if estimate.best:
         return Best(text)
     return Tied(text) if (estimate.p_value or 0) >= SIGNIFICANCE else text

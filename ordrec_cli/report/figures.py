@@ -13,7 +13,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ordrec_cli.evaluation.confidence import TRADITIONAL
+from ordrec_cli.evaluation.confidence import KEPT_SHARES, MISS, TRADITIONAL
 from ordrec_cli.evaluation.metrics import metric_title
 from ordrec_cli.experiment.results import Cell, Results
 from ordrec_cli.report import canvas, notes
@@ -23,17 +23,19 @@ from ordrec_cli.report.drawing import Drawing
 from ordrec_cli.report.rows import rows_of
 
 DASHES = ("-", "--", ":", "-.")
+WITHOUT_DISTRIBUTION = (*TRADITIONAL, "all_traditional")
 
 
 def drawings(results: Results) -> list[Drawing]:
     names = [results.experiment.title, *(cell.title for cell in results.cells)]
+    assessed = [cell for cell in results.cells if cell.confidence and cell.confidence.classifiers]
     with canvas.styled("".join(map(str, [*names, *results.statistics.levels]))):
         return [
             *([_histogram(results)] if len(results.statistics.levels) > 1 else []),
             *_learning_curves(results),
             *_reliability(results),
             *_scales(results),
-            *(_roc(results, c) for c in results.cells if c.confidence and c.confidence.classifiers),
+            *(draw(results, cell) for cell in assessed for draw in (_roc, _kept_error)),
         ]
 
 
@@ -163,7 +165,8 @@ def _roc(results: Results, cell: Cell) -> Drawing:
             axes.plot(
                 np.linspace(0, 1, len(rates)),
                 rates,
-                linestyle="--" if name in (*TRADITIONAL, "all_traditional") else "-",
+                linestyle="--" if name in WITHOUT_DISTRIBUTION else "-",
+                color="black" if name == MISS else None,  # the ten colours are taken
                 linewidth=1.2,
                 label=f"{CLASSIFIER_TITLES[name]} ({score.auc:.3f})",
             )
@@ -176,6 +179,31 @@ def _roc(results: Results, cell: Cell) -> Drawing:
         f"ROC curves for {cell.title}'s large errors on {notes.data_name(results)}",
         f"f = {cell.settings['factors']}, margin {cell.confidence.margin:g}. Dashed classifiers "
         "do not use the predicted distribution. The diagonal is the constant one.",
+    )
+
+
+def _kept_error(results: Results, cell: Cell) -> Drawing:
+    assert cell.confidence
+    scores = cell.confidence.classifiers
+    traditional = max(WITHOUT_DISTRIBUTION, key=lambda name: scores[name].auc)
+    titles = CLASSIFIER_TITLES | {"all_traditional": "Users' and items' support and stdev"}
+    figure = Figure((4.7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    axes.axhline(scores[MISS].kept_rmse[-1], color="0.75", linewidth=0.8)
+    for name, dashes in ((MISS, "-"), ("stdev", "-."), (traditional, "--")):
+        axes.plot(KEPT_SHARES, scores[name].kept_rmse, linestyle=dashes, label=titles[name])
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlim=(0, 1), xlabel="Share of predictions kept, most confident first")
+    axes.set_ylabel(metric_title("rmse", results.statistics.numeric))
+    axes.legend()
+    return finished(
+        figure,
+        results,
+        f"kept error {cell.row}",
+        f"Error of {cell.title}'s most confident predictions on {notes.data_name(results)}",
+        f"f = {cell.settings['factors']}, margin {cell.confidence.margin:g}, on the test ratings "
+        "that the classifiers did not learn from. The dashed line has the best AUC without the "
+        "predicted distribution. The grey line is the error of all these predictions.",
     )
 
 

@@ -24,6 +24,7 @@ _SIGNS = {
     "figures.tex": r"\A% To \\input\. It needs, in the preamble:",
     "results.csv": r"\Aexperiment,data,simulated,row,title,model,",
     "slices.csv": r"\Aexperiment,data,simulated,row,title,factors,",
+    "confidence.csv": r"\Aexperiment,data,simulated,row,classifier,",
     "trials.csv": r"\Adata,simulated,row,metric,",
     "results.json": r'\A\{\n "command": ".*",\n "experiments": \{',
     "manifest.json": r'\A\{\n "command": ".*",\n "experiments": \{',
@@ -60,6 +61,7 @@ def write_report(results: list[Results], folder: Path, command: str) -> list[Pat
         "tables.tex": latex.tables_as_latex(all_tables),
         "figures.tex": latex.figures_as_latex(figures),
         "results.csv": records.results_csv(results),
+        "confidence.csv": records.confidence_csv(results),
         "manifest.json": records.manifest_json(results, command),
         "report.html": as_html(results, drawn, title, command),
     }

@@ -12,9 +12,11 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from ordrec_cli.data.dataset import Origin
+from ordrec_cli.evaluation.confidence import MISS
 from ordrec_cli.experiment.results import Cell, Estimate, Results, Search, Trial
 from ordrec_cli.io.formulas import escaped
 from ordrec_cli.report import estimates, notes
+from ordrec_cli.report.confidence_table import METRIC_TITLES, published_score
 from ordrec_cli.report.rows import beyond_paper, published_for
 from ordrec_cli.report.table import one_line
 from ordrec_cli.system.access import without_folders
@@ -31,6 +33,11 @@ SLICE_COLUMNS = (
     *("experiment", "data", "simulated", "row", "title", "factors", "by", "slice", "count"),
     *("metric", "metric_title", *(field.name for field in fields(Estimate))),
 )
+CONFIDENCE_COLUMNS = (
+    *("experiment", "data", "simulated", "row", "classifier", "title", "factors", "margin"),
+    *("large_error_rate", "metric", "metric_title", *(field.name for field in fields(Estimate))),
+    *("published", "beyond_paper", "resampled"),
+)
 TRIAL_COLUMNS = ("data", "simulated", "row", "metric", *(field.name for field in fields(Trial)))
 # Only what strict JSON can hold: NaN and infinity become null.
 _plain = partial(TypeAdapter(Any).dump_python, mode="json")
@@ -44,6 +51,11 @@ def results_csv(results: list[Results]) -> str:
 def slices_csv(results: list[Results]) -> str:
     records = [record for one in results for cell in one.cells for record in _slices(one, cell)]
     return _csv(SLICE_COLUMNS, records)
+
+
+def confidence_csv(results: list[Results]) -> str:
+    records = [record for one in results for cell in one.cells for record in _confidence(one, cell)]
+    return _csv(CONFIDENCE_COLUMNS, records)
 
 
 def trials_csv(searches: dict[str, Search], origin: Origin) -> str:
@@ -128,6 +140,25 @@ def _slices(results: Results, cell: Cell) -> Iterator[Record]:
             yield shared
         for metric, estimate in one.metrics.items():
             yield shared | _estimate(results, metric, estimate)
+
+
+def _confidence(results: Results, cell: Cell) -> Iterator[Record]:
+    if not (test := cell.confidence):
+        return
+    for classifier, by_metric in test.estimates.items():
+        for metric, estimate in by_metric.items():
+            yield {
+                **_whose(results, cell),
+                **asdict(estimate),
+                "classifier": classifier,
+                "margin": test.margin,
+                "large_error_rate": test.large_error_rate,
+                "metric": metric,
+                "metric_title": METRIC_TITLES[metric],
+                "published": published_score(results, cell, classifier, metric),
+                "beyond_paper": classifier == MISS or beyond_paper(cell),
+                "resampled": test.resampled,
+            }
 
 
 def _whose(results: Results, cell: Cell) -> Record:

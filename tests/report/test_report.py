@@ -15,14 +15,13 @@ import pytest
 from made_results import CONFIDENCE, NASTY, SEARCH, changed, estimate, make_results
 
 from ordrec_cli.data.dataset import Origin
-from ordrec_cli.evaluation.confidence import Confidence
 from ordrec_cli.experiment import published
 from ordrec_cli.experiment.config import DataConfig, TableNumbers
-from ordrec_cli.experiment.results import Cell
+from ordrec_cli.experiment.results import Cell, ConfidenceTest
 from ordrec_cli.report.folder import FILE_NAMES, write_report
 from ordrec_cli.report.heat_maps import heat_maps
 from ordrec_cli.report.paper_tables import tables
-from ordrec_cli.report.records import trials_csv
+from ordrec_cli.report.records import confidence_csv, trials_csv
 from ordrec_cli.report.search_tables import summary_table
 from ordrec_cli.report.table import Best, Tied, as_text, spans
 
@@ -198,10 +197,27 @@ def test_published_confidence_is_only_ordrecs_at_a_margin_of_1():
     wider = table_of(
         changed(netflix, "ordrec", confidence=replace(CONFIDENCE, margin=2)), "Table 6"
     )
-    assert wider.rows[0] == ["Constant", "-0.500", "0.700"] and "over 2 levels" in words(wider)
+    assert wider.rows[0] == [
+        "Constant",
+        "-0.500",
+        "-0.510 to -0.490",
+        "0.010",
+        "0.700",
+        "0.690 to 0.710",
+        "0.010",
+    ]
+    assert "over 2 levels" in words(wider)
     both = changed(netflix, "svdpp", confidence=CONFIDENCE)
     assert "OrdRec" in table_of(both, "Table 6.").title
-    assert table_of(both, "Foretelling SVD++").headers == ["Classifier", "Log-likelihood", "AUC"]
+    assert table_of(both, "Foretelling SVD++").headers == [
+        "Classifier",
+        "Log-likelihood",
+        "95% interval",
+        "p",
+        "AUC",
+        "95% interval",
+        "p",
+    ]
 
 
 def test_other_data_gets_reasons_and_no_published_figure():
@@ -211,11 +227,29 @@ def test_other_data_gets_reasons_and_no_published_figure():
     assert "paper" not in [row[0] for row in table_of(results, "Table 2.").rows]
 
 
-def test_confidence_has_eleven_rows_or_says_why_not():
+def test_confidence_has_twelve_rows_or_says_why_not():
     table = table_of(make_results(), "Table 6.")
-    assert len(table.rows) == 11 and "over 1 level; 25.0% are" in words(table)
-    none = table_of(changed(make_results(), "ordrec", confidence=Confidence(1, 0, {})), "Table 6.")
+    assert len(table.rows) == 12 and "over 1 level; 25.0% are" in words(table)
+    none = table_of(
+        changed(make_results(), "ordrec", confidence=ConfidenceTest(1, 0, {}, {}, "")), "Table 6."
+    )
     assert not none.rows and "all large or all small" in words(none)
+
+
+def test_the_miss_probability_is_marked_and_has_no_published_figure():
+    netflix = paper_results("netflix", confidence=6)
+    table = table_of(netflix, "Table 6.")
+    *_, worse, tied, miss = table.rows
+    assert miss[:6] == ["Probability of a miss †", "-0.500", "-0.510 to -0.490", "best", "–", "–"]
+    assert [type(row[6]).__name__ for row in (worse, tied, miss)] == ["str", "Tied", "Best"]
+    assert "† marks a measure beyond the paper" in words(table)
+    records = list(csv.DictReader(confidence_csv([netflix]).splitlines()))
+    keys = ("classifier", "metric", "value", "best", "p_value", "beyond_paper")
+    assert [[record[key] for key in keys] for record in records[-3::2]] == [
+        ["all", "auc", "0.7", "false", "0.3", "false"],
+        ["miss_probability", "auc", "0.7", "true", "", "true"],
+    ]
+    assert [bool(record["published"]) for record in records] == [True] * 22 + [False] * 2
 
 
 def test_search_tables():
