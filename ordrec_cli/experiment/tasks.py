@@ -275,8 +275,8 @@ class CellTask(Task[Tested]):
             assert probabilities is not None
             fitted = [data.splits[name] for name in FITTED_SPLITS[self.fit_on]]
             points, margin = data.scale.points, self.confidence_margin
-            found = assess_confidence(fitted, test, probabilities, len(data.items), points, margin)
-            confidence = with_estimates(*found, test.user_count)
+            scored = assess_confidence(fitted, test, probabilities, len(data.items), points, margin)
+            confidence = with_estimates(*scored, test.user_count)
         measures, curve = Measures(sums, slices), list(history.validation)
         return Tested(None, history.epochs, curve, measures, confidence, _sampled_scales(trained))
 

@@ -47,7 +47,7 @@ def test_every_float_has_a_label_and_every_figure_a_file(folder):
     assert len(set(labels)) == (tables + figures).count(r"\caption{")
     assert {"tab:summary", "tab:accuracy", "tab:accuracy-2", "fig:scales-2"} <= set(labels)
     included = re.findall(r"\\includegraphics.*\{(.*)\}", figures)
-    assert len(included) == 10
+    assert len(included) == 12
     assert {folder / name for name in included} == set((folder / "figures").iterdir())
 
 

@@ -184,8 +184,9 @@ def test_published_figures_stand_beside_ours():
         ["ours - paper", "+0.0006", "-0.0078", "-0.36%", "+1.50%"],
     ]
     assert "not our results" in words(accuracy)
-    expected = ["All eight features", "-0.500", "-0.485", "-0.015", "0.700", "0.708", "-0.008"]
-    assert table_of(netflix, "Table 6.").rows[-1] == expected
+    expected = ["All eight features", "-0.500", "-0.510 to -0.490", "0.300", "-0.485", "-0.015"]
+    expected += ["0.700", "0.690 to 0.710", "0.300", "0.708", "-0.008"]
+    assert table_of(netflix, "Table 6.").rows[-2] == expected
     timing = table_of(paper_results("ymusic2", timing=5), "Table 5.")
     assert timing.rows[-2] == ["paper", "25", "25", "871", "1,030"]
     assert timing.rows[-1] == ["ours - paper", "-23", "-23", "-870.8", "-1,029.8"]
@@ -294,7 +295,7 @@ def test_everything_from_simulated_data_says_so(nasty):
         assert r"1\. Half of the users stand in." in section
     assert nasty["tables.tex"].count(r"\caption{") == 6
     assert len(re.findall(r"\\caption\{.*SIMULATED", nasty["tables.tex"])) == 6
-    assert ["SIMULATED" in text for text in Page(nasty["report.html"]).drawn_texts] == [True] * 4
+    assert ["SIMULATED" in text for text in Page(nasty["report.html"]).drawn_texts] == [True] * 5
     for record in records(nasty["results.csv"]) + records(nasty["trials.csv"]):
         assert (record["simulated"], record["data"]) == ("true", f"SIMULATED {NASTY}")
     for name in ("results.json", "manifest.json"):
