@@ -26,7 +26,7 @@ from ordrec_cli.evaluation.lists import LIST_METRICS, list_sums
 from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.evaluation.slices import sums_on
-from ordrec_cli.experiment.measures import SLICE_METRICS, Measures, estimate_metrics
+from ordrec_cli.experiment.measures import Measures, estimate_metrics
 from ordrec_cli.models import resolve_settings
 from ordrec_cli.training.fitting import fit_model
 
@@ -59,7 +59,7 @@ def of_ratings(truth, scores, sliced=False):
     probabilities = np.diff(expit(THRESHOLDS - own[:, None]), prepend=0, append=1)
     prediction = Prediction(probabilities @ SCALE.points, own, probabilities)
     if sliced:  # a tenth of the items, as in a slice of cold ones
-        return sums_on(truth.items < ITEMS // 10, truth, prediction, SCALE, SLICE_METRICS)
+        return sums_on(truth.items < ITEMS // 10, truth, prediction, SCALE, [*METRICS])
     return {name: metric.sums(truth, prediction, SCALE) for name, metric in METRICS.items()}
 
 

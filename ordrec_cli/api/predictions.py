@@ -23,6 +23,7 @@ def evaluate_predictions(
     split: str = "test",
     *,
     metrics: str | Iterable[str] | None = None,
+    liked: str | float | None = None,
     by: str | None = None,
     fit_on: FitOn = "train",
     **options: Any,
@@ -36,7 +37,7 @@ def evaluate_predictions(
         each pair of the split, in any order. A further column ``score`` is what FCP ranks by.
     data : Dataset, path or table in memory
         The true ratings. A table is scored whole.
-    split, metrics, by
+    split, metrics, liked, by
         As for `Recommender.evaluate`, but without the metrics of lists.
     fit_on : {"train", "train+validation", "all"}
         The splits that the tool learned from, which say who is cold and who is warm.
@@ -56,7 +57,9 @@ def evaluate_predictions(
     >>> evaluate_predictions([("ann", "alien", 3), ("ann", "up", 4.5)], truth, metrics="mae")
     {'mae': 0.75}
     """
-    _, found = score_predictions(predictions, data, split, as_names(metrics), by, fit_on, options)
+    _, found = score_predictions(
+        predictions, data, split, as_names(metrics), by, fit_on, options, liked
+    )
     return found.figures
 
 
@@ -68,12 +71,14 @@ def score_predictions(
     by: str | None,
     fit_on: FitOn,
     options: Mapping[str, Any],
+    liked: str | float | None = None,
 ) -> tuple[Dataset, Evaluation]:
     """The data as it was read, and all that was measured."""
     metrics = outside_metrics(metrics)
     data, own = read_truth(source, split, by, fit_on, options)
     prediction = read_predictions(predictions, data, split, own)
-    return data, evaluate_outside(prediction, data, metrics, split, FITTED_SPLITS[fit_on], by)
+    fitted = FITTED_SPLITS[fit_on]
+    return data, evaluate_outside(prediction, data, metrics, split, fitted, by, liked)
 
 
 def read_truth(

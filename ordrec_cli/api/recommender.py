@@ -114,7 +114,7 @@ class Recommender(ParameterReader):
             Such as "rmse" or "ndcg@10". By default, all that the model has, and of lists only
             for a log.
         liked : level, optional
-            The lowest rating that is a hit in a list. By default, three quarters up the scale.
+            The lowest liked rating, for "auc" and lists. By default, three quarters up the scale.
         rank : str, optional
             How the lists are ranked, as for `recommend`.
         by : str, optional

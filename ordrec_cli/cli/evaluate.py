@@ -27,14 +27,14 @@ if TYPE_CHECKING:
     "metrics",
     multiple=True,
     metavar="NAME",
-    help="rmse, mae, fcp, nll, ece or ndcg; for top-K lists, ndcg@K, recall@K, precision@K, map@K, "
-    "mrr@K, hit@K, coverage@K, novelty@K or disliked@K. May be repeated.  "
-    "[default: all but those of lists; for a log, also four of those]",
+    help="rmse, mae, fcp, nll, ece, rps, auc or ndcg; for top-K lists, ndcg@K, recall@K, "
+    "precision@K, map@K, mrr@K, hit@K, coverage@K, novelty@K or disliked@K. "
+    "May be repeated.  [default: all but those of lists; for a log, also four of those]",
 )
 @click.option(
     "--liked",
     metavar="LEVEL",
-    help="The lowest rating that is a hit in a list.  [default: three quarters up the scale]",
+    help="The lowest liked rating, for auc and lists.  [default: three quarters up the scale]",
 )
 @click.option(
     "--rank",
@@ -127,13 +127,13 @@ def evaluate(
     elif predictions:
         if data_path or not model_path:
             raise click.UsageError("With --predictions, give DATA and no MODEL.")
-        if liked or rank or leave_out or exposure or user_table or items:
+        if rank or leave_out or exposure or user_table or items:
             raise click.UsageError(
-                "--liked, --rank, --leave-out, --exposure, --users and --items need a MODEL."
+                "--rank, --leave-out, --exposure, --users and --items need a MODEL."
             )
         source, fit_on = model_path, fit_on or "train"
         data, result = score_predictions(
-            predictions, source, split, metrics, by, fit_on, options.given(reading)
+            predictions, source, split, metrics, by, fit_on, options.given(reading), liked
         )
         title, scale, learner = str(predictions), data.scale, f"a fit on {fit_on}"
     else:
@@ -170,6 +170,7 @@ def evaluate(
             "unknown_items": None if unknown else result.unknown_items,
             "trained_on": result.trained_on,
             "simulated": data.origin.simulated,
+            **({} if result.liked is None else {"liked": scale.labels[result.liked]}),
             **(
                 {
                     "rank": lists.rank,
@@ -196,6 +197,8 @@ def _print_tables(
             f"; {learner} never saw the user of {result.unknown_users:,} and the item of "
             f"{result.unknown_items:,}"
         )
+    if result.liked is not None:
+        counts += f". The AUC is for a rating of {scale.labels[result.liked]} or above"
     if lists := result.lists:
         hit = f"a rating of {scale.labels[lists.liked]} or above" if len(scale) > 1 else "any event"
         if lists.rank:

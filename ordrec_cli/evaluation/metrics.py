@@ -9,6 +9,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.models.liking import at_least_probability, default_liked
 
 BUCKETS = 4096  # sums are kept per user up to this many users, and per group of users beyond
 BINS = 10  # of forecasts, for the calibration error
@@ -78,6 +79,49 @@ def _absolute_error(truth: Ratings, prediction: Prediction, scale: Scale) -> Arr
 def _log_loss(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
     assert prediction.probabilities is not None
     return _mean_of(truth, -np.log(prediction.probabilities[np.arange(len(truth)), truth.levels]))
+
+
+def _ranked_probability(truth: Ratings, prediction: Prediction, scale: Scale) -> Array:
+    """Σ_r (P(rating ≤ r) − [rating ≤ r])² / (S − 1), over all of the S levels but the highest."""
+    assert prediction.probabilities is not None
+    forecast, squares = np.zeros((2, len(truth)))
+    for level in range(len(scale) - 1):
+        forecast += prediction.probabilities[:, level]
+        squares += np.square(forecast - (truth.levels <= level))
+    return _mean_of(truth, squares / max(len(scale) - 1, 1))
+
+
+def liking_score(prediction: Prediction, liked: int) -> Array:
+    """What the AUC ranks by: P(level ≥ liked), or the score if there is no distribution."""
+    if prediction.probabilities is None:
+        return prediction.score
+    return at_least_probability(prediction.probabilities, liked)
+
+
+def auc_sums(truth: Ratings, score: Array, liked: int) -> Array:
+    """Per user: terms whose totals' ratio is the exact AUC over all users' ratings.
+
+    A pair is a liked rating and one that is not, and a tie is half right. User u's ratings are in
+    n_u pairs, of which r_u are right. Every pair is counted at both ends, so AUC = Σ r_u / Σ n_u,
+    but that ratio would move only half as far with a user's weight as the AUC does. The terms are
+    therefore 2 r_u − AUC·n_u and n_u, which have the same totals and DeLong's variance.
+    """
+    is_liked, users = truth.levels >= liked, truth.users
+    right, pairs = np.zeros((2, truth.user_count))
+    for own, sign in ((is_liked, 1), (~is_liked, -1)):
+        scores, others = sign * score[own], np.sort(sign * score[~own])
+        order = np.argsort(scores)  # searching in order is several times faster
+        scores, whose = scores[order], users[own][order]
+        for side in ("left", "right"):
+            right += np.bincount(whose, np.searchsorted(others, scores, side), len(right)) / 2
+        pairs += np.bincount(whose, minlength=len(pairs)) * len(others)
+    auc = right.sum() / max(pairs.sum(), 1)
+    return in_buckets(2 * right - auc * pairs, pairs)
+
+
+def _auc(truth: Ratings, prediction: Prediction, scale: Scale, liked: int | None = None) -> Array:
+    liked = default_liked(scale) if liked is None else liked
+    return auc_sums(truth, liking_score(prediction, liked), liked)
 
 
 def _lower_levels_in(levels: Array, starts: Array, ends: Array) -> Array:
@@ -158,10 +202,29 @@ METRICS = {
         needs_distribution=True,
         has_interval=False,  # noise only adds to it, so an interval around it would lie too high
     ),
+    "rps": RatingMetric(
+        "RPS", ratio, sums=_ranked_probability, needs_distribution=True, at_most_one=True
+    ),
+    "auc": RatingMetric("AUC", ratio, sums=_auc, higher_is_better=True, at_most_one=True),
     "ndcg": RatingMetric(
         "Rated-item order", ratio, sums=_gain, higher_is_better=True, at_most_one=True
     ),
 }
+
+
+def rating_sums(
+    truth: Ratings,
+    prediction: Prediction,
+    scale: Scale,
+    metrics: Sequence[str],
+    liked: int | None = None,
+) -> dict[str, Array]:
+    """Each metric's [bucket of users, term]. `liked` is the AUC's lowest liked level."""
+    given = truth, prediction, scale
+    return {
+        name: _auc(*given, liked) if name == "auc" else METRICS[name].sums(*given)
+        for name in metrics
+    }
 
 
 def metric_title(name: str, numeric: bool) -> str:

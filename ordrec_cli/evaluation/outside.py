@@ -9,8 +9,8 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.lists import parse_list_metric
-from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.evaluation.names import applicable_metrics, metric_key
+from ordrec_cli.evaluation.metrics import METRICS, rating_sums
+from ordrec_cli.evaluation.names import applicable_metrics, liked_for, metric_key
 from ordrec_cli.evaluation.result import Evaluation, breakdown
 from ordrec_cli.evaluation.slices import SUPPORTS, rating_counts, slice_name, slices_of, sums_on
 
@@ -32,6 +32,7 @@ def evaluate_outside(
     split: str,
     fitted: Sequence[str],
     by: str | None = None,
+    liked: str | float | None = None,
 ) -> Evaluation:
     """`metrics` are from `outside_metrics`, and `fitted` names the splits that the tool learned."""
     truth, scale = data.splits[split], data.scale
@@ -42,9 +43,10 @@ def evaluate_outside(
             f"p_{scale.labels[0]} to p_{scale.labels[-1]}."
         )
     metrics, known = metrics or possible, [data.splits[name] for name in fitted]
+    level = liked_for(metrics, scale, liked)
 
     def measured(mask: Array) -> dict[str, Array]:
-        return sums_on(mask, truth, prediction, scale, metrics)
+        return sums_on(mask, truth, prediction, scale, metrics, level)
 
     if by is not None and (by := slice_name(data, by)) in SUPPORTS and not any(map(len, known)):
         raise OrdrecError(
@@ -54,10 +56,11 @@ def evaluate_outside(
     return Evaluation(
         truth,
         Prediction(prediction.expected, prediction.score),
-        {name: METRICS[name].sums(truth, prediction, scale) for name in metrics},
+        rating_sums(truth, prediction, scale, metrics, level),
         unknown_users=int(np.sum(rating_counts(data, known, "user")[truth.users] == 0)),
         unknown_items=int(np.sum(rating_counts(data, known, "item")[truth.items] == 0)),
         trained_on=len(truth) if split in fitted else 0,
+        liked=level,
         by=by,
         slices=breakdown(slices_of(data, split, fitted, by), truth, metrics, measured)
         if by

@@ -33,6 +33,7 @@ class Evaluation:
     unknown_items: int
     trained_on: int
     lists: ListSetup | None = None  # if a list metric was measured
+    liked: int | None = None  # the lowest liked level, if a metric of ratings depends on it
     by: str | None = None  # what the ratings were sliced by
     slices: list[dict[str, Any]] = field(default_factory=list)  # from `breakdown`
 

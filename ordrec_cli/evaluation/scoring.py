@@ -17,13 +17,13 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.evaluation.lists import list_sums, parse_list_metric
 from ordrec_cli.evaluation.matching import is_own_data, match, tests_held_out, without_sample
-from ordrec_cli.evaluation.metrics import METRICS
-from ordrec_cli.evaluation.names import applicable_metrics, metric_key
+from ordrec_cli.evaluation.metrics import METRICS, auc_sums, liking_score
+from ordrec_cli.evaluation.names import applicable_metrics, liked_for, metric_key
 from ordrec_cli.evaluation.result import Evaluation, ListSetup, breakdown
 from ordrec_cli.evaluation.slices import model_slices
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.exposure import Exposure
-from ordrec_cli.models.liking import liked_level
+from ordrec_cli.models.liking import default_liked, liked_level
 from ordrec_cli.models.none import NoRatings
 from ordrec_cli.serving.exposure import exposure_for, predict
 from ordrec_cli.serving.new_ids import extended
@@ -58,12 +58,17 @@ def evaluate(
         raise trained.model.refusal(f"be measured by {of_ratings[0]}")
     for name in sorted(set(of_ratings) - set(applicable_metrics(trained.model.has_distribution))):
         raise OrdrecError(f"{trained.model.title} predicts no distribution, so it has no {name}.")
+    level = liked_for(metrics, trained.scale, liked)
     if is_log and of_ratings and of_lists:  # only lists are measured on the pairs that repeat
-        rated = evaluate(trained, data, of_ratings, split, threads, by=by, exposure=exposure)
+        for_auc = liked if "auc" in metrics else None
+        rated = evaluate(
+            trained, data, of_ratings, split, threads, for_auc, by=by, exposure=exposure
+        )
         listed = evaluate(trained, data, of_lists, split, threads, liked, rank, by, leave_out)
         sums, more = rated.sums | listed.sums, {one["slice"]: one for one in rated.slices}
         rows = [dict.fromkeys(metrics) | more.get(one["slice"], {}) | one for one in listed.slices]
-        return replace(listed, sums={name: sums[name] for name in metrics}, slices=rows)
+        sums = {name: sums[name] for name in metrics}
+        return replace(listed, sums=sums, liked=rated.liked, slices=rows)
     if of_lists or not is_own_data(trained, data):
         trained = extended(trained)
     lists = _list_setup(trained, of_lists, liked, rank, leave_out)
@@ -79,7 +84,9 @@ def evaluate(
     def measured(asked: Query, given: Ratings) -> tuple[Prediction, dict[str, Array]]:
         prediction, sums = Prediction(np.zeros(0), np.zeros(0)), dict[str, Array]()
         if not isinstance(trained.model, NoRatings):
-            prediction, sums = measure(trained.model, asked, given, of_ratings, threads, predicting)
+            prediction, sums = measure(
+                trained.model, asked, given, of_ratings, threads, predicting, level
+            )
         if lists:
             sums |= _measure_lists(trained, data.users, asked, given, of_lists, lists, threads)
         return prediction, sums
@@ -99,6 +106,7 @@ def evaluate(
         unknown_items=int(np.sum(trained.item_support[query.items] == 0)),
         trained_on=matched.trained_on,
         lists=lists,
+        liked=level if "auc" in metrics else None,
         by=by,
         slices=slices,
     )
@@ -120,15 +128,20 @@ def measure(
     metrics: Sequence[str],
     threads: int,
     predicting: Callable[[Query, int], Prediction] | None = None,
+    liked: int | None = None,
 ) -> tuple[Prediction, dict[str, Array]]:
     """The prediction and each metric's sums. Only a block of probabilities is ever held."""
     scale = model.shape.scale
     sums: dict[str, Any] = dict.fromkeys(metrics, 0)
     whole, size = Prediction(np.empty(len(query)), np.empty(len(query))), BLOCK_FLOATS // len(scale)
+    liked = default_liked(scale) if liked is None else liked
+    liking = np.empty(len(query) if "auc" in sums else 0)
     for first in range(0, len(query), size):
         rows = slice(first, first + size)
         part = (predicting or model.predict)(query.take(rows), threads)
         whole.expected[rows], whole.score[rows] = part.expected, part.score
+        if "auc" in sums:
+            liking[rows] = liking_score(part, liked)
         known = Ratings(
             (truth.offsets - first).clip(0, size), truth.items[rows], truth.levels[rows]
         )
@@ -136,7 +149,9 @@ def measure(
             if METRICS[name].needs_distribution:  # these add up rating by rating
                 sums[name] += METRICS[name].sums(known, part, scale)
     for name in sums:
-        if not METRICS[name].needs_distribution:
+        if name == "auc":
+            sums[name] = auc_sums(truth, liking, liked)
+        elif not METRICS[name].needs_distribution:
             sums[name] = METRICS[name].sums(truth, whole, scale)
     return whole, sums
 
@@ -153,7 +168,7 @@ def _list_setup(
         return ListSetup(
             rank or default_rank(trained), level, len(trained.items), leave_out or trained.leave_out
         )
-    given = {"rank": rank, "liked": liked, "leave_out": leave_out}
+    given = {"rank": rank, "leave_out": leave_out}
     for name in [name for name, value in given.items() if value is not None]:
         raise OrdrecError(
             f"{option(name)} applies only to the metrics of lists. Name one, such as ndcg@10."

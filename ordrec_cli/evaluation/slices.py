@@ -19,7 +19,7 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.evaluation.metrics import METRICS
+from ordrec_cli.evaluation.metrics import rating_sums
 from ordrec_cli.trained import TrainedModel
 
 Slices = dict[str, Array]
@@ -117,16 +117,21 @@ def support_slices(support: Array) -> Slices:
 
 
 def sums_on(
-    mask: Array, truth: Ratings, prediction: Prediction, scale: Scale, metrics: Sequence[str]
+    mask: Array,
+    truth: Ratings,
+    prediction: Prediction,
+    scale: Scale,
+    metrics: Sequence[str],
+    liked: int | None = None,
 ) -> dict[str, Array]:
     """Each metric's [bucket of users, term] on one slice. Every slice has the same buckets.
 
-    FCP and the rated-item order compare only ratings that are both in the slice.
+    FCP, the AUC and the rated-item order compare only ratings that are both in the slice.
     """
     probabilities = None if prediction.probabilities is None else prediction.probabilities[mask]
     part = Prediction(prediction.expected[mask], prediction.score[mask], probabilities)
     kept = Ratings(truth.offsets, truth.items, truth.levels).where(mask)
-    return {name: METRICS[name].sums(kept, part, scale) for name in metrics}
+    return rating_sums(kept, part, scale, metrics, liked)
 
 
 def _plain(name: str) -> str:

@@ -18,12 +18,12 @@ def adapted(experiment: Experiment, data: Dataset) -> Experiment:
     """With the metrics and rows that suit the data, and one leave-out rule for all rows."""
     if data.events is not None:
         experiment = _for_log(experiment, data)
-    if not experiment.metrics:
-        keys = {"liked", "leave_out", "rank", "choice"}
+    liked_level(data.scale, experiment.liked)
+    if not experiment.of_lists:
+        keys = {"leave_out", "rank", "choice"}
         for key in experiment.model_dump(include=keys, exclude_defaults=True):
             raise OrdrecError(f"{key} applies only to lists. Add a line `metrics: [ndcg@10]`.")
         return experiment
-    liked_level(data.scale, experiment.liked)
     if experiment.windows:  # the rule is learned, and so must not come from the future either
         data = window_of(data, experiment.windows, 1)
     rule = experiment.leave_out or leave_out_rule(data)
@@ -38,7 +38,7 @@ def _for_log(experiment: Experiment, data: Dataset) -> Experiment:
         )
     models, unnamed = experiment.models, experiment.models == dict.fromkeys(PAPER_MODELS)
     models = models | dict.fromkeys(LOG_ROWS if unnamed else ())
-    metrics = experiment.metrics or LOG_METRICS
+    metrics = (*experiment.of_ratings, *(experiment.of_lists or LOG_METRICS))
     experiment = experiment.model_copy(update={"models": models, "metrics": metrics})
     if len(data.scale) > 1:
         return experiment

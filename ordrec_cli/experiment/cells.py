@@ -51,7 +51,7 @@ def cells_of(
             given = experiment.outside[row]
             kind: RowKind = "lists" if given.lists else "outside"
             cells[row, factors] = Cell(row, given.title or row, factors, {}, kind=kind)
-    metrics, slices = estimate_metrics(runs, experiment.metrics), estimate_slices(runs)
+    metrics, slices = estimate_metrics(runs, experiment.of_lists), estimate_slices(runs)
     return [
         replace(cell, metrics=metrics.get(key, {}), slices=slices.get(key, []))
         for key, cell in cells.items()

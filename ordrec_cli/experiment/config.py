@@ -14,6 +14,7 @@ from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.windows import MAX_WINDOWS
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.lists import LIST_METRICS, parse_list_metric
+from ordrec_cli.evaluation.metrics import METRICS
 from ordrec_cli.evaluation.scoring import LOG_METRICS
 from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.experiment.ranges import Ranges, Space, grid_names
@@ -129,10 +130,12 @@ class OutsideRow(Checked):
         return self.lists or self.predictions
 
 
-def _list_metric(name: str) -> str:
+def _metric(name: str) -> str:
+    if name.lower() in METRICS:
+        return name.lower()
     if not parse_list_metric(name):
-        kinds = ", ".join(f"{kind}@K" for kind in LIST_METRICS)
-        raise ValueError(f"it should be one of {kinds}; metrics of ratings are always measured")
+        names = ", ".join([*METRICS, *(f"{kind}@K" for kind in LIST_METRICS)])
+        raise ValueError(f"it should be one of {names}")
     return name
 
 
@@ -165,21 +168,30 @@ class Experiment(Checked):
     windows: int | None = Field(default=None, ge=1, le=MAX_WINDOWS)  # successive tests in time
     outside: dict[str, OutsideRow] = Field(default_factory=dict, max_length=50)  # by row
     by: tuple[str, ...] = Field(default=(), max_length=20)  # what to slice the test ratings by
-    metrics: tuple[Annotated[str, AfterValidator(_list_metric)], ...] = Field((), max_length=20)
-    liked: Level | None = None  # the lowest level that is a hit in a list
+    metrics: tuple[Annotated[str, AfterValidator(_metric)], ...] = Field((), max_length=20)
+    liked: Level | None = None  # the lowest liked level, for the AUC and for lists
     leave_out: LeaveOut | None = None  # for every row; by default as `train` would decide
     rank: Rank = "best"  # how the lists are ordered, as in `recommend`
     choice: str = "auto"  # the ranker behind `rank: best`, as in `train`
 
     @property
+    def of_ratings(self) -> tuple[str, ...]:
+        """The metrics of ratings that the tables are to show. All of them are always measured."""
+        return tuple(name for name in dict.fromkeys(self.metrics) if name in METRICS)
+
+    @property
+    def of_lists(self) -> tuple[str, ...]:
+        return tuple(name for name in self.metrics if name not in METRICS)
+
+    @property
     def ranker(self) -> str | None:
         """The ranker that is fitted beside each model, if the lists need one."""
-        return ranker_name(self.choice) if self.metrics and self.rank == "best" else None
+        return ranker_name(self.choice) if self.of_lists and self.rank == "best" else None
 
     @property
     def rows(self) -> list[str]:
         """The rows that are trained here."""
-        rows = [*self.models, *[POPULARITY] * bool(self.metrics)]
+        rows = [*self.models, *[POPULARITY] * bool(self.of_lists)]
         rates = not all(map(self.is_ranker, self.models)) or any(
             one.predictions for one in self.outside.values()
         )
@@ -207,12 +219,12 @@ class Experiment(Checked):
     @property
     def parts(self) -> tuple[Part, ...]:
         """What must be read beside the ratings. Lists, windows and slices may need all."""
-        return PARTS if self.metrics or self.windows or set(self.by) - set(BUILT_IN) else self.uses
+        return PARTS if self.of_lists or self.windows or set(self.by) - set(BUILT_IN) else self.uses
 
     def list_metrics(self, settings: Settings) -> tuple[str, ...]:
         """Empty for a model that cannot rank as the config asks."""
         ranks = self.rank in ("best", "expected") or model_class(settings.model).has_distribution
-        return self.metrics if ranks or isinstance(settings, RankerRow) else ()
+        return self.of_lists if ranks or isinstance(settings, RankerRow) else ()
 
     def _row(self, row: str) -> dict[str, Any]:
         return {"model": row, **(self.models.get(row) or {})}
@@ -282,9 +294,9 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
 def _with_list_metrics(experiment: Experiment) -> Experiment:
     """A row that only makes lists would otherwise have nothing to show."""
     outside = any(one.lists for one in experiment.outside.values())
-    if experiment.metrics or not (outside or any(map(experiment.is_ranker, experiment.models))):
+    if experiment.of_lists or not (outside or any(map(experiment.is_ranker, experiment.models))):
         return experiment
-    return experiment.model_copy(update={"metrics": LOG_METRICS})
+    return experiment.model_copy(update={"metrics": (*experiment.metrics, *LOG_METRICS)})
 
 
 def _check_lists(experiment: Experiment, path: Path) -> None:

@@ -16,9 +16,9 @@ from ordrec_cli.evaluation.names import applicable_metrics
 from ordrec_cli.evaluation.slices import slice_name, slices_of, sums_on
 from ordrec_cli.experiment.results import Estimate, Slice
 from ordrec_cli.experiment.uncertainty import compare
+from ordrec_cli.models.liking import liked_level
 from ordrec_cli.trained import FITTED_SPLITS, FitOn
 
-SLICE_METRICS = ("rmse", "mae", "fcp", "nll")
 CellKey = tuple[str, int]  # a row, and a number of factors
 # [bucket of users, term]. The cache holds it as JSON.
 Sums = Annotated[
@@ -48,13 +48,20 @@ Runs = Sequence[Sequence[Measures]]  # [seed][fold]
 
 
 def measure_slices(
-    data: Dataset, prediction: Prediction, fit_on: FitOn, by: Sequence[str]
+    data: Dataset,
+    prediction: Prediction,
+    fit_on: FitOn,
+    by: Sequence[str],
+    liked: str | float | None,
 ) -> list[SliceSums]:
-    possible = applicable_metrics(prediction.probabilities is not None)
-    metrics = [name for name in SLICE_METRICS if name in possible]
+    metrics = applicable_metrics(prediction.probabilities is not None)
+    level = liked_level(data.scale, liked)
     return [
         SliceSums(
-            name, label, int(mask.sum()), sums_on(mask, data.test, prediction, data.scale, metrics)
+            name,
+            label,
+            int(mask.sum()),
+            sums_on(mask, data.test, prediction, data.scale, metrics, level),
         )
         for name in dict.fromkeys(slice_name(data, one) for one in by)
         for label, mask in slices_of(data, "test", FITTED_SPLITS[fit_on], name).items()
@@ -79,7 +86,7 @@ def estimate_slices(cells: Mapping[CellKey, Runs]) -> dict[CellKey, list[Slice]]
                 key: [[run.slices[index].sums for run in folds] for folds in runs]
                 for key, runs in cells.items()
             }
-            for key, metrics in _estimate(sums, SLICE_METRICS).items():
+            for key, metrics in _estimate(sums, [*METRICS]).items():
                 found[key].append(Slice(parts[0].by, parts[0].label, count, metrics))
     return found
 

@@ -79,7 +79,8 @@ def measure_outside(data: Dataset, experiment: Experiment, row: str, path: Path)
     if experiment.outside[row].lists:
         assert experiment.leave_out
         rules = liked_level(data.scale, experiment.liked), experiment.leave_out
-        found = evaluate_outside_lists(lists, data, experiment.metrics, "test", fitted, *rules)
+        found = evaluate_outside_lists(lists, data, experiment.of_lists, "test", fitted, *rules)
         return Measures(found.sums)
-    sums = evaluate_outside(prediction, data, (), "test", fitted).sums
-    return Measures(sums, measure_slices(data, prediction, experiment.fit_on, experiment.by))
+    sums = evaluate_outside(prediction, data, (), "test", fitted, liked=experiment.liked).sums
+    slices = measure_slices(data, prediction, experiment.fit_on, experiment.by, experiment.liked)
+    return Measures(sums, slices)

@@ -135,7 +135,8 @@ class Reproduction:
                 "windows" if experiment.windows else "folds",
             ),
             study=self.study,
-            lists=self._list_users() if experiment.metrics else None,
+            lists=self._list_users() if experiment.of_lists else None,
+            liked=data.scale.labels[liked_level(data.scale, experiment.liked)],
         )
 
     def forecasts(self) -> Iterator[Forecast]:

@@ -138,3 +138,4 @@ class Results:
     # rows and numbers of factors, and together they make one summary table.
     study: str | None = None
     lists: ListUsers | None = None  # if the config has list metrics
+    liked: str = ""  # the lowest liked level

@@ -232,8 +232,16 @@ class CellTask(Task[Tested]):
     def key_parts(self) -> object:
         # Slices and rankers read columns that the model itself may not.
         columns = self.data.columns_fingerprint if self.by or self.list_metrics else ""
-        lists = (self.list_metrics, self.liked, self.rank, self.ranker) if self.list_metrics else ()
-        return self.fit_on, self.confidence_margin, self.by, lists, self.leave_out, columns
+        lists = (self.list_metrics, self.rank, self.ranker) if self.list_metrics else ()
+        return (
+            self.fit_on,
+            self.confidence_margin,
+            self.by,
+            self.liked,
+            lists,
+            self.leave_out,
+            columns,
+        )
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
         data, curve = self.data.load(), []
@@ -261,7 +269,11 @@ class CellTask(Task[Tested]):
             return Tested(str(error))
         model, history, test = trained.model, trained.training, data.test
         rated = applicable_metrics(model.has_distribution)
-        sums, slices, confidence = evaluate(trained, data, rated, threads=threads).sums, [], None
+        sums, slices, confidence = (
+            evaluate(trained, data, rated, "test", threads, self.liked).sums,
+            [],
+            None,
+        )
         warn_if_poor(trained, data)
         if self.list_metrics:
             sums |= evaluate(
@@ -269,7 +281,7 @@ class CellTask(Task[Tested]):
             ).sums
         if self.by:
             prediction = model.predict(trained.query(test.users, test.items, test.columns), threads)
-            slices = measure_slices(data, prediction, self.fit_on, self.by)
+            slices = measure_slices(data, prediction, self.fit_on, self.by, self.liked)
         if self.confidence_margin and model.has_distribution:
             probabilities = model.predict(Query.of(data.test), threads).probabilities
             assert probabilities is not None

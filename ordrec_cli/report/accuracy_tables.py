@@ -8,28 +8,29 @@ from ordrec_cli.report.rows import published_lines, rows_of, size_of
 from ordrec_cli.report.table import NOT_APPLICABLE, Aside, TextTable, figure
 
 PAPER_METRICS = ("rmse", "fcp")
-FURTHER_METRICS = ("nll", "ece", "ndcg")
+FURTHER_METRICS = ("nll", "ece", "rps", "auc", "ndcg")
 
 
 def accuracy_table(results: Results) -> TextTable:
-    lines, legend = [], notes.row_legend(results)
+    shown = results.experiment.of_ratings or PAPER_METRICS
+    lines, legend = [], [*notes.row_legend(results), *estimates.legend(results, shown)]
     for row in rows_of(results):
         figures = [
             text
-            for metric in PAPER_METRICS
+            for metric in shown
             for text in row.texts(partial(estimates.value, results, metric))
         ]
-        lines += [[row.label, *figures], *published_lines(results, row, PAPER_METRICS, _compared)]
+        lines += [[row.label, *figures], *published_lines(results, row, shown, _compared)]
     if any(isinstance(line[0], Aside) for line in lines):
         legend.append(f'"paper" rows are not our results: they were published by {notes.PAPER}.')
     if results.seeds > 1:
         legend.append(f"Our figures are means over {results.seeds} training seeds.")
     measured = {metric for cell in results.cells for metric in cell.metrics}
-    if "rmse" in measured and "fcp" not in measured:
+    if "fcp" in shown and "rmse" in measured and "fcp" not in measured:
         legend.append("There is no FCP, since no user has test ratings at two different levels.")
     headers = [
         f"{_header(results, metric)}\nf={factors}"
-        for metric in PAPER_METRICS
+        for metric in shown
         for factors in results.experiment.factors
     ]
     return TextTable(
@@ -44,32 +45,35 @@ def accuracy_table(results: Results) -> TextTable:
 
 
 def intervals_table(results: Results) -> TextTable:
+    shown = results.experiment.of_ratings or PAPER_METRICS
+    further = [name for name in FURTHER_METRICS if name not in shown]
     headers = ["Model", "f"]
-    for metric in PAPER_METRICS:
+    for metric in shown:
         headers += [f"{_header(results, metric)}\n95% interval", "p"]
         headers += ["Seed\nstdev"] * (results.seeds > 1)
-    headers += [_header(results, metric) for metric in FURTHER_METRICS]
+    headers += [_header(results, metric) for metric in further]
     lines = []
     for row in rows_of(results):
         for cell in row.runs:
             line = [row.name, size_of(cell)]
-            for metric in PAPER_METRICS:
+            for metric in shown:
                 line += _uncertainty(results, cell, metric)
-            line += [estimates.value(results, name, cell) for name in FURTHER_METRICS]
+            line += [estimates.value(results, name, cell) for name in further]
             lines.append(line)
     at_floor = any(
         estimate.p_at_floor
         for row in rows_of(results)
         for cell in row.runs
         for metric, estimate in cell.metrics.items()
-        if metric in PAPER_METRICS
+        if metric in shown
     )
     legend = [
         results.resampled,
         "p is from the paired test against the best at that f, adjusted for all pairs of rows."
         + " A < marks the smallest p that this many resamples can give." * at_floor
         + f" The stdev is over {results.seeds} training seeds." * (results.seeds > 1)
-        + " NLL and calibration error need a model that predicts a distribution.",
+        + " NLL, calibration error and RPS need a model that predicts a distribution.",
+        *estimates.legend(results, [*shown, *further]),
         *notes.row_legend(results, by_column=False),
     ]
     return TextTable(

@@ -1,6 +1,6 @@
 """An estimate as text, marked by how it compares with its rivals."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ordrec_cli.evaluation.lists import metric_named
 from ordrec_cli.evaluation.names import title_of
@@ -12,6 +12,16 @@ Estimates = dict[str, Estimate]  # by metric
 
 def title(results: Results, metric: str) -> str:
     return title_of(metric, results.statistics.numeric)
+
+
+def legend(results: Results, metrics: Collection[str]) -> list[str]:
+    """What the titles of these metrics leave unsaid."""
+    texts = {
+        "rps": "RPS is the ranked probability score.",
+        "auc": f"The AUC is for a rating of {results.liked} or higher, over all users' ratings.",
+    }
+    measured = {name for cell in results.cells for name in cell.metrics}
+    return [text for name, text in texts.items() if name in metrics and name in measured]
 
 
 def missing(cell: Cell) -> str:

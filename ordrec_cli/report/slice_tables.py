@@ -9,7 +9,8 @@ from ordrec_cli.report.estimates import Estimates
 from ordrec_cli.report.rows import rows_of
 from ordrec_cli.report.table import TextTable, figure, heading, one_line
 
-SLICE_METRICS = ("rmse", "fcp", "nll")
+SLICE_METRICS = ("rmse", "fcp", "nll", "ece", "rps", "auc")
+BY_LEVEL = ("rmse", "mae", "nll", "rps")
 # The words for a title, and for the first column. An attribute goes by its own name.
 BUILT_IN = {
     "user-support": ("for cold and warm users", "User's training\nratings"),
@@ -34,7 +35,10 @@ def _slice_table(results: Results, by: str, column: int) -> TextTable:
     words, first_header = BUILT_IN.get(by, (f"by {by}", _folded(by)))
     headers = [first_header, "Test\nratings", *(_folded(row.label) for row in rows)]
     lines = []
-    for metric in SLICE_METRICS:
+    shown = results.experiment.of_ratings or SLICE_METRICS
+    if by == "level":  # ratings picked by their outcome say nothing about calibration or order
+        shown = tuple(name for name in shown if name in BY_LEVEL) or BY_LEVEL
+    for metric in shown:
         block = []
         for label, count in counts.items():
             compared = [slices.get(label, {}) for slices in measured]
@@ -46,6 +50,8 @@ def _slice_table(results: Results, by: str, column: int) -> TextTable:
         "FCP compares only ratings within one slice, and counts a tie as wrong, so it is 0 for "
         "new items that a model cannot tell apart. A slice with nothing to measure is left out. "
         "No p is adjusted for the number of slices.",
+        *["Noise adds to the calibration error of a small slice."] * ("ece" in shown),
+        *estimates.legend(results, shown),
         *notes.row_legend(results),
     ]
     size = sizes[column]

@@ -12,17 +12,19 @@ SUMMARY_METRICS = ("rmse", "fcp", "nll")
 
 def study_table(results: list[Results]) -> TextTable:
     cells = [cell for one in results for cell in one.cells]
-    metrics = [name for name in SUMMARY_METRICS if any(name in cell.metrics for cell in cells)]
+    shown = results[0].experiment.of_ratings or SUMMARY_METRICS
+    metrics = [name for name in shown if any(name in cell.metrics for cell in cells)]
     kinds = set(RATING_KINDS)
     if any(cell.kind in ("ranker", "lists") for cell in cells) or not metrics:
         kinds |= set(KINDS)
-        metrics += dict.fromkeys(name for one in results for name in one.experiment.metrics[:1])
+        metrics += dict.fromkeys(name for one in results for name in one.experiment.of_lists[:1])
     headers = ["Model", "f"]
     for metric in metrics:
         headers += [metric_named(metric).title, "95% interval"]
-    lines = []
+    lines, errors = [], " and ".join(name.upper() for name in metrics if name in ("rmse", "mae"))
     for one in results:
-        unit = "" if one.statistics.numeric or not rows_of(one) else " (RMSE in level positions)"
+        in_positions = errors and not one.statistics.numeric and rows_of(one)
+        unit = f" ({errors} in level positions)" if in_positions else ""
         lines.append(heading(notes.subject(one) + unit, len(headers)))
         for row in rows_of(one, kinds):
             for cell in row.runs:
@@ -36,7 +38,14 @@ def study_table(results: list[Results]) -> TextTable:
         headers,
         lines,
         notes.said_once(results, notes.preface),
-        notes.said_once(results, lambda one: [one.resampled, *notes.row_legend(one, False, kinds)]),
+        notes.said_once(
+            results,
+            lambda one: [
+                one.resampled,
+                *estimates.legend(one, metrics),
+                *notes.row_legend(one, False, kinds),
+            ],
+        ),
         " ".join([*(one.name for one in results), "summary"]),
         compared="on each data set" + " at each f" * (len(results[0].experiment.factors) > 1),
         others="The others",

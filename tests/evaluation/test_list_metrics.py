@@ -130,7 +130,7 @@ def test_the_command_with_a_format_1_model(ordrec):
         ("--metric rmse@5", "no metric 'rmse@5'"),
         ("--metric hit@5 --liked 17", "--liked 17"),
         ("--metric hit@5 --rank best", "needs a ranker"),
-        ("--liked 4", "--liked applies only"),
+        ("--liked 4 --metric rmse", "--liked applies only"),
     ],
 )
 def test_mistakes_are_explained(ordrec, words, message):

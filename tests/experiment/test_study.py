@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from ordrec_cli.experiment import config, executors, search, uncertainty
 from ordrec_cli.experiment.ranker_rows import RankerRow
 from ordrec_cli.experiment.study import load_study
 from ordrec_cli.report import folder, notes
+from ordrec_cli.report.accuracy_tables import accuracy_table
+from ordrec_cli.report.slice_tables import slice_tables
 from ordrec_cli.store.data import save_data
 
 ONE = "data: {path: data.h5}\nfactors: [2]\nmodels: {ordrec: }\nconfidence: {models: []}\n"
@@ -83,6 +86,31 @@ def test_folds_pool_what_python_gives_on_each(reproduce, data):
         assert nll == pytest.approx(np.mean([e["nll"] for e in each]))
     assert len(cell.scales) == 120
     assert all(np.all(np.diff(scale.thresholds) > 0) for scale in cell.scales)
+
+
+def test_a_config_chooses_the_metrics_of_its_tables_and_the_liked_level(reproduce, data):
+    text = ONE + "by: [user-support]\nmetrics: [MAE, auc, ece]\n"
+    options = {"factors": 2, "fit_on": "train+validation", "choice": "none", "threads": 1}
+    model = ordrec_cli.fit(data, **options)
+    for liked in (2, 5):  # the second must not be answered from the cache of the first
+        results = reproduce(text + f"liked: {liked}")["mine"]
+        cell, wanted = (
+            cells(results)["ordrec"],
+            model.evaluate(data, liked=liked, by="user-support"),
+        )
+        by_label = {one["slice"]: one for one in wanted["slices"]}
+        parts = [
+            (cell.metrics, wanted),
+            *((one.metrics, by_label[one.label]) for one in cell.slices),
+        ]
+        for (found, own), name in product(parts, ("mae", "ece", "rps", "auc")):
+            assert found[name].value == pytest.approx(own[name])
+    assert list(cells(results)) == ["biases", "ordrec"]
+    assert cell.metrics["auc"].low < cell.metrics["auc"].value < cell.metrics["auc"].high
+    accuracy, (sliced,) = accuracy_table(results), slice_tables(results)
+    assert [one.split()[0] for one in accuracy.headers[1:]] == ["MAE", "AUC", "Calibration"]
+    assert "rating of 5 or higher" in " ".join(accuracy.legend)
+    assert {"MAE", "AUC", "Calibration error"} <= {row[0] for row in sliced.rows}
 
 
 def test_each_fold_is_tuned_on_its_own_ratings(reproduce, data, monkeypatch):
@@ -155,7 +183,7 @@ def test_folds_say_what_they_set_aside(reproduce, sources):
         ("data: {path: data.h5, test: t.csv}\nfolds: 2", "ready-made part in data.test"),
         (ONE + "folds: 0", "folds is '0'"),
         (ONE + "by: [age]", "Cannot slice the ratings by 'age'"),
-        (ONE + "metrics: [rmse]", "ndcg@K"),
+        (ONE + "metrics: [rmsd]", "ndcg@K"),
         (ONE + "metrics: [hit@5]\nliked: 9", "liked"),
         (ONE + "liked: 5", "only to lists"),
         (ONE + "choice: popularity", "choice applies only to lists"),
