@@ -1,5 +1,6 @@
 """Test accuracy (the paper's Tables 2–4), and the intervals and metrics that the paper lacks."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from ordrec_cli.experiment.results import Cell, Results
@@ -8,7 +9,8 @@ from ordrec_cli.report.rows import published_lines, rows_of, size_of
 from ordrec_cli.report.table import NOT_APPLICABLE, Aside, TextTable, figure
 
 PAPER_METRICS = ("rmse", "fcp")
-FURTHER_METRICS = ("nll", "ece", "rps", "auc", "ndcg")
+FURTHER_METRICS = ("nll", "ece", "ndcg")
+PROBABILITY_METRICS = ("rps", "auc")
 
 
 def accuracy_table(results: Results) -> TextTable:
@@ -72,8 +74,8 @@ def intervals_table(results: Results) -> TextTable:
         "p is from the paired test against the best at that f, adjusted for all pairs of rows."
         + " A < marks the smallest p that this many resamples can give." * at_floor
         + f" The stdev is over {results.seeds} training seeds." * (results.seeds > 1)
-        + " NLL, calibration error and RPS need a model that predicts a distribution.",
-        *estimates.legend(results, [*shown, *further]),
+        + " NLL and calibration error need a model that predicts a distribution.",
+        *estimates.legend(results, shown),
         *notes.row_legend(results, by_column=False),
     ]
     return TextTable(
@@ -83,6 +85,30 @@ def intervals_table(results: Results) -> TextTable:
         notes.preface(results),
         legend,
         f"{results.name} intervals",
+        others=_others(results),
+    )
+
+
+def probability_tables(results: Results) -> Iterator[TextTable]:
+    """One for the RPS and the AUC, unless the other tables show them or no row has them."""
+    runs = [(row, cell) for row in rows_of(results) for cell in row.runs]
+    left = {name for _, cell in runs for name in cell.metrics} - {*results.experiment.of_ratings}
+    if not (metrics := [name for name in PROBABILITY_METRICS if name in left]):
+        return
+    headers, lines = ["Model", "f"], [[row.name, size_of(cell)] for row, cell in runs]
+    for metric in metrics:
+        headers += [_header(results, metric), "95% interval", "p"]
+        for line, (_, cell) in zip(lines, runs, strict=True):
+            line += [estimates.value(results, metric, cell), estimates.interval(metric, cell)]
+            line.append(estimates.p_value(results, metric, cell))
+    legend = [*estimates.legend(results, metrics), *notes.row_legend(results, by_column=False)]
+    yield TextTable(
+        f"{' and '.join(map(str.upper, metrics))} on {notes.subject(results)}",
+        headers,
+        lines,
+        notes.preface(results),
+        [results.resampled, *legend],
+        f"{results.name} probabilities",
         others=_others(results),
     )
 

@@ -9,7 +9,7 @@ from ordrec_cli.data.events import SPLITS
 from ordrec_cli.experiment.config import TableNumbers
 from ordrec_cli.experiment.results import Results
 from ordrec_cli.report import notes
-from ordrec_cli.report.accuracy_tables import accuracy_table, intervals_table
+from ordrec_cli.report.accuracy_tables import accuracy_table, intervals_table, probability_tables
 from ordrec_cli.report.confidence_table import confidence_table, is_papers_model
 from ordrec_cli.report.list_table import list_tables
 from ordrec_cli.report.rows import rows_of
@@ -44,7 +44,7 @@ def _tables_of(results: Results) -> Iterator[TextTable]:
     numbers = results.experiment.tables or DEFAULT_NUMBERS
     if rows_of(results):
         yield replace(accuracy_table(results), number=numbers.accuracy)
-        yield from (intervals_table(results), *slice_tables(results))
+        yield from (intervals_table(results), *probability_tables(results), *slice_tables(results))
     yield from list_tables(results)
     if rows_of(results, ["model"]):
         yield replace(timing_table(results), number=numbers.timing)

@@ -19,7 +19,7 @@ from ordrec_cli.experiment import config, executors, search, uncertainty
 from ordrec_cli.experiment.ranker_rows import RankerRow
 from ordrec_cli.experiment.study import load_study
 from ordrec_cli.report import folder, notes
-from ordrec_cli.report.accuracy_tables import accuracy_table
+from ordrec_cli.report.accuracy_tables import accuracy_table, probability_tables
 from ordrec_cli.report.slice_tables import slice_tables
 from ordrec_cli.store.data import save_data
 
@@ -109,6 +109,9 @@ def test_a_config_chooses_the_metrics_of_its_tables_and_the_liked_level(reproduc
     assert cell.metrics["auc"].low < cell.metrics["auc"].value < cell.metrics["auc"].high
     accuracy, (sliced,) = accuracy_table(results), slice_tables(results)
     assert [one.split()[0] for one in accuracy.headers[1:]] == ["MAE", "AUC", "Calibration"]
+    (rest,), rps = probability_tables(results), cell.metrics["rps"]
+    assert rest.headers[2:] == ["RPS", "95% interval", "p"]
+    assert rest.rows[1][2:4] == [f"{rps.value:.4f}", f"{rps.low:.4f}–{rps.high:.4f}"]
     assert "rating of 5 or higher" in " ".join(accuracy.legend)
     assert {"MAE", "AUC", "Calibration error"} <= {row[0] for row in sliced.rows}
 
@@ -185,7 +188,7 @@ def test_folds_say_what_they_set_aside(reproduce, sources):
         (ONE + "by: [age]", "Cannot slice the ratings by 'age'"),
         (ONE + "metrics: [rmsd]", "ndcg@K"),
         (ONE + "metrics: [hit@5]\nliked: 9", "liked"),
-        (ONE + "liked: 5", "only to lists"),
+        (ONE + "liked: 9", "liked"),
         (ONE + "choice: popularity", "choice applies only to lists"),
         (ONE + "metrics: [hit@5]\nchoice: nobodys", "There is no ranker 'nobodys'"),
         (ONE + "metrics: [hit@5]\nchoice: none", "does not go with `rank: best`"),
