@@ -269,11 +269,8 @@ class CellTask(Task[Tested]):
             return Tested(str(error))
         model, history, test = trained.model, trained.training, data.test
         rated = applicable_metrics(model.has_distribution)
-        sums, slices, confidence = (
-            evaluate(trained, data, rated, "test", threads, self.liked).sums,
-            [],
-            None,
-        )
+        sums = evaluate(trained, data, rated, "test", threads, self.liked).sums
+        slices, confidence = [], None
         warn_if_poor(trained, data)
         if self.list_metrics:
             sums |= evaluate(
