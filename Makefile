@@ -104,9 +104,9 @@ checked: build/checked/.built
 bench: $(VENV)/.demo
 	$(BIN)/python benchmarks/speed.py $(LIBMF)
 
-# make results MOVIETWEETINGS=PATH JESTER=PATH
+# make results MOVIETWEETINGS=PATH JESTER=PATH COAT=PATH
 results: $(VENV)/.demo
-	$(BIN)/python results/update.py $(if $(MOVIETWEETINGS),movietweetings=$(MOVIETWEETINGS)) $(if $(JESTER),jester=$(JESTER))
+	$(BIN)/python results/update.py $(if $(MOVIETWEETINGS),movietweetings=$(MOVIETWEETINGS)) $(if $(JESTER),jester=$(JESTER)) $(if $(COAT),coat=$(COAT))
 
 clean:
 	rm -rf $(VENV) build dist out *.egg-info ordrec_cli/_kernels/*.so

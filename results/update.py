@@ -1,8 +1,8 @@
 """`make results`: tune and test the shipped experiments, then rewrite results/ and their configs.
 
-    python results/update.py [movietweetings=PATH] [jester=PATH]
+    python results/update.py [movietweetings=PATH] [jester=PATH] [coat=PATH]
 
-MovieLens-small and InstEval are always run. It resumes after an interruption.
+MovieLens-small and InstEval are run too, unless only Coat is named. An interrupted run resumes.
 """
 
 import json
@@ -14,6 +14,7 @@ from pathlib import Path
 import yaml
 
 from ordrec_cli.models import resolve_settings
+from ordrec_cli.system.access import without_folders
 
 ROOT = Path(__file__).resolve().parent.parent
 HEADING = "# From here on, `make results` writes what it found on validation.\n"
@@ -35,7 +36,7 @@ def reproduce(experiment: str, name: str, data: str, *options: str) -> dict:
     ]
     subprocess.run([sys.executable, "-m", "ordrec_cli", *words], check=True, cwd=ROOT)
     tables = (ROOT / out / "tables.md").read_text(encoding="utf-8")
-    tables = tables.replace(shlex.quote(data), "PATH") if data else tables
+    tables = tables.replace(shlex.quote(without_folders(data)), "PATH") if data else tables
     (ROOT / "results" / f"{name}.md").write_text(tables, encoding="utf-8")
     (found,) = json.loads((ROOT / out / "results.json").read_bytes())["experiments"].values()
     return found
@@ -58,6 +59,10 @@ def adopt(name: str, found: dict) -> None:
 
 if __name__ == "__main__":
     given = dict(word.split("=", 1) for word in sys.argv[1:])
+    if coat := given.pop("coat", ""):
+        reproduce("coat", "coat", coat)
+        if not given:
+            sys.exit()
     for name, data in ({"movielens-small": "", "insteval": ""} | given).items():
         adopt(name, reproduce(name, name, data, "--models", PAPER_ROWS))
     for name in ("movielens-small", "insteval"):

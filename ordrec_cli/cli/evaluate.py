@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     "metrics",
     multiple=True,
     metavar="NAME",
-    help="rmse, mae, fcp, nll, ece, rps, auc or ndcg; for top-K lists, ndcg@K, recall@K, "
+    help="rmse, mse, mae, fcp, nll, ece, rps, auc or ndcg; for top-K lists, ndcg@K, recall@K, "
     "precision@K, map@K, mrr@K, hit@K, coverage@K, novelty@K or disliked@K. "
     "May be repeated.  [default: all but those of lists; for a log, also four of those]",
 )

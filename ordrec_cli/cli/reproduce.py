@@ -41,9 +41,7 @@ PAPER = ("netflix", "ymusic1", "ymusic2")
 @click.option(
     "--seeds",
     type=click.IntRange(1, 100),
-    default=1,
-    show_default=True,
-    help="Training seeds to average over.",
+    help="Training seeds to average over.  [default: the config's, or 1]",
 )
 @click.option(
     "--folds",
@@ -73,7 +71,7 @@ def reproduce(
     tune: bool,
     models: list[str] | None,
     factors: list[int] | None,
-    seeds: int,
+    seeds: int | None,
     folds: int | None,
     windows: int | None,
     write_parts: Path | None,
@@ -84,8 +82,8 @@ def reproduce(
     """Run an experiment, print the paper's tables and write a report.
 
     NAME is movielens-small or insteval, which need nothing more; movielens-100k, -1m, -10m or
-    -20m, which are downloaded; or movietweetings, jester, netflix, ymusic1, ymusic2, paper or
-    log, which need --data. `study` also needs Surprise's predictions. The same command resumes
+    -20m, which are downloaded; or movietweetings, jester, coat, netflix, ymusic1, ymusic2, paper
+    or log, which need --data. `study` also needs Surprise's predictions. The same command resumes
     after an interruption.
     """
     from ordrec_cli.experiment import datasets, outside
@@ -102,7 +100,7 @@ def reproduce(
     if write_parts and dry_run:
         raise OrdrecError("Give --write-parts or --dry-run, not both.")
     resources, out = Resources(**where), out or Path("out", Path(name).stem)
-    flags = {"factors": factors or None, "folds": folds, "windows": windows}
+    flags = {"factors": factors or None, "folds": folds, "windows": windows, "seeds": seeds}
     overrides = options.parse_assignments(assignments)
     overrides |= {key: value for key, value in flags.items() if value is not None}
     if dry_run:
@@ -128,7 +126,15 @@ def reproduce(
         if not set(experiment.parts) <= set(file.parts):  # it is a log, whose lists use them all
             file = datasets.obtain(experiment, one.source, cache, one.asked)
         run = Reproduction(
-            one.name, experiment, file, cache, resources, tune, seeds, one.predictions, one.study
+            one.name,
+            experiment,
+            file,
+            cache,
+            resources,
+            tune,
+            experiment.seeds,
+            one.predictions,
+            one.study,
         )
         if write_parts:
             write_folds(run.folds, write_parts / one.name, inputs)

@@ -192,6 +192,7 @@ def reliability(calibration_sums: Array) -> list[tuple[float, float, int]]:
 
 METRICS = {
     "rmse": RatingMetric("RMSE", lambda totals: np.sqrt(ratio(totals)), sums=_squared_error),
+    "mse": RatingMetric("MSE", ratio, sums=_squared_error),
     "mae": RatingMetric("MAE", ratio, sums=_absolute_error),
     "fcp": RatingMetric("FCP", ratio, sums=_concordance, higher_is_better=True, at_most_one=True),
     "nll": RatingMetric("NLL", ratio, sums=_log_loss, needs_distribution=True),
@@ -228,5 +229,5 @@ def rating_sums(
 
 
 def metric_title(name: str, numeric: bool) -> str:
-    in_positions = not numeric and name in ("rmse", "mae")
+    in_positions = not numeric and name in ("rmse", "mse", "mae")
     return METRICS[name].title + (" (level positions)" if in_positions else "")

@@ -31,6 +31,8 @@ def adapted(experiment: Experiment, data: Dataset) -> Experiment:
 
 
 def _for_log(experiment: Experiment, data: Dataset) -> Experiment:
+    if experiment.sample:
+        raise OrdrecError(f"`sample` is for ratings, and {experiment.title} is a log.")
     if experiment.folds > 1:
         raise OrdrecError(
             "Random folds of a log would train on events that are later than the tested ones. "

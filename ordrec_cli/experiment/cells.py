@@ -1,12 +1,13 @@
 """From an experiment's runs to the cells of its tables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.evaluation.metrics import reliability
-from ordrec_cli.experiment.config import POPULARITY, Experiment
+from ordrec_cli.experiment.config import IPS, POPULARITY, Experiment
+from ordrec_cli.experiment.ips import IpsRun
 from ordrec_cli.experiment.measures import (
     CellKey,
     Measures,
@@ -37,14 +38,19 @@ def cells_of(
     data: Dataset,
     trained: dict[CellKey, Trained],
     untrained: dict[str, list[Measures]],
+    ips: list[IpsRun],
 ) -> list[Cell]:
-    """Our rows first, then the outside ones, which have measures by fold."""
+    """Our rows first, then MF-IPS with its runs by seed, then the outside ones by fold."""
     cells = {key: _model_cell(experiment, data, key, one) for key, one in trained.items()}
     runs: dict[CellKey, Runs] = {
         key: [[run.measures for run in folds] for folds in one.runs]
         for key, one in trained.items()
         if one.runs
     }
+    for factors in experiment.factors if ips else ():
+        runs[IPS, factors] = [[run.measures] for run in ips]
+        settings = {"model": IPS, "by_seed": [asdict(run.choice) for run in ips]}
+        cells[IPS, factors] = Cell(IPS, "MF-IPS", factors, settings, kind="ips")
     for row, folds in untrained.items():
         for factors in experiment.factors:
             runs[row, factors] = [folds]

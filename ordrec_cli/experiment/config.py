@@ -30,12 +30,18 @@ PaperName = Literal["netflix", "ymusic1", "ymusic2"]
 MAX_GRID_VALUES = 20  # on each of a grid's two axes
 BASELINE = "biases"
 POPULARITY = "popularity"  # the row that list metrics bring
+IPS = "mf-ips"  # the baseline row for a test on random items
 
 Axis = Annotated[
     tuple[Annotated[float, Field(ge=0, le=1000)], ...], Field(max_length=MAX_GRID_VALUES)
 ]
 # A level that is called true is not the number 1.
 Level = Annotated[str | float, BeforeValidator(lambda one: str(one) if type(one) is bool else one)]
+# The names that a file may have in a zip file or folder
+Member = Annotated[
+    tuple[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], ...] | None,
+    BeforeValidator(lambda names: [names] if isinstance(names, str) else names or None),
+]
 
 
 class Download(Checked):
@@ -50,7 +56,8 @@ class DataConfig(ReadOptions):
     download: Download | None = None
     path: str | None = None  # relative to the config
     needs: str = "a ratings table or a data file."
-    member: str | None = Field(default=None, pattern=r"^\w[\w.-]*$")  # in a zip file or folder
+    member: Member = None
+    test_member: Member = None  # the test ratings, beside `member`
     credit: str = ""
     # A seeded half of the users stands in: always, or when given the data that `halve_when` names
     halve: bool = False
@@ -156,7 +163,7 @@ class Experiment(Checked):
         default=(50, 100, 200), min_length=1, max_length=20
     )
     # A row's name, and its settings. `model` defaults to the name, and may name a ranker.
-    # `factors` fixes the row's size.
+    # `factors` fixes the row's size, and `corrected` gives it the sample.
     models: dict[str, dict[str, Any] | None] = Field(
         default_factory=lambda: dict.fromkeys(PAPER_MODELS), min_length=1, max_length=50
     )
@@ -166,6 +173,8 @@ class Experiment(Checked):
     confidence: ConfidenceConfig = ConfidenceConfig()
     folds: int = Field(default=1, ge=1, le=MAX_FOLDS)  # 1 is the data's own split
     windows: int | None = Field(default=None, ge=1, le=MAX_WINDOWS)  # successive tests in time
+    seeds: int = Field(default=1, ge=1, le=100)
+    sample: float | None = Field(default=None, gt=0, lt=1)  # of the test split, anew for each seed
     outside: dict[str, OutsideRow] = Field(default_factory=dict, max_length=50)  # by row
     by: tuple[str, ...] = Field(default=(), max_length=20)  # what to slice the test ratings by
     metrics: tuple[Annotated[str, AfterValidator(_metric)], ...] = Field((), max_length=20)
@@ -190,8 +199,8 @@ class Experiment(Checked):
 
     @property
     def rows(self) -> list[str]:
-        """The rows that are trained here."""
-        rows = [*self.models, *[POPULARITY] * bool(self.of_lists)]
+        """The rows that are trained here, but for MF-IPS, which has no settings."""
+        rows = [*(row for row in self.models if row != IPS), *[POPULARITY] * bool(self.of_lists)]
         rates = not all(map(self.is_ranker, self.models)) or any(
             one.predictions for one in self.outside.values()
         )
@@ -230,11 +239,17 @@ class Experiment(Checked):
         return {"model": row, **(self.models.get(row) or {})}
 
     def title_of(self, row: str) -> str:
-        return str(self._row(row).get("title") or title_of(self.settings(row, 0)))
+        usual = title_of(self.settings(row, 0)) + ", corrected" * self.is_corrected(row)
+        return str(self._row(row).get("title") or usual)
+
+    def is_corrected(self, row: str) -> bool:
+        return self._row(row).get("corrected") is True
 
     def settings(self, row: str, factors: int) -> Settings:
         values = self._row(row)
         values.pop("title", None)
+        if not isinstance(values.pop("corrected", False), bool):
+            raise OrdrecError(f"models.{row}.corrected is true or false.")
         if self.is_ranker(row):
             return RankerRow.of(values, f"models.{row}", liked=self.liked, leave_out=self.leave_out)
         kind = model_class(values["model"])
@@ -283,6 +298,7 @@ def experiment_of(values: Mapping[str, Any], path: Path, source: str = "") -> Ex
     _check_baseline(experiment.models.get(BASELINE) or {}, path)
     for row in experiment.rows:
         experiment.settings(row, 0)  # report a bad setting now, not hours into the run
+    _check_sample(experiment)
     tables = experiment.data.model_dump(include=set(TABLE_ARGUMENTS), exclude_none=True)
     data = experiment.data.model_copy(
         update={key: str(path.parent / name) for key, name in tables.items()}
@@ -308,6 +324,23 @@ def _check_lists(experiment: Experiment, path: Path) -> None:
         )
 
 
+def _check_sample(experiment: Experiment) -> None:
+    if experiment.models.get(IPS):
+        raise OrdrecError(f"The row {IPS} chooses its own settings, so give it none.")
+    for row in experiment.models:
+        if (row == IPS or experiment.is_corrected(row)) and not experiment.sample:
+            raise OrdrecError(f"The row {row} needs a random sample. Add a line `sample: 0.05`.")
+    others = experiment.splits_anew, experiment.of_lists, experiment.outside
+    if experiment.sample and any(others):
+        raise OrdrecError(
+            "`sample` is for our own predictions of one test split of random items, so it does "
+            "not go with folds, windows, lists or outside rows."
+        )
+    for row in filter(experiment.is_corrected, experiment.rows):
+        if not model_class(experiment.settings(row, 0).model).has_distribution:
+            raise OrdrecError(f"The row {row} predicts no distribution, so it cannot be corrected.")
+
+
 def _check_baseline(values: Mapping[str, Any], path: Path) -> None:
     known = {"title", *model_class(BASELINE).settings_class.model_fields}
     if values.keys() - known or values.get("factors") or values.get("model", BASELINE) != BASELINE:
@@ -331,6 +364,7 @@ def with_rows(experiment: Experiment, rows: list[str]) -> Experiment:
     outside = {row: experiment.outside[row] for row in rows if row in experiment.outside}
     models = {row: experiment.models.get(row) for row in rows if row not in outside}
     chosen = experiment.model_copy(update={"models": models, "outside": outside, "baseline": False})
-    for row in models:
+    for row in chosen.rows:
         chosen.settings(row, 0)
-    return _with_list_metrics(chosen)
+    _check_sample(chosen := _with_list_metrics(chosen))
+    return chosen

@@ -31,7 +31,7 @@ def check_foldable(experiment: Experiment) -> None:
             f"{experiment.title} asks for data.split {data.split}, but {folds} folds are drawn at "
             f"random, and would train on ratings that are later than the tested ones. {remedy}"
         )
-    for key in filter(data.given, ("test", "validation")):
+    for key in filter(data.given, ("test", "test_member", "validation")):
         raise OrdrecError(
             f"{experiment.title} has a ready-made part in data.{key}, but {folds} folds choose "
             f"their own parts from all the ratings. {remedy}"

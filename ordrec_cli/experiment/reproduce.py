@@ -12,7 +12,7 @@ from ordrec_cli.evaluation.summary import describe
 from ordrec_cli.experiment import published, search
 from ordrec_cli.experiment.cache import RunCache
 from ordrec_cli.experiment.cells import Trained, cells_of
-from ordrec_cli.experiment.config import Experiment
+from ordrec_cli.experiment.config import IPS, Experiment
 from ordrec_cli.experiment.executors import Executor
 from ordrec_cli.experiment.folds import fold_files
 from ordrec_cli.experiment.forecast import (
@@ -22,6 +22,7 @@ from ordrec_cli.experiment.forecast import (
     run_memory,
     search_forecast,
 )
+from ordrec_cli.experiment.ips import IpsRun, IpsTask
 from ordrec_cli.experiment.manifest import manifest
 from ordrec_cli.experiment.measures import CellKey, Measures
 from ordrec_cli.experiment.outside import PredictionFiles, measure_outside
@@ -29,6 +30,7 @@ from ordrec_cli.experiment.ranges import grid_names, searchable
 from ordrec_cli.experiment.ranker_rows import RankerRow
 from ordrec_cli.experiment.resources import Resources
 from ordrec_cli.experiment.results import ListUsers, Results, Search
+from ordrec_cli.experiment.samples import Sample
 from ordrec_cli.experiment.tasks import CellTask, DataFile, Tested, TimingTask
 from ordrec_cli.experiment.uncertainty import what_was_resampled
 from ordrec_cli.models import resolve_settings
@@ -73,6 +75,8 @@ class Reproduction:
             data = fold.load()
             if not len(data.outcomes("test")):
                 raise OrdrecError("The test split is empty, so there is nothing to report.")
+            if sample := self._sample(0):
+                sample.drawn_from(data)
             for by in experiment.by:
                 slice_name(data, by)
             for row, paths in self.predictions.items():
@@ -98,6 +102,7 @@ class Reproduction:
                 for found in searches
             ]
             tested = self._test(plans, executor)
+            ips = self._test_ips(executor)
         for key, runs in list(tested.items()):
             if problem := next((r.problem for folds in runs for r in folds if r.problem), None):
                 problems[key] = problem
@@ -119,7 +124,7 @@ class Reproduction:
             self.name,
             experiment,
             statistics,
-            cells_of(experiment, data, trained, untrained),
+            cells_of(experiment, data, trained, untrained, ips),
             searches[0],
             self.seeds,
             self.resources.threads_alone,
@@ -234,6 +239,8 @@ class Reproduction:
             for (row, factors), one in reversed(plans[fold].items()):
                 assessed = row in experiment.confidence.models and factors == experiment.factors[0]
                 margin = experiment.confidence.margin if assessed else None
+                corrected = experiment.is_corrected(row)
+                ranker = DEFAULT_RANKER if corrected else experiment.ranker
                 for seed in seeds:
                     tasks[(row, factors), seed, fold] = CellTask(
                         data=self.folds[fold],
@@ -245,12 +252,35 @@ class Reproduction:
                         list_metrics=experiment.list_metrics(one),
                         liked=experiment.liked,
                         rank=experiment.rank,
-                        ranker=one.ranker if isinstance(one, RankerRow) else experiment.ranker,
+                        ranker=one.ranker if isinstance(one, RankerRow) else ranker,
                         leave_out=experiment.leave_out,
+                        sample=self._sample(seed),
+                        corrected=corrected,
                     )
         results = executor.run(f"Testing on {experiment.title}", list(tasks.values()))
         done = dict(zip(tasks, results, strict=True))
         return {key: [[done[key, s, fold] for fold in folds] for s in seeds] for key in plans[0]}
+
+    def _sample(self, seed: int) -> Sample | None:
+        share = self.experiment.sample
+        return Sample(share, self.experiment.data.seed + seed) if share else None
+
+    def _test_ips(self, executor: Executor) -> list[IpsRun]:
+        """By seed. Beside the sample, MF-IPS reads only the seed of its settings."""
+        tasks = [
+            IpsTask(
+                data=self.data_file,
+                settings=Settings(model="none", seed=seed),
+                cache=self.cache,
+                sample=sample,
+                fit_on=self.experiment.fit_on,
+                by=self.experiment.by,
+                liked=self.experiment.liked,
+            )
+            for seed in range(self.seeds)
+            if IPS in self.experiment.models and (sample := self._sample(seed))
+        ]
+        return executor.run("Fitting MF-IPS", tasks)
 
     def _time(self, settings: Plan, progress: Progress) -> dict[CellKey, float]:
         """Here and one at a time, after the workers are gone, so that no runs compete."""

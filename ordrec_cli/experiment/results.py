@@ -9,8 +9,8 @@ from ordrec_cli.experiment.config import Experiment
 
 Status = Literal["finished", "stopped early", "diverged"]
 # One of our models, another tool's predictions, lists of the most rated items, any other ranker by
-# itself, or another tool's lists
-RowKind = Literal["model", "outside", "popularity", "ranker", "lists"]
+# itself, or another tool's lists, or MF-IPS
+RowKind = Literal["model", "outside", "popularity", "ranker", "lists", "ips"]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import statistics
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -26,8 +26,10 @@ from ordrec_cli.experiment.confidence import with_estimates
 from ordrec_cli.experiment.measures import Measures, measure_slices
 from ordrec_cli.experiment.ranker_rows import TUNING_METRIC, RankerRow
 from ordrec_cli.experiment.results import ConfidenceTest, Status, UserScale
+from ordrec_cli.experiment.samples import Sample
 from ordrec_cli.models.base import Settings
 from ordrec_cli.models.protocols import HasThresholds
+from ordrec_cli.serving.exposure import predict, with_correction
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.data import load_data, narrowed
 from ordrec_cli.system import machine
@@ -225,29 +227,27 @@ class CellTask(Task[Tested]):
     rank: Rank = "best"
     ranker: str | None = None
     leave_out: LeaveOut | None = None
+    sample: Sample | None = None  # which is not tested on
+    corrected: bool = False  # by the sample
 
     def installed_version(self) -> str:
         return run_version(self.settings.model, self.ranker)
 
     def key_parts(self) -> object:
         # Slices and rankers read columns that the model itself may not.
-        columns = self.data.columns_fingerprint if self.by or self.list_metrics else ""
+        reads = self.by or self.list_metrics or self.corrected
+        columns = self.data.columns_fingerprint if reads else ""
         lists = (self.list_metrics, self.rank, self.ranker) if self.list_metrics else ()
-        return (
-            self.fit_on,
-            self.confidence_margin,
-            self.by,
-            self.liked,
-            lists,
-            self.leave_out,
-            columns,
-        )
+        fitting = self.fit_on, self.leave_out, self.sample and asdict(self.sample), self.corrected
+        return fitting, self.confidence_margin, self.by, self.liked, lists, columns
 
     def work(self, threads: int, checkpoint: Checkpoint) -> Tested:
         data, curve = self.data.load(), []
         if isinstance(row := self.settings, RankerRow):
             found = row.measured(data, self.fit_on, "test", self.list_metrics, threads)
             return Tested(measures=Measures(found))
+        if self.sample:
+            data, sample = self.sample.drawn_from(data)
         if self.fit_on != "train" and chooses_epochs(data, self.settings):
             # Stored by itself, so that a kill during the refit does not repeat it.
             trial = TrialTask(data=self.data, settings=self.settings, cache=self.cache).run(threads)
@@ -267,6 +267,8 @@ class CellTask(Task[Tested]):
             )
         except DivergedError as error:
             return Tested(str(error))
+        if self.corrected:
+            trained = with_correction(trained, sample, threads)
         model, history, test = trained.model, trained.training, data.test
         rated = applicable_metrics(model.has_distribution)
         sums = evaluate(trained, data, rated, "test", threads, self.liked).sums
@@ -277,10 +279,10 @@ class CellTask(Task[Tested]):
                 trained, data, self.list_metrics, "test", threads, self.liked, self.rank
             ).sums
         if self.by:
-            prediction = model.predict(trained.query(test.users, test.items, test.columns), threads)
+            prediction = predict(trained, Query.of(test), threads)
             slices = measure_slices(data, prediction, self.fit_on, self.by, self.liked)
         if self.confidence_margin and model.has_distribution:
-            probabilities = model.predict(Query.of(data.test), threads).probabilities
+            probabilities = predict(trained, Query.of(test), threads).probabilities
             assert probabilities is not None
             fitted = [data.splits[name] for name in FITTED_SPLITS[self.fit_on]]
             points, margin = data.scale.points, self.confidence_margin

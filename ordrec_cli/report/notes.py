@@ -60,6 +60,11 @@ def protocol(results: Results, all_folds: bool = True) -> list[str]:
             f"{results.folds}-fold cross-validation tests every rating once. The folds are random, "
             "and any split that the data came with is set aside."
         ]
+    if share := results.experiment.sample:
+        sentences.append(
+            f"Each seed draws {100 * share:g}% of the test ratings as a sample, on which no row is "
+            "tested. Only corrected rows and MF-IPS learn from it."
+        )
     if not rows_of(results, ["model", *RANKER_KINDS]):
         return sentences
     # How another tool's model was fitted is not known.

@@ -11,7 +11,7 @@ from ordrec_cli.models import PAPER_MODELS
 from ordrec_cli.report.table import NOT_APPLICABLE, Aside, merged
 
 BEYOND_MARK, OUTSIDE_MARK = "†", "‡"
-RATING_KINDS = ("model", "outside")  # the rows that predict ratings
+RATING_KINDS = ("model", "outside", "ips")  # the rows that predict ratings
 RANKER_KINDS = ("ranker", "popularity")
 OUTSIDE_KINDS = ("outside", "lists")
 Comparison = Callable[[Cell, str, Any], tuple[str, str]]

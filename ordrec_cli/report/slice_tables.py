@@ -10,7 +10,7 @@ from ordrec_cli.report.rows import rows_of
 from ordrec_cli.report.table import TextTable, figure, heading, one_line
 
 SLICE_METRICS = ("rmse", "fcp", "nll", "ece", "rps", "auc")
-BY_LEVEL = ("rmse", "mae", "nll", "rps")
+BY_LEVEL = ("rmse", "mse", "mae", "nll", "rps")
 # The words for a title, and for the first column. An attribute goes by its own name.
 BUILT_IN = {
     "user-support": ("for cold and warm users", "User's training\nratings"),

@@ -21,7 +21,10 @@ def study_table(results: list[Results]) -> TextTable:
     headers = ["Model", "f"]
     for metric in metrics:
         headers += [metric_named(metric).title, "95% interval"]
-    lines, errors = [], " and ".join(name.upper() for name in metrics if name in ("rmse", "mae"))
+    lines, errors = (
+        [],
+        " and ".join(name.upper() for name in metrics if name in ("rmse", "mse", "mae")),
+    )
     for one in results:
         in_positions = errors and not one.statistics.numeric and rows_of(one)
         unit = f" ({errors} in level positions)" if in_positions else ""

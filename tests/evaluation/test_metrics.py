@@ -59,6 +59,7 @@ def test_fcp_worked_examples(users, wanted):
     ("name", "scale", "wanted"),
     [
         ("rmse", SCALE, sqrt((1 + 0 + 25) / 3)),
+        ("mse", SCALE, (1 + 0 + 25) / 3),
         ("mae", SCALE, (1 + 0 + 5) / 3),
         ("mae", Scale(("bad", "fair", "good", "great")), (1 + 1 + 1) / 3),
         ("nll", SCALE, (log(2) + log(4) + log(8)) / 3),

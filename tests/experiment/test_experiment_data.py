@@ -89,7 +89,7 @@ def test_a_bad_download_is_named_and_not_kept(ordrec, server, file, cause):
     assert not list(Path("downloads").glob("*"))
 
 
-@pytest.mark.parametrize("name", sorted(config.shipped().keys() - {"study", "log"}))
+@pytest.mark.parametrize("name", sorted(config.shipped().keys() - {"study", "log", "coat"}))
 def test_every_shipped_config_loads(name):
     experiment = config.load_experiment(config.find_config(name))
     assert {"svdpp", "rbm", "multimf", "ordrec"} <= set(experiment.rows)

@@ -104,16 +104,16 @@ class Walker:
 
 
 @contextmanager
-def extracted(archive: Path, name: str) -> Iterator[Path]:
-    """A temporary copy of the one file called `name` in a zip file."""
+def extracted(archive: Path, names: tuple[str, ...]) -> Iterator[Path]:
+    """A temporary copy of the one file with any of these names in a zip file."""
     with scratch_folder() as folder:
         copies = []
         with _reading(str(archive)), archive.open("rb") as stream:
-            for member in _zip_members(stream, str(archive), lambda found: found == name):
-                copies.append(Path(folder, name))
+            for member in _zip_members(stream, str(archive), lambda found: found in names):
+                copies.append(Path(folder, member.name))
                 with copies[-1].open("wb") as copy:
                     shutil.copyfileobj(member.stream, copy)
-        yield only_one(copies, archive, name)
+        yield only_one(copies, archive, " or ".join(names))
 
 
 def copy_only_file(archive: Path, copy: Path) -> str:
