@@ -127,7 +127,7 @@ def unrated_scores(score, users, rated):
         yield scores
 
 
-def search(grids, quality):
+def search(grids, quality, trials=TRIALS):
     """Keep trying the new point nearest to the best one. Ties lead away from the start."""
     points = list(product(*(range(len(grid)) for grid in grids.values())))
     best = start = tuple(len(grid) // 2 for grid in grids.values())
@@ -139,7 +139,7 @@ def search(grids, quality):
     def remoteness(point):
         return np.abs(np.subtract(point, best)).sum(), -np.square(np.subtract(point, start)).sum()
 
-    for _ in range(TRIALS if grids else 0):
+    for _ in range(trials if grids else 0):
         point = min((point for point in points if point not in found), key=remoteness)
         found[point] = quality(settings(point))
         best = max(found, key=found.get)
