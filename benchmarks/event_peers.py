@@ -156,6 +156,14 @@ def sasrec(python, seconds, validation, test):
         Path(folder, "task.pickle").write_bytes(pickle.dumps(task))
         script = Path(__file__).with_name("sasrec.py")
         subprocess.run([python, script, folder, str(seconds)], check=True)
-        with np.load(Path(folder, "found.npz")) as found:
-            users, items, facts = found["users"], found["items"], json.loads(found["facts"].item())
-    yield "SASRec", facts | {"lists": test.lists(lambda block: users[block] @ items.T).tolist()}
+        with np.load(Path(folder, "found.npz")) as file:
+            found = dict(file)
+    facts, items = json.loads(found["facts"].item()), found["items"]
+    # The kept weights, through our ranking and metric, give the figure that chose their epoch.
+    users = np.zeros((validation.events.user_count, items.shape[1]), np.float32)
+    users[known] = found["validation"]
+    lists = validation.lists(lambda block: users[block] @ items.T)
+    ndcg = validation.measured(lists[np.isin(lists[:, 0], known)])[0] * len(users) / len(known)
+    np.testing.assert_allclose(ndcg, facts["validation"], atol=2e-4)
+    lists = test.lists(lambda block: found["test"][block] @ items.T)
+    yield "SASRec", facts | {"lists": lists.tolist()}

@@ -3,7 +3,7 @@
     python benchmarks/sasrec.py FOLDER SECONDS
 
 It reads FOLDER/task.pickle, which holds only built-in types, and writes FOLDER/found.npz: the
-vectors of the items and of the test users at the epoch with the best NDCG on validation.
+vectors of the items and of both splits' users at the epoch with the best NDCG on validation.
 """
 
 import json
@@ -155,7 +155,10 @@ def main(folder, budget):
         "version": f"RecTools {version('rectools')}, PyTorch {version('torch')}",
     }
     users, items = vectors_of(model, task["test"], task["items"])
-    np.savez(folder / "found.npz", users=users, items=items, facts=json.dumps(facts))
+    tuned = vectors_of(model, task["validation"], task["items"])[0]
+    np.savez(
+        folder / "found.npz", test=users, validation=tuned, items=items, facts=json.dumps(facts)
+    )
 
 
 if __name__ == "__main__":
