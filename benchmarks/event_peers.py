@@ -54,7 +54,8 @@ class Task:
     def lists(self, score):
         """Rows of (user, rank, item), given the scores of a slice of the users.
 
-        A user with no past gets the most popular items, which is more than a peer would give.
+        A peer cannot score an item that the train split lacks, or a user with no past. Such a user
+        gets the most popular items.
         """
         tops = []
         for first in range(0, self.events.user_count, BLOCK):
