@@ -106,7 +106,7 @@ bench: $(VENV)/.demo
 
 # make results MOVIETWEETINGS=PATH JESTER=PATH COAT=PATH
 results: $(VENV)/.demo
-	$(BIN)/python results/update.py $(if $(MOVIETWEETINGS),movietweetings=$(MOVIETWEETINGS)) $(if $(JESTER),jester=$(JESTER)) $(if $(COAT),coat=$(COAT))
+	$(BIN)/python results/update.py $(if $(MOVIETWEETINGS),movietweetings=$(MOVIETWEETINGS)) $(if $(JESTER),jester=$(JESTER)) $(if $(COAT),coat=$(COAT)) tune=$(TUNE)
 
 clean:
 	rm -rf $(VENV) build dist out *.egg-info ordrec_cli/_kernels/*.so

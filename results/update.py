@@ -1,8 +1,9 @@
-"""`make results`: tune and test the shipped experiments, then rewrite results/ and their configs.
+"""`make results`: test the shipped experiments, and rewrite results/.
 
-    python results/update.py [movietweetings=PATH] [jester=PATH] [coat=PATH]
+    python results/update.py [movietweetings=PATH] [jester=PATH] [coat=PATH] [tune=yes]
 
 MovieLens-small and InstEval are run too, unless only Coat is named. An interrupted run resumes.
+With `tune`, the rates and penalties in the four configs are first searched for and rewritten.
 """
 
 import json
@@ -23,14 +24,13 @@ PAPER_ROWS = "biases,svdpp,rbm,multimf,ordrec"
 
 
 def reproduce(experiment: str, name: str, data: str, *options: str) -> dict:
-    """Run one experiment with --tune, and copy its tables to results/NAME.md."""
+    """Run one experiment, and copy its tables to results/NAME.md."""
     out = Path("out/results", name)
     words = [
         "reproduce",
         experiment,
         *["--data", data] * bool(data),
         *options,
-        "--tune",
         "--out",
         str(out),
     ]
@@ -59,11 +59,14 @@ def adopt(name: str, found: dict) -> None:
 
 if __name__ == "__main__":
     given = dict(word.split("=", 1) for word in sys.argv[1:])
+    tune = given.pop("tune", "")
     if coat := given.pop("coat", ""):
-        reproduce("coat", "coat", coat)
+        reproduce("coat", "coat", coat, "--tune")
         if not given:
             sys.exit()
     for name, data in ({"movielens-small": "", "insteval": ""} | given).items():
-        adopt(name, reproduce(name, name, data, "--models", PAPER_ROWS))
+        if tune:
+            adopt(name, reproduce(name, name, data, "--models", PAPER_ROWS, "--tune"))
+        reproduce(name, name, data, "--models", PAPER_ROWS)
     for name in ("movielens-small", "insteval"):
-        reproduce(f"results/thresholds-{name}.yaml", f"thresholds-{name}", "")
+        reproduce(f"results/thresholds-{name}.yaml", f"thresholds-{name}", "", "--tune")

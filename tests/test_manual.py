@@ -94,7 +94,7 @@ def test_the_python_examples_run(ordrec, readers_files, page, capsys):
 
 
 @pages_with("yaml")
-def test_the_configs_are_accepted(ordrec, table, page):
+def test_the_configs_are_accepted(ordrec, table, readers_files, page):
     ordrec("convert", table, "-o", "ratings.h5")
     shutil.copy("ratings.h5", "films.h5")
     shutil.copy(table, "shop.csv")
