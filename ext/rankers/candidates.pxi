@@ -189,3 +189,36 @@ def candidate_products(candidates, table, vectors, int threads):
     if table.shape[1]:  # or its rows have no address
         loop.run_loop(len(candidates), 256, threads)
     return products
+
+
+cdef class SumLoop(RowLoop):
+    cdef const float[:, ::1] weights, table
+    cdef float[:, :, ::1] sums
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        cdef Py_ssize_t user, view, lane
+        cdef int64_t event
+        cdef const float* row
+        cdef float* total
+        cdef vec weight
+        for user in range(first, last):
+            for event in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
+                row = &self.table[self.pairs.items[event], 0]
+                for view in range(self.weights.shape[1]):
+                    weight, total = v_fill(self.weights[event, view]), &self.sums[user, view, 0]
+                    for lane in range(0, self.table.shape[1], LANES):
+                        v_store(
+                            total + lane,
+                            v_add(v_load(total + lane), v_mul(weight, v_load(row + lane))),
+                        )
+
+
+def history_sums(history, weights, table, int threads):
+    """[user, view, column]: the rows of each user's items, summed by `weights` [event, view]."""
+    cdef SumLoop loop = SumLoop()
+    assert table.shape[1] % LANES == 0 and len(weights) == len(history)
+    sums = aligned_zeros(history.user_count, weights.shape[1], table.shape[1])
+    if sums.size:
+        loop.weights, loop.table, loop.sums = weights, table, sums
+        loop.run_rows(history, 1, 1 << 18, threads)
+    return sums

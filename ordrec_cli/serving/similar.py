@@ -8,6 +8,7 @@ the median number.
 """
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -26,11 +27,12 @@ BLOCK_FLOATS = 1 << 22
 ROUNDING = 1e-5  # items this near the cut are scored again, without BLAS, whose rounding varies
 
 
-def similar_blocks(
-    trained: TrainedModel, items: Array, top: int, allowed: Array
-) -> Iterator[Columns]:
-    """Always at least one block, which may be empty."""
-    catalogue = trained.catalogue
+# Working these out takes far longer than one item's list.
+_indexes: "WeakKeyDictionary[TrainedModel, tuple[Array, Array, Array, Array]]" = WeakKeyDictionary()
+
+
+def _index(trained: TrainedModel) -> tuple[Array, Array, Array, Array]:
+    """Each item's unit vector, its shrinkage factor, its ratings, and whether it has a vector."""
     by_ranker = isinstance(trained.ranker, HasItemVectors)
     support = trained.ranker_item_support if by_ranker else trained.item_support[:-1]
     vectors = _item_vectors(trained)
@@ -38,6 +40,18 @@ def similar_blocks(
     lengths = np.linalg.norm(vectors, axis=1)
     cold = trained.described_items[:-1] & (support == 0) & by_ranker
     placed = ((support > 0) | cold) & (lengths > 0)
+    counts = np.where(cold, np.median(support[support > 0]), support)
+    weights = (counts / (counts + SHRINKAGE)).astype(np.float32)
+    return vectors / np.where(placed, lengths, 1)[:, None], weights, support, placed
+
+
+def similar_blocks(
+    trained: TrainedModel, items: Array, top: int, allowed: Array
+) -> Iterator[Columns]:
+    """Always at least one block, which may be empty."""
+    if trained not in _indexes:
+        _indexes[trained] = _index(trained)
+    catalogue, (vectors, weights, support, placed) = trained.catalogue, _indexes[trained]
     if len(unplaced := catalogue.ids.array[items[~placed[items]]]):
         log.warning(
             f"{len(unplaced):,} item(s), such as {unplaced[0]!r}, get no list, since the model "
@@ -45,9 +59,6 @@ def similar_blocks(
         )
     if not allowed.any():
         log.warning("No item meets the conditions, so every list is empty.")
-    vectors = vectors / np.where(placed, lengths, 1)[:, None]
-    counts = np.where(cold, np.median(support[support > 0]), support)
-    weights = (counts / (counts + SHRINKAGE)).astype(np.float32)
     items, barred, count = items[placed[items]], np.flatnonzero(~(allowed & placed)), len(support)
     size, last = max(1, BLOCK_FLOATS // count), max(count - top, 0)
     for first in range(0, max(len(items), 1), size):

@@ -160,3 +160,18 @@ def test_every_build_gives_the_same_on_any_threads(monkeypatch, build):
     assert_equal(alone[:-1], wanted[:-1])
     # The baseline has no fused multiply-add, so it rounds its products once more.
     assert_allclose(alone[-1], wanted[-1], rtol=0, atol=1e-5 * (build == "baseline"))
+
+
+@pytest.mark.parametrize("width", [0, 5, 40])
+def test_the_sums_over_a_history_are_a_sparse_product(width):
+    events, random = log(3000, 60)[0], np.random.default_rng(0)
+    table, weights = (
+        _kernels.active.aligned_zeros(ITEMS, width),
+        random.random((len(events), 3), "f4"),
+    )
+    table[:] = random.normal(size=table.shape)
+    wanted = np.zeros((events.user_count, 3, table.shape[1]))
+    np.add.at(wanted, events.users, weights[:, :, None] * table[events.items, None])
+    found = _kernels.active.history_sums(events, weights, table, 1)
+    assert_allclose(found, wanted, atol=1e-4)
+    assert_equal(_kernels.active.history_sums(events, weights, table, 3), found)

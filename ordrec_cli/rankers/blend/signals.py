@@ -99,16 +99,15 @@ class History:
         return np.asarray(1 / self.events.repeats)
 
     @property
-    def ease(self) -> list[Array]:
-        """Each pair counts once: with any age, and then mostly if it is among the newest."""
+    def ease(self) -> Array:
+        """[event, view]. Each pair counts once: with any age, and then mostly if it is among the newest."""
         whole = self.weights * self.shares
-        return [whole, whole * (0.1 + np.exp2(-self.ages / 3))][: 1 + self.settings.ordered]
+        views = [whole, whole * (0.1 + np.exp2(-self.ages / 3))][: 1 + self.settings.ordered]
+        return np.column_stack(views).astype(np.float32)
 
-    def sums(self, weights: Array, table: Array) -> Array:
-        """[user, column]: the weighted sum of the rows of each user's items."""
-        shape = self.events.user_count, len(table)
-        rows = csr_array((weights, self.events.items, self.events.offsets), shape=shape)
-        return np.asarray(rows @ table)
+    def sums(self, weights: Array, table: Array, threads: int) -> Array:
+        """[user, view, column]: the rows of each user's items, summed by [event, view]."""
+        return kernels.history_sums(self.events, np.ascontiguousarray(weights), table, threads)
 
 
 class Signals:
@@ -135,7 +134,7 @@ class Signals:
     def ease_vectors(self, users: Users) -> Array:
         """[user, factor], of the whole history."""
         history = self.history(users)
-        return history.sums(history.ease[0], self.basis)
+        return history.sums(history.ease[:, :1], self.basis, users.data.threads)[:, 0]
 
     def candidates(self, users: Users, exclusions: Exclusions, count: int) -> Candidates:
         history, threads = self.history(users), users.data.threads
@@ -158,7 +157,7 @@ class Signals:
             kernels.candidate_products(
                 items,
                 table,
-                np.stack([history.sums(v, table) for v in history.views.T], 1),
+                history.sums(history.views, table, threads),
                 threads,
             )
             for table in (self.embedding, self.tags)
@@ -188,7 +187,7 @@ class Signals:
         """One user's items j, and [i, j] of their terms in the starting score of each item i."""
         history = self.history(user)
         own, places = np.unique(history.events.items, return_inverse=True)
-        linked, whole = (np.bincount(places, w) for w in (history.plain[:, 0], history.ease[-1]))
+        linked, whole = (np.bincount(places, w) for w in (history.plain[:, 0], history.ease[:, -1]))
         vectors = self.basis[own] * self.shrinkage[-1] * whole[:, None]
         terms = einsum("ik,jk->ij", self.basis[items], vectors)
         terms *= self.ease_scales[-1, items, None]
@@ -202,7 +201,7 @@ class Signals:
 
     def _ease(self, users: Users, history: History, items: Array) -> Array:
         """[user, view × penalty, candidate]"""
-        vectors = np.stack([history.sums(one, self.basis) for one in history.ease], axis=1)
+        vectors = history.sums(history.ease, self.basis, users.data.threads)
         if self.cold_users and len(users):
             vectors += (self.cold_users[0][users.described] @ self.cold_users[1])[:, None]
         shrunk = np.concatenate([v[:, None] * self.shrinkage for v in vectors.swapaxes(0, 1)], 1)
