@@ -100,7 +100,7 @@ class History:
 
     @property
     def ease(self) -> Array:
-        """[event, view]. Each pair counts once: with any age, and then mostly if it is among the newest."""
+        """[event, view]. Each pair counts once: at any age, and then mostly if it is new."""
         whole = self.weights * self.shares
         views = [whole, whole * (0.1 + np.exp2(-self.ages / 3))][: 1 + self.settings.ordered]
         return np.column_stack(views).astype(np.float32)
