@@ -11,7 +11,9 @@ import numpy as np
 from ordrec_cli.api.arguments import as_ids
 from ordrec_cli.api.reading import schema_of
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.columns import LIST_SEPARATOR
+from ordrec_cli.data.conditions import Condition
 from ordrec_cli.data.ids import MAX_IDS, UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
@@ -27,33 +29,59 @@ Where = Mapping[str, Any] | Iterable[str] | None
 def allowed_items(trained: TrainedModel, min_support: int, where: Where) -> Array:
     """Whether each item has enough ratings and meets every condition."""
     allowed = trained.item_support[:-1] >= min_support
-    for name, values in _conditions(where):
-        allowed &= trained.catalogue.matching(name, values)
+    for condition in conditions(trained.catalogue, where, "where"):
+        allowed &= trained.catalogue.matching(condition)
     return allowed
 
 
-def _conditions(where: Where) -> list[tuple[str, list[str]]]:
-    """Columns, each with the values of which an item must have one."""
-    if isinstance(where, Mapping):
-        given = [(str(name), as_ids(values, "where")) for name, values in where.items()]
+def conditions(catalogue: Catalogue, given: Where, argument: str) -> list[Condition]:
+    if isinstance(given, Mapping):
+        parts = [(str(name), "=", as_ids(values, argument)) for name, values in given.items()]
     else:
-        given = []
-        for condition in [] if where is None else as_ids(where, "where"):
-            name, equals, value = condition.partition("=")
-            if not equals:
-                raise OrdrecError(
-                    f"{option('where')} takes COLUMN=VALUE, such as genres=Comedy, "
-                    f"not {condition!r}."
-                )
-            given.append((name, [value]))
+        texts = [] if given is None else as_ids(given, argument)
+        parts = [_parts(text, catalogue, argument) for text in texts]
     return [
-        (name.strip(), [one.strip() for text in texts for one in text.split(LIST_SEPARATOR)])
-        for name, texts in given
+        Condition(
+            catalogue.column_name(name.strip(), argument),
+            operator,
+            tuple(one.strip() for text in values for one in text.split(LIST_SEPARATOR)),
+        )
+        for name, operator, values in parts
     ]
 
 
-def listed_items(
-    source: Any, name: str, trained: TrainedModel, users: Array, encoding: str
+def _parts(text: str, catalogue: Catalogue, argument: str) -> tuple[str, str, list[str]]:
+    name, equals, value = text.partition("=")
+    if equals and name.strip().casefold() in map(str.casefold, catalogue.columns):
+        return name, equals, [value]  # a column's own name may hold < or >
+    if not (found := re.search("[<>!]=|[<>=]", text)):
+        raise OrdrecError(
+            f"{option(argument)} takes COLUMN=VALUE, such as genres=Comedy, or the same with !=, "
+            f"<, <=, > or >=, not {text[:60]!r}."
+        )
+    return text[: found.start()], found[0], [text[found.end() :]]
+
+
+def narrow(
+    allowed: Array, trained: TrainedModel, users: Array | None, encoding: str, **sources: Any
+) -> dict[str, Ratings]:
+    """Apply `candidates` and `exclude` to `allowed`, and return those that differ by user."""
+    own = {}
+    for name, source in sources.items():
+        if source is None:
+            continue
+        listed = _listed_items(source, name, trained, users, encoding)
+        if isinstance(listed, Ratings):
+            own[name] = listed
+        else:
+            named = np.zeros(len(allowed), bool)
+            named[listed] = True
+            allowed &= ~named if name == "exclude" else named
+    return own
+
+
+def _listed_items(
+    source: Any, name: str, trained: TrainedModel, users: Array | None, encoding: str
 ) -> Array | Ratings:
     """What the argument `name` lists: items for everyone, or pairs by position in `users`."""
     known = trained.catalogue.ids
@@ -71,6 +99,11 @@ def listed_items(
     numbers = _numbers(items.texts, name, known)[items.codes]
     if listed is None:
         return _known(numbers)
+    if users is None:
+        raise OrdrecError(
+            f"{option(name)} has a list for each user, but similar items are for no user. "
+            "Give the items alone."
+        )
     rows = IdMap(listed.texts).numbers(users)
     if len(numbers) and (rows == UNKNOWN).all():
         log.warning(f"{option(name)} has a list for each user, but none for those asked for.")

@@ -8,14 +8,14 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ordrec_cli.api.arguments import File, Ids, as_ids
-from ordrec_cli.api.filters import Where, allowed_items, listed_items
+from ordrec_cli.api.filters import Where, allowed_items, narrow
 from ordrec_cli.api.reading import schema_of
+from ordrec_cli.api.rules import Boost, MaxPer, rules_of
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.ids import UNKNOWN
-from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.readers.side_tables import add_table
 from ordrec_cli.models.liking import liked_level
@@ -69,6 +69,9 @@ class ListMaker(TidyDir):
         candidates: Ids | File | Any = None,
         exclude: Ids | File | Any = None,
         where: Where = None,
+        max_per: MaxPer = None,
+        diversity: float = 0,
+        boost: Boost = None,
         explain: bool = False,
         encoding: str = "utf-8",
     ) -> Iterator[Columns]:
@@ -94,7 +97,15 @@ class ListMaker(TidyDir):
             ``item`` gives each user a list of their own.
         where : mapping, text or list of texts, optional
             Conditions on the items' attributes, which must all hold: ``"genres=Comedy"``, or
-            ``{"genres": "Comedy", "year": [1995, 1996]}``, in which either year will do.
+            ``{"genres": "Comedy", "year": [1995, 1996]}``, in which either year will do. Text
+            may also compare with ``!=``, ``<``, ``<=``, ``>`` or ``>=``, as in ``"price<20"``.
+        max_per : mapping, text or list of texts, optional
+            The most items of a list that may share a value: ``{"brand": 2}`` or ``"brand=2"``.
+        diversity : float
+            From 0 to 1: how much it counts that an item is unlike those above it.
+        boost : mapping, text or list of texts, optional
+            Factors for the scores of the items that meet a condition: ``"genres=Comedy:1.5"``,
+            ``{"genres=Comedy": 1.5}`` or ``{"genres": {"Comedy": 1.5}}``.
         explain : bool
             Add the columns that name the user's own items behind each pick.
         encoding : str
@@ -105,24 +116,16 @@ class ListMaker(TidyDir):
         dict of ndarray
         """
         trained = self._without_held_out if leave_out == "trained" else self._extended
-        known = trained.catalogue.ids
         names = texts(
             trained.users.ids if users is None else trained.users.spelled(as_ids(users, "users"))
         )
         allowed = allowed_items(trained, min_support, where)
-        own: dict[str, Ratings] = {}
-        for name, source in (("candidates", candidates), ("exclude", exclude)):
-            if source is None:
-                continue
-            listed = listed_items(source, name, trained, names, encoding)
-            if isinstance(listed, Ratings):
-                own[name] = listed
-            else:
-                allowed &= np.isin(np.arange(len(known)), listed, invert=name == "exclude")
+        own = narrow(allowed, trained, names, encoding, candidates=candidates, exclude=exclude)
+        rules = rules_of(trained, top, max_per, diversity, boost)
         level = liked_level(trained.scale, liked)
         only, never = own.get("candidates"), own.get("exclude")
         rule, way = None if leave_out == "trained" else leave_out, rank or default_rank(trained)
-        request = Request(names, top, way, allowed, level, only, never, rule)
+        request = Request(names, top, way, allowed, level, only, never, rule, rules)
         if (
             rank not in (None, "best", "expected")
             and trained.predictor(1).has_levels
@@ -154,7 +157,18 @@ class ListMaker(TidyDir):
         return _joined(self.similar_blocks(items, top, **options))
 
     def similar_blocks(
-        self, items: Ids | None = None, top: int = 10, *, min_support: int = 0, where: Where = None
+        self,
+        items: Ids | None = None,
+        top: int = 10,
+        *,
+        min_support: int = 0,
+        candidates: Ids | File | Any = None,
+        exclude: Ids | File | Any = None,
+        where: Where = None,
+        max_per: MaxPer = None,
+        diversity: float = 0,
+        boost: Boost = None,
+        encoding: str = "utf-8",
     ) -> Iterator[Columns]:
         """Yield what `similar` returns a block of items at a time, so that memory stays small.
 
@@ -162,8 +176,8 @@ class ListMaker(TidyDir):
         ----------
         items, top
             As for `similar`.
-        min_support, where
-            Which items may be listed, as for `recommend_blocks`.
+        min_support, candidates, exclude, where, max_per, diversity, boost, encoding
+            As for `recommend_blocks`, but with no list for each user.
 
         Yields
         ------
@@ -174,7 +188,9 @@ class ListMaker(TidyDir):
         trained, catalogue = self._extended, self._extended.catalogue
         ids = catalogue.ids.ids if items is None else as_ids(items, "items")
         allowed = allowed_items(trained, min_support, where)
-        yield from similar_blocks(trained, _item_numbers(catalogue, ids), top, allowed)
+        narrow(allowed, trained, None, encoding, candidates=candidates, exclude=exclude)
+        rules = rules_of(trained, top, max_per, diversity, boost)
+        yield from similar_blocks(trained, _item_numbers(catalogue, ids), top, allowed, rules)
 
     def with_items(self, items: File | Any, encoding: str = "utf-8") -> Self:
         """Add a table of items to the model's own: new items, titles, or columns for `where`.

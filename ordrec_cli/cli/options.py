@@ -102,6 +102,7 @@ rows_output = click.option(
     help="A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.  [default: standard output]",
 )
 
+FILTERS = ("candidates", "exclude", "where", "max_per")  # those below that can shorten a list
 item_filters = _together(
     click.option(
         "--min-support",
@@ -110,10 +111,37 @@ item_filters = _together(
         help="Only items with at least this many training ratings.",
     ),
     click.option(
+        "--candidates",
+        type=EXISTING_PATH,
+        help="Only these items: ids or, for `recommend`, user,item pairs.",
+    ),
+    click.option("--exclude", type=EXISTING_PATH, help="Never these items, given likewise."),
+    click.option(
         "--where",
         multiple=True,
         metavar="COLUMN=VALUE",
-        help="Only items with this attribute, or with either of 'A|B'. May be repeated.",
+        help="Only items with this attribute, or with either of 'A|B'. Also !=, <, <=, > and >=, "
+        "as in 'price<20'. May be repeated.",
+    ),
+    click.option(
+        "--max-per",
+        multiple=True,
+        metavar="COLUMN=N",
+        help="At most N items of a list share a value of this column. May be repeated.",
+    ),
+    click.option(
+        "--diversity",
+        type=float,
+        default=0,
+        metavar="0..1",
+        help="How much it counts that an item is unlike those above it.",
+    ),
+    click.option(
+        "--boost",
+        multiple=True,
+        metavar="COLUMN=VALUE:FACTOR",
+        help="Raise these items' scores by a factor, or lower them by one below 1. "
+        "May be repeated.",
     ),
     item_table,
 )

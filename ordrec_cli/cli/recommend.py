@@ -12,8 +12,8 @@ from ordrec_cli.errors import option
 if TYPE_CHECKING:
     from ordrec_cli.serving.columns import Columns
 
-FILTERS = ("candidates", "exclude", "where")
-RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTERS)
+RULES = (*options.FILTERS, "diversity", "boost")
+RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *RULES)
 
 
 @click.command()
@@ -45,12 +45,6 @@ RANKING = ("top", "rank", "min_support", "leave_out", "liked", "explain", *FILTE
     help="The lowest rating that counts as liked.  [default: three quarters up the scale]",
 )
 @click.option("--explain", is_flag=True, help="Name the user's own items behind each pick.")
-@click.option(
-    "--candidates", type=options.EXISTING_PATH, help="Only these items: ids, or user,item pairs."
-)
-@click.option(
-    "--exclude", type=options.EXISTING_PATH, help="Never these items: ids, or user,item pairs."
-)
 @options.user_table
 @options.item_filters
 @click.option(
@@ -103,7 +97,7 @@ def recommend(
     if ratings:
         model = model.fold_in(ratings, **reading)
     named = [*users, *more_users] or None
-    if not any(ranking[name] for name in FILTERS):
+    if not any(ranking[name] for name in options.FILTERS):
         rows = fewest_rows(model.trained, named, ranking["top"], ranking["min_support"])
         check_format(output, rows)
     blocks = model.recommend_blocks(named, encoding=choices["encoding"], **ranking)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--all", "everything", is_flag=True, help="Every item of the model.")
 @click.option("--top", type=click.IntRange(min=1), default=10, show_default=True)
 @options.item_filters
-@click.option("--encoding", default="utf-8", show_default=True, help="Of the table of --items.")
+@click.option("--encoding", default="utf-8", show_default=True, help="Of the files of items.")
 @options.rows_output
 @options.threads
 def similar(
@@ -41,16 +41,16 @@ def similar(
     if bool(ids) == everything or (more_ids and not ids):
         raise click.UsageError("Give one of --item ID and --all.")
     if output:
-        claim(output, [model_path, items])
+        claim(output, [model_path, items, choices["candidates"], choices["exclude"]])
         check_format(output)
     model = api.load(model_path, threads)
     if items:
         model = model.with_items(items, encoding)
     named = [*ids, *more_ids] or None
-    if not choices["where"]:
+    if not any(choices[name] for name in options.FILTERS):
         rows = fewest_rows(model.trained, named, choices["top"], choices["min_support"])
         check_format(output, rows)
-    write_blocks(model.similar_blocks(named, **choices), output, _on_terminal)
+    write_blocks(model.similar_blocks(named, encoding=encoding, **choices), output, _on_terminal)
 
 
 def _on_terminal(block: "Columns") -> "Columns":

@@ -1,20 +1,23 @@
 """A model's items as users know them: by id, by title and by attribute."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import LIST_SEPARATOR, MISSING, Column, SideTable, spelled_as
+from ordrec_cli.data.columns import Column, SideTable
+from ordrec_cli.data.conditions import Condition, named
 from ordrec_cli.data.ids import IdMap
-from ordrec_cli.errors import OrdrecError, logger, option
+from ordrec_cli.errors import OrdrecError, option
 
-log = logger(__name__)
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-MOST_NAMED = 25  # values in a message
+MOST_CACHED = 64
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,59 +47,51 @@ class Catalogue:
         titles = ids if self.titles is None else self.titles[items]
         return np.where(titles == "", ids, titles)
 
-    def matching(self, name: str, values: Sequence[str]) -> Array:
-        """Whether each item has one of these values in the named column. Some item must."""
-        column = self._column(name)
-        hits = {value: _has_value(column, value) for value in values}
-        if lacking := [value for value in hits if not hits[value].any()]:
-            note = f"No item has {lacking[0]!r} in {name!r}. {_held(column, lacking[0])}"
-            if len(lacking) == len(hits):
-                raise OrdrecError(note)
-            log.warning(note)
-        return np.asarray(sum(hits.values(), np.zeros(len(self.ids), bool)))
+    @cached_property
+    def category_vectors(self) -> "csr_array | None":
+        """[item, category], in rows of unit length."""
+        from scipy.sparse import hstack  # slow to import
 
-    def _column(self, name: str) -> Column:
+        columns = [one for one in self.columns.values() if one.kind in ("category", "list")]
+        if not columns:
+            return None
+        vectors = hstack([one.indicators() for one in columns], format="csr")
+        counts = np.diff(vectors.indptr)
+        vectors.data /= np.sqrt(counts.repeat(counts))
+        return vectors
+
+    def matching(self, condition: Condition) -> Array:
+        """Whether each item meets the condition. The array is shared, so leave it as it is."""
+        return self.cached(condition, lambda: condition.met_by(self.columns[condition.name]))
+
+    def column_name(self, name: str, argument: str) -> str:
+        """As the table spells it. `argument` is the one that named it."""
         if not self.columns:
             raise OrdrecError(
-                f"{option('where')} needs the items' attributes, and this model has none. Give a "
+                f"{option(argument)} needs the items' attributes, and this model has none. Give a "
                 f"table of them with {option('items')}."
             )
         alike = [one for one in self.columns if one.casefold() == name.casefold()]
         if not alike:
-            raise OrdrecError(f"The items have no column {name!r}, only {_named([*self.columns])}.")
-        return self.columns[name if name in alike else alike[0]]
+            raise OrdrecError(
+                f"The items have no column {name[:60]!r}, only {named([*self.columns])}."
+            )
+        return name if name in alike else alike[0]
 
+    def cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """What is worked out from the attributes is kept, since a server is asked for it again.
 
-def _has_value(column: Column, value: str) -> Array:
-    if column.kind == "number":
-        try:
-            return np.asarray(column.values == float(value))
-        except ValueError:
-            return np.zeros(len(column.values), bool)
-    wanted = spelled_as([value], column.texts)[0].casefold()
-    hits = [wanted in _members(column, text.casefold()) for text in column.texts]
-    return np.asarray(np.array([*hits, False])[column.values])
+        Each step is one operation on a dict, so threads need no lock.
+        """
+        cache = self._cache
+        result: Result | None = cache.pop(key, None)
+        if result is None:
+            result = compute()
+            for stale in [*cache][: 1 - MOST_CACHED]:  # those used longest ago come first
+                cache.pop(stale, None)
+        cache[key] = result
+        return result
 
-
-def _members(column: Column, text: str) -> list[str]:
-    return text.split(LIST_SEPARATOR) if column.kind == "list" else [text]
-
-
-def _held(column: Column, value: str) -> str:
-    """A sentence on the values that items do have, or on those nearest to `value`."""
-    if column.kind == "number":
-        numbers = np.unique(column.values[~np.isnan(column.values)])
-        if len(numbers) > MOST_NAMED:
-            return f"Its numbers run from {numbers[0]:.12g} to {numbers[-1]:.12g}."
-        held = [f"{number:.12g}" for number in numbers]
-    else:
-        codes = np.unique(column.values[column.values != MISSING])
-        held = sorted({one for code in codes for one in _members(column, column.texts[code])})
-    if len(held) > MOST_NAMED and (near := get_close_matches(value, held)):
-        return f"The nearest of its {len(held):,} values are {_named(near)}."
-    return f"Its values are {_named(held)}." if held else "The column is empty."
-
-
-def _named(texts: Sequence[str]) -> str:
-    more = f" and {len(texts) - MOST_NAMED:,} more" if len(texts) > MOST_NAMED else ""
-    return ", ".join(repr(text[:60]) for text in texts[:MOST_NAMED]) + more
+    @cached_property
+    def _cache(self) -> dict[Hashable, Any]:
+        return {}

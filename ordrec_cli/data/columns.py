@@ -3,13 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self, get_args
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, gather
 from ordrec_cli.data.ids import IdMap, abridged
 from ordrec_cli.errors import logger
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 log = logger(__name__)
 
@@ -94,12 +97,27 @@ class Column:
         texts = tuple(repr(one).removesuffix(".0") for one in values[~np.isnan(values)].tolist())
         return Column("category", np.where(np.isnan(self.values), MISSING, codes), texts)
 
+    def entries(self, text: str) -> list[str]:
+        """The categories in one of its cells."""
+        return text.split(LIST_SEPARATOR) if self.kind == "list" else [text]
+
+    def indicators(self) -> "csr_array":
+        """[cell, value], with a 1 for each value that a cell has. Letter case is ignored."""
+        from scipy.sparse import csr_array  # slow to import
+
+        column = self.as_texts()
+        cells = [sorted(set(self.entries(text.casefold()))) for text in column.texts]
+        entries = [one for cell in cells for one in cell]
+        values = IdMap(sorted(set(entries)))
+        offsets = np.cumsum([0, *map(len, cells), 0])  # the last row is for MISSING
+        parts = np.ones(len(entries), np.float32), values.numbers(entries), offsets
+        return csr_array(parts, shape=(len(cells) + 1, len(values)))[column.values]
+
     def with_only(self, categories: Collection[str]) -> Self:
         """Without any other category, even among its texts."""
 
         def kept(text: str) -> str:
-            entries = text.split(LIST_SEPARATOR) if self.kind == "list" else [text]
-            return LIST_SEPARATOR.join(one for one in entries if one in categories)
+            return LIST_SEPARATOR.join(one for one in self.entries(text) if one in categories)
 
         narrowed = [*map(kept, self.texts), ""]  # the last is for MISSING
         texts = tuple(dict.fromkeys(filter(None, narrowed)))

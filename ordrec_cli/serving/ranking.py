@@ -13,11 +13,12 @@ from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, option
-from ordrec_cli.models.liking import Predictor
+from ordrec_cli.models.liking import Predictor, default_liked
 from ordrec_cli.models.none import NoRatings
-from ordrec_cli.rankers.base import BLOCK_FLOATS, Exclusions, Scorer, Users, in_list_order
+from ordrec_cli.rankers.base import BLOCK_FLOATS, Exclusions, Scored, Scorer, Users
 from ordrec_cli.rankers.by_rating import ByRating
 from ordrec_cli.serving.exposure import corrected
+from ordrec_cli.serving.rules import NO_RULES, Rules, listed
 from ordrec_cli.trained import TrainedModel
 
 Rank = Literal["best", "expected", "learned", "safe", "daring"]
@@ -36,6 +37,7 @@ class Request:
     only: Ratings | None = None
     never: Ratings | None = None
     leave_out: LeaveOut | None = None  # which of their own items; None for the model's rule
+    rules: Rules = NO_RULES
 
     def __post_init__(self) -> None:
         if self.rank not in get_args(Rank):
@@ -82,17 +84,21 @@ def ranked(trained: TrainedModel, request: Request, threads: int) -> Iterator[Ra
     scorer, data = scorer_of(trained, request.rank, threads), trained.ranker_data(threads)
     numbers, count = trained.users.numbers(request.users), len(trained.items)
     top, predictor = min(request.top, count), _predictor(trained, threads)
-    size = max(1, BLOCK_FLOATS // scorer.floats_per_user(top, count, len(trained.scale)))
+    depth = request.rules.depth(top, count)
+    size = max(1, BLOCK_FLOATS // scorer.floats_per_user(depth, count, len(trained.scale)))
+    level = default_liked(trained.scale) if request.liked is None else request.liked
+
+    def best(rows: Array, allowed: Array, top: int) -> Scored:
+        users = data.block(numbers[rows], level)
+        return scorer.best(users, _exclusions(trained, request, rows, users, allowed), top)
+
     for first in range(0, max(len(numbers), 1), size):
-        users = data.block(numbers[first : first + size], request.liked)
-        exclusions = _exclusions(trained, request, first + np.arange(len(users)), users)
-        rows, items, scores = scorer.best(users, exclusions, top)
-        order, ranks = in_list_order(rows, items, scores)
-        kept, ranks = order[ranks <= top], ranks[ranks <= top]
-        found = Ranked(first + rows[kept], ranks, items[kept], scores[kept])
+        block = np.arange(first, min(first + size, len(numbers)))
+        rows, ranks, items, scores = listed(best, block, request.allowed, top, request.rules)
+        found = Ranked(first + rows, ranks, items, scores)
         if predictor.has_levels:
-            prediction = predictor.predict(users.numbers[rows[kept]], items[kept])
-            liked = predictor.liking(prediction, users.liked)
+            prediction = predictor.predict(numbers[found.rows], items)
+            liked = predictor.liking(prediction, level)
             found = replace(found, prediction=prediction, liked=liked)
         yield found
 
@@ -102,7 +108,9 @@ def _predictor(trained: TrainedModel, threads: int) -> Predictor:
     return replace(trained.predictor(threads), correct=correct)
 
 
-def _exclusions(trained: TrainedModel, request: Request, rows: Array, users: Users) -> Exclusions:
+def _exclusions(
+    trained: TrainedModel, request: Request, rows: Array, users: Users, allowed: Array
+) -> Exclusions:
     histories, rule = trained.histories, request.leave_out or trained.leave_out
     if rule == "liked" and not histories.rated:
         raise OrdrecError(
@@ -115,7 +123,7 @@ def _exclusions(trained: TrainedModel, request: Request, rows: Array, users: Use
     if histories.seen and rule == "rated":
         never.append(pair_keys(*histories.seen.among(request.users[rows], trained.items)))
     only = None if request.only is None else request.only.of_users(rows)
-    return Exclusions(request.allowed, Ratings.of_keys(np.concatenate(never), len(rows)), only)
+    return Exclusions(allowed, Ratings.of_keys(np.concatenate(never), len(rows)), only)
 
 
 def fewest_rows(trained: TrainedModel, users: list[str] | None, top: int, min_support: int) -> int:

@@ -15,8 +15,9 @@ import numpy as np
 from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.protocols import HasFactorRows
-from ordrec_cli.rankers.base import HasItemVectors, in_list_order
+from ordrec_cli.rankers.base import HasItemVectors, Scored
 from ordrec_cli.serving.columns import Columns
+from ordrec_cli.serving.rules import Rules, listed
 from ordrec_cli.system.blas import inner_products
 from ordrec_cli.trained import TrainedModel
 
@@ -46,7 +47,7 @@ def _index(trained: TrainedModel) -> tuple[Array, Array, Array, Array]:
 
 
 def similar_blocks(
-    trained: TrainedModel, items: Array, top: int, allowed: Array
+    trained: TrainedModel, items: Array, top: int, allowed: Array, rules: Rules
 ) -> Iterator[Columns]:
     """Always at least one block, which may be empty."""
     if trained not in _indexes:
@@ -59,23 +60,25 @@ def similar_blocks(
         )
     if not allowed.any():
         log.warning("No item meets the conditions, so every list is empty.")
-    items, barred, count = items[placed[items]], np.flatnonzero(~(allowed & placed)), len(support)
-    size, last = max(1, BLOCK_FLOATS // count), max(count - top, 0)
-    for first in range(0, max(len(items), 1), size):
-        block = items[first : first + size]
-        keys = inner_products(vectors[block], vectors) * weights
-        keys[:, barred] = keys[np.arange(len(block)), block] = -np.inf
+    items, count = items[placed[items]], len(support)
+
+    def best(block: Array, allowed: Array, top: int) -> Scored:
+        keys, last = inner_products(vectors[block], vectors) * weights, count - top
+        keys[:, np.flatnonzero(~allowed)] = keys[np.arange(len(block)), block] = -np.inf
         cut = np.maximum(np.partition(keys, last)[:, last] - ROUNDING, -2)
         rows, others = np.divmod(np.flatnonzero(keys >= cut[:, None]), count)
-        scores = _cosines(vectors, block[rows], others) * weights[others]
-        order, ranks = in_list_order(rows, others, scores)
-        kept = order[ranks <= top]
-        asked, others = block[rows[kept]], others[kept]
+        return rows, others, _cosines(vectors, block[rows], others) * weights[others]
+
+    size = max(1, BLOCK_FLOATS // count)
+    for first in range(0, max(len(items), 1), size):
+        block = items[first : first + size]
+        rows, ranks, others, scores = listed(best, block, allowed & placed, top, rules)
+        asked = block[rows]
         columns = {
             "item": catalogue.ids.array[asked],
-            "rank": ranks[ranks <= top],
+            "rank": ranks,
             "similar_item": catalogue.ids.array[others],
-            "score": scores[kept],
+            "score": scores,
             "support": support[others],
         }
         if (titles := catalogue.titles) is not None:

@@ -131,7 +131,7 @@ def test_mistakes_name_what_exists(ordrec, model):
     Path("pairs.csv").write_text("u1,i1\nu1,i2\n")
     for flags, words in [
         (("--where", "genre=Drama"), "'title', 'year', 'genres'"),
-        (("--where", "genres=Horror"), "'Comedy', 'Dark Comedy', 'Drama'"),
+        (("--where", "genres=Darma"), "'Comedy', 'Dark Comedy', 'Drama'"),
         (("--where", "year=old"), "'1990', '1991'"),
         (("--where", "Drama"), "COLUMN=VALUE"),
         (("--liked", "9"), "1, 2, 3, 4, 5"),
