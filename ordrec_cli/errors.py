@@ -38,6 +38,15 @@ class DivergedError(OrdrecError):
     """Training ran away. The message names the setting to lower."""
 
 
+def refuse_url(name: str) -> None:
+    """Call it before a message quotes a name that is no file, since it may hold a password."""
+    if re.search(r"://|:.*@|password\s*=|^(postgres|mysql)[\w+]*[:/;].*:", name, re.I | re.S):
+        raise OrdrecError(
+            "That is no file, and is not shown as it looks like a URL, which may hold a password. "
+            f"To read a database, give its URL with {option('query')}."
+        )
+
+
 def _as_argument(name: str, value: object) -> str:
     return f"`{name}`" if value is None else f"`{name}={value!r}`"
 

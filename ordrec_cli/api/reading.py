@@ -16,13 +16,15 @@ from ordrec_cli.data.columns import Part, SideTable
 from ordrec_cli.data.ids import abridged
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.splits import TEST
-from ordrec_cli.errors import OrdrecError, logger, option, spelling
+from ordrec_cli.errors import OrdrecError, logger, option, refuse_url, spelling
 from ordrec_cli.evaluation.slices import BUILT_IN
 from ordrec_cli.io import conversion
 from ordrec_cli.io.columns.roles import position_of_name, usual_names
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.readers.item_lists import bare_items
 from ordrec_cli.io.readers.schema import Schema, naming_the_time, warn_of_unreadable_times
+from ordrec_cli.io.sources.databases import Database
+from ordrec_cli.io.sources.files import is_stream
 from ordrec_cli.models.features.attributes import Attribute
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.data import load_data, load_user_table
@@ -32,15 +34,17 @@ from ordrec_cli.trained import TrainedModel
 log = logger(__name__)
 
 
-def load_ratings(source: File | Any, **options: Any) -> Dataset:
+def load_ratings(source: File | Any, *, query: str | None = None, **options: Any) -> Dataset:
     """Read ratings or events and split them, as `ordrec convert` does, or open a data file.
 
     Parameters
     ----------
-    source : path, list of paths, or table in memory
+    source : path, list of paths, binary stream, table in memory, or database URL
         A data file, a ratings table or a dump. In memory: a pandas, polars or Arrow frame, a
         mapping of names to columns, a tuple of columns (user, item, rating and perhaps time), a
         list of rows, a 2-D array, or a SciPy sparse matrix of users by items.
+    query : str, optional
+        SQL for the SQLite or PostgreSQL database whose URL is `source`. It can only read.
     **options
         Any of the following. A list may also be one text with commas. A data file takes none.
 
@@ -91,18 +95,24 @@ def load_ratings(source: File | Any, **options: Any) -> Dataset:
     >>> data.scale.labels, data.item_table.columns["genres"].kind
     (('F', 'C', 'A'), 'list')
     """
-    return _read(source, options, ReadOptions.of(options))
+    chosen = ReadOptions.of(options)
+    if query is not None:
+        return public(conversion.convert_query(Database(source), query, chosen))
+    return _read(source, options, chosen)
 
 
 def _read(
     source: Any, options: Mapping[str, Any], chosen: ReadOptions, schema: Schema | None = None
 ) -> Dataset:
+    if is_stream(source):
+        return public(conversion.convert([source], chosen, schema))
     named = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(one, str | PathLike) for one in named):
         return public(conversion.convert_columns(source, chosen, schema=schema))
     paths = [Path(one) for one in named]
     for path in paths:
         if not path.exists():
+            refuse_url(str(path))
             raise OrdrecError(f"{path} does not exist.")
     if len(paths) != 1 or not hdf5.looks_like(paths[0]):
         return public(conversion.convert(paths, chosen, schema))

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
@@ -7,15 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, refuse_url
 
 if TYPE_CHECKING:
     from ordrec_cli.api import Recommender
 
 Command = Callable[..., Any]
 
-EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-EXISTING_PATH = click.Path(exists=True, path_type=Path)
+
+class _Existing(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not os.path.lexists(value):
+            refuse_url(str(value))
+        return super().convert(value, param, ctx)
+
+
+EXISTING_FILE = _Existing(exists=True, dir_okay=False, path_type=Path)
+EXISTING_PATH = _Existing(exists=True, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
 SEED = click.IntRange(0, 2**32 - 1)
 

@@ -28,6 +28,8 @@ from ordrec_cli.io.options import DEFAULTS, ReadOptions, listed
 from ordrec_cli.io.readers.ratings import read_ratings
 from ordrec_cli.io.readers.schema import Schema
 from ordrec_cli.io.readers.side_tables import SIDES, with_side_table
+from ordrec_cli.io.sources.databases import Database
+from ordrec_cli.io.sources.files import is_stream
 
 log = logger(__name__)
 
@@ -39,15 +41,19 @@ _NOT_FOR_DUMPS = (
 
 
 def convert(
-    sources: Sequence[Path], options: ReadOptions = DEFAULTS, schema: Schema | None = None
+    tables: Sequence[Any], options: ReadOptions = DEFAULTS, schema: Schema | None = None
 ) -> Dataset:
     """Convert tables, which are read as one, or the folders, archives and files of a dump.
 
-    Ratings for a trained model come with its `schema`.
+    A table is a path or a stream of bytes. Ratings for a trained model come with its `schema`.
     """
-    if not sources:
+    if not tables:
         raise OrdrecError("Name at least one ratings table.")
-    sources = [Path(source) for source in sources]
+    sources = [Path(one) for one in tables if not is_stream(one)]
+    if len(sources) < len(tables):
+        _require_table(options, "A stream")
+        tables = [one if is_stream(one) else Path(one) for one in tables]
+        return _convert_tables(tables, "ratings", options, [*sources, *options.files], schema)
     if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
         if schema and schema.ids:
             found = next(filter(looks_like_dump, sources), sources[0])
@@ -64,9 +70,20 @@ def convert_columns(
     table: Any, options: ReadOptions = DEFAULTS, name: str = "ratings", schema: Schema | None = None
 ) -> Dataset:
     """Convert a table in memory: anything that `frames.open_frame` takes."""
-    if options.format not in (None, "table"):
-        raise OrdrecError(f"Columns in memory are a table, so the format is not {options.format}.")
+    _require_table(options, "A table in memory")
     return _convert_tables([table], name, options, options.files, schema)
+
+
+def convert_query(database: Database, query: str, options: ReadOptions = DEFAULTS) -> Dataset:
+    """Neither the URL nor the query is kept, since either may hold a secret."""
+    _require_table(options, "A query's result")
+    files = [*database.files, *options.files]
+    return _convert_tables([database.read(query)], "ratings", options, files, None)
+
+
+def _require_table(options: ReadOptions, source: str) -> None:
+    if options.format not in (None, "table"):
+        raise OrdrecError(f"{source} is read as a table, so the format is not {options.format}.")
 
 
 def _convert_tables(

@@ -27,6 +27,7 @@ from ordrec_cli.io.readers.rating_columns import columns_found, load_tables, req
 from ordrec_cli.io.readers.rating_rows import Checked, check_rows
 from ordrec_cli.io.readers.schema import NO_SCHEMA, Schema
 from ordrec_cli.io.readers.side_tables import SIDES, Side, one_row_per_id
+from ordrec_cli.io.sources.files import is_stream
 
 log = logger(__name__)
 
@@ -41,7 +42,8 @@ def read_ratings(
 
     Ratings for a trained model come with its `schema`.
     """
-    model, is_file = schema or NO_SCHEMA, isinstance(sources[0][0], Path)
+    model, first = schema or NO_SCHEMA, sources[0][0]
+    is_file = isinstance(first, Path) or is_stream(first)
     roles = roles_for(options, model, is_file)
     loaded, rule, is_log = load_tables(sources, roles, options, model)
     for one in loaded if needs_times and not is_log else ():

@@ -1,13 +1,16 @@
 """Opening a table, whatever it is. A new kind of file gets its line in `_open_file`."""
 
+import io
 import re
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, refuse_url
 from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.sources.archives import copy_only_file, is_archive, parquet_parts
 from ordrec_cli.io.sources.delimited import open_delimited, open_matrix_market
@@ -19,23 +22,38 @@ from ordrec_cli.io.sources.text import TextFile
 from ordrec_cli.system.leftovers import scratch_folder
 
 
+def is_stream(table: object) -> bool:
+    return isinstance(table, io.BufferedIOBase | io.RawIOBase)
+
+
 @contextmanager
 def open_source(
     table: Any, name: str, expected: Expected, options: ReadOptions
 ) -> Iterator[Source]:
-    """A path or a table in memory. `name`, such as "items", is for a frame or picks a sheet."""
+    """A path, a stream or a frame. `name`, such as "items", is for a frame or picks a sheet."""
     with ExitStack() as closing:
         if isinstance(table, str | PathLike):
-            yield _open_file(Path(table), name, expected, options, closing)
+            yield _open_file(Path(table), str(Path(table)), name, expected, options, closing)
+        elif is_stream(table):
+            copy = closing.enter_context(scratch_folder()) / "table"
+            with copy.open("wb") as file:  # Parquet and workbooks are read from their ends
+                shutil.copyfileobj(table, file)
+            shown = "standard input" if table is getattr(sys.stdin, "buffer", None) else name
+            yield _open_file(copy, shown, name, expected, options, closing)
         else:
             yield open_frame(table, name).source()
 
 
 def _open_file(
-    path: Path, purpose: str, expected: Expected, options: ReadOptions, closing: ExitStack
+    path: Path,
+    name: str,
+    purpose: str,
+    expected: Expected,
+    options: ReadOptions,
+    closing: ExitStack,
 ) -> Source:
-    name = str(path)
     if not (path.is_file() or path.is_dir()):
+        refuse_url(name)
         raise OrdrecError(f"{path} is not a file. Name the file that holds the table.")
     if path.is_file() and is_archive(path.name):
         archive, path = path, closing.enter_context(scratch_folder()) / "table"
