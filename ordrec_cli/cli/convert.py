@@ -75,7 +75,7 @@ def convert(
         claim(output, [*database.files, *chosen.files])
         data = conversion.convert_query(database, query, chosen)
     else:
-        paths = {one: options.EXISTING_PATH(one) for one in sources if one != "-"}
+        paths = {one: Path(str(options.EXISTING_PATH(one))) for one in sources if one != "-"}
         redirected = [STANDARD_INPUT] if "-" in sources and STANDARD_INPUT.is_file() else []
         claim(output, [*paths.values(), *redirected, *chosen.files])
         data = conversion.convert([paths.get(one) or sys.stdin.buffer for one in sources], chosen)

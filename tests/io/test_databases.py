@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import logging
+import os
 import socket
 import sqlite3
 import subprocess
@@ -173,3 +174,35 @@ def test_the_file_behind_standard_input_is_not_replaced(table):
         done = subprocess.run(command, stdin=file, capture_output=True, text=True)
     assert "also an input" in done.stderr
     assert table.read_text().startswith("user,item")
+
+
+@pytest.mark.skipif(os.environ.get("TEST_STORE") != "postgres", reason="make test-postgres runs it")
+def test_postgres_keeps_types_changes_nothing_and_shows_no_password():
+    import psycopg
+    from postgres import PASSWORD, running_postgres
+
+    with running_postgres() as server:
+        url = server.new_database()
+        with psycopg.connect(url) as connection:
+            connection.execute(
+                "CREATE SEQUENCE counter; CREATE TABLE reviews AS SELECT "
+                "md5((n / 5)::text)::uuid AS user_id, n % 7 AS item, (n % 5 + 0.5)::numeric(2, 1) "
+                "AS rating, to_timestamp(1e9 + n) AS time FROM generate_series(0, 49) n"
+            )
+        for query in [
+            "DELETE FROM reviews RETURNING *",
+            "WITH gone AS (DELETE FROM reviews RETURNING *) SELECT * FROM gone",
+            "SELECT 1; COMMIT; DROP TABLE reviews; COMMIT",
+            "SELECT nextval('counter')",
+            "SELECT set_config('transaction_read_only', 'off', true), nextval('counter')",
+        ]:
+            with pytest.raises(OrdrecError, match="Cannot run"):
+                load_ratings(url, query=query)
+        data = load_ratings(url, query=f"{ALL} WHERE item % 1 = 0;", split="none")
+        assert (len(data.users), len(data.items), len(data.train)) == (10, 7, 50)
+        assert data.scale.labels == ("0.5", "1.5", "2.5", "3.5", "4.5")
+        assert sorted(data.train.columns.times) == [1e9 + n for n in range(50)]
+        for slip in (url.replace("ordrec:", "ordrec:x"), url.replace("ordrec:", "ordrec;x:")):
+            with pytest.raises(OrdrecError, match="authentication failed") as caught:
+                load_ratings(slip, query=ALL)
+            assert PASSWORD not in "".join(traceback.format_exception(caught.value))
