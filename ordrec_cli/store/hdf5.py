@@ -17,7 +17,7 @@ from ordrec_cli import __version__
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.scale import Scale
-from ordrec_cli.errors import OrdrecError
+from ordrec_cli.errors import OrdrecError, refuse_url
 from ordrec_cli.store.arrays import (
     DamagedError,
     json_bytes,
@@ -130,6 +130,7 @@ def reading(path: Path, *kinds: str) -> Iterator[StoredFile]:
     """Open a file of one of the kinds. Whatever is wrong with it becomes one message."""
     wanted = " or ".join(kinds)
     if not path.is_file():
+        refuse_url(str(path))
         raise OrdrecError(f"There is no {wanted} file at {path}.")
     if not is_hdf5(path):
         raise OrdrecError(f"{path} is not an ordrec {wanted} file: it is not HDF5.")

@@ -134,6 +134,7 @@ def test_no_password_is_shown(ordrec, table, url, closed_port, caplog):
         ordrec.error("convert", ALL, "--query", url, "-o", "new.h5"),
         ordrec.error("convert", url, "-o", "new.h5"),
         ordrec.error("train", url),
+        ordrec.error("eval", url),
     ]
     for source, options in [(url, {"query": ALL}), (url, {}), (table, {"items": url})]:
         with pytest.raises(OrdrecError) as caught:
