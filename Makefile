@@ -18,7 +18,7 @@ ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
 test test-lowest test-newest: export OPENBLAS_THREAD_TIMEOUT = 4
 KERNEL_TESTS := tests/kernels tests/rankers/test_blend.py tests/models/test_models.py tests/models/test_bayes.py
 
-.PHONY: demo study docs test test-lowest test-newest test-browser lint simulated $(SIMULATED) install-check checked bench results clean
+.PHONY: demo study docs test test-lowest test-newest test-postgres test-browser lint simulated $(SIMULATED) install-check checked bench results clean
 # Or make would delete a stamp that only a pattern rule asked for
 .PRECIOUS: $(VENV)/.%
 
@@ -52,6 +52,11 @@ test-lowest test-newest:
 	build/$@/bin/pip install --quiet uv
 	build/$@/bin/uv pip install --quiet --python build/$@ --resolution $(RESOLUTION) --editable '.[test]'
 	build/$@/bin/pytest $(ALL_CORES)
+
+# The store's tests on a PostgreSQL of their own, which they start and remove. Its programs come from
+# the PATH, or from Debian's package postgresql.
+test-postgres: $(VENV)/.test
+	TEST_STORE=postgres $(BIN)/pytest tests/serving/test_live.py
 
 # The HTML report in the Chromium or Chrome on the PATH, or in CHROMIUM=PATH/TO/PROGRAM
 test-browser: $(VENV)/.browser

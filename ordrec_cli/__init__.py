@@ -8,6 +8,7 @@ __version__ = "0.3.0"
 __all__ = [
     "Calibrator",
     "Dataset",
+    "Live",
     "OrdrecError",
     "Recommender",
     "calibrate",
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from ordrec_cli.api import (
         Calibrator,
         Dataset,
+        Live,
         Recommender,
         calibrate,
         evaluate_lists,

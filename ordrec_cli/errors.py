@@ -47,6 +47,10 @@ def refuse_url(name: str) -> None:
         )
 
 
+class StoreUnavailableError(OrdrecError):
+    """The store cannot be reached or written, as when its disk is full. Lists go on."""
+
+
 def _as_argument(name: str, value: object) -> str:
     return f"`{name}`" if value is None else f"`{name}={value!r}`"
 

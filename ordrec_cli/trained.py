@@ -1,6 +1,7 @@
 """A trained model together with what it knows of its data."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -73,6 +74,9 @@ class TrainedModel:
     added: Ratings | None = None  # what updates have taken in, which the data file lacks
     data_paths: tuple[Path, ...] = ()  # where its own file said that the data file is
     source: Version | None = None  # the file that it, or what it was updated from, was loaded from
+    trained_at: str | None = None  # in ISO 8601; files of format 1 and 2 do not say
+    updated_at: str | None = None
+    positions: dict[str, int] = field(default_factory=dict)  # how far it has read each store
 
     def __repr__(self) -> str:
         if not self.predictor(1).has_levels:
@@ -132,6 +136,11 @@ class TrainedModel:
     @property
     def ranker_item_support(self) -> Array:
         return self.item_support[:-1] if self.whole_support is None else self.whole_support
+
+    def changed(self, **fields: Any) -> Self:
+        """Dated now. It gets `added`, if only an empty one, as it no longer matches its data."""
+        added = self.added or Ratings.empty(len(self.users))
+        return replace(self, **{"added": added, **fields}, updated_at=timestamp())
 
     def with_fitted_ranker(self, fitted: Ranker) -> Self:
         """From here on, `ranker` is for all the splits."""
@@ -206,6 +215,10 @@ class TrainedModel:
     def ranker_user_support(self) -> Array:
         """The ratings of each user that the ranker sees, then a 0 for UNKNOWN."""
         return self.histories.counts(self.ranker_splits)
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def context_of(features: Features) -> tuple[str, ...]:

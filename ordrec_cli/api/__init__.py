@@ -3,6 +3,7 @@
 from ordrec_cli.api.calibrator import Calibrator, calibrate, load_calibrator
 from ordrec_cli.api.dataset import Dataset
 from ordrec_cli.api.fitting import fit
+from ordrec_cli.api.live import Live
 from ordrec_cli.api.outside_lists import evaluate_lists
 from ordrec_cli.api.predictions import evaluate_predictions
 from ordrec_cli.api.reading import load_ratings
@@ -12,6 +13,7 @@ from ordrec_cli.errors import OrdrecError
 __all__ = [
     "Calibrator",
     "Dataset",
+    "Live",
     "OrdrecError",
     "Recommender",
     "calibrate",

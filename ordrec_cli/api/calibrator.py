@@ -1,7 +1,7 @@
 """Distributions from another recommender's scores, in Python."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from ordrec_cli.api.arguments import File, Ids, as_ids, as_pairs, is_single
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.forgetting import found_among, others
 from ordrec_cli.data.ids import UNKNOWN, abridged
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.errors import OrdrecError, logger
@@ -113,6 +114,22 @@ class Calibrator(TidyDir):
     @property
     def levels(self) -> tuple[str, ...]:
         return self.calibration.scale.labels
+
+    def forget(self, users: Ids) -> "Calibrator":
+        """Remove users with their own thresholds, as `ordrec forget` does.
+
+        Parameters
+        ----------
+        users : id or sequence of ids
+
+        Returns
+        -------
+        Calibrator
+        """
+        old = self.calibration
+        ids, kept = others(old.users, found_among(old.users, as_ids(users, "users")))
+        terms = old.user_terms[np.append(kept, UNKNOWN)]
+        return Calibrator(replace(old, users=ids, user_terms=terms))
 
     def save(self, path: File) -> None:
         """Write a file for `load_calibrator` and `ordrec predict`."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ordrec_cli.api.arguments import File
+from ordrec_cli.api.arguments import File, Ids, as_ids
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data import dataset
 from ordrec_cli.data.arrays import Array
@@ -13,6 +13,7 @@ from ordrec_cli.data.columns import SideTable
 from ordrec_cli.data.core import MinRatings
 from ordrec_cli.data.events import SPLITS
 from ordrec_cli.data.folds import MAX_FOLDS, fold_of
+from ordrec_cli.data.forgetting import all_users, data_without, found_among
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.splits import parse_split
 from ordrec_cli.data.splitting import split_again, to_table
@@ -106,6 +107,20 @@ class Dataset(dataset.Dataset, TidyDir):
         """
         _check_seed(seed)
         return public(split_again(self, parse_split(split), seed=seed, min_ratings=min_ratings))
+
+    def forget(self, users: Ids) -> "Dataset":
+        """Remove users with their ratings, events and attributes, as `ordrec forget` does.
+
+        Parameters
+        ----------
+        users : id or sequence of ids
+
+        Returns
+        -------
+        Dataset
+        """
+        known = all_users(self.users, self.user_table, self.seen)
+        return public(data_without(self, found_among(known, as_ids(users, "users"))))
 
     def folds(self, folds: int, *, seed: int = 0) -> list["Dataset"]:
         """Pool the three parts and cut them into the folds that `ordrec reproduce` tests on.

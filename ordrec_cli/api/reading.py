@@ -229,7 +229,7 @@ def read_batch(
     usual = None
     if one_user and (stored := trained.histories.events) is not None:
         source = _with_bare_items(source, trained, options)
-        usual = int(np.bincount(stored.levels[:: 1 + len(stored) // 10_000], minlength=1).argmax())
+        usual = stored.usual_level
     data = read_for_model(source, trained, options, True, one_user=one_user, unstated_level=usual)
     ratings, empty = reduce(Ratings.joined, data.splits.values()), Ratings.empty(len(data.users))
     if len(trained.scale) == 1:

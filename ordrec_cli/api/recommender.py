@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ordrec_cli.api.arguments import File, Ids, as_context, as_names, as_pairs
+from ordrec_cli.api.arguments import File, Ids, as_context, as_ids, as_names, as_pairs
 from ordrec_cli.api.one_user import data_of_one_user
 from ordrec_cli.api.parameters import ParameterReader
 from ordrec_cli.api.reading import read_batch, read_for_scoring, schema_of
@@ -14,6 +14,7 @@ from ordrec_cli.api.updating import update_from, with_whole_histories
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.dataset import Dataset
+from ordrec_cli.data.forgetting import found_among
 from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
@@ -32,6 +33,7 @@ from ordrec_cli.serving.fold_in import fold_in, lacks_history, renamed, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, matching_data, save_model
 from ordrec_cli.system.progress import Progress, no_progress
+from ordrec_cli.training.forgetting import model_without, named_users
 
 
 def load(path: File, threads: int | None = None) -> "Recommender":
@@ -239,8 +241,9 @@ class Recommender(ParameterReader):
 
     def update(
         self,
-        ratings: File | Any,
+        ratings: File | Any = None,
         *,
+        store: File | None = None,
         data: Dataset | File | Any = None,
         users: File | Any = None,
         items: File | Any = None,
@@ -253,6 +256,9 @@ class Recommender(ParameterReader):
         ----------
         ratings : path or table in memory
             Any source that `load_ratings` takes, on the model's scale.
+        store : str or path, optional
+            In place of `ratings`, the SQLite file or PostgreSQL URL of a `Live` or a server. The
+            events, item changes and deletions that the model has not had yet are taken in.
         data : Dataset, path or table in memory, optional
             What the model was first trained on. By default, the data file that a loaded model
             notes. It is needed only if the model's file has no ranker, or is in format 2.
@@ -275,8 +281,23 @@ class Recommender(ParameterReader):
         >>> model.update([("ann", "i1", 5), ("ann", "new film", 4)])
         <Recommender: OrdRec, 8 factors, 121 users, 61 items, 5 levels>
         """
-        done = update_from(self, ratings, data, users, items, options, progress)
+        done = update_from(self, ratings, data, users, items, options, progress, store)
         return replace(self, trained=done.trained)
+
+    def forget(self, users: Ids) -> "Recommender":
+        """Remove users' ids, histories, attributes and own parameters, as `ordrec forget` does.
+
+        Parameters
+        ----------
+        users : id or sequence of ids
+
+        Returns
+        -------
+        Recommender
+            A model to which they are strangers. This one is not changed.
+        """
+        gone = found_among(named_users(self.trained), as_ids(users, "users"))
+        return replace(self, trained=model_without(self.trained, gone))
 
     def fold_in(
         self, ratings: File | Any, *, keep_history: bool = True, **options: Any

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ordrec_cli.api.arguments import File
 from ordrec_cli.api.lists import ListMaker
 from ordrec_cli.api.reading import read_batch, read_for_model
+from ordrec_cli.api.stores import update_from_store
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.store.model import matching_data
@@ -25,16 +27,24 @@ def update_from(
     items: Any,
     options: Mapping[str, Any],
     progress: Progress,
+    store: File | None = None,
 ) -> Update:
     """`Recommender.update`, with an account of what it did."""
     if not model.trained.data_fingerprint:
         raise OrdrecError("This model has only folded-in users. Update the one that it came from.")
+    if (ratings is None) == (store is None):
+        raise OrdrecError(f"An update takes either a table of ratings or {option('store')}.")
+    for name in sorted(options.keys() - {"encoding"}) if store is not None else ():
+        raise OrdrecError(f"{option(name)} is for a table of ratings, and not for a store.")
     for name in sorted(options.keys() & {"user_columns", "item_columns"}):
         raise OrdrecError(f"An update takes no {option(name)}. Give the attributes as a table.")
     encoding = options.get("encoding", "utf-8")
     model = model if users is None else model.with_users(users, encoding)
     model = model if items is None else model.with_items(items, encoding)
     trained = model.trained
+    if store is not None:
+        whole = with_whole_histories(trained, data)
+        return update_from_store(whole, store, machine.threads(model.threads), progress)
     batch = read_batch(ratings, trained, options)
     sides = (trained.users, batch.users), (trained.items, batch.items)
     if len(batch.train) and all((own.numbers(ids.ids) == UNKNOWN).all() for own, ids in sides):

@@ -7,6 +7,7 @@ from ordrec_cli.cli.calibrate import calibrate
 from ordrec_cli.cli.console import ReportingGroup
 from ordrec_cli.cli.convert import convert
 from ordrec_cli.cli.evaluate import evaluate
+from ordrec_cli.cli.forget import forget
 from ordrec_cli.cli.info import info
 from ordrec_cli.cli.predict import predict
 from ordrec_cli.cli.recommend import recommend
@@ -38,6 +39,7 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
         info,
         train,
         update,
+        forget,
         evaluate,
         predict,
         recommend,

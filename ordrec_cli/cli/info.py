@@ -158,6 +158,8 @@ def _of_model(path: Path) -> dict[str, Any]:
     trained = load_model(path)
     return {
         "model": trained.model.settings.model,
+        "trained": trained.trained_at,
+        "updated": trained.updated_at,
         "users": len(trained.users),
         "items": len(trained.items),
         "levels": trained.scale.values or trained.scale.labels,

@@ -103,6 +103,11 @@ class Events:
         return np.asarray(counts.astype(np.float32)[pairs])
 
     @property
+    def usual_level(self) -> int:
+        """The commonest in an even sample, which in a shop is a view."""
+        return int(np.bincount(self.levels[:: 1 + len(self) // 10_000], minlength=1).argmax())
+
+    @property
     def arrays(self) -> dict[str, Array]:
         """Those that it has, by name."""
         found = {field.name: getattr(self, field.name) for field in fields(self)}

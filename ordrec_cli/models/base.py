@@ -19,6 +19,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.features import NO_FEATURES, Features
 from ordrec_cli.models.features.attributes import Encoded
+from ordrec_cli.models.features.effects import effects_of_users
 from ordrec_cli.system.settings import Checked
 
 MAX_EPOCHS = 100_000
@@ -201,6 +202,24 @@ class Model(ABC, Generic[SettingsT]):
         twin = copy(self)
         twin.shape = replace(self.shape, users=count)
         return twin
+
+    def of_users(self, kept: Array) -> Self:
+        """A copy, ready to predict, with only the users of these rising numbers.
+
+        It is loaded as a model of fewer users, which shows the axes that run over users.
+        """
+        count = self.shape.users
+        stored = self.stored | effects_of_users(self.stored, self.shape.features.groupings, kept)
+
+        def fill(arrays: dict[str, Array]) -> None:
+            for name, array in arrays.items():
+                old = stored[name]
+                for axis in np.flatnonzero(np.not_equal(old.shape, array.shape)):
+                    old = old.take(np.append(kept, np.arange(count, old.shape[axis])), axis)
+                array[...] = old
+
+        sizes = {name: array.shape for name, array in stored.items()}
+        return self.load(self.settings, replace(self.shape, users=len(kept)), sizes, fill)
 
     def random(self, *purpose: int) -> np.random.Generator:
         return self.settings.random(*purpose)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import NonNegativeInt, TypeAdapter
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, SideTable
@@ -55,6 +55,11 @@ def save_model(trained: TrainedModel, path: Path, data_path: Path | None = None)
         hdf5.write_json(file, "origin", asdict(trained.origin))
         if (features := trained.model.shape.features) != NO_FEATURES:
             hdf5.write_json(file, "features", asdict(features))
+        if trained.trained_at or trained.updated_at:
+            dates = {"trained": trained.trained_at, "updated": trained.updated_at}
+            hdf5.write_json(file, "dates", dates)
+        if trained.positions:
+            hdf5.write_json(file, "store_positions", trained.positions)
         if trained.left_out:
             hdf5.write_json(file, "left_out", trained.left_out)
         if trained.model.shape.items < len(trained.items):
@@ -157,8 +162,13 @@ def load_model(path: Path) -> TrainedModel:
         _check_support(trained)
         if file.version == 2:
             mend_strangers_of_format_2(trained)
+        dates = TypeAdapter(dict[str, str | None]).validate_python(_optional(file, "dates", {}))
+        positions = _optional(file, "store_positions", {})
         trained = replace(
             trained,
+            trained_at=dates.get("trained"),
+            updated_at=dates.get("updated"),
+            positions=TypeAdapter(dict[str, NonNegativeInt]).validate_python(positions),
             user_table=read_side_table(file.root, "user_table"),
             item_table=read_side_table(file.root, "item_table"),
             left_out=TypeAdapter(dict[str, str]).validate_python(_optional(file, "left_out", {})),

@@ -20,7 +20,14 @@ from ordrec_cli.rankers import DEFAULT_RANKER, ranker_class
 from ordrec_cli.system import machine
 from ordrec_cli.system.progress import Progress, no_progress
 from ordrec_cli.system.settings import Checked
-from ordrec_cli.trained import FITTED_SPLITS, FitOn, TrainedModel, TrainingRecord, context_of
+from ordrec_cli.trained import (
+    FITTED_SPLITS,
+    FitOn,
+    TrainedModel,
+    TrainingRecord,
+    context_of,
+    timestamp,
+)
 from ordrec_cli.training.checks import (
     check_memory,
     check_trainable,
@@ -126,4 +133,5 @@ def _fit(
         data.rules,
         user_table=data.user_table,
         item_table=data.item_table,
+        trained_at=timestamp(),
     )

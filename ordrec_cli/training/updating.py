@@ -47,9 +47,17 @@ class Update:
     changed_ratings: int
     epochs: int  # that were run
     refitted: bool  # from the beginning, and not from the stored parameters
+    forgotten_users: int = 0  # these two come from a store
+    item_changes: int = 0
 
 
-def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progress) -> Update:
+def update(
+    trained: TrainedModel,
+    later: Dataset,
+    threads: int,
+    progress: Progress,
+    check_times: bool = True,
+) -> Update:
     """Take in the train split of `later`, which is on the model's scale.
 
     The result's train split is all that it has learned from, and its others are still held out.
@@ -60,7 +68,8 @@ def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progre
     given = _renumbered(later.train, later, users, items)
     events = None if before.events is None else renumbered_events(later, users, items)
     later = replace(later, users=users, items=items, train=given, events=events)
-    check_comparable_times(before, later)
+    if check_times:
+        check_comparable_times(before, later)
     histories, new = with_batch(before, later, trained.fitted)
     known, same = np.zeros((2, len(new)), bool)
     for old in (before.splits[name] for name in trained.fitted):
@@ -71,8 +80,7 @@ def update(trained: TrainedModel, later: Dataset, threads: int, progress: Progre
     train, validation, test = (histories.splits[name] for name in SPLITS)
     data = Dataset(users, items, trained.scale, train, validation, test, trained.origin, *tables)
     result, run = _train(trained, data, new.where(~same), threads, progress)
-    result = replace(
-        result,
+    result = result.changed(
         histories=histories,
         left_out=trained.left_out if run.repeated else _still_left_out(result, data),
         added=merged((trained.added or Ratings.empty(0)).padded(len(users)), new),

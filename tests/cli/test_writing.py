@@ -46,6 +46,7 @@ WRITERS = [
     Writer(f"{TRAIN} ratings.csv -o new/o.h5", "ratings.csv", "new/o.h5"),
     Writer(f"{TRAIN} data.h5", "data.h5", unnamed="model.h5"),
     Writer("update ordrec.h5 ratings.csv --data data.h5 -o new/o.h5", "data.h5", "new/o.h5"),
+    Writer("forget ordrec.h5 --user ann -o new/o.h5", "", "new/o.h5"),
     Writer("predict ordrec.h5 pairs.csv -o new/o.parquet", "ordrec.h5 pairs.csv", "new/o.parquet"),
     Writer("recommend ordrec.h5 --all -o new/o.xlsx", "ordrec.h5", "new/o.xlsx"),
     Writer("similar ordrec.h5 --all -o new/o.csv", "ordrec.h5", "new/o.csv"),

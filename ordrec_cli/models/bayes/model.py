@@ -305,6 +305,12 @@ class BayesOrdRec(
         twin.settings = self.settings.model_copy(update=same_count)
         return twin
 
+    def of_users(self, kept: Array) -> Self:
+        twin = copy(self)
+        if self.settings.keep_samples:  # with fewer rows, the cap on size would allow more of them
+            twin.settings = self.settings.model_copy(update={"samples": self.count})
+        return super(BayesOrdRec, twin).of_users(kept)
+
     def extended(self, users: Encoded, items: Encoded) -> Self:
         twin = self._resized(self.shape.users + users.count, self.shape.items + items.count)
         twin.effects = self.effects.with_more_users(users.count)

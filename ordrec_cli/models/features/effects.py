@@ -19,6 +19,21 @@ from ordrec_cli.data.query import Query
 from ordrec_cli.models.features.groupings import NO_GROUP, Grouping
 
 
+def effects_of_users(
+    parameters: Mapping[str, Array], groupings: Sequence[Grouping], kept: Array
+) -> dict[str, Array]:
+    """The keys and values of users' own groups, for the `kept` users, who are numbered anew."""
+    found = {}
+    for n, grouping in enumerate(groupings):
+        keys, values = f"effect_keys_{n}", f"effect_values_{n}"
+        if grouping.entity == "user" and keys in parameters:
+            users, groups = np.divmod(parameters[keys], 1 << 32)
+            stays = np.isin(users, kept)
+            found[keys] = (np.searchsorted(kept, users).astype(np.int64) << 32 | groups)[stays]
+            found[values] = parameters[values][stays]
+    return found
+
+
 class Effects:
     def __init__(self, groupings: Sequence[Grouping], users: int, sizes: Sequence[int]) -> None:
         self.groupings = groupings

@@ -1,0 +1,67 @@
+"""A throw-away PostgreSQL server, which listens only on a socket in its own folder."""
+
+import itertools
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+PASSWORD = "hunter-2-secret"
+
+
+def programs():
+    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
+    assert any(found), "Install PostgreSQL, from Debian or conda-forge, with initdb on the PATH."
+    return Path([*filter(None, found)][-1]).resolve().parent
+
+
+class Postgres:
+    def __init__(self, folder):
+        self.folder, self.numbers, self.account = folder, itertools.count(), {}
+        (folder / "password").write_text(PASSWORD)
+        if os.geteuid() == 0:  # as whom PostgreSQL refuses to run
+            nobody = pwd.getpwnam("nobody")
+            self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            for path in (folder, folder / "password"):
+                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+        access = ["--username=ordrec", "--pwfile=password", "--auth=scram-sha-256"]
+        self.run("initdb", *access, "--encoding=UTF8", "--locale=C", "--no-sync")
+
+    def run(self, program, *words):
+        command = [programs() / program, "--pgdata", self.folder / "data", *words]
+        env = {"PATH": os.environ["PATH"], "LC_ALL": "C"}
+        subprocess.run(command, check=True, cwd=self.folder, env=env, **self.account)
+
+    def start(self):
+        listening = f"-c listen_addresses= -k {self.folder}"
+        self.run("pg_ctl", "start", "--silent", "--log=log", "-o", listening)
+
+    def stop(self):
+        """As in a crash."""
+        self.run("pg_ctl", "stop", "--silent", "--mode=immediate")
+
+    def url(self, database):
+        return f"postgresql://ordrec:{PASSWORD}@/{database}?host={self.folder}&port=5432"
+
+    def new_database(self):
+        name = f"store_{next(self.numbers)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+@contextmanager
+def running_postgres():
+    # Not in TMPDIR, which may be closed to other accounts, or too long for a socket's path
+    with tempfile.TemporaryDirectory(prefix="ordrec-postgres-", dir="/tmp") as folder:
+        server = Postgres(Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
