@@ -4,6 +4,8 @@ import os
 import shutil
 import sqlite3
 import stat
+import subprocess
+import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -181,6 +183,28 @@ def test_writers_at_once_store_each_id_once_and_a_reader_misses_none(serve, stor
             done.set()
         following.result()
     assert sorted(read) == sorted(f"n{n}" for n in range(120))
+
+
+WRITER = """
+import itertools, sys, ordrec_cli
+live = ordrec_cli.Live("model.h5", sys.argv[1])
+for n in itertools.count():
+    live.add_events([{"user": "ann", "item": f"i{n % 40}", "id": n}])
+    print(n, flush=True)
+"""
+
+
+def test_an_event_that_was_acknowledged_outlasts_a_kill(serve, store):
+    serve("log").close()
+    with subprocess.Popen([sys.executable, "-c", WRITER, store], stdout=subprocess.PIPE) as writer:
+        first = [writer.stdout.readline() for _ in range(20)]
+        writer.kill()
+        count = len(first + writer.stdout.readlines())
+    live = serve()
+    events = [{"user": "ann", "item": f"i{n % 40}", "id": n} for n in range(count + 2)]
+    assert live.add_events(events[:count]) == 0
+    live.add_events(events)
+    assert items_of(updated(store), "ann") == [one["item"] for one in events]
 
 
 def test_workers_may_start_together_on_a_new_store(models, store):
