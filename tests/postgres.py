@@ -38,8 +38,9 @@ class Postgres:
         subprocess.run(command, check=True, cwd=self.folder, env=env, **self.account)
 
     def start(self):
-        listening = f"-c listen_addresses= -k {self.folder}"
-        self.run("pg_ctl", "start", "--silent", "--log=log", "-o", listening)
+        # No test cuts the power, and syncing every file after a crash can take minutes.
+        settings = f"-c listen_addresses= -k {self.folder} -c fsync=off"
+        self.run("pg_ctl", "start", "--silent", "--log=log", "-o", settings)
 
     def stop(self):
         """As in a crash."""

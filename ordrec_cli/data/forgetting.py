@@ -65,7 +65,7 @@ def ratings_of(splits: Sequence[Ratings], kept: Array) -> list[Ratings]:
     used: dict[str, set[str]] = {}
     for split in splits:
         for name, column in split.columns.context.items():
-            used.setdefault(name, set()).update(_used_texts(column))
+            used.setdefault(name, set()).update(used_texts(column))
 
     def narrowed(split: Ratings) -> Ratings:
         context = {n: _with_texts(one, used[n]) for n, one in split.columns.context.items()}
@@ -85,7 +85,7 @@ def table_without(table: SideTable | None, gone: IdMap) -> SideTable | None:
         return None
     ids, kept = others(table.ids, gone)
     columns = {name: one.take(kept) for name, one in table.columns.items()}
-    return SideTable(ids, {n: _with_texts(one, _used_texts(one)) for n, one in columns.items()})
+    return SideTable(ids, {n: _with_texts(one, used_texts(one)) for n, one in columns.items()})
 
 
 def origin_without(origin: Origin, gone: IdMap) -> Origin:
@@ -95,7 +95,7 @@ def origin_without(origin: Origin, gone: IdMap) -> Origin:
     return replace(origin, summary=tuple(lines))
 
 
-def _used_texts(column: Column) -> set[str]:
+def used_texts(column: Column) -> set[str]:
     codes = () if column.kind == "number" else np.unique(column.values)
     return {column.texts[code] for code in codes if code != MISSING}
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from shop import events_of, shop_rows
-from test_faults import FIXTURES
 
 import ordrec_cli
 from ordrec_cli.models import MODELS
 
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 GONE = ["person-03", "person-40", "only-in-the-table"]
 TRACES = [*GONE, "secret-of-03", "device-of-03"]
 USERS = [f"person-{n:02}" for n in range(80)]
@@ -24,7 +24,7 @@ def dataset(is_log=False):
     users, items, actions, times = zip(*rows, strict=True)
     table = {"user": users, "item": items, "time": times}
     people = {"user": [*USERS, GONE[2]], "age": [n % 5 for n in range(81)]}
-    people["note"] = ["secret-of-03" if n == 3 else "ab"[n % 2] for n in range(81)]
+    people["note"] = ["secret-of-03" if n in (3, 40) else "ab"[n % 2] for n in range(81)]
     if is_log:
         return ordrec_cli.load_ratings(table | {"action": actions}, users=people)
     table["rating"] = [STARS[one] if n % 23 else -1 for n, one in enumerate(actions)]
