@@ -46,14 +46,13 @@ class Postgres:
         """As in a crash."""
         self.run("pg_ctl", "stop", "--silent", "--mode=immediate")
 
-    def url(self, database):
-        return f"postgresql://ordrec:{PASSWORD}@/{database}?host={self.folder}&port=5432"
-
-    def new_database(self):
+    def new_store(self):
+        """The URL of an empty schema, which is far quicker to make and remove than a database."""
+        url = f"postgresql://ordrec:{PASSWORD}@/postgres?host={self.folder}&port=5432"
         name = f"store_{next(self.numbers)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{url}&options=-csearch_path%3D{name}"
 
 
 @contextmanager
