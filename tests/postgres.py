@@ -46,7 +46,7 @@ class Postgres:
         """As in a crash."""
         self.run("pg_ctl", "stop", "--silent", "--mode=immediate")
 
-    def new_store(self):
+    def new_database(self):
         """The URL of an empty schema, which is far quicker to make and remove than a database."""
         url = f"postgresql://ordrec:{PASSWORD}@/postgres?host={self.folder}&port=5432"
         name = f"store_{next(self.numbers)}"

@@ -63,7 +63,7 @@ def models(tmp_path_factory):
 
 @pytest.fixture
 def store(ordrec, request):
-    return request.getfixturevalue("postgres").new_store() if ON_POSTGRES else "store.sqlite"
+    return request.getfixturevalue("postgres").new_database() if ON_POSTGRES else "store.sqlite"
 
 
 @pytest.fixture
