@@ -53,10 +53,10 @@ test-lowest test-newest:
 	build/$@/bin/uv pip install --quiet --python build/$@ --resolution $(RESOLUTION) --editable '.[test]'
 	build/$@/bin/pytest $(ALL_CORES)
 
-# The store's tests on a PostgreSQL of their own, which they start and remove. Its programs come from
+# The tests of databases on a PostgreSQL that they start and remove. Its programs come from
 # the PATH, or from Debian's package postgresql.
 test-postgres: $(VENV)/.test
-	TEST_STORE=postgres $(BIN)/pytest tests/serving/test_live.py
+	TEST_STORE=postgres $(BIN)/pytest tests/serving/test_live.py tests/io/test_databases.py
 
 # The HTML report in the Chromium or Chrome on the PATH, or in CHROMIUM=PATH/TO/PROGRAM
 test-browser: $(VENV)/.browser
