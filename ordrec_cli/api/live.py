@@ -88,7 +88,7 @@ class Live(TidyDir):
 
     def about(self) -> dict[str, Any]:
         """Facts that JSON can hold. ``load_error`` says why a replaced file was not taken up."""
-        trained = self.model.trained
+        trained = self._overlay.model.trained  # every reply has these, so the store is not asked
         return {
             "name": trained.title,
             "trained": trained.trained_at,

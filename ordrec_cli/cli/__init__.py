@@ -12,6 +12,7 @@ from ordrec_cli.cli.info import info
 from ordrec_cli.cli.predict import predict
 from ordrec_cli.cli.recommend import recommend
 from ordrec_cli.cli.reproduce import reproduce
+from ordrec_cli.cli.serve import serve
 from ordrec_cli.cli.similar import similar
 from ordrec_cli.cli.simulate import simulate
 from ordrec_cli.cli.split import split
@@ -44,6 +45,7 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
         predict,
         recommend,
         similar,
+        serve,
         calibrate,
         tune,
         reproduce,

@@ -1,0 +1,1 @@
+"""`ordrec serve`: HTTP over `Live`. Only this package needs FastAPI and uvicorn."""
