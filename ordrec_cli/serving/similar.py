@@ -29,7 +29,7 @@ ROUNDING = 1e-5  # items this near the cut are scored again, without BLAS, whose
 
 
 # Working these out takes far longer than one item's list.
-_indexes: "WeakKeyDictionary[TrainedModel, tuple[Array, Array, Array, Array]]" = WeakKeyDictionary()
+_indexes: "WeakKeyDictionary[object, tuple[Array, Array, Array, Array]]" = WeakKeyDictionary()
 
 
 def _index(trained: TrainedModel) -> tuple[Array, Array, Array, Array]:
@@ -50,9 +50,12 @@ def similar_blocks(
     trained: TrainedModel, items: Array, top: int, allowed: Array, rules: Rules
 ) -> Iterator[Columns]:
     """Always at least one block, which may be empty."""
-    if trained not in _indexes:
-        _indexes[trained] = _index(trained)
-    catalogue, (vectors, weights, support, placed) = trained.catalogue, _indexes[trained]
+    # A change of stock makes a new model with the same ranker.
+    by_ranker = isinstance(trained.ranker, HasItemVectors)
+    whole = by_ranker and trained.ranker and trained.ranker.item_count == len(trained.items)
+    if (key := trained.ranker if whole else trained) not in _indexes:
+        _indexes[key] = _index(trained)
+    catalogue, (vectors, weights, support, placed) = trained.catalogue, _indexes[key]
     if len(unplaced := catalogue.ids.array[items[~placed[items]]]):
         log.warning(
             f"{len(unplaced):,} item(s), such as {unplaced[0]!r}, get no list, since the model "
