@@ -176,6 +176,11 @@ class Live(TidyDir):
         self._retry_at = 0
         self._current()
 
+    def is_forgotten(self, user: str) -> bool:
+        """Whether `forget` has named this user since the model file last took in the store."""
+        overlay = self._current()
+        return overlay.is_deleted(overlay.name_of(user))
+
     def close(self) -> None:
         """Let go of the store."""
         self._store.close()
@@ -255,6 +260,9 @@ class _Overlay:
 
     def name_of(self, user: object) -> str:
         return self.model._extended.users.spelled([checked_text(user, "user")])[0]
+
+    def is_deleted(self, user: str) -> bool:
+        return self._store.hashed(user) in self._deleted
 
     def spelled(self, events: Sequence[Event]) -> list[Event]:
         """With ids as the model spells them."""

@@ -135,10 +135,9 @@ def _add_page(app: FastAPI, live: Live) -> None:
     @app.get("/v1/search")
     def search(q: Words = "") -> dict[str, Any]:
         """A few of the model's users whose id holds this text, and items whose id or title does."""
-        model = live.model
         return {
-            "users": browsing.matching_users(model, q),
-            "items": browsing.matching_items(model, q),
+            "users": browsing.matching_users(live, q),
+            "items": browsing.matching_items(live.model, q),
         }
 
     @app.post("/v1/scale")

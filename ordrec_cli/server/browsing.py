@@ -1,22 +1,23 @@
 """What the page shows beside a list: users and items that match a search, and a user's scale."""
 
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from ordrec_cli.api import Recommender
+from ordrec_cli.api.live import Live
 from ordrec_cli.errors import OrdrecError
 
 MATCHES = 8
 
 
-def matching_users(model: Recommender, words: str) -> list[str]:
-    """The id itself comes first."""
-    users, wanted = model.trained.users, words.casefold()
+def matching_users(live: Live, words: str) -> list[str]:
+    """The id itself comes first. A deleted user is in the model file until the next update."""
+    users, wanted = live.model.trained.users, words.casefold()
     exact = [users.ids[n] for n in users.find([words]) if n >= 0]
     others = (one for one in users.ids if wanted in one.casefold() and one not in exact)
-    return [*exact, *islice(others, MATCHES - len(exact))]
+    return [*islice((one for one in chain(exact, others) if not live.is_forgotten(one)), MATCHES)]
 
 
 def matching_items(model: Recommender, words: str) -> list[dict[str, str]]:

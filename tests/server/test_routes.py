@@ -103,6 +103,16 @@ def test_a_search_finds_ids_and_titles(server):
     assert found == [{"item": "i59", "title": "The film number 59"}]
 
 
+def test_a_search_does_not_name_a_deleted_user(server):
+    def found(words):
+        return server.get("/v1/search", params={"q": words}).json()["users"]
+
+    assert found("u37") == ["u37"]
+    server.delete("/v1/users/u37")
+    assert found("u37") == []
+    assert len(found("u3")) == 8 and "u37" not in found("u3")
+
+
 def test_a_scale_is_that_of_python(server, films):
     known = ordrec_cli.load(films).user_scale("u1")
     assert server.ask("scale", user="u1")["scale"] == known
