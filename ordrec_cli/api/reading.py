@@ -310,21 +310,26 @@ def _refuse(options: Mapping[str, Any], converted: str) -> None:
 
 
 def read_sample(source: Any, data: dataset.Dataset) -> dataset.Dataset:
-    """Ratings of random items, by the rules and on the scale of `data`, and all in train."""
+    """Ratings of random items and their times, all in train, by the rules and scale of `data`."""
     rules, scale = data.rules, data.scale
+    if len(scale) == 1:
+        raise OrdrecError(
+            f"{option('sample')} corrects the probabilities of levels, and this log has no levels."
+        )
     try:
         if is_converted(source):
-            sample = _open(source, {}, [])
+            sample = _open(source, {}, ["time"])
         else:
             schema = Schema(rules.columns, {"user": [data.users], "item": [data.items]})
             defaults = {"levels": scale.labels, "step": rules.step, "missing": rules.missing}
             sample = _read_whole(source, defaults, {}, schema)
         ratings = reduce(Ratings.joined, sample.splits.values())
-        train = replace(ratings, levels=scale.positions(sample.scale.labels)[ratings.levels])
+        levels = scale.positions(sample.scale.labels)[ratings.levels]
     except OrdrecError as error:
         raise OrdrecError(
             f"Cannot use {option('sample')}, which must be a table of ratings on the data's scale "
             f"({abridged(scale.labels)}). {error}"
         ) from error
+    train = replace(ratings, levels=levels, columns=ratings.columns.only())
     nothing = Ratings.empty(train.user_count)
     return replace(sample, scale=scale, train=train, validation=nothing, test=nothing)

@@ -54,7 +54,7 @@ def with_correction(trained: TrainedModel, sample: Dataset, threads: int) -> Tra
     ratings = sample.train
     users = trained.users.numbers(sample.users.ids)[ratings.users]
     items = trained.items.numbers(sample.items.ids)[ratings.items]
-    prediction = predict(trained, Query(users, items), threads, "chosen")
+    prediction = predict(trained, Query(users, items, ratings.columns), threads, "chosen")
     pairs = described_pairs(trained, users, items, prediction, threads)
     with one_blas_thread():
         correction = Correction.fit(pairs, ratings.levels, trained.scale)

@@ -143,6 +143,32 @@ def test_a_useless_sample_is_refused_before_training(change, options, cause):
         ordrec_cli.fit(chosen, sample=change(drawn[:200]), observe=None, **options)
 
 
+@pytest.mark.parametrize("width", [2, 3])
+def test_a_log_without_levels_is_why_its_sample_is_refused(width):
+    _, chosen, drawn = world(1)
+    with pytest.raises(OrdrecError, match="this log has no levels"):
+        ordrec_cli.fit([row[:2] for row in chosen], sample=[row[:width] for row in drawn[:200]])
+
+
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_sample_from_harsher_times_is_not_taken_for_a_bias(converted):
+    def dated(rows, days):
+        return [
+            (user, item, max(level - (day < 500), 1), 1_500_000_000 + 86_400 * day)
+            for (user, item, level), day in zip(rows, days, strict=True)
+        ]
+
+    _, chosen, drawn = world(0)
+    days = np.random.default_rng(0).integers(1000, size=len(chosen))
+    data = ordrec_cli.load_ratings(dated(chosen, days), split="random:0.1,0.1")
+    sample = dated(drawn[:1000], days[:1000] // 3)
+    sample = ordrec_cli.load_ratings(sample) if converted else sample
+    model = ordrec_cli.fit(data, factors=4, use="time", choice="none", sample=sample, threads=1)
+    users, items, _ = zip(*drawn[1000:], strict=True)
+    gaps = model.predict(users, items, exposure="chosen") - model.predict(users, items)
+    assert abs(gaps.mean()) < 0.2
+
+
 def test_the_commands(ordrec):
     _, chosen, drawn = world(1)
     for name, rows in (("chosen", chosen), ("sample", drawn[:100]), ("rest", drawn[100:400])):
