@@ -91,7 +91,7 @@ class Guard:
         if self.digest is None:
             # A page can point its own name at this machine, and is then of the same origin.
             if not _names_loopback(host):
-                return 403, "Without --key-file, the Host must be localhost or a loopback address."
+                return 403, "Without a key, the Host must be localhost or a loopback address."
         elif scope["path"] != "/healthz":
             offered = hashlib.sha256(_offered_key(headers.get(b"authorization", b""))).digest()
             if not hmac.compare_digest(offered, self.digest):
