@@ -4,8 +4,9 @@ import hashlib
 import multiprocessing
 import os
 import secrets
+import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,7 +42,10 @@ def check_own(path: Path, is_own: Callable[[Path], bool], remedy: str) -> None:
 def _check_regular(path: Path) -> None:
     if (target := real(path)).is_dir():
         raise OrdrecError(f"{path} is a folder. Give the output a file name.")
-    if target.is_symlink() or ((path.exists() or target.exists()) and not target.is_file()):
+    odd = False
+    with suppress(OSError):  # one look, since another command may make or remove it meanwhile
+        odd = not stat.S_ISREG(path.stat().st_mode)
+    if odd or target.is_symlink():
         raise OrdrecError(f"{path} is not a regular file. Choose another output.")
 
 
@@ -148,7 +152,8 @@ def replacing(path: Path, source: Version | None = None) -> Iterator[Path]:
         if target.exists():
             if source and source.path == target:
                 source.check_current()
-            copy_access(target, temporary)
+            with suppress(FileNotFoundError):
+                copy_access(target, temporary)
         temporary.replace(target)
         if source and source.path == target:
             source.status = target.stat()

@@ -192,7 +192,8 @@ def test_two_commands_share_a_data_file_and_a_run_cache():
     first = "from ordrec_cli.experiment import checkpoints\ncheckpoints.SECONDS_BETWEEN_SAVES = 0"
     options = "--workers 1 --threads 1 --max-trials 6 --set max_epochs=4"
     processes = [start(f"tune data.h5 -o {name}.yaml {options}", first) for name in "ab"]
-    assert [ending(process)[0] for process in processes] == [0, 0]
+    statuses, messages = zip(*map(ending, processes), strict=True)
+    assert statuses == (0, 0), messages
     assert Path("a.yaml").read_text() == Path("b.yaml").read_text()
 
 
