@@ -79,7 +79,7 @@ class TrainedModel:
     positions: dict[str, int] = field(default_factory=dict)  # how far it has read each store
 
     def __repr__(self) -> str:
-        if not self.predictor(1).has_levels:
+        if not self.has_levels:
             return f"{self.title}, {len(self.users):,} users, {len(self.items):,} items"
         return (
             f"{self.model.title}, {self.model.settings.factors} factors, "
@@ -87,8 +87,13 @@ class TrainedModel:
         )
 
     @property
+    def has_levels(self) -> bool:
+        """Whether there is a rating model to predict them."""
+        return self.predictor(1).has_levels
+
+    @property
     def title(self) -> str:
-        if self.ranker and not self.predictor(1).has_levels:
+        if self.ranker and not self.has_levels:
             return self.ranker.title
         return self.model.title
 

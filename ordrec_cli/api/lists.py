@@ -128,7 +128,7 @@ class ListMaker(TidyDir):
         request = Request(names, top, way, allowed, level, only, never, rule, rules)
         if (
             rank not in (None, "best", "expected")
-            and trained.predictor(1).has_levels
+            and trained.has_levels
             and ByRating(trained.predictor(1), rank).has_one_order
         ):
             log.info("With this model every ranking but best gives the same order.")

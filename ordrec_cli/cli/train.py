@@ -131,7 +131,7 @@ def train(
             }
         )
         return
-    if has_levels := trained.predictor(1).has_levels:
+    if has_levels := trained.has_levels:
         click.echo(
             f"{trained.model.title}, {settings.factors} factors, fitted on {fit_on}: "
             f"{history.epochs} epochs of {history.seconds_per_epoch:.3g} s."

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, count_values, offsets_of, pair_keys
+from ordrec_cli.data.by_user import ByUser
 from ordrec_cli.data.columns import RatingColumns
-from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.recency import recency_of
 
@@ -18,7 +18,7 @@ MOMENT = 1e-3  # puts an event with no time after the others, and yet before any
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class Events(ByUser):
     """User u's events are at offsets[u]:offsets[u + 1], oldest first.
 
     Events with equal times are one basket, and keep the source's order. Without times, each event
@@ -64,20 +64,8 @@ class Events:
         unordered = cls(ratings.offsets, ratings.items, ratings.levels, parts, times)
         return unordered._rows(order, ratings.offsets)
 
-    def __len__(self) -> int:
-        return len(self.items)
-
     def __repr__(self) -> str:
         return f"<Events: {len(self):,} events of {np.count_nonzero(self.counts):,} users>"
-
-    @property
-    def user_count(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
-    def counts(self) -> Array:
-        """How many events each user has."""
-        return np.diff(self.offsets)
 
     @cached_property
     def users(self) -> Array:
@@ -140,10 +128,7 @@ class Events:
 
     def of_users(self, users: Array) -> Self:
         """Those of the given users, who are renumbered from 0. An UNKNOWN user has none."""
-        counts = (self.offsets[users + 1] - self.offsets[users]) * (users != UNKNOWN)
-        offsets = offsets_of(counts)
-        rows = np.repeat(self.offsets[users] - offsets[:-1], counts) + np.arange(offsets[-1])
-        return self._rows(rows, offsets)
+        return self._rows(*self._rows_of(users))
 
     def where(self, kept: Array) -> Self:
         if kept.all():

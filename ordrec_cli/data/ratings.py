@@ -16,8 +16,8 @@ from ordrec_cli.data.arrays import (
     row_numbers,
     sort_in_place,
 )
+from ordrec_cli.data.by_user import ByUser
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
-from ordrec_cli.data.ids import UNKNOWN
 
 
 def sort_pairs(
@@ -62,7 +62,7 @@ def _sort_as_matrix(
 
 
 @dataclass(frozen=True, eq=False)
-class Ratings:
+class Ratings(ByUser):
     """User u's ratings are at offsets[u]:offsets[u + 1], in rising order of item number."""
 
     offsets: Array  # int64, one more than the users
@@ -96,20 +96,8 @@ class Ratings:
     def empty(cls, user_count: int) -> Self:
         return cls(np.zeros(user_count + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.uint8))
 
-    def __len__(self) -> int:
-        return len(self.items)
-
     def __repr__(self) -> str:
         return f"<Ratings: {len(self):,} ratings by {np.count_nonzero(self.counts):,} users>"
-
-    @property
-    def user_count(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
-    def counts(self) -> Array:
-        """How many ratings each user has."""
-        return np.diff(self.offsets)
 
     @property
     def users(self) -> Array:
@@ -136,9 +124,7 @@ class Ratings:
 
         An UNKNOWN user has none.
         """
-        counts = (self.offsets[users + 1] - self.offsets[users]) * (users != UNKNOWN)
-        offsets = offsets_of(counts)
-        rows = np.repeat(self.offsets[users] - offsets[:-1], counts) + np.arange(offsets[-1])
+        rows, offsets = self._rows_of(users)
         return type(self)(offsets, self.items[rows], self.levels[rows], self.columns.take(rows))
 
     def where(self, kept: Array) -> Self:

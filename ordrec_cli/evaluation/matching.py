@@ -39,9 +39,8 @@ def match(trained: TrainedModel, data: Dataset, split: str, repeats: bool = Fals
     With `repeats`, a pair that the model has trained on counts like any other, as in a log's lists.
     """
     if repeats:
-        first_data, splits = data.fingerprint == trained.data_fingerprint, data.splits
-        train, validation, test = (splits | {split: data.outcomes(split)}).values()
-        data = replace(data, train=train, validation=validation, test=test)
+        first_data = data.fingerprint == trained.data_fingerprint
+        data = _with_split(data, split, data.outcomes(split))
         truth, users, items = _translate(trained, data, split_to_score(data, split))
         trained_on = len(truth) if first_data and split in trained.fitted else 0
         if not first_data:  # later events repeat some of their users' pairs, but not nearly all
@@ -78,8 +77,7 @@ def without_sample(trained: TrainedModel, matched: Matched, split: str) -> Match
     if not kept.any():
         raise OrdrecError("These ratings are the model's own sample, so they cannot test it.")
     log.warning(f"{np.sum(~kept):,} of these ratings are in the model's sample, and are left out.")
-    train, validation, test = (data.splits | {split: data.splits[split].where(kept)}).values()
-    data = replace(data, train=train, validation=validation, test=test)
+    data = _with_split(data, split, data.splits[split].where(kept))
     return replace(matched, data=data, truth=truth.where(kept), query=matched.query.take(kept))
 
 
@@ -107,6 +105,11 @@ def split_to_score(data: Dataset, split: str) -> Ratings:
     return data.splits[split]
 
 
+def _with_split(data: Dataset, split: str, ratings: Ratings) -> Dataset:
+    train, validation, test = (data.splits | {split: ratings}).values()
+    return replace(data, train=train, validation=validation, test=test)
+
+
 def _match_other(trained: TrainedModel, data: Dataset, split: str) -> Matched:
     first_data = data.fingerprint == trained.data_fingerprint
     truth, users, items = _translate(trained, data, data.splits[split])
@@ -119,8 +122,7 @@ def _match_other(trained: TrainedModel, data: Dataset, split: str) -> Matched:
             f"The model TRAINED ON {seen.sum():,} of these {len(truth):,} ratings, which are "
             "left out."
         )
-        train, validation, test = (data.splits | {split: data.splits[split].where(~seen)}).values()
-        data = replace(data, train=train, validation=validation, test=test)
+        data = _with_split(data, split, data.splits[split].where(~seen))
         truth, query, seen = truth.where(~seen), query.take(~seen), seen[~seen]
     if others and not first_data:
         log.warning(

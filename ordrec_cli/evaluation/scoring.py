@@ -117,7 +117,7 @@ def _usual_metrics(trained: TrainedModel, data: Dataset, split: str, is_log: boo
     if not is_log and not isinstance(trained.model, NoRatings):
         return of_ratings
     levels = data.splits[split].levels
-    varied = len(levels) and levels.min() < levels.max() and trained.predictor(1).has_levels
+    varied = len(levels) and levels.min() < levels.max() and trained.has_levels
     return [*LOG_METRICS, *(of_ratings if varied else ())]
 
 

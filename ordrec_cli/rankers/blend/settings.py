@@ -9,6 +9,7 @@ from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.events import Events
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.liking import default_liked
+from ordrec_cli.rankers.svd import pair_weights
 from ordrec_cli.system.settings import Checked
 
 MOST_KINDS = 5
@@ -30,14 +31,19 @@ class BlendSettings(Checked):
         ordered = bool(events.basket_ages.any())
         return cls(liked=liked, kinds=kinds, ordered=ordered, repeats=repeats)
 
+    @property
+    def kind_count(self) -> int:
+        """The kinds that have signals of their own: none where there is only one."""
+        count = len(set(self.kinds))
+        return count if count > 1 else 0
+
     def masks_by_kind(self, events: Events) -> list[Array]:
-        """None where there is only one kind."""
-        kinds, count = np.array(self.kinds, np.uint8)[events.levels], len(set(self.kinds))
-        return [kinds == kind for kind in range(count if count > 1 else 0)]
+        kinds = np.array(self.kinds, np.uint8)[events.levels]
+        return [kinds == kind for kind in range(self.kind_count)]
 
     def weights(self, events: Events) -> Array:
         """1 for a liked event and ½ for another, times log₂(1 + its count)."""
-        weights = np.where(events.levels >= self.liked, np.float32(1), np.float32(0.5))
+        weights = pair_weights(events.levels, self.liked)
         if events.amounts is not None:
             weights *= np.log2(1 + events.amounts.clip(0.1, 1e6))
         return weights

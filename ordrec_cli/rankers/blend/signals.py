@@ -44,7 +44,7 @@ class Candidates:
 
 
 def signal_count(settings: BlendSettings) -> int:
-    kinds = len(set(settings.kinds)) * (len(set(settings.kinds)) > 1)
+    kinds = settings.kind_count
     views = 1 + 2 * settings.ordered + kinds
     own = (len(OWN_DECAYS) + kinds + 2) * settings.repeats
     ease = len(EASE_PENALTIES) * (1 + settings.ordered)

@@ -36,8 +36,7 @@ def item_statistics(
 
 
 def statistic_count(settings: BlendSettings) -> int:
-    kinds = len(set(settings.kinds))
-    return 3 + len(HALF_LIVES) + (kinds if kinds > 1 else 0)
+    return 3 + len(HALF_LIVES) + settings.kind_count
 
 
 def _later_shares(events: Events) -> Array:
