@@ -27,7 +27,7 @@ TARGET = f"{sysconfig.get_platform()} {os.environ.get('ARCHFLAGS', '')}".lower()
 IS_X86 = ("x86_64" in TARGET or "amd64" in TARGET) and "arm64" not in TARGET
 INSTRUCTION_SETS = {  # the flags for GCC and Clang, then for MSVC
     "baseline": ([], []),
-    "avx2": (["-mavx2", "-mfma"], ["/arch:AVX2"]),
+    "avx2": (["-mavx2", "-mfma", "-mf16c"], ["/arch:AVX2"]),
     "avx512": (["-mavx512f", "-mfma"], ["/arch:AVX512"]),
 }
 BUILDS = list(INSTRUCTION_SETS) if IS_X86 else ["baseline"]

@@ -3,6 +3,7 @@
 cdef extern from *:
     """
     #if defined(__x86_64__) && defined(__GNUC__)
+    /* Every processor with these two also has F16C, for which not every compiler can ask. */
     #define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     #define has_avx512() __builtin_cpu_supports("avx512f")
     #elif defined(_M_X64)

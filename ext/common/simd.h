@@ -55,6 +55,13 @@ static inline vec v_load_sums(const float *from) {
     a = _mm512_insertf32x4(a, _mm_loadu_ps(from + 8), 2);
     return _mm512_insertf32x4(a, _mm_loadu_ps(from + 12), 3);
 }
+static inline vec v_load_halves(const uint16_t *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
+}
+static inline vec v_repeat_bfloats(const uint16_t *four) {
+    __m128i bits = _mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadl_epi64((const __m128i *)four));
+    return _mm512_broadcast_f32x4(_mm_castsi128_ps(bits));
+}
 static inline __m256 fold(vec a) {
     __m256d high = _mm512_extractf64x4_pd(_mm512_castps_pd(a), 1);
     return _mm256_add_ps(_mm512_castps512_ps256(a), _mm256_castpd_ps(high));
@@ -97,6 +104,13 @@ static inline __m256 gather_eight(const float *table, int size, const uint8_t *i
 }
 static inline vec v_gather(const float *table, int size, const uint8_t *indices) {
     EACH_HALF(gather_eight(table, size, indices + 8 * k));
+}
+static inline vec v_load_halves(const uint16_t *from) {
+    EACH_HALF(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from + 8 * k))));
+}
+static inline vec v_repeat_bfloats(const uint16_t *four) {
+    __m256i bits = _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)four));
+    EACH_HALF(((void)k, _mm256_castsi256_ps(_mm256_unpacklo_epi16(_mm256_setzero_si256(), bits))));
 }
 #define v_load_sums v_load
 static inline __m256 fold(vec a) { return _mm256_add_ps(a.half[0], a.half[1]); }
@@ -159,6 +173,23 @@ static inline vec v_gather(const float *table, int size, const uint8_t *indices)
     int k;
     for (k = 0; k < 16; k++) lanes[k] = ((void)size, table[indices[k]]);
     return v_load(lanes);
+}
+static inline vec v_load_halves(const uint16_t *from) {
+    union { uint32_t bits[16]; float lanes[16]; } out, sign;
+    int k;
+    /* A subnormal is read as the smallest normal number and that much more, which is taken off. */
+    for (k = 0; k < 16; k++) {
+        uint32_t tiny = (from[k] & 0x7C00) ? 0 : 0xFFFFFFFFu, negative = (from[k] & 0x8000u) << 16;
+        out.bits[k] = negative | (((from[k] & 0x7FFFu) << 13) + (112u << 23) + (tiny & 1u << 23));
+        sign.bits[k] = negative | (tiny & 113u << 23);
+    }
+    return v_sub(v_load(out.lanes), v_load(sign.lanes));
+}
+static inline vec v_repeat_bfloats(const uint16_t *four) {
+    union { uint32_t bits[16]; float lanes[16]; } out;
+    int k;
+    for (k = 0; k < 16; k++) out.bits[k] = (uint32_t)four[k % 4] << 16;
+    return v_load(out.lanes);
 }
 static inline float v_sum(vec a) {
     float lanes[16], four[4];

@@ -1,224 +1,390 @@
-# Each user's candidates, and the sums over the user's history that describe them.
+# Each user's candidates and their signals. rankers/blend/signals.py says what those are.
 
-cdef enum:  # what is known of an item while one user is worked on; from 0 up, its column
-    UNTOUCHED = -1
-    TOUCHED = -2
-    BARRED = -3
+from libc.math cimport INFINITY, log
+
+DEF PENALTIES = 2  # of EASE
+DEF LINKS_AT_ONCE = 512  # an item's neighbours that are taken in one pass
+DEF LINK_LANES = LINKS * MOST_VIEWS
+DEF TAG_WEIGHT = 3  # in the starting score
+# Under the logarithms
+DEF LINK_FLOOR = 0.002
+DEF OWN_FLOOR = 0.05
+DEF EASE_FLOOR = 0.01
+
+cdef struct Table:  # a row of float16 for each item, padded to whole vectors
+    const uint16_t* rows
+    Py_ssize_t width
+
+# What a thread holds while it works on one user. Signals are rows of `width` candidates.
+cdef struct Scratch:
+    Bits* marks  # by item: first its total, and later its column from 1; 0 between users
+    int32_t* touched
+    uint64_t* keys
+    float* links  # [candidate, view, link]
+    float* vectors  # [view, factor]
 
 
+cdef Table table_of(array) except *:
+    cdef const uint16_t[:, ::1] rows = array
+    assert rows.shape[1] % LANES == 0
+    if rows.shape[1] == 0:
+        return Table(NULL, 0)
+    return Table(&rows[0, 0], rows.shape[1])
+
+
+cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t offset
+    for offset in range(0, size, 64):
+        prefetch(<const char*>start + offset)
+
+
+cdef inline void take_logs(float* values, Py_ssize_t count, float floor) noexcept nogil:
+    cdef Py_ssize_t n
+    for n in range(0, count, LANES):
+        v_store(values + n, v_log(v_add(v_load(values + n), v_fill(floor))))
+
+
+cdef inline void fill_row(float* row, Py_ssize_t count, float value) noexcept nogil:
+    cdef Py_ssize_t n
+    for n in range(0, count, LANES):
+        v_store(row + n, v_fill(value))
+
+
+cdef inline vec v_asinh(vec x) noexcept nogil:
+    cdef vec sign = v_fma(v_less(x, v_fill(0)), v_fill(-2), v_fill(1))
+    return v_mul(sign, v_log(v_fma(sign, x, v_sqrt(v_fma(x, x, v_fill(1))))))
+
+
+@cython.final
 cdef class CandidateLoop(RowLoop):
     """Its rows are users, and their entries the events of their histories."""
 
-    cdef Pairs never, only
-    cdef bint narrowed
-    cdef const float[:, ::1] plain, views, own
+    cdef Layout at
+    cdef Pairs only
+    cdef Pairs[MOST_PARTS] never
+    cdef Py_ssize_t never_count, wanted, width, vector_width
+    cdef bint narrowed, has_cold
+    cdef Table embedding, tags, basis
+    cdef float[LINKS] mix
+    cdef const float[:, ::1] weights, statistics, shrinkage, ease_scales, cold
     cdef const int32_t[:, ::1] neighbours
     cdef const uint16_t[:, :, ::1] links
-    cdef const float[::1] mix, prior
+    cdef const float[::1] prior
     cdef const int32_t[::1] by_prior
     cdef const uint8_t[::1] allowed
-    cdef int32_t[:, ::1] candidates, states, touched
-    cdef float[:, :, ::1] signals, rows
-    cdef float[:, ::1] totals
+    cdef uint32_t[::1] marks
+    cdef int32_t[:, ::1] candidates, touched
     cdef uint64_t[:, ::1] keys
+    cdef float[:, ::1] start, room
+    cdef float[:, :, ::1] signals
 
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        cdef Py_ssize_t user, n, count, chosen
-        cdef int32_t* states = &self.states[task, 0]
-        cdef int64_t entry
+        cdef Scratch own
+        cdef Py_ssize_t user, count, n
+        own.marks, own.keys = <Bits*>&self.marks[task * self.prior.shape[0]], &self.keys[task, 0]
+        own.touched, own.vectors = &self.touched[task, 0], &self.room[task, 0]
+        own.links = own.vectors + MOST_VIEWS * self.vector_width
         for user in range(first, last):
-            for entry in range(self.never.offsets[user], self.never.offsets[user + 1]):
-                states[self.never.items[entry]] = BARRED
-            count = self.add_totals(task, user)
-            chosen = self.choose(task, user, count)
-            self.add_signals(task, user, chosen)
+            self.mark_left_out(&own, user, -INFINITY)
+            count = self.add_totals(&own, user)
+            self.choose(&own, user, count)
             for n in range(count):
-                states[self.touched[task, n]] = UNTOUCHED
-                self.totals[task, self.touched[task, n]] = 0
-            for n in range(chosen):
-                states[self.candidates[user, n]] = UNTOUCHED
-            for entry in range(self.never.offsets[user], self.never.offsets[user + 1]):
-                states[self.never.items[entry]] = UNTOUCHED
+                own.marks[own.touched[n]].bits = 0
+            self.mark_left_out(&own, user, 0)
+            self.describe(&own, user)
 
-    cdef inline Py_ssize_t add_total(
-        self, Py_ssize_t task, Py_ssize_t count, int32_t item, float amount
-    ) noexcept nogil:
-        cdef int32_t state = self.states[task, item]
-        if state == BARRED:
-            return count
-        self.totals[task, item] += amount
-        self.states[task, item], self.touched[task, count] = TOUCHED, item
-        return count + (state == UNTOUCHED)
+    cdef void mark_left_out(self, Scratch* own, Py_ssize_t user, float total) noexcept nogil:
+        cdef Py_ssize_t part
+        cdef int64_t entry
+        for part in range(self.never_count):
+            for entry in range(self.never[part].offsets[user], self.never[part].offsets[user + 1]):
+                own.marks[self.never[part].items[entry]].number = total
 
-    cdef Py_ssize_t add_totals(self, Py_ssize_t task, Py_ssize_t user) noexcept nogil:
+    cdef inline Py_ssize_t reach(self, int64_t event) noexcept nogil:
+        return min(<Py_ssize_t>self.weights[event, REACH], self.neighbours.shape[1])
+
+    cdef inline Py_ssize_t neighbour_count(self, int64_t event) noexcept nogil:
+        """Of those that count, less any padding."""
+        cdef int32_t item = self.pairs.items[event]
+        cdef Py_ssize_t low = 0, high = self.reach(event), middle = high - 1
+        while low < high:
+            if self.neighbours[item, middle] < 0:
+                high = middle
+            else:
+                low = middle + 1
+            middle = (low + high) // 2
+        return low
+
+    cdef Py_ssize_t add_totals(self, Scratch* own, Py_ssize_t user) noexcept nogil:
         """Sum each item's plain score, and count the items that have one."""
-        cdef Py_ssize_t count = 0, n, link
-        cdef int64_t event
+        cdef Py_ssize_t count = 0, n, size
+        cdef int64_t event, later, last = self.pairs.offsets[user + 1]
         cdef int32_t item
-        cdef float strength
-        for event in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
+        cdef float[LINKS_AT_ONCE] amounts
+        cdef float[LINKS] mix
+        cdef const uint32_t* links  # in pairs
+        cdef const int32_t* neighbours
+        cdef Bits* marks = own.marks
+        cdef int32_t* touched = own.touched
+        cdef Bits total
+        for event in range(self.pairs.offsets[user], last):
             item = self.pairs.items[event]
-            count = self.add_total(task, count, item, self.plain[event, 1])
-            for n in range(self.neighbours.shape[1] if self.plain[event, 0] else 0):
-                if self.neighbours[item, n] < 0:
-                    break
-                strength = 0
-                for link in range(LINKS):
-                    strength += self.mix[link] * from_bfloat(self.links[item, n, link])
-                strength *= self.plain[event, 0]
-                count = self.add_total(task, count, self.neighbours[item, n], strength)
+            if self.weights[event, OWN] > 0:
+                touched[count], count = item, count + (marks[item].bits == 0)
+                marks[item].number += self.weights[event, OWN]
+            later = min(event + 3, last - 1)
+            size = min(self.reach(later), 128)  # the processor fetches the rest by itself
+            prefetch_bytes(&self.neighbours[self.pairs.items[later], 0], 4 * size)
+            prefetch_bytes(&self.links[self.pairs.items[later], 0, 0], 2 * LINKS * size)
+            size, neighbours = self.neighbour_count(event), &self.neighbours[item, 0]
+            links = <const uint32_t*>&self.links[item, 0, 0]
+            for n in range(LINKS):
+                mix[n] = self.mix[n] * self.weights[event, LINKED]
+            for n in range(size):  # above 0, so that a total of 0 means that there is none
+                amounts[n] = <float>1e-30 + (
+                    mix[0] * from_bits(links[2 * n] << 16)
+                    + mix[1] * from_bits(links[2 * n] & 0xFFFF0000u)
+                    + mix[2] * from_bits(links[2 * n + 1] << 16)
+                    + mix[3] * from_bits(links[2 * n + 1] & 0xFFFF0000u)
+                )
+            for n in range(size):
+                item = neighbours[n]
+                total = marks[item]
+                touched[count], count = item, count + (total.bits == 0)
+                marks[item].number = total.number + amounts[n]
         return count
 
-    cdef Py_ssize_t choose(self, Py_ssize_t task, Py_ssize_t user, Py_ssize_t count) noexcept nogil:
-        """Take the allowed items with the highest total and prior, and count them."""
-        cdef Heap heap = Heap(&self.keys[task, 0], 0, self.candidates.shape[1])
-        cdef Py_ssize_t n, others = 0
+    cdef void choose(self, Scratch* own, Py_ssize_t user, Py_ssize_t count) noexcept nogil:
+        """Take the allowed items with the highest total and prior, which `start` holds for now."""
+        cdef Best best = Best(own.keys, 0, self.wanted, key_of(-1, 0))
+        cdef const int32_t* items = own.touched
+        cdef const uint8_t* allowed = &self.allowed[0]
+        cdef const float* prior = &self.prior[0]
+        cdef const Bits* marks = own.marks
+        cdef Py_ssize_t n
         cdef int32_t item
         if self.narrowed:
-            for n in range(self.only.offsets[user], self.only.offsets[user + 1]):
-                item = self.only.items[n]
-                if self.allowed[item] and self.states[task, item] != BARRED:
-                    offer(&heap, self.totals[task, item] + self.prior[item], item)
-            return drain(&heap, &self.candidates[user, 0])
+            items = self.only.items + self.only.offsets[user]
+            count = self.only.offsets[user + 1] - self.only.offsets[user]
         for n in range(count):
-            item = self.touched[task, n]
-            if self.allowed[item]:
-                offer(&heap, self.totals[task, item] + self.prior[item], item)
-        for n in range(self.by_prior.shape[0]):
+            item = items[n]
+            offer(&best, key_of(marks[item].number + prior[item], item) * allowed[item])
+        trim(&best)
+        for n in range(0 if self.narrowed else self.by_prior.shape[0]):
             item = self.by_prior[n]
-            if self.allowed[item] and self.states[task, item] == UNTOUCHED:
-                offer(&heap, self.prior[item], item)
-                others += 1
-                if others == heap.room:
-                    break
-        return drain(&heap, &self.candidates[user, 0])
+            if key_of(prior[item], item) < best.cut:
+                break
+            if allowed[item] and marks[item].bits == 0:
+                offer(&best, key_of(prior[item], item))
+        count = trim(&best)
+        for n in range(self.width):
+            self.candidates[user, n] = item_of(own.keys[n]) if n < count else -1
+            self.start[user, n] = score_of(own.keys[n]) if n < count else 0
 
-    cdef void add_signals(self, Py_ssize_t task, Py_ssize_t user, Py_ssize_t chosen) noexcept nogil:
-        cdef Py_ssize_t views = self.views.shape[1], width = self.rows.shape[2], n, view, link
+    cdef void describe(self, Scratch* own, Py_ssize_t user) noexcept nogil:
+        cdef Py_ssize_t width = self.width, views = self.at.views, count = 0, n, row
+        cdef const int32_t* items = &self.candidates[user, 0]
+        cdef float* links = &self.signals[user, 0, 0]
+        cdef float* cosines = links + LINKS * views * width
+        cdef float* matches = cosines + views * width
+        cdef float* ease = matches + views * width
+        cdef float* statistics = ease + PENALTIES * self.at.ease_views * width
+        cdef float* length = statistics + self.statistics.shape[1] * width
+        cdef float* start = &self.start[user, 0]
+        cdef double events = 1 + self.pairs.offsets[user + 1] - self.pairs.offsets[user]
+        cdef vec plain, match
+        while count < width and items[count] >= 0:
+            own.marks[items[count]].bits = count + 1
+            count += 1
+        self.add_links(own, user, links)
+        fill_row(length, width, log(events))
+        if self.at.repeats:
+            self.add_own(own, user, length + width, events)
+        for n in range(count):
+            own.marks[items[n]].bits = 0
+            for row in range(self.statistics.shape[1]):
+                statistics[row * width + n] = self.statistics[items[n], row]
+        self.sum_history(own, user, self.embedding, self.at.first_view, views)
+        self.products(own, self.embedding, views, items, count, cosines)
+        self.sum_history(own, user, self.tags, self.at.first_view, views)
+        self.products(own, self.tags, views, items, count, matches)
+        self.add_ease(own, user, count, ease)
+        for n in range(0, width, LANES):
+            plain = v_add(v_load(start + n), v_max(v_load(statistics - width + n), v_fill(0)))
+            match = v_fma(v_load(matches + n), v_fill(TAG_WEIGHT), v_fill(1))
+            v_store(start + n, v_log(v_mul(v_add(plain, v_fill(1e-12)), match)))
+        for n in range(count, width):
+            start[n] = -INFINITY
+        for n in range(0, statistics - ease, LANES):
+            v_store(ease + n, v_asinh(v_mul(v_load(ease + n), v_fill(1 / EASE_FLOOR))))
+
+    cdef void add_links(self, Scratch* own, Py_ssize_t user, float* signals) noexcept nogil:
+        cdef Py_ssize_t used = LINKS * self.at.views, lanes = round_up(used, LANES), n, hits
         cdef int64_t event
-        cdef int32_t item, column
-        cdef float links[LINKS]
+        cdef int32_t item
+        cdef uint32_t[LINKS_AT_ONCE] slots
+        cdef float[LINK_LANES] views
+        cdef const int32_t* neighbours
+        cdef const uint16_t* links
+        cdef const Bits* marks = own.marks
         cdef float* row
-        for column in range(chosen):
-            item = self.candidates[user, column]
-            self.states[task, item] = column
-            row = &self.rows[task, column, 0]
-            row[0] = self.totals[task, item] + self.prior[item]
-            for n in range(1, width):
-                row[n] = 0
+        cdef vec low, high, repeated
+        clear_row(own.links, self.width * lanes)
+        clear_row(views, LINK_LANES)
         for event in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
-            item = self.pairs.items[event]
-            column = self.states[task, item]
-            for n in range(self.own.shape[1] if column >= 0 else 0):
-                self.rows[task, column, 1 + LINKS * views + n] += self.own[event, n]
-            for n in range(self.neighbours.shape[1] if self.plain[event, 0] else 0):
-                if self.neighbours[item, n] < 0:
-                    break
-                column = self.states[task, self.neighbours[item, n]]
-                if column < 0:
-                    continue
-                for link in range(LINKS):
-                    links[link] = from_bfloat(self.links[item, n, link])
-                row = &self.rows[task, column, 1]
-                for view in range(views):
-                    for link in range(LINKS):
-                        row[LINKS * view + link] += self.views[event, view] * links[link]
+            if not self.weights[event, LINKED] > 0:
+                continue
+            item, hits = self.pairs.items[event], 0
+            neighbours, links = &self.neighbours[item, 0], &self.links[item, 0, 0]
+            for n in range(used):
+                views[n] = self.weights[event, self.at.first_view + n // LINKS]
+            for n in range(self.neighbour_count(event)):  # the candidates among them
+                slots[hits] = n
+                hits += marks[neighbours[n]].bits != 0
+            low, high = v_load(views), v_load(views + LANES)
+            for n in range(hits):
+                row = own.links + (marks[neighbours[slots[n]]].bits - 1) * lanes
+                repeated = v_repeat_bfloats(links + LINKS * slots[n])
+                v_store(row, v_fma(low, repeated, v_load(row)))
+                if lanes > LANES:
+                    v_store(row + LANES, v_fma(high, repeated, v_load(row + LANES)))
+        for n in range(used):
+            row = signals + n * self.width
+            for hits in range(self.width):
+                row[hits] = own.links[hits * lanes + n]
+        take_logs(signals, used * self.width, LINK_FLOOR)
+
+    cdef void add_own(
+        self, Scratch* own, Py_ssize_t user, float* signals, double events
+    ) noexcept nogil:
+        """The sums over each candidate's own events, whether it has none, and the user's rate."""
+        cdef Py_ssize_t width = self.width, count = self.at.own, n
+        cdef int64_t event
+        cdef uint32_t column
+        cdef double distinct = 1
+        for event in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
+            column = own.marks[self.pairs.items[event]].bits
+            distinct += self.weights[event, SHARE]
+            for n in range(count if column else 0):
+                signals[n * width + column - 1] += self.weights[event, self.at.first_own + n]
         for n in range(width):
-            for column in range(chosen):
-                self.signals[user, n, column] = self.rows[task, column, n]
+            signals[count * width + n] = signals[n] == 0
+        take_logs(signals, count * width, OWN_FLOOR)
+        fill_row(signals + (count + 1) * width, width, log(events / distinct))
+
+    cdef void add_ease(
+        self, Scratch* own, Py_ssize_t user, Py_ssize_t count, float* signals
+    ) noexcept nogil:
+        cdef Py_ssize_t size = self.basis.width, views = self.at.ease_views, row, n
+        cdef const int32_t* items = &self.candidates[user, 0]
+        cdef vec total
+        self.sum_history(own, user, self.basis, EASE, views)
+        for row in range(PENALTIES * views - 1, -1, -1):  # backwards, as they share their room
+            for n in range(0, size, LANES):
+                total = v_load(own.vectors + row // PENALTIES * size + n)
+                if self.has_cold:
+                    total = v_add(total, v_load(&self.cold[user, n]))
+                total = v_mul(total, v_load(&self.shrinkage[row % PENALTIES, n]))
+                v_store(own.vectors + row * size + n, total)
+        self.products(own, self.basis, PENALTIES * views, items, count, signals)
+        for n in range(count):
+            for row in range(PENALTIES * views):
+                signals[row * self.width + n] *= self.ease_scales[items[n], row % PENALTIES]
+
+    cdef void sum_history(
+        self, Scratch* own, Py_ssize_t user, Table table, Py_ssize_t column, Py_ssize_t views
+    ) noexcept nogil:
+        """vectors[view] = Σ weights[event, column + view]·table[the event's item]"""
+        cdef Py_ssize_t size = table.width, view, lane, k
+        cdef int64_t event = self.pairs.offsets[user], last = self.pairs.offsets[user + 1], one
+        cdef const uint16_t* rows[QUAD]
+        cdef float[MOST_VIEWS][QUAD] weights
+        cdef vec[QUAD] parts
+        cdef vec total
+        cdef float* vectors = own.vectors
+        clear_row(vectors, round_up(views, QUAD) * size)
+        while size and event < last:
+            for k in range(QUAD):
+                one = min(event + QUAD + k, last - 1)
+                prefetch_bytes(table.rows + self.pairs.items[one] * size, 2 * size)
+                one = min(event + k, last - 1)
+                rows[k] = table.rows + self.pairs.items[one] * size
+                for view in range(views):
+                    weights[view][k] = self.weights[one, column + view] * (event + k < last)
+            for lane in range(0, size, LANES):
+                for k in range(QUAD):
+                    parts[k] = v_load_halves(rows[k] + lane)
+                for view in range(views):
+                    total = v_load(vectors + view * size + lane)
+                    for k in range(QUAD):
+                        total = v_fma(v_fill(weights[view][k]), parts[k], total)
+                    v_store(vectors + view * size + lane, total)
+            event += QUAD
+
+    cdef void products(
+        self, Scratch* own, Table table, Py_ssize_t views, const int32_t* items, Py_ssize_t count,
+        float* signals,
+    ) noexcept nogil:
+        """signals[view, candidate] = vectors[view]·table[candidate]"""
+        cdef Py_ssize_t size = table.width, width = self.width, n, view, lane, k
+        cdef const uint16_t* row
+        cdef const float* vectors
+        cdef vec[QUAD] totals
+        cdef float[QUAD] sums
+        cdef vec part
+        for n in range(count if size else 0):
+            prefetch_bytes(table.rows + items[min(n + 4, count - 1)] * size, 2 * size)
+            row = table.rows + items[n] * size
+            for view in range(0, views, QUAD):
+                vectors = own.vectors + view * size
+                for k in range(QUAD):
+                    totals[k] = v_fill(0)
+                for lane in range(0, size, LANES):
+                    part = v_load_halves(row + lane)
+                    for k in range(QUAD):
+                        totals[k] = v_fma(v_load(vectors + k * size + lane), part, totals[k])
+                v_store_sums(sums, totals[0], totals[1], totals[2], totals[3])
+                for k in range(min(QUAD, views - view)):
+                    signals[(view + k) * width + n] = sums[k]
 
 
 def find_candidates(
-    history, plain, views, own, neighbours, links, mix, prior, by_prior, exclusions,
-    Py_ssize_t count, int threads,
+    tables, history, weights, exclusions, cold, Py_ssize_t count, Py_ssize_t signal_count,
+    int threads,
 ):
-    """[user, count] of items, padded with −1, and [user, signal, count].
+    """[user, candidate] of items, [user, signal, candidate], and [user, candidate] of the start.
 
-    `plain` is [event, 2]: the event's weight for its neighbours, and for its own item. The signals
-    are the plain score, each view with each link, and the sums of `own` over the item's own events.
+    There are up to `count` candidates, in no order, and then −1 up to a whole number of vectors.
+    `cold` is None, or [user, factor] to add to EASE's sums. Signals that it does not know stay 0.
     """
     cdef CandidateLoop loop = CandidateLoop()
-    users, items, width = history.user_count, len(prior), 1 + LINKS * views.shape[1] + own.shape[1]
+    cdef Py_ssize_t users = history.user_count, items = len(tables.prior), n
+    cdef Py_ssize_t width = round_up(count, LANES)
     threads = max(1, min(threads, users))
-    loop.plain, loop.views, loop.own = plain, views, own
-    loop.neighbours, loop.links, loop.mix = neighbours, links, mix
-    loop.prior, loop.by_prior, loop.allowed = prior, by_prior, exclusions.allowed.view(np.uint8)
-    loop.never, loop.narrowed = pairs_of(exclusions.never), exclusions.only is not None
+    loop.at, loop.weights = layout_of(tables.settings), weights
+    loop.wanted, loop.width, loop.mix = count, width, tables.mix
+    loop.neighbours, loop.links = tables.neighbours, tables.links
+    loop.embedding, loop.tags = table_of(tables.embedding), table_of(tables.tags)
+    loop.basis, loop.statistics = table_of(tables.basis), tables.statistics
+    loop.shrinkage, loop.ease_scales = tables.shrinkage, tables.ease_scales
+    loop.prior, loop.by_prior = tables.prior, tables.by_prior
+    loop.allowed, loop.never_count = exclusions.allowed.view(np.uint8), len(exclusions.never)
+    assert loop.never_count <= MOST_PARTS and loop.neighbours.shape[1] <= LINKS_AT_ONCE and count
+    for n in range(loop.never_count):
+        loop.never[n] = pairs_of(exclusions.never[n])
+    loop.narrowed, loop.has_cold = exclusions.only is not None, cold is not None
     if loop.narrowed:
         loop.only = pairs_of(exclusions.only)
-    loop.candidates = candidates = np.full((users, count), -1, np.int32)
-    loop.signals = signals = np.zeros((users, width, count), np.float32)
-    loop.rows = np.empty((threads, count, width), np.float32)
-    loop.states = np.full((threads, items), UNTOUCHED, np.int32)
+    if loop.has_cold:
+        loop.cold = cold
+    loop.candidates = candidates = np.empty((users, width), np.int32)
+    loop.signals = signals = np.zeros((users, signal_count, width), np.float32)
+    loop.start = start = np.empty((users, width), np.float32)
+    loop.vector_width = max(loop.embedding.width, loop.tags.width, loop.basis.width)
+    loop.room = aligned_zeros(threads, MOST_VIEWS * loop.vector_width + width * LINK_LANES)
+    loop.keys = np.empty((threads, 2 * count), np.uint64)
     loop.touched = np.empty((threads, items + 1), np.int32)
-    loop.totals = np.zeros((threads, items), np.float32)
-    loop.keys = np.empty((threads, count), np.uint64)
+    loop.marks = marks = borrow_marks(threads * items)
     loop.run_rows(history, 30, 1 << 17, threads)
-    return candidates, signals
-
-
-cdef class ProductLoop(Loop):
-    cdef const int32_t[:, ::1] candidates
-    cdef const float[:, ::1] table
-    cdef const float[:, :, ::1] vectors
-    cdef float[:, :, ::1] products
-
-    cdef void run_range(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        cdef Py_ssize_t user, column, view, lane
-        cdef const float* row
-        cdef const float* vector
-        cdef vec total
-        for user in range(first, last):
-            for column in range(self.candidates.shape[1]):
-                if self.candidates[user, column] < 0:
-                    break
-                row = &self.table[self.candidates[user, column], 0]
-                for view in range(self.vectors.shape[1]):
-                    total, vector = v_fill(0), &self.vectors[user, view, 0]
-                    for lane in range(0, self.table.shape[1], LANES):
-                        total = v_fma(v_load(row + lane), v_load(vector + lane), total)
-                    self.products[user, view, column] = v_sum(total)
-
-
-def candidate_products(candidates, table, vectors, int threads):
-    """[user, view, candidate] of vectors[user, view]·table[candidate]. Both are `aligned_zeros`."""
-    cdef ProductLoop loop = ProductLoop()
-    assert table.shape[1] == vectors.shape[2] and table.shape[1] % LANES == 0
-    loop.candidates, loop.table, loop.vectors = candidates, table, vectors
-    loop.products = products = np.zeros((*vectors.shape[:2], candidates.shape[1]), np.float32)
-    if table.shape[1]:  # or its rows have no address
-        loop.run_loop(len(candidates), 256, threads)
-    return products
-
-
-cdef class SumLoop(RowLoop):
-    cdef const float[:, ::1] weights, table
-    cdef float[:, :, ::1] sums
-
-    cdef void run_range(self, Py_ssize_t task, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        cdef Py_ssize_t user, view, lane
-        cdef int64_t event
-        cdef const float* row
-        cdef float* total
-        cdef vec weight
-        for user in range(first, last):
-            for event in range(self.pairs.offsets[user], self.pairs.offsets[user + 1]):
-                row = &self.table[self.pairs.items[event], 0]
-                for view in range(self.weights.shape[1]):
-                    weight, total = v_fill(self.weights[event, view]), &self.sums[user, view, 0]
-                    for lane in range(0, self.table.shape[1], LANES):
-                        v_store(
-                            total + lane,
-                            v_add(v_load(total + lane), v_mul(weight, v_load(row + lane))),
-                        )
-
-
-def history_sums(history, weights, table, int threads):
-    """[user, view, column]: the rows of each user's items, summed by `weights` [event, view]."""
-    cdef SumLoop loop = SumLoop()
-    assert table.shape[1] % LANES == 0 and len(weights) == len(history)
-    sums = aligned_zeros(history.user_count, weights.shape[1], table.shape[1])
-    if sums.size:
-        loop.weights, loop.table, loop.sums = weights, table, sums
-        loop.run_rows(history, 1, 1 << 18, threads)
-    return sums
+    idle_marks.append(marks)
+    return candidates, signals, start

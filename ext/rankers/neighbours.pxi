@@ -48,7 +48,7 @@ cdef class NeighbourLoop(RowLoop):
         return count
 
     cdef void keep_nearest(self, Py_ssize_t task, Py_ssize_t item, Py_ssize_t count) noexcept nogil:
-        cdef Heap heap = Heap(&self.keys[task, 0], 0, self.neighbours.shape[1])
+        cdef Best best = Best(&self.keys[task, 0], 0, self.neighbours.shape[1], 0)
         cdef Py_ssize_t n, link
         cdef int32_t other
         cdef float total
@@ -57,9 +57,10 @@ cdef class NeighbourLoop(RowLoop):
             for link in range(LINKS):
                 self.sums[task, other, link] *= self.scales[item] * self.scales[other]
                 total += self.mix[link] * self.sums[task, other, link]
-            offer(&heap, total, other)
-        for n in range(drain(&heap, &self.neighbours[item, 0])):
-            other = self.neighbours[item, n]
+            offer(&best, key_of(total, other))
+        quicksort(best.keys, trim(&best))
+        for n in range(best.size):
+            other = self.neighbours[item, n] = item_of(best.keys[n])
             for link in range(LINKS):
                 self.links[item, n, link] = to_bfloat(self.sums[task, other, link])
         for n in range(count):
@@ -70,7 +71,7 @@ cdef class NeighbourLoop(RowLoop):
 def find_neighbours(
     events, by_item, weights, by_distance, scales, mix, Py_ssize_t count, int threads
 ):
-    """[item, count] of neighbours, padded with −1, and [item, count, link] in bfloat16.
+    """[item, count] of neighbours, strongest first and then −1, and their links in bfloat16.
 
     `weights` is [event, 2]: for the links that `by_distance` [2·window + 1, 3] gives, and for the
     last link. They must be above 0.
@@ -83,6 +84,6 @@ def find_neighbours(
     loop.links = links = np.zeros((items, count, LINKS), np.uint16)
     loop.sums = np.zeros((threads, items, LINKS), np.float32)
     loop.touched = np.zeros((threads, items + 1), np.int32)
-    loop.keys = np.zeros((threads, count), np.uint64)
+    loop.keys = np.zeros((threads, 2 * count), np.uint64)
     loop.run_rows(by_item, 20, 1 << 19, threads)
     return neighbours, links

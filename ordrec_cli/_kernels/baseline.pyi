@@ -1,3 +1,4 @@
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
@@ -8,6 +9,8 @@ from ordrec_cli.models.bayes.conditionals import Gaps
 from ordrec_cli.models.sgd.factor_model import Factors
 from ordrec_cli.models.sgd.schedule import Plan
 from ordrec_cli.rankers.base import Exclusions
+from ordrec_cli.rankers.blend.settings import BlendSettings
+from ordrec_cli.rankers.blend.signals import Candidates, Signals
 
 _Array: TypeAlias = NDArray[Any]
 _Rate: TypeAlias = dict[str, float]  # "rate" and "penalty"
@@ -16,6 +19,9 @@ SOURCE_HASH: int
 
 # ext/common
 
+def within(numbers: ArrayLike, count: int, otherwise: int) -> _Array: ...
+def weighted(probabilities: _Array, weights: _Array, low: float, high: float) -> _Array: ...
+def spread(probabilities: _Array, points: _Array) -> _Array: ...
 def aligned_zeros(*shape: int) -> _Array: ...
 def user_vectors(rated: Ratings, unrated: Ratings, factors: Factors, threads: int) -> None: ...
 def pair_scores(
@@ -196,21 +202,27 @@ def find_neighbours(
     count: int,
     threads: int,
 ) -> tuple[_Array, _Array]: ...
-def find_candidates(
-    history: Events,
-    plain: _Array,
-    views: _Array,
-    own: _Array,
-    neighbours: _Array,
-    links: _Array,
-    mix: _Array,
-    prior: _Array,
-    by_prior: _Array,
-    exclusions: Exclusions,
-    count: int,
-    threads: int,
-) -> tuple[_Array, _Array]: ...
-def candidate_products(
-    candidates: _Array, table: _Array, vectors: _Array, threads: int
+def histories_of(
+    splits: Sequence[Ratings], users: _Array, in_order: bool
+) -> tuple[_Array, _Array, _Array, _Array]: ...
+def weigh_events(
+    events: Events, weights: _Array, settings: BlendSettings, item_count: int, link_budget: float
 ) -> _Array: ...
-def history_sums(history: Events, weights: _Array, table: _Array, threads: int) -> _Array: ...
+def find_candidates(
+    tables: Signals,
+    history: Events,
+    weights: _Array,
+    exclusions: Exclusions,
+    cold: _Array | None,
+    count: int,
+    signal_count: int,
+    threads: int,
+) -> tuple[_Array, _Array, _Array]: ...
+def best_candidates(
+    found: Candidates,
+    weights: Mapping[str, _Array],
+    weighed: _Array,
+    most_deviations: float,
+    top: int,
+    threads: int,
+) -> tuple[_Array, _Array, _Array]: ...

@@ -28,7 +28,8 @@ Where = Mapping[str, Any] | Iterable[str] | None
 
 def allowed_items(trained: TrainedModel, min_support: int, where: Where) -> Array:
     """Whether each item has enough ratings and meets every condition."""
-    allowed = trained.item_support[:-1] >= min_support
+    support = trained.item_support[:-1]
+    allowed = support >= min_support if min_support else np.ones(len(support), bool)
     for condition in conditions(trained.catalogue, where, "where"):
         allowed &= trained.catalogue.matching(condition)
     return allowed

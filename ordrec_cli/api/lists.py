@@ -245,6 +245,8 @@ class ListMaker(TidyDir):
 
 def _joined(blocks: Iterable[Columns]) -> Columns:
     parts = list(blocks)
+    if len(parts) == 1:
+        return parts[0]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

@@ -1,17 +1,17 @@
 """A log: what each user did, in order, with repeats."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from ordrec_cli._kernels import active as kernels
 from ordrec_cli.data.arrays import Array, count_values, offsets_of, pair_keys
 from ordrec_cli.data.by_user import ByUser
 from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.data.recency import recency_of
 
 SPLITS = ("train", "validation", "test")
 MOMENT = 1e-3  # puts an event with no time after the others, and yet before any real later time
@@ -55,14 +55,16 @@ class Events(ByUser):
 
     @classmethod
     def of_ratings(cls, ratings: Ratings) -> Self:
-        """Ratings with no times are one basket. Ties are scattered, so ids never pass for order."""
-        times = ratings.columns.times
-        times = np.zeros(len(ratings)) if times is None else np.nan_to_num(times.astype(float))
-        recency = recency_of(replace(ratings, columns=RatingColumns(times)))
-        order = np.argsort(ratings.users.astype(np.int64) << 16 | ~recency, kind="stable")
-        parts = np.zeros(len(ratings), np.uint8)
-        unordered = cls(ratings.offsets, ratings.items, ratings.levels, parts, times)
-        return unordered._rows(order, ratings.offsets)
+        return cls.of_splits([ratings], np.arange(ratings.user_count))
+
+    @classmethod
+    def of_splits(cls, splits: Sequence[Ratings], users: Array, in_order: bool = True) -> Self:
+        """Some users' ratings, which are one basket if they have no times or are not `in_order`.
+
+        Ties are scattered by a hash, so that ids never pass for order.
+        """
+        offsets, items, levels, times = kernels.histories_of(splits, users, in_order)
+        return cls(offsets, items, levels, np.zeros(len(items), np.uint8), times)
 
     def __repr__(self) -> str:
         return f"<Events: {len(self):,} events of {np.count_nonzero(self.counts):,} users>"
@@ -137,11 +139,13 @@ class Events(ByUser):
 
     def in_splits(self, splits: Iterable[str]) -> Self:
         names = set(splits)
+        if names.issuperset(SPLITS):
+            return self
         return self.where(np.array([name in names for name in SPLITS])[self.parts])
 
     def newest(self, count: int) -> Self:
         """At most this many of each user."""
-        return self if self.counts.max(initial=0) <= count else self.where(self.ages < count)
+        return self if len(self) <= count else self.where(self.ages < count)
 
     def padded(self, user_count: int) -> Self:
         more = user_count - self.user_count

@@ -8,9 +8,9 @@ from typing import Literal, Self
 import numpy as np
 
 from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import NO_COLUMNS
 from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.events import SPLITS, Events
+from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.seen import NOTHING_SEEN, Seen
 
@@ -48,19 +48,17 @@ class Histories:
     def in_order(self, splits: Iterable[str], users: Array) -> Events:
         """What some users did in those splits, whether the data is a log or ratings."""
         if self.events is None:
-            return Events.of_ratings(self.joined(splits, users))
+            return Events.of_splits([self.splits[name] for name in splits], users)
         return self.events.of_users(users).in_splits(splits)
 
-    def left_out(self, splits: Iterable[str], users: Array, rule: LeaveOut, liked: int) -> Array:
-        """The `pair_keys` of the items that the rule keeps off some users' lists, by row."""
-        if rule == "none":
-            return np.zeros(0, np.int64)
+    def left_out(self, splits: Iterable[str], users: Array, rule: LeaveOut, liked: int) -> Events:
+        """What the rule keeps off some users' lists, in no order."""
         if rule == "liked" and self.events is not None:
-            events = self.in_order(splits, users)
-            return np.asarray(events.pair_keys()[events.levels >= liked])
-        parts = [replace(self.splits[n], columns=NO_COLUMNS).of_users(users) for n in splits]
-        lowest = liked if rule == "liked" else 0
-        return np.concatenate([part.pair_keys()[part.levels >= lowest] for part in parts])
+            own = self.in_order(splits, users)
+        else:
+            askers = np.full(len(users), UNKNOWN) if rule == "none" else users
+            own = Events.of_splits([self.splits[name] for name in splits], askers, in_order=False)
+        return own.where(own.levels >= liked) if rule == "liked" else own
 
     def counts(self, splits: Iterable[str]) -> Array:
         """Each user's number of ratings in those splits, then a 0 for UNKNOWN."""

@@ -72,18 +72,20 @@ class IdMap:
     def _plain_numbers(self) -> dict[str, int]:
         return {_plain(text): n for n, text in enumerate(self.ids) if _plain(text) != text}
 
+    def _found(self, text: str) -> int:
+        if (number := self._numbers.get(text)) is not None:
+            return number
+        plain = _plain(text)
+        return self._numbers.get(plain, self._plain_numbers.get(plain, UNKNOWN))
+
     def find(self, ids: Sequence[str]) -> Array:
         """`numbers` for ids from another file. An exact match comes first, and then 3.0 finds 3."""
-        numbers = self.numbers(ids)
-        for n in np.flatnonzero(numbers == UNKNOWN).tolist():
-            plain = _plain(ids[n])
-            numbers[n] = self._numbers.get(plain, self._plain_numbers.get(plain, UNKNOWN))
-        return numbers
+        return np.fromiter(map(self._found, ids), np.int32, len(ids))
 
     def spelled(self, ids: Sequence[str], new_too: bool = False) -> list[str]:
         """Each id as this map spells it. `new_too` makes a new 3.0 a 3, beside ids such as 2."""
         plain = new_too and any(map(str.isdecimal, self.ids)) and not self._plain_numbers
         return [
-            self.ids[n] if n != UNKNOWN else _plain(one) if plain else one
-            for one, n in zip(ids, self.find(ids).tolist(), strict=True)
+            self.ids[n] if (n := self._found(one)) != UNKNOWN else _plain(one) if plain else one
+            for one in ids
         ]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from ordrec_cli.data.arrays import Array, einsum
+from ordrec_cli._kernels import active as kernels
+from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.scale import Scale
 
 
@@ -21,20 +22,21 @@ class Prediction:
     def of(cls, probabilities: Array, scale: Scale, level_weights: Array) -> "Prediction":
         """The score is the expected rating or, on a scale without numbers, w·P."""
         points = scale.points
-        expected = weighted(probabilities, points)
-        score = expected if scale.numeric else weighted(probabilities, level_weights)
-        return cls(expected.clip(points[0], points[-1]), score, probabilities)
+        expected = weighted(probabilities, points, points[0], points[-1])
+        score = weighted(probabilities, points if scale.numeric else level_weights)
+        return cls(expected, score, probabilities)
 
 
-def weighted(probabilities: Array, weights: Array) -> Array:
+def weighted(
+    probabilities: Array, weights: Array, low: float = -np.inf, high: float = np.inf
+) -> Array:
     # Not `@`: BLAS rounds a row by its place in the batch, and would break exact ties.
-    return np.asarray(einsum("ns,s->n", probabilities, weights))
+    return kernels.weighted(np.asarray(probabilities, float), np.asarray(weights, float), low, high)
 
 
 def spread(probabilities: Array, points: Array) -> Array:
     """The standard deviation of each distribution over `points`."""
-    centred = points - einsum("ns,s->n", probabilities, points)[:, None]
-    return np.asarray(np.sqrt(einsum("ns,ns,ns->n", probabilities, centred, centred)))
+    return kernels.spread(np.asarray(probabilities, float), points)
 
 
 def entropy(probabilities: Array) -> Array:

@@ -44,7 +44,7 @@ def evaluate_outside_lists(
             )
     # As for a model: in a log, a user's history is all that came before.
     known = fitted if data.events is None else SPLITS[: SPLITS.index(split)] or fitted
-    never = [histories.left_out(known, everyone, leave_out, liked)]
+    never = [histories.left_out(known, everyone, leave_out, liked).pair_keys()]
     if leave_out == "rated":
         never.append(pair_keys(*data.seen.among(data.users.array, lists.catalogue)))
     kept = ~np.isin(pair_keys(lists.users, lists.items), np.concatenate(never))

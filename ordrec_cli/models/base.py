@@ -10,6 +10,7 @@ from typing import ClassVar, Generic, Literal, Self, TypeVar
 import numpy as np
 from pydantic import Field
 
+from ordrec_cli._kernels import active as kernels
 from ordrec_cli._kernels.limits import LANES, MAX_FACTORS
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import Part
@@ -88,8 +89,8 @@ class Shape:
     def rows_of(self, query: Query) -> tuple[Array, Array]:
         """Row numbers that the kernels can trust. UNKNOWN becomes the last row."""
         return (
-            np.asarray(query.users % (self.users + 1), dtype=np.int32),
-            np.asarray(query.items % (self.items + 1), dtype=np.int32),
+            kernels.within(query.users, self.users, self.users),
+            kernels.within(query.items, self.items, self.items),
         )
 
 

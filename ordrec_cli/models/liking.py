@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
+from ordrec_cli._kernels import active as kernels
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.ids import UNKNOWN
@@ -20,6 +22,7 @@ from ordrec_cli.models.none import NoRatings
 USUAL_ERROR = 0.22  # of the scale's width: about the RMSE of a good model on real ratings
 
 
+@lru_cache(16)
 def default_liked(scale: Scale) -> int:
     """The lowest level that is at least three quarters of the way up the scale."""
     return int(np.searchsorted(scale.heights, 0.75 - 1e-9))
@@ -41,8 +44,7 @@ def named_level(scale: Scale, key: str, level: str | float) -> int:
 
 
 def at_least_probability(probabilities: Array, level: int) -> Array:
-    above = (np.arange(probabilities.shape[1]) >= level).astype(float)
-    return np.minimum(weighted(probabilities, above), 1)
+    return weighted(probabilities[:, level:], np.ones(probabilities.shape[1] - level), high=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,5 +82,5 @@ def query_for(
     model: Model[Any], users: Array, items: Array, columns: RatingColumns = NO_COLUMNS
 ) -> Query:
     """To the model, an id that was added without giving it a row is UNKNOWN."""
-    users = np.where(users < model.shape.users, users, UNKNOWN)
-    return Query(users, np.where(items < model.shape.items, items, UNKNOWN), columns)
+    users = kernels.within(users, model.shape.users, UNKNOWN)
+    return Query(users, kernels.within(items, model.shape.items, UNKNOWN), columns)

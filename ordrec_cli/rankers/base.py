@@ -1,6 +1,7 @@
 """What lists are made with: a scorer scores items for histories, and a ranker is a fitted one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
@@ -28,7 +29,7 @@ class Exclusions:
     """What may not be listed for a block of users."""
 
     allowed: Array  # by item, for everyone
-    never: Ratings  # a row for each user
+    never: Sequence[Ratings | Events]  # each with a row for each user
     only: Ratings | None = None
 
     def apply(self, scores: Array) -> None:
@@ -37,7 +38,8 @@ class Exclusions:
             kept = scores[only.users, only.items]
             scores.fill(-np.inf)
             scores[only.users, only.items] = kept
-        scores[self.never.users, self.never.items] = -np.inf
+        for part in self.never:
+            scores[part.users, part.items] = -np.inf
         scores[:, np.flatnonzero(~self.allowed)] = -np.inf
 
 
@@ -63,7 +65,11 @@ class Users:
     def events(self) -> Events:
         """What each user did, in order and with any repeats."""
         events = self.data.histories.in_order(self.data.splits, self.numbers)
-        return events.where(events.items < self.item_count)
+        return (
+            events
+            if self.item_count >= len(self.data.items)
+            else events.where(events.items < self.item_count)
+        )
 
     @property
     def described(self) -> Array:
@@ -250,4 +256,5 @@ def as_matrix(ratings: Ratings, item_count: int, weights: Array | None = None) -
 def in_list_order(rows: Array, items: Array, scores: Array) -> tuple[Array, Array]:
     """The pairs by user and falling score, and their ranks from 1. Ties go to the earlier item."""
     order = np.lexsort((items, -scores, rows))
-    return order, 1 + np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+    rows = rows[order]
+    return order, np.arange(1, len(rows) + 1) - rows.searchsorted(rows)

@@ -10,7 +10,6 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
-from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.seen import NOTHING_SEEN
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.base import Model
@@ -120,11 +119,11 @@ def _ranks(trained: TrainedModel, users: Array, items: Array, threads: int) -> A
     keys = keys[order]
     for first in range(0, len(askers), size):
         block = data.block(askers[first : first + size])
-        own = trained.histories.left_out(data.splits, block.numbers, trained.leave_out, block.liked)
+        had = trained.histories.left_out(data.splits, block.numbers, trained.leave_out, block.liked)
+        own = had.pair_keys()
         listed, places = own, np.ones(len(own))
         if ranker:
-            exclusions = Exclusions(allowed, Ratings.of_keys(own, len(block)))
-            who, what, scores = ranker.best(block, exclusions, top)
+            who, what, scores = ranker.best(block, Exclusions(allowed, [had]), top)
             best, found = in_list_order(who, what, scores)
             best, found = best[found <= top], found[found <= top]
             listed, places = (

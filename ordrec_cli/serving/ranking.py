@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, pair_keys
-from ordrec_cli.data.events import SPLITS
+from ordrec_cli.data.events import SPLITS, Events
 from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.ratings import Ratings
@@ -22,6 +22,7 @@ from ordrec_cli.serving.rules import NO_RULES, Rules, listed
 from ordrec_cli.trained import TrainedModel
 
 Rank = Literal["best", "expected", "learned", "safe", "daring"]
+RANKS, LEAVE_OUTS = get_args(Rank), get_args(LeaveOut)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +41,9 @@ class Request:
     rules: Rules = NO_RULES
 
     def __post_init__(self) -> None:
-        if self.rank not in get_args(Rank):
-            raise OrdrecError(f"rank is one of {', '.join(get_args(Rank))}, not {self.rank}.")
-        if self.leave_out not in (None, *get_args(LeaveOut)):
+        if self.rank not in RANKS:
+            raise OrdrecError(f"rank is one of {', '.join(RANKS)}, not {self.rank}.")
+        if self.leave_out not in (None, *LEAVE_OUTS):
             raise OrdrecError(f"leave_out is rated, liked, none or trained, not {self.leave_out}.")
         if self.top < 1:
             raise OrdrecError(f"top must be at least 1, not {self.top}.")
@@ -95,17 +96,17 @@ def ranked(trained: TrainedModel, request: Request, threads: int) -> Iterator[Ra
     for first in range(0, max(len(numbers), 1), size):
         block = np.arange(first, min(first + size, len(numbers)))
         rows, ranks, items, scores = listed(best, block, request.allowed, top, request.rules)
-        found = Ranked(first + rows, ranks, items, scores)
+        rows, prediction, liked = first + rows, None, None
         if predictor.has_levels:
-            prediction = predictor.predict(numbers[found.rows], items)
+            prediction = predictor.predict(numbers[rows], items)
             liked = predictor.liking(prediction, level)
-            found = replace(found, prediction=prediction, liked=liked)
-        yield found
+        yield Ranked(rows, ranks, items, scores, prediction, liked)
 
 
 def _predictor(trained: TrainedModel, threads: int) -> Predictor:
-    correct = partial(corrected, trained, threads=threads) if trained.correction else None
-    return replace(trained.predictor(threads), correct=correct)
+    if not trained.correction:
+        return trained.predictor(threads)
+    return replace(trained.predictor(threads), correct=partial(corrected, trained, threads=threads))
 
 
 def _exclusions(
@@ -117,13 +118,14 @@ def _exclusions(
             f"{option('leave_out', rule)} needs the users' ratings, which only a model with a "
             "ranker stores. Train it again, which adds one by default."
         )
-    never = [histories.left_out(SPLITS, users.numbers, rule, users.liked)]
+    never: list[Ratings | Events] = [histories.left_out(SPLITS, users.numbers, rule, users.liked)]
     if request.never is not None:
-        never.append(request.never.of_users(rows).pair_keys())
+        never.append(request.never.of_users(rows))
     if histories.seen and rule == "rated":
-        never.append(pair_keys(*histories.seen.among(request.users[rows], trained.items)))
+        seen = pair_keys(*histories.seen.among(request.users[rows], trained.items))
+        never.append(Ratings.of_keys(seen, len(rows)))
     only = None if request.only is None else request.only.of_users(rows)
-    return Exclusions(allowed, Ratings.of_keys(np.concatenate(never), len(rows)), only)
+    return Exclusions(allowed, never, only)
 
 
 def fewest_rows(trained: TrainedModel, users: list[str] | None, top: int, min_support: int) -> int:

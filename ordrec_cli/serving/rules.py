@@ -107,8 +107,9 @@ def _pools(best: Best, lists: Array, allowed: Array, depth: int, rules: Rules) -
     else:
         rows, items, scores = best(lists, allowed, depth)
     order, ranks = in_list_order(rows, items, scores)
-    kept = order[ranks <= depth]
-    return rows[kept], ranks[ranks <= depth], items[kept], scores[kept]
+    if len(order) > depth:
+        order, ranks = order[ranks <= depth], ranks[ranks <= depth]
+    return rows[order], ranks, items[order], scores[order]
 
 
 class _List:

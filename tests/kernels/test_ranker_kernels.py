@@ -1,15 +1,15 @@
 """The kernels of ext/rankers against the same sums in plain NumPy."""
 
-from types import SimpleNamespace
+from functools import reduce
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 from ordrec_cli import _kernels
+from ordrec_cli.data.columns import RatingColumns
 from ordrec_cli.data.events import Events
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.rankers.base import Exclusions
 from ordrec_cli.rankers.blend import neighbours
 from ordrec_cli.rankers.blend.neighbours import MIX, as_floats
 
@@ -67,111 +67,46 @@ def test_each_item_keeps_its_strongest_links(monkeypatch, ordered, kept, window)
     assert all(len(set(row[row >= 0])) == np.sum(row >= 0) for row in found)
 
 
-def case(users=12, most=8, narrowed=False):
-    """The arguments of `find_candidates`. All numbers are in eighths, so that sums are exact."""
-    random, (events, _) = np.random.default_rng(1), log(users, most)
-
-    def eighths(*shape):
-        return (random.integers(4, size=shape) / 8).astype(np.float32)
-
-    def pairs(share):
-        who, what = np.nonzero(random.random((users, ITEMS)) < share)
-        return Ratings.group(who, what, 0 * who, users)
-
-    near = np.array([random.permutation(ITEMS)[:5] for _ in range(ITEMS)], np.int32)
-    near[np.arange(5) >= random.integers(6, size=(ITEMS, 1))] = -1
-    prior = eighths(ITEMS)
-    return SimpleNamespace(
-        history=events,
-        plain=eighths(len(events), 2),
-        views=eighths(len(events), 3),
-        own=eighths(len(events), 2),
-        neighbours=near,
-        links=(eighths(ITEMS, 5, 4).view(np.uint32) >> 16).astype(np.uint16),
-        mix=MIX,
-        prior=prior,
-        by_prior=np.argsort(-prior, kind="stable").astype(np.int32),
-        exclusions=Exclusions(
-            random.random(ITEMS) < 0.8, pairs(0.2), pairs(0.3) if narrowed else None
-        ),
-    )
-
-
-def plain_candidates(given, count):
-    events, dense = given.history, np.zeros((ITEMS, ITEMS, 4))
-    rows, slots = np.nonzero(given.neighbours >= 0)
-    dense[rows, given.neighbours[rows, slots]] = as_floats(given.links[rows, slots])
-    whose, what = np.eye(events.user_count)[events.users], np.eye(ITEMS)[events.items]
-    linked = dense[events.items] * (given.plain[:, 0] > 0)[:, None, None]
-    totals = given.prior + whose.T @ (
-        given.plain[:, :1] * (linked @ MIX) + given.plain[:, 1:] * what
-    )
-    links = np.einsum("eu,ev,eil->uvli", whose, given.views, linked).reshape(len(totals), -1, ITEMS)
-    own = np.einsum("eu,es,ei->usi", whose, given.own, what)
-    signals = np.concatenate([totals[:, None], links, own], axis=1)
-    given.exclusions.apply(totals)
-    items = np.argsort(-totals, kind="stable")[:, :count]
-    real = np.isfinite(np.take_along_axis(totals, items, 1))
-    return np.where(real, items, -1), np.take_along_axis(signals, items[:, None], 2) * real[:, None]
-
-
-@pytest.mark.parametrize("narrowed", [False, True])
-@pytest.mark.parametrize("count", [1, 6, ITEMS])
-def test_the_candidates_are_the_best_allowed_items_and_ties_go_to_the_earlier(count, narrowed):
-    given = case(narrowed=narrowed)
-    found = _kernels.active.find_candidates(*vars(given).values(), count, 1)
-    assert_equal(found, plain_candidates(given, count))
-
-
-def product_case(users, width):
-    random, aligned = np.random.default_rng(2), _kernels.active.aligned_zeros
-    items = random.integers(ITEMS, size=(users, 9), dtype=np.int32)
-    items[np.arange(9) >= random.integers(10, size=(users, 1))] = -1
-    table, vectors = aligned(ITEMS, width), aligned(3 * users, width)
-    for rows in (table, vectors):
-        rows[:, :width] = random.standard_normal((len(rows), width))
-    return items, table, vectors.reshape(users, 3, table.shape[1])
-
-
-@pytest.mark.parametrize("users", [0, 20])
-@pytest.mark.parametrize("width", [0, 1, 16, 17, 70])
-def test_the_products_are_those_of_each_vector_with_each_candidate(users, width):
-    items, table, vectors = product_case(users, width)
-    wanted = np.einsum("uvk,uck->uvc", vectors, table[items]) * (items >= 0)[:, None]
-    assert_allclose(_kernels.active.candidate_products(items, table, vectors, 1), wanted, atol=1e-5)
-
-
 @pytest.mark.parametrize("build", _kernels.available())
-def test_every_build_gives_the_same_on_any_threads(monkeypatch, build):
-    """The inputs are large enough to be shared out, and their sums are rounded."""
-    (events, weights), given, factors = log(3000, 60), case(3000, 40), product_case(2000, 40)
-    given.plain, given.views, given.own = given.plain / 3, given.views / 7, given.own / 11
-
-    def results(kernels, threads):
-        monkeypatch.setattr(neighbours, "kernels", kernels)
-        return [
-            *neighbours.find_neighbours(events, weights, 1 / events.repeats, ITEMS, True, threads),
-            *kernels.find_candidates(*vars(given).values(), 9, threads),
-            kernels.candidate_products(*factors, threads),
-        ]
-
-    alone, wanted = results(_kernels.load(build), 1), results(_kernels.active, 1)
-    assert_equal(results(_kernels.load(build), 3), alone)
-    assert_equal(alone[:-1], wanted[:-1])
-    # The baseline has no fused multiply-add, so it rounds its products once more.
-    assert_allclose(alone[-1], wanted[-1], rtol=0, atol=1e-5 * (build == "baseline"))
+def test_every_build_finds_the_same_neighbours_on_any_threads(monkeypatch, build):
+    events, weights = log(3000, 60)
+    wanted = neighbours.find_neighbours(events, weights, 1 / events.repeats, ITEMS, True, 1)
+    monkeypatch.setattr(neighbours, "kernels", _kernels.load(build))
+    found = neighbours.find_neighbours(events, weights, 1 / events.repeats, ITEMS, True, 3)
+    assert_equal(found, wanted)
 
 
-@pytest.mark.parametrize("width", [0, 5, 40])
-def test_the_sums_over_a_history_are_a_sparse_product(width):
-    events, random = log(3000, 60)[0], np.random.default_rng(0)
-    table, weights = (
-        _kernels.active.aligned_zeros(ITEMS, width),
-        random.random((len(events), 3), "f4"),
+def timed_splits(users, kind):
+    """Three splits of distinct pairs, whose times often tie."""
+    random = np.random.default_rng(0)
+    who, what = np.nonzero(random.random((users, ITEMS)) < np.linspace(0, 1, users)[:, None])
+    times = random.choice([0, 1, 2, 1.7e9, 1.7e9 + 1], len(who)).astype(kind)
+    parts, levels = random.integers(3, size=len(who)), random.integers(5, size=len(who))
+    return [
+        Ratings.group(who[own], what[own], levels[own], users, RatingColumns(times[own]))
+        for own in (parts == part for part in range(3))
+    ]
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.uint32])
+def test_a_history_holds_the_users_ratings_of_all_splits_by_time(kind):
+    splits, users = timed_splits(30, kind), np.array([29, -1, 0, 7, 29])
+    found = Events.of_splits(splits, users)
+    wanted = reduce(Ratings.joined, splits).of_users(users)
+    by_item = np.argsort(found.pair_keys())
+    assert_equal(found.offsets, wanted.offsets)
+    assert_equal(
+        [found.items[by_item], found.levels[by_item], found.times[by_item]],
+        [wanted.items, wanted.levels, wanted.columns.times],
     )
-    table[:] = random.normal(size=table.shape)
-    wanted = np.zeros((events.user_count, 3, table.shape[1]))
-    np.add.at(wanted, events.users, weights[:, :, None] * table[events.items, None])
-    found = _kernels.active.history_sums(events, weights, table, 1)
-    assert_allclose(found, wanted, atol=1e-4)
-    assert_equal(_kernels.active.history_sums(events, weights, table, 3), found)
+    assert (np.diff(found.times)[np.diff(found.users) == 0] >= 0).all()
+    # The order of ties is not that of the items, and does not depend on the splits.
+    ties = (np.diff(found.times) == 0) & (np.diff(found.users) == 0)
+    assert 0.25 < np.mean(np.diff(found.items)[ties] > 0) < 0.75
+    assert_equal(Events.of_ratings(wanted).items, found.items)
+
+
+def test_a_rating_with_no_time_yet_leaves_the_earlier_ones_in_order():
+    times = RatingColumns(np.array([5, np.inf, 3, np.nan, 4, -1, 2, 1]))
+    ratings = Ratings(np.array([0, 8]), np.arange(8, dtype="i4"), np.zeros(8, "u1"), times)
+    assert Events.of_ratings(ratings).items.tolist() == [5, 3, 7, 6, 2, 4, 0, 1]

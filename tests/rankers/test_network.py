@@ -39,5 +39,6 @@ def test_it_learns_that_one_signal_turns_another_round():
     best = np.argmax(signals[:, 0] * signals[:, 1], axis=1)
     hits = np.eye(10, dtype=bool)[best[:500]]
     examples = network.Examples(signals[:500], np.zeros((500, 10), np.float32), hits)
-    scores = network.learned_scores(network.train(examples, random), signals[500:])
+    weights = network.train(examples, random)
+    scores = network._forward(weights, network._standardised(weights, signals[500:]))[1]
     assert np.mean(scores.argmax(axis=1) == best[500:]) > 0.85

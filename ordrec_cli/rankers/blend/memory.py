@@ -14,5 +14,5 @@ def blend_memory(users: int, items: int, events: int) -> tuple[int, int, int]:
     links, floats = items * neighbour_count(items), items * (rank_for(items) + EMBEDDING_RANK)
     kept = 12 * links + 2 * floats
     signals = min(int(HIT_SHARE * users), MOST_LISTS) * min(items, CANDIDATES) * USUAL_SIGNALS
-    tuning = 4 * floats + 4 * signals + 16 * min(signals, BLOCK_FLOATS)
+    tuning = 4 * signals + 8 * min(signals, BLOCK_FLOATS)
     return kept, EVENT_BYTES * min(events, MOST_EVENTS) + 16 * links, tuning

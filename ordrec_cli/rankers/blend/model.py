@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ordrec_cli._kernels import active as kernels
 from ordrec_cli.data.arrays import Array, pair_keys
 from ordrec_cli.data.events import Events
 from ordrec_cli.data.ratings import Ratings
@@ -21,8 +22,8 @@ from ordrec_cli.rankers.base import (
     with_rows,
 )
 from ordrec_cli.rankers.blend import neighbours, network
-from ordrec_cli.rankers.blend.settings import BlendSettings
-from ordrec_cli.rankers.blend.signals import HISTORY, Signals, signal_count
+from ordrec_cli.rankers.blend.settings import MOST_KINDS, BlendSettings
+from ordrec_cli.rankers.blend.signals import HISTORY, Signals, padded_count, signal_count
 from ordrec_cli.rankers.blend.statistics import item_statistics, statistic_count
 from ordrec_cli.system.blas import one_blas_thread
 
@@ -94,7 +95,7 @@ class Blend(Ranker):
 
     def scores(self, users: Users) -> Array:
         count = self.item_count
-        nothing = Exclusions(np.ones(count, bool), Ratings.empty(len(users)))
+        nothing = Exclusions(np.ones(count, bool), ())
         rows, items, found = self.best(users, nothing, count)
         scores = np.zeros((len(users), count))
         scores[rows, items] = found
@@ -103,16 +104,15 @@ class Blend(Ranker):
     def best(self, users: Users, exclusions: Exclusions, top: int) -> Scored:
         assert users.item_count == self.item_count, "the kernels trust the items' numbers"
         found = self._signals.candidates(users, exclusions, self._candidate_count(top))
-        scores = found.start.astype(float)
-        if "linear" in self.parameters:
-            with one_blas_thread():
-                learned = network.learned_scores(self.parameters, found.signals)
-            scores += learned * (users.events.counts > 0)[:, None]  # validation has no strangers
-        rows, columns = np.nonzero(found.items >= 0)
-        return rows, found.items[rows, columns], np.exp(scores[rows, columns].clip(-300, 300))
+        # Validation has no strangers, so nothing was learned about them.
+        weighed = users.events.counts > (0 if "linear" in self.parameters else np.inf)
+        rows, items, scores = kernels.best_candidates(
+            found, self.parameters, weighed, network.MOST_DEVIATIONS, top, users.data.threads
+        )
+        return rows, items, np.exp(np.minimum(np.maximum(scores, -300), 300))
 
     def floats_per_user(self, top: int, item_count: int, level_count: int) -> int:
-        return self._candidate_count(top) * (signal_count(self.settings) + level_count)
+        return self._candidate_count(top) * (self._signals.count + level_count)
 
     def contributions(self, user: Users, items: Array) -> tuple[Array, Array]:
         """No item is a reason where popularity outweighs them all."""
@@ -121,12 +121,11 @@ class Blend(Ranker):
 
     def item_vectors(self) -> Array:
         """With an order, half of a cosine is the embedding's and half EASE's."""
-        signals = self._signals
-        vectors = signals.basis * np.sqrt(signals.shrinkage[-1])
+        vectors = self._signals.eigenvectors(slice(None)) * np.sqrt(self._signals.shrinkage[-1])
         if not self.settings.ordered:
             return np.asarray(vectors)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
-        return np.hstack([vectors, signals.embedding])
+        return np.hstack([vectors, self.parameters["embedding"]])
 
     def fits(self, item_count: int, level_count: int) -> bool:
         own, settings = self.parameters, self.settings
@@ -151,6 +150,9 @@ class Blend(Ranker):
             and {name: one.shape for name, one in own.items()} == shapes
             and all(one.dtype == types.get(name, np.float32) for name, one in own.items())
             and -1 <= own["neighbours"].min() <= own["neighbours"].max() < item_count
+            and (np.diff((own["neighbours"] < 0).view(np.int8)) >= 0).all()  # padded at the end
+            and count <= neighbours.NEIGHBOURS[1]
+            and settings.kind_count <= MOST_KINDS
             and own["links"].max() < 0x7000  # positive, and far from overflow
             and all(own[n].min(initial=0) >= 0 for n in ("popularity", "tags", "eigenvalues"))
         )
@@ -185,17 +187,17 @@ class Blend(Ranker):
         # Items that only the test split has must not be told apart from none at all.
         allowed, count = data.item_support > 0, self._candidate_count(1)
         count = min(count, int(allowed.sum()))
-        shape = min(MOST_LISTS, len(numbers)), signal_count(self.settings), count
+        shape = min(MOST_LISTS, len(numbers)), signal_count(self.settings), padded_count(count)
         signals, start = np.empty(shape, np.float32), np.empty(shape[::2], np.float32)
-        hits, size, done = np.empty(shape[::2], bool), BLOCK_FLOATS // (shape[1] * count), 0
+        hits, size, done = np.empty(shape[::2], bool), BLOCK_FLOATS // (shape[1] * shape[2]), 0
         for first in range(0, len(numbers), size):
             data.progress("Finding candidates to learn from", first, len(numbers))
             users = data.block(numbers[first : first + size], self.settings.liked)
             own = data.histories.left_out(data.splits, users.numbers, data.leave_out, users.liked)
-            exclusions = Exclusions(allowed, Ratings.of_keys(own, len(users)))
+            exclusions = Exclusions(allowed, [own])
             found = self._signals.candidates(users, exclusions, count)
-            keys = pair_keys(np.arange(len(users)).repeat(count), found.items.ravel().clip(0))
-            hit = np.isin(keys, liked.of_users(users.numbers).pair_keys()).reshape(-1, count)
+            keys = pair_keys(np.arange(len(users))[:, None], found.items.clip(0))
+            hit = np.isin(keys, liked.of_users(users.numbers).pair_keys())
             hit &= found.items >= 0
             kept = np.flatnonzero(hit.any(axis=1))[: len(hits) - done]
             rows, done = slice(done, done + len(kept)), done + len(kept)

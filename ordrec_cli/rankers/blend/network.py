@@ -34,11 +34,6 @@ def shapes(signal_count: int) -> dict[str, tuple[int, ...]]:
     return each | {"hidden": (HIDDEN, signal_count), "hidden_bias": (HIDDEN,), "output": (HIDDEN,)}
 
 
-def learned_scores(weights: dict[str, Array], signals: Array) -> Array:
-    """[list, candidate]. Each list is a product of its own, so others cannot change its bits."""
-    return _forward(weights, _standardised(weights, signals))[1]
-
-
 def train(examples: Examples, random: np.random.Generator) -> dict[str, Array]:
     """By Adam, at a rate that falls to 0. It overwrites the signals. BLAS must have one thread."""
     lists, count, _ = examples.signals.shape
