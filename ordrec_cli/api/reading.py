@@ -44,7 +44,7 @@ def load_ratings(source: File | Any, *, query: str | None = None, **options: Any
         mapping of names to columns, a tuple of columns (user, item, rating and perhaps time), a
         list of rows, a 2-D array, or a SciPy sparse matrix of users by items.
     query : str, optional
-        SQL for the SQLite or PostgreSQL database whose URL is `source`. It can only read.
+        SQL for the database whose SQLAlchemy URL is `source`. Nothing is committed.
     **options
         Any of the following. A list may also be one text with commas. A data file takes none.
 

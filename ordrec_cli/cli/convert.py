@@ -60,7 +60,7 @@ def convert(
     A SOURCE is delimited text, JSON Lines or MatrixMarket, plain or compressed; a workbook; or a
     Parquet file or folder. It can also be a folder, archive or file of the Netflix Prize or
     Yahoo! Music (KDD Cup 2011) data. A SOURCE of - is standard input. With --query, it is
-    sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.
+    sqlite:///FILE, postgresql://USER:PASSWORD@HOST/DATABASE or another URL of SQLAlchemy.
     """
     from ordrec_cli.io import conversion
     from ordrec_cli.io.options import ReadOptions

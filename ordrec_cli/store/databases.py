@@ -8,6 +8,8 @@ import sqlalchemy as sql
 
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.system.access import withheld
+from ordrec_cli.system.database_urls import parse_url
+from ordrec_cli.system.database_urls import reason as reason
 from ordrec_cli.system.files import reporting_failure
 
 WAIT = 10  # seconds, for other writers
@@ -24,16 +26,11 @@ def parse_address(address: str) -> sql.URL:
     """From a URL, or from the path of an SQLite file."""
     if not re.search(r"://|:.*@|password\s*=", address):
         return sql.URL.create("sqlite", database=str(Path(address).absolute()))
-    try:
-        url = sql.make_url(address)
-    except (ValueError, sql.exc.ArgumentError):
-        url = sql.URL.create("")
-    kind = url.get_backend_name()
-    if kind == "sqlite" and url.database not in (None, "", ":memory:"):
+    url = parse_url(address)
+    if url and url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return sql.URL.create("sqlite", database=str(Path(url.database or "").absolute()))
-    # After a second @, part of the password would pass for the host.
-    if kind in ("postgres", "postgresql") and address.count("@") <= 1:
-        return url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
+    if url and url.get_backend_name() == "postgresql":
+        return url
     raise OrdrecError(
         f"{option('store')} is the path of an SQLite file, or a URL such as "
         "postgresql://user:password@host/database. In a password, write @ as %40."
@@ -59,6 +56,7 @@ def engine_for(url: sql.URL) -> sql.Engine:
             pool_timeout=WAIT,
             pool_pre_ping=True,
             isolation_level="READ COMMITTED",
+            connect_args={name: _TIMEOUTS[name] for name in _TIMEOUTS if name not in url.query},
         )
     engine = sql.create_engine(
         url, hide_parameters=True, pool_timeout=WAIT, connect_args={"timeout": WAIT}
@@ -70,11 +68,3 @@ def engine_for(url: sql.URL) -> sql.Engine:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
-
-
-def reason(error: Exception, url: sql.URL) -> str:
-    """The first line of the driver's own message."""
-    text = str(getattr(error, "orig", None) or error)
-    for secret in (url.password, *url.normalized_query.get("password", ())):
-        text = text.replace(secret, "***") if secret else text
-    return text.partition("\n")[0].rstrip(". ")

@@ -19,6 +19,8 @@ import pytest
 from click.testing import CliRunner
 from planted import labelled_rows
 from pyarrow import parquet
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from ordrec_cli import OrdrecError, load_ratings
 from ordrec_cli.cli import main
@@ -142,6 +144,35 @@ def test_no_password_is_shown(ordrec, table, url, closed_port, caplog):
         shown += traceback.format_exception(caught.value)
         assert caught.value.__context__ is None
     assert "hunter2" not in "".join([*shown, caplog.text])
+
+
+class OtherDialect(SQLiteDialect_pysqlite):
+    """Stands for another package's driver, which quotes its password and begins transactions."""
+
+    supports_statement_cache = False
+
+    def create_connect_args(self, url):
+        if url.query["pwd"] != "hunter2":
+            raise RuntimeError(f"Refused {url.query['pwd']}")
+        return [url.database], {}
+
+
+def test_any_installed_driver_is_used_and_nothing_is_committed(ordrec, shop, table, monkeypatch):
+    monkeypatch.setitem(registry.impls, "other", lambda: OtherDialect)
+    url = "other:///shop.db?pwd=hunter2"
+    assert len(databases.Database(url).read("DELETE FROM reviews RETURNING *").columns) == 3
+    assert contents(url, query=ALL) == contents(table)
+    monkeypatch.setitem(sys.modules, "MySQLdb", None)
+    for source, query, output, words in [
+        (url, ALL, "shop.db", "also an input"),
+        (f"{url}-b", ALL, "new.h5", "Refused ***"),
+        (url, "SELECT hunter2", "new.h5", "no such column: ***"),
+        ("mysql://ann:hunter2@/shop", ALL, "new.h5", "'MySQLdb', which is not installed"),
+        ("nosuch://ann:hunter2@/shop", ALL, "new.h5", "no driver"),
+    ]:
+        said = ordrec.error("convert", source, "--query", query, "-o", output)
+        assert words in said
+        assert "hunter2" not in said
 
 
 def test_a_closed_port_is_named_as_the_cause(closed_port):

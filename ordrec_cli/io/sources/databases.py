@@ -1,6 +1,5 @@
-"""The rows of a SQL query, read so that the database cannot change and no password is shown."""
+"""The rows of a SQL query, read so that nothing is committed and no password is shown."""
 
-import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,108 +7,91 @@ from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from ordrec_cli.errors import OrdrecError, option, refuse_url
 from ordrec_cli.io.sources.arrow import Arrow, joined
 from ordrec_cli.io.sources.frames import Frame, to_arrow
+from ordrec_cli.system.database_urls import parse_url, reason
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Engine
+    from sqlalchemy import Engine
 
 BATCH_ROWS = 50_000
-CONNECT_SECONDS = 10
+_CONNECTING: dict[str, dict[str, Any]] = {
+    "postgresql": {"connect_timeout": 10},
+    "duckdb": {"read_only": True},
+}
 _TYPED = ({int}, {float}, {str}, {date}, {datetime})
-_INSTALL = "Reading a database needs the extra `serve`: pip install 'ordrec[serve]'."
 _BAD_URL = (
     "Cannot read the database URL, which is not shown as it may hold a password. Write "
-    "sqlite:///FILE or postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for any other @. "
-    "For another database, export the rows as a table."
+    "sqlite:///FILE or postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for any other @."
 )
 
 
 class Database:
-    """SQLite or PostgreSQL. An error is raised outside `except`, so that it chains no other."""
+    """Any that SQLAlchemy reads. An error is raised outside `except`, so that it chains none."""
 
-    def __init__(self, url: object) -> None:
-        self._url = _parsed(url)
-        self.files: list[Path] = []  # that hold it
-        if self._url.get_backend_name() == "sqlite":
-            self.files = [path := Path(self._url.database or "")]
-            if not path.is_file():
-                refuse_url(str(path))
-                raise OrdrecError(
-                    f"There is no SQLite file {str(path)!r}. A relative path follows sqlite:/// "
-                    "and an absolute one sqlite:////."
-                )
+    def __init__(self, address: Any) -> None:
+        try:
+            from sqlalchemy import URL
+        except ImportError:
+            raise OrdrecError(
+                "Reading a database needs the extra `serve`: pip install 'ordrec[serve]'."
+            ) from None
+        text = address.render_as_string(False) if isinstance(address, URL) else str(address)
+        if (url := parse_url(text)) is None:
+            raise OrdrecError(_BAD_URL)
+        self._url, self._kind, path = url, url.get_backend_name(), Path(url.database or "")
+        is_local = not url.host and self._kind != "postgresql"
+        self.files = [path] if is_local and path.is_file() else []  # that hold it
+        if self._kind == "sqlite" and not self.files:
+            refuse_url(str(path))
+            raise OrdrecError(
+                f"There is no SQLite file {str(path)!r}. A relative path follows sqlite:/// "
+                "and an absolute one sqlite:////."
+            )
 
     def read(self, query: str) -> Frame:
-        from sqlalchemy.exc import SQLAlchemyError
+        from sqlalchemy.exc import NoSuchModuleError
 
-        url, failure = self._url, "Cannot connect to the database"
-        # A slip can put the password in any part of the URL, until a connection shows it right.
-        secrets = [url.password, url.normalized_query.get("password", ("",))[0]]
-        parts = [url.username, url.host, url.port, url.database, *url.query, *url.query.values()]
+        connected = False
         try:
             with self._engine().connect() as connection:
-                failure, parts = f"Cannot run {option('query')}, which may only read", []
+                connected = True
                 # PostgreSQL's cursor takes one statement, so none can end the transaction first.
+                locks = {"postgresql_readonly": True} if self._kind == "postgresql" else {}
                 result = connection.execution_options(
-                    postgresql_readonly=True, stream_results=True, no_parameters=True
+                    **locks, stream_results=True, no_parameters=True
                 ).exec_driver_sql(query)
                 return _frame([*result.keys()], result.partitions(BATCH_ROWS))
-        except ImportError:
-            message = _INSTALL
-        except (SQLAlchemyError, ValueError, TypeError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            message = f"{failure}: {_without(cause, [*secrets, *parts]).rstrip('.')}."
-        raise OrdrecError(message)
+        except NoSuchModuleError:
+            message = "SQLAlchemy has no driver for the name before ://. Correct it, or install one"
+        except ModuleNotFoundError as error:
+            message = f"This database needs the module {error.name!r}, which is not installed"
+        except MemoryError:
+            raise
+        except Exception as error:  # a driver's own errors may quote the password too
+            failed = f"run {option('query')}, which may only read" if connected else "connect"
+            message = f"Cannot {failed}: {reason(error, self._url, connected)}"
+        raise OrdrecError(f"{message}.")
 
     def _engine(self) -> "Engine":
         from sqlalchemy import NullPool, create_engine
 
-        if self.files:
+        if self._kind == "sqlite":
             opener = partial(_open_sqlite, self.files[0])
             return create_engine("sqlite://", creator=opener, poolclass=NullPool)
-        url = self._url.set(drivername="postgresql+psycopg")
-        waiting = {} if "connect_timeout" in url.query else {"connect_timeout": CONNECT_SECONDS}
-        return create_engine(url, poolclass=NullPool, connect_args=waiting)
-
-
-def _parsed(text: object) -> "URL":
-    try:
-        from sqlalchemy import URL, make_url
-        from sqlalchemy.exc import ArgumentError
-    except ImportError:
-        raise OrdrecError(_INSTALL) from None
-    with suppress(ArgumentError, ValueError):
-        url = make_url(text if isinstance(text, URL) else str(text))
-        kind = url.get_backend_name()
-        if kind == "sqlite" and not (url.host or url.username):
-            return url
-        # After a stray @, the rest of a password would be sent out as the name of a host.
-        if kind in ("postgresql", "postgres") and "@" not in f"{url.host}{url.database}":
-            stray = "@" in str(text).partition("@")[2]
-            if not stray or url.password is None:
-                return url
-    raise OrdrecError(_BAD_URL)
+        usual = _CONNECTING.get(self._kind, {})
+        arguments = {name: usual[name] for name in usual if name not in self._url.query}
+        return create_engine(self._url, poolclass=NullPool, connect_args=arguments)
 
 
 def _open_sqlite(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
     connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # ATTACH and VACUUM INTO write files
     return connection
-
-
-def _without(message: str, secrets: Iterable[object]) -> str:
-    """A driver may quote a value whole, escaped or in pieces, so each of its words goes too."""
-    whole = {spell(str(one)) for one in secrets if one for spell in (str, unquote)}
-    hidden = whole | {word for one in whole for word in re.findall(r"\w+", one)}
-    for text in sorted(hidden, key=len, reverse=True):
-        message = re.sub(rf"(?<!\w){re.escape(text)}(?!\w)", "***", message)
-    return message
 
 
 def _frame(names: list[str], batches: Iterable[Sequence[Any]]) -> Frame:
