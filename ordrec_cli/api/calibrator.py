@@ -19,6 +19,7 @@ from ordrec_cli.io.readers.scores import read_scored_ratings
 from ordrec_cli.serving import calibration
 from ordrec_cli.serving.columns import Columns, prediction_columns
 from ordrec_cli.store.calibration import load_calibration, save_calibration
+from ordrec_cli.system.files import Version, with_inputs
 
 log = logger(__name__)
 
@@ -61,7 +62,7 @@ def calibrate(
     chosen = ReadOptions.of({**options, "levels": levels, "step": step, "seed": seed}, allowed)
     rows = read_scored_ratings(scores, chosen)
     log.info("\n".join(rows.summary))
-    return Calibrator(calibration.calibrate(rows, seed))
+    return Calibrator(calibration.calibrate(rows, seed), with_inputs(None, scores))
 
 
 def load_calibrator(path: File) -> "Calibrator":
@@ -85,7 +86,8 @@ def load_calibrator(path: File) -> "Calibrator":
     ...     load_calibrator(f"{folder}/thresholds.h5").levels
     ('1', '2', '3')
     """
-    return Calibrator(load_calibration(Path(path)))
+    source = Version.of(path) if (path := Path(path)).is_file() else None
+    return Calibrator(load_calibration(path), source)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,6 +108,7 @@ class Calibrator(TidyDir):
     """
 
     calibration: calibration.Calibration
+    _source: Version | None = None
 
     def __repr__(self) -> str:
         levels = abridged(self.levels, " < ")
@@ -129,11 +132,11 @@ class Calibrator(TidyDir):
         old = self.calibration
         ids, kept = others(old.users, found_among(old.users, as_ids(users, "users")))
         terms = old.user_terms[np.append(kept, UNKNOWN)]
-        return Calibrator(replace(old, users=ids, user_terms=terms))
+        return Calibrator(replace(old, users=ids, user_terms=terms), self._source)
 
     def save(self, path: File) -> None:
         """Write a file for `load_calibrator` and `ordrec predict`."""
-        save_calibration(self.calibration, Path(path))
+        save_calibration(self.calibration, Path(path), self._source)
 
     def predict_proba(self, users: Ids, scores: Iterable[float]) -> Array:
         """Each score's distribution over the levels.

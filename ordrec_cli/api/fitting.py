@@ -14,6 +14,7 @@ from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.models import model_class, resolve_settings
 from ordrec_cli.serving.exposure import check_sample, with_correction
 from ordrec_cli.system import machine
+from ordrec_cli.system.files import with_inputs
 from ordrec_cli.system.progress import Progress, no_progress
 from ordrec_cli.system.settings import merged
 from ordrec_cli.trained import FitOn
@@ -121,6 +122,7 @@ def fit(
         trained = replace(trained, histories=histories, leave_out="rated")
     if sample is not None:
         trained = with_correction(trained, sample, machine.threads(threads))
+        trained = replace(trained, source=with_inputs(trained.source, sample.source))
     warn_if_poor(trained, data, exact=epochs is not None)
     warn_of_giveaways(trained.model.shape.features, data)
     return Recommender(replace(trained, left_out=left_out(trained, data)), threads)

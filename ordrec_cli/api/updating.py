@@ -12,6 +12,7 @@ from ordrec_cli.data.ids import UNKNOWN
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.store.model import matching_data
 from ordrec_cli.system import machine
+from ordrec_cli.system.files import with_inputs
 from ordrec_cli.system.progress import Progress
 from ordrec_cli.trained import TrainedModel
 from ordrec_cli.training.updating import Update, completed_histories, update
@@ -41,7 +42,7 @@ def update_from(
     encoding = options.get("encoding", "utf-8")
     model = model if users is None else model.with_users(users, encoding)
     model = model if items is None else model.with_items(items, encoding)
-    trained = model.trained
+    trained = replace(model.trained, source=with_inputs(model.trained.source, users, items))
     if store is not None:
         whole = with_whole_histories(trained, data)
         return update_from_store(whole, store, machine.threads(model.threads), progress)
@@ -66,4 +67,5 @@ def with_whole_histories(trained: TrainedModel, data: Any = None) -> TrainedMode
     if data is None:
         return trained
     first = read_for_model(data, trained, {}, times=True)
-    return replace(trained, histories=completed_histories(trained, first))
+    source = with_inputs(trained.source, first.source)
+    return replace(trained, histories=completed_histories(trained, first), source=source)

@@ -17,6 +17,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.data.seen import NOTHING_SEEN, Seen
+from ordrec_cli.system.files import Version
 
 Duplicates = Literal["latest", "highest", "error"]
 
@@ -78,6 +79,7 @@ class Dataset:
     seen: Seen = NOTHING_SEEN
     rules: ReadRules = DEFAULT_RULES
     events: Events | None = None
+    source: Version | None = None  # the files that it was read from, which `save` must respect
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())

@@ -95,14 +95,15 @@ def split_again(
     data: Dataset, split: Split, *, seed: int = 0, min_ratings: MinRatings | None = None
 ) -> Dataset:
     """Pool the three parts and split them as if they had just been read."""
-    origin = data.origin
+    origin, source = data.origin, data.source
     if origin.from_dump:
         # A dump's other caveats are about the parts that are pooled here.
         lasting = [caveat for caveat in origin.caveats if caveat == STAND_IN]
         origin = replace(origin, caveats=(*lasting, split_anew_caveat(split)))
     table = replace(to_table(data), parts=None, summary=origin.summary[:-SPLIT_LINES])
     del data  # frees its ratings, unless the caller still holds it
-    return split_table(table, split, seed=seed, min_ratings=min_ratings, origin=origin)
+    again = split_table(table, split, seed=seed, min_ratings=min_ratings, origin=origin)
+    return replace(again, source=source)
 
 
 def split_anew_caveat(split: object) -> str:

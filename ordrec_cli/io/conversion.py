@@ -30,6 +30,7 @@ from ordrec_cli.io.readers.schema import Schema
 from ordrec_cli.io.readers.side_tables import SIDES, with_side_table
 from ordrec_cli.io.sources.databases import Database
 from ordrec_cli.io.sources.files import is_stream
+from ordrec_cli.system.files import with_inputs
 
 log = logger(__name__)
 
@@ -53,7 +54,8 @@ def convert(
     if len(sources) < len(tables):
         _require_table(options, "A stream")
         tables = [one if is_stream(one) else Path(one) for one in tables]
-        return _convert_tables(tables, "ratings", options, [*sources, *options.files], schema)
+        data = _convert_tables(tables, "ratings", options, [*sources, *options.files], schema)
+        return replace(data, source=with_inputs(data.source, *tables))
     if options.format in READERS or (options.format is None and any(map(looks_like_dump, sources))):
         if schema and schema.ids:
             found = next(filter(looks_like_dump, sources), sources[0])
@@ -182,7 +184,8 @@ def _to_dataset(
     for line in rows.dropped if for_model else ():
         log.warning(line)
     split = split or _chosen_split(options, rows if is_log else None)
-    return split_table(rows, split, seed=options.seed, origin=origin)
+    data = split_table(rows, split, seed=options.seed, origin=origin)
+    return replace(data, source=with_inputs(None, *files))
 
 
 def _by_file_name(lines: list[str], files: Sequence[Path]) -> list[str]:

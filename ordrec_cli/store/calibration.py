@@ -10,12 +10,13 @@ from ordrec_cli.models.base import is_bounded
 from ordrec_cli.serving.calibration import Calibration
 from ordrec_cli.store import hdf5
 from ordrec_cli.store.arrays import read_arrays, require, write_arrays
+from ordrec_cli.system.files import Version
 
 LARGEST_SCORE = 1e200  # past any that calibrating accepts
 
 
-def save_calibration(calibration: Calibration, path: Path) -> None:
-    with hdf5.writing(path, "calibration") as file:
+def save_calibration(calibration: Calibration, path: Path, source: Version | None = None) -> None:
+    with hdf5.writing(path, "calibration", source) as file:
         hdf5.write_vocabulary(file, calibration.users, IdMap([]), calibration.scale)
         write_arrays(file.create_group("parameters"), _arrays(calibration))
 

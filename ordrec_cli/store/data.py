@@ -20,10 +20,11 @@ from ordrec_cli.store.histories import (
     write_ratings,
     write_seen,
 )
+from ordrec_cli.system.files import Version
 
 
 def save_data(data: Dataset, path: Path) -> None:
-    with hdf5.writing(path, "data") as file, ThreadPoolExecutor(1) as pool:
+    with hdf5.writing(path, "data", data.source) as file, ThreadPoolExecutor(1) as pool:
         fingerprint = pool.submit(lambda: data.fingerprint)  # hashed while the arrays are written
         hdf5.write_json(file, "origin", asdict(data.origin))
         hdf5.write_json(file, "time_problem", data.time_problem)
@@ -40,6 +41,7 @@ def save_data(data: Dataset, path: Path) -> None:
 
 def load_data(path: Path, only: Collection[Part] | None = None) -> Dataset:
     """The whole file or, to save memory, the ratings with `only` these parts."""
+    source = Version.of(path) if path.is_file() else None
     with hdf5.reading(path, "data") as file:
         users, items, scale = hdf5.read_vocabulary(file)
         train, validation, test = (
@@ -47,7 +49,7 @@ def load_data(path: Path, only: Collection[Part] | None = None) -> Dataset:
         )
         data = Dataset(users, items, scale, train, validation, test, read_origin(file))
         events = read_events(file, len(users), len(items), len(scale))
-        data = replace(_with_columns(data, file, only), events=events)
+        data = replace(_with_columns(data, file, only), events=events, source=source)
         require(
             data.fingerprint == hdf5.read_json(file, "fingerprint"),
             "its ratings do not match its fingerprint",

@@ -1,13 +1,14 @@
 """Writing files so that a failure never damages what was there before."""
 
 import hashlib
+import io
 import multiprocessing
 import os
 import secrets
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -29,7 +30,11 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     _check_regular(path)
     target = real(path)  # or `new/../input` would seem not to exist
     check_folder(target.parent if path.is_symlink() else path.parent)
-    if target.exists() and any(_is_read_from(target, source) for source in inputs):
+    _check_not_input(path, inputs)
+
+
+def _check_not_input(path: Path, inputs: Iterable[Path]) -> None:
+    if (target := real(path)).exists() and any(_is_read_from(target, one) for one in inputs):
         raise OrdrecError(f"{path} is also an input. Choose another output.")
 
 
@@ -84,10 +89,14 @@ def check_folder(folder: Path) -> None:
 
 @dataclass
 class Version:
-    """A file as it was when it was read, or when what came of it was last saved there."""
+    """A file as it was when it was read, or when what came of it was last saved there.
+
+    `inputs` are the files that went into what came of it, which saving must never replace.
+    """
 
     path: Path
     status: os.stat_result
+    inputs: dict[Path, os.stat_result] = field(default_factory=dict)
 
     @classmethod
     def of(cls, path: Path) -> Self:
@@ -100,6 +109,21 @@ class Version:
                 f"{self.path} has changed since it was loaded, and saving would undo that change. "
                 "Load it again and repeat the update, or save under another name."
             )
+
+
+def with_inputs(source: Version | None, *inputs: object) -> Version | None:
+    """Note those that are files: paths, open files or other versions. Tables in memory are not."""
+    found: dict[Path, os.stat_result] = {}
+    for one in inputs:
+        path = getattr(one, "name", None) if isinstance(one, io.IOBase) else one
+        if isinstance(one, Version):
+            found |= {one.path: one.status} | one.inputs
+        elif isinstance(path, str | os.PathLike) and (file := real(Path(path))).exists():
+            found[file] = file.stat()
+    if not found:
+        return source
+    source = source or Version(*next(iter(found.items())))
+    return replace(source, inputs=source.inputs | found)
 
 
 @contextmanager
@@ -139,12 +163,14 @@ def replacing(path: Path, source: Version | None = None) -> Iterator[Path]:
     """Yield a temporary file, and move it into place if the block succeeds.
 
     A link is written through, and a file that is replaced keeps its mode. `source` is the file
-    that the content came from: a new file is as private as that, and a change to it is not undone.
+    that the content came from: a new file is as private as that and its inputs, and a change to it
+    is not undone.
     """
     target = real(path)
     with reporting_failure(path), temporary_beside(target) as temporary:
         _check_regular(path)
-        closed = withheld([source.status], target.parent) if source else 0
+        _check_not_input(path, source.inputs if source else ())
+        closed = withheld([source.status, *source.inputs.values()], target.parent) if source else 0
         temporary.touch(0o600 if target.exists() else 0o666 & ~closed, exist_ok=False)
         yield temporary
         with temporary.open("rb+") as written:

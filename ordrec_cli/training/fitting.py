@@ -18,6 +18,7 @@ from ordrec_cli.models.none import NoRatings
 from ordrec_cli.models.protocols import Finishes
 from ordrec_cli.rankers import DEFAULT_RANKER, ranker_class
 from ordrec_cli.system import machine
+from ordrec_cli.system.files import with_inputs
 from ordrec_cli.system.progress import Progress, no_progress
 from ordrec_cli.system.settings import Checked
 from ordrec_cli.trained import (
@@ -133,5 +134,6 @@ def _fit(
         data.rules,
         user_table=data.user_table,
         item_table=data.item_table,
+        source=with_inputs(None, data.source),
         trained_at=timestamp(),
     )

@@ -20,6 +20,7 @@ from ordrec_cli.models.none import NoRatings
 from ordrec_cli.models.protocols import Finishes, Settles, Updatable, WarmStart
 from ordrec_cli.rankers.base import Change
 from ordrec_cli.system import machine
+from ordrec_cli.system.files import with_inputs
 from ordrec_cli.system.progress import Progress
 from ordrec_cli.trained import TrainedModel
 from ordrec_cli.training.checks import training_memory
@@ -82,6 +83,7 @@ def update(
     result, run = _train(trained, data, new.where(~same), threads, progress)
     result = result.changed(
         histories=histories,
+        source=with_inputs(trained.source, later.source),
         left_out=trained.left_out if run.repeated else _still_left_out(result, data),
         added=merged((trained.added or Ratings.empty(0)).padded(len(users)), new),
     )

@@ -405,3 +405,55 @@ def test_python_never_saves_over_what_it_was_made_from(kind, path):
     with pytest.raises(ordrec_cli.OrdrecError, match="also an input"):
         made.save(path)
     assert everything() == before
+
+
+def fitted(data, **options):
+    return ordrec_cli.fit(data, "biases", threads=1, choice="popularity", **options)
+
+
+def from_stream(path):
+    with Path(path).open("rb") as stream:
+        return ordrec_cli.load_ratings(stream)
+
+
+MAKERS = {
+    "table": ("ratings.csv", ordrec_cli.load_ratings),
+    "stream": ("ratings.csv", from_stream),
+    "side table": ("users.csv", lambda path: ordrec_cli.load_ratings("ratings.csv", users=path)),
+    "fit": ("ratings.csv", fitted),
+    "split": ("data.h5", lambda path: fitted(ordrec_cli.load_ratings(path).split("none"))),
+    "update": ("batch.csv", lambda path: fitted("data.h5").update(path)),
+    "update's users": ("users.csv", lambda path: fitted("data.h5").update("batch.csv", users=path)),
+    "calibrate": ("scores.csv", lambda path: ordrec_cli.calibrate(path).forget("1")),
+}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_python_keeps_an_input_and_its_privacy(name):
+    Path("users.csv").write_text("user,age\nann,3\n")
+    Path("batch.csv").write_text("user,item,rating\nann,oak,1\n")
+    rows = (f"{n % 4},{n},{n % 3 + n % 7 / 4},{1 + n % 3}\n" for n in range(120))
+    Path("scores.csv").write_text("user,item,score,rating\n" + "".join(rows))
+    path, make = MAKERS[name]
+    if name == "side table":
+        Path(path).write_text(f"user,age\n{ordrec_cli.load_ratings('ratings.csv').users.ids[0]},3")
+    make(path).save("open.h5")
+    Path(path).chmod(0o600)
+    (made := make(path)).save("closed.h5")
+    assert (mode("open.h5"), mode("closed.h5")) == (0o644, 0o600)
+    Path("link").symlink_to(path)
+    before = everything()
+    for output in (path, "link"):
+        with pytest.raises(ordrec_cli.OrdrecError, match="also an input"):
+            made.save(output)
+    assert everything() == before
+
+
+def test_python_keeps_the_privacy_of_a_loaded_file_and_may_replace_it():
+    ordrec_cli.calibrate([(n % 4, n, n % 3 + n % 7 / 4, 1 + n % 3) for n in range(99)]).save("c.h5")
+    for path, load in (("c.h5", ordrec_cli.load_calibrator), ("data.h5", ordrec_cli.load_ratings)):
+        Path(path).chmod(0o600)
+        for output in (f"new-{path}", path, path):
+            load(path).forget("1").save(output)
+            assert mode(output) == 0o600
+    assert {mode(part) for part in ordrec_cli.load_ratings("data.h5").to_csv("parts")} == {0o600}

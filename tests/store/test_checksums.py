@@ -19,7 +19,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-2"
 def contents(path, name):
     """Everything that loading gives, as bytes."""
     if name == "data":
-        return pickle.dumps(load_data(path))
+        return pickle.dumps(replace(load_data(path), source=None))
     if name == "calibration":
         return pickle.dumps(load_calibration(path))
     trained = load_model(path)

@@ -51,7 +51,7 @@ def write_parts(data: Dataset, folder: Path, inputs: Iterable[Path] = ()) -> lis
                 )
         own = [found[path] for path in found if path not in others]
         for path in (path for path in paths if path not in others):
-            with replacing(path) as temporary:
+            with replacing(path, data.source) as temporary:
                 with temporary.open("w", encoding="utf-8", newline="") as file:
                     write_csv(_blocks(table, paths.index(path)), file)
                 # Listed first and beside the old one, so that an interruption disowns neither.
