@@ -1,6 +1,7 @@
 """Opening a server's store, and taking what it holds into a model."""
 
 import os
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from ordrec_cli.data.changes import ItemChange
 from ordrec_cli.data.ids import IdMap
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.readers.changes import EventReader, changed_table
+from ordrec_cli.system.files import with_inputs
 from ordrec_cli.system.progress import Progress
 from ordrec_cli.trained import TrainedModel
 from ordrec_cli.training.forgetting import model_without, named_users
@@ -30,6 +32,17 @@ def open_store(address: File, model: Path | None = None) -> "EventStore":
             f"A store needs the extra `serve` ({error}). In ordrec's folder, run: "
             "pip install '.[serve]'"
         ) from None
+
+
+def store_beside(model: Path) -> Path:
+    """Where a server of this model keeps its events by default."""
+    return model.with_suffix(".events.sqlite")
+
+
+def forget_in_store(address: File, users: Iterable[str]) -> None:
+    with closing(open_store(address)) as store:
+        for user in users:
+            store.forget(user)
 
 
 def store_file(address: File) -> Path | None:
@@ -63,7 +76,10 @@ def update_from_store(
         table = changed_table(trained.item_table, changes)
         trained = replace(trained, item_table=table, is_extended=False)
     # Even without events, the data file no longer says all that the model knows.
-    trained = trained.changed(positions=trained.positions | {store.name: until})
+    trained = trained.changed(
+        positions=trained.positions | {store.name: until},
+        source=with_inputs(trained.source, store.file),
+    )
     done = Update(trained, 0, 0, 0, refitted=False)
     if events:
         batch = EventReader.of(trained.histories, trained.scale, trained.rules).dataset(events)

@@ -127,3 +127,18 @@ def test_the_training_date_outlasts_a_change(ordrec, data):
     model.forget(data.users.ids[0]).save("model.h5")
     facts = ordrec.json("info", "model.h5")
     assert facts["updated"] >= facts["trained"] == model.trained.trained_at
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_stored_events_do_not_bring_a_user_back(ordrec, named):
+    ordrec_cli.fit(dataset(), "biases", threads=1, choice="popularity").save("model.h5")
+    store = "other.sqlite" if named else "model.events.sqlite"
+    with ordrec_cli.Live("model.h5", store) as live:
+        live.add_events([{"user": one, "item": "i1", "level": 5} for one in (*GONE, "ann")])
+    said = ordrec("forget", "model.h5", "--user", *GONE, "-o", "copy.h5").stderr
+    assert traces(store) == GONE  # a copy leaves what is served as it is
+    assert named or "--store" in said
+    ordrec("forget", "model.h5", "--user", *GONE, "-o", "model.h5", *["--store", store] * named)
+    ordrec("update", "model.h5", "--store", store, "-o", "model.h5")
+    assert not traces(store) + traces("model.h5")
+    assert "ann" in ordrec_cli.load("model.h5").trained.users.ids
