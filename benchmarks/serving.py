@@ -1,4 +1,4 @@
-"""Top-10 lists beside a bare matrix product and `argpartition`, and the time of one fold-in.
+"""Top-10 lists beside a bare matrix product and `argpartition`, for every user.
 
 OrdRec with f = 50, on 100,000 simulated users and Netflix's 17,770 items.
 """
@@ -33,13 +33,6 @@ def main() -> None:
     for rank, other in (("expected", "bare"), ("best", "expected")):
         print(f"{len(users):,} SIMULATED users, by {rank}: {spread(seconds[rank], 1)} s")
         print(f"÷ {other}: {spread(ratios(seconds[rank], seconds[other]), 2)}")
-
-    milliseconds = []
-    for user in range(200):
-        own = data.train.of_users(np.array([user]))
-        ratings = dict(zip(data.items.array[own.items], own.levels + 1, strict=True))
-        milliseconds.append(1000 * timed(lambda r=ratings: model.fold_in_user(r).recommend())())
-    print(f"One fold-in with its top {TOP}: {spread(milliseconds[1:], 1)} ms")
 
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.h5"))

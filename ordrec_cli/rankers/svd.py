@@ -33,7 +33,7 @@ POWER_RATINGS = 16_000_000  # the power steps take a sample of about this many
 
 def pair_weights(levels: Array, liked: int) -> Array:
     """X_uj"""
-    return np.where(levels >= liked, np.float32(1), np.float32(0.5))
+    return np.asarray(np.add(levels >= liked, 1, dtype=np.float32) / 2)
 
 
 def rank_for(items: int) -> int:
