@@ -27,6 +27,7 @@ include "sgd/batches.pxi"
 include "sgd/partition.pxi"
 include "sgd/implicit.pxi"
 include "sgd/factor_epoch.pxi"
+include "sgd/fold_in.pxi"
 include "sgd/row_traffic.pxi"
 
 include "models/svdpp.pxi"

@@ -44,7 +44,8 @@ def aligned_zeros(*shape):
     if size >= 2 * HUGE_PAGE:  # Linux gives an array huge pages only where it covers whole ones
         block, room = HUGE_PAGE, round_up(size, HUGE_PAGE)
     store = np.zeros(room + block, dtype=np.float32)
-    skip = -store.ctypes.data % (4 * block) // 4
+    cdef const float[::1] view = store  # a quicker way to its address than `ctypes`
+    skip = -<object><size_t>&view[0] % (4 * block) // 4
     return store[skip:skip + size].reshape(padded)
 
 

@@ -37,12 +37,20 @@ cdef class OrdinalEpoch(FactorEpoch):
     cdef Rate first_rate, gap_rate
     cdef Py_ssize_t level_count, gap_width  # the floats in a row of gaps
 
-    def __init__(self, float first_threshold, log_gaps, Rate first_rate, Rate gap_rate):
+    def __init__(
+        self, float first_threshold, const float[:] log_gaps, Rate first_rate, Rate gap_rate
+    ):
         self.first_threshold, self.first_rate, self.gap_rate = first_threshold, first_rate, gap_rate
-        self.log_gaps = padded(np.concatenate([[0], log_gaps, [0]]))
-        self.level_count, self.gap_width = len(log_gaps) + 2, self.log_gaps.shape[0]
-        own = np.diag([0] + [1] * len(log_gaps) + [0])
-        self.own, self.lower = padded(own), padded(np.cumsum(own, axis=0) - own)
+        self.level_count = log_gaps.shape[0] + 2
+        self.gap_width = round_up(self.level_count, LANES)
+        cdef float[:, ::1] table = aligned_zeros(2 * self.level_count + 1, self.gap_width)
+        cdef Py_ssize_t gap, level
+        for gap in range(1, self.level_count - 1):
+            table[0, gap], table[1 + gap, gap] = log_gaps[gap - 1], 1
+            for level in range(gap + 1, self.level_count):
+                table[1 + self.level_count + level, gap] = 1
+        self.log_gaps, self.own = table[0], table[1:1 + self.level_count]
+        self.lower = table[1 + self.level_count:]
 
     @cython.final
     cdef inline vec has_gap(self, Py_ssize_t c) noexcept nogil:
@@ -195,8 +203,9 @@ cdef class PairGapsEpoch(OrdinalEpoch):
             for k in range(mini.count):
                 gradient = self.gap_gradient(mini, own, k, c)
                 total = v_fma(gradient, v_load(&slopes[k][0][c]), total)
-                self.update_gaps(
-                    &self.item_terms[mini.items[k], 0], v_mul(gradient, v_load(&slopes[k][1][c])),
-                    1, self.item_gap_rate, c,
-                )
+                if self.item_gap_rate.rate:  # else other threads may be reading this item's
+                    self.update_gaps(
+                        &self.item_terms[mini.items[k], 0],
+                        v_mul(gradient, v_load(&slopes[k][1][c])), 1, self.item_gap_rate, c,
+                    )
             self.update_gaps(mini.state, total, mini.count, self.gap_rate, c)

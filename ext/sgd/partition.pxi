@@ -21,12 +21,11 @@ cdef class PartitionedBatches(Batches):
     cdef list buffers
     cdef Partition partition, last_partition
     cdef Py_ssize_t batch_users, rated_count, per_step
-    cdef bint rotate
 
     cdef int set_plan(self, plan) except -1:
         Batches.set_plan(self, plan)
         self.batch_users, self.rated_count = plan.schedule.batch_users, len(plan.schedule.rated)
-        self.buffers, self.rotate = [], plan.rotate
+        self.buffers = []
         self.partition, self.last_partition = self.new_partition(), self.new_partition()
         return 0
 
@@ -72,7 +71,7 @@ cdef class PartitionedBatches(Batches):
                 prefetch(self.rated.levels + first)
                 first = self.rated.offsets[user] + cuts[ranges[k]]
                 at, count, cut = ends[k], cuts[ranges[k] + 1] - cuts[ranges[k]], 0
-                if count > self.per_step and self.rotate:
+                if count > self.per_step:
                     stream = start_stream(self.key, user * self.stripes + first_stripe + k)
                     cut = next_below(&stream, count)
                     self.copy(at, first + cut, count - cut)

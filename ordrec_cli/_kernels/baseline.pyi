@@ -54,6 +54,16 @@ class FactorEpoch:
         self, plan: Plan, factors: Factors, rates: _Array, per_step: int, threads: int
     ) -> None: ...
 
+def fold_in(
+    epoch: FactorEpoch,
+    ratings: Ratings,
+    factors: Factors,
+    rates: _Array,
+    per_step: int,
+    passes: int,
+    threads: int,
+) -> None: ...
+
 # ext/models
 
 class SvdppEpoch(FactorEpoch):

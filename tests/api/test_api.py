@@ -15,7 +15,6 @@ import ordrec_cli
 from ordrec_cli import OrdrecError
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.models import MODELS
-from ordrec_cli.models.sgd import factor_model
 from ordrec_cli.serving.calibration import log_likelihood
 from ordrec_cli.training.level_weights import learn_weights
 
@@ -126,14 +125,13 @@ def test_folded_in_users_do_nearly_as_well_as_trained_ones(kind):
     np.testing.assert_equal(model.trained.model.parameters, before)
 
 
-def test_a_folded_in_user_does_not_depend_on_the_others(data, tmp_path, monkeypatch):
+def test_a_folded_in_user_does_not_depend_on_the_others(data, tmp_path):
     model, known = ordrec_cli.fit(data, factors=4, epochs=9), frame(data, data.train)
     own = known[known["user"] == "u7"]
     alone = model.fold_in_user(dict(zip(own["item"], own["rating"], strict=True)), "u7")
     alone.save(tmp_path / "folded.h5")
-    together = model.fold_in(known)
-    monkeypatch.setattr(factor_model, "FOLD_IN_FLOATS", 5000)
-    for other in (together, model.fold_in(known), ordrec_cli.load(tmp_path / "folded.h5")):
+    together = [ordrec_cli.Recommender(model.trained, n).fold_in(known) for n in (1, 3)]
+    for other in (*together, ordrec_cli.load(tmp_path / "folded.h5")):
         np.testing.assert_equal(other.recommend("u7"), alone.recommend("u7"))
 
 

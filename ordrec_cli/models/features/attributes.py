@@ -129,8 +129,8 @@ def encode(attributes: Sequence[Attribute], table: SideTable | None, ids: Sequen
     matrices = []
     for attribute in attributes:
         column = table.columns.get(attribute.name)
-        column = column or Column("category", np.full(len(table.ids), MISSING))
-        matrix = attribute.encode(column)[rows]
+        column = column.take(rows) if column else Column("category", np.full(len(ids), MISSING))
+        matrix = attribute.encode(column)
         matrix.data *= np.repeat(rows != UNKNOWN, np.diff(matrix.indptr))
         matrix.eliminate_zeros()
         matrices.append(matrix)

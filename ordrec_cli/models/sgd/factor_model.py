@@ -5,7 +5,7 @@ v_u = p_u + |R(u)|^(-1/2)·Σ_{j in R(u)} x_j
 
 from abc import abstractmethod
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from math import ceil
 from typing import Self, TypeVar
@@ -39,7 +39,6 @@ from ordrec_cli.models.sgd import schedule
 from ordrec_cli.models.sgd.rescaling import rescale_factors
 from ordrec_cli.system.blas import inner_products
 
-FOLD_IN_FLOATS = 1 << 24  # of item rows that are copied at a time
 # Of the missed rates, as large factors learn faster than small ones did. After 30 updates on 4,000
 # users of Jester, OrdRec's validation RMSE is 4.108 with these passes and 4.112 without.
 CATCH_UP = 0.4
@@ -110,15 +109,6 @@ class Factors:
                 new[: len(old)], new[len(old) :] = old, old[-1]
                 setattr(twin, name, new)
         return twin
-
-    def part(self, users: slice, items: Array) -> Self:
-        """Views of some users' rows, with copies of some items' rows."""
-        part = copy(self)
-        for name in self.OF_USERS:
-            setattr(part, name, getattr(self, name)[users])
-        for name in self.OF_ITEMS:
-            setattr(part, name, getattr(self, name)[items])
-        return part
 
 
 def sparsity(data: TrainingSet) -> float:
@@ -240,7 +230,8 @@ class FactorModel(Model[FactorSettingsT], Refreshes, Updatable, Settles, FoldsIn
 
     def _passes(self, epochs: int) -> int:
         """How many, at half the first epoch's rate, add up to the rates of this many epochs."""
-        return round(2 * sum(self.settings.decay**epoch for epoch in range(epochs)))
+        decay = self.settings.decay
+        return round(2 * (epochs if decay == 1 else (1 - decay**epochs) / (1 - decay)))
 
     def train_epoch(self, epoch: int, threads: int) -> None:
         decay = self.pace * self.settings.decay**epoch
@@ -252,27 +243,15 @@ class FactorModel(Model[FactorSettingsT], Refreshes, Updatable, Settles, FoldsIn
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
         """Repeat training's steps on the users' side only.
 
-        Each rating gets a private copy of its item. A user's x then moves as it would have in
-        training, and no user affects another. Half the first epoch's rate, for as many passes as
-        add up to training's total, lets every pass share one kernel.
+        A user's x moves as it would have in training, but for that user alone, so no user affects
+        another. The passes are at half the first epoch's rate, and add up to training's total.
         """
         folded = self.for_users(ratings.user_count)
         folded.factors = self.factors.for_users(ratings.user_count)
         folded.start_users(ratings)
         kernel, rates = self.kernel(0.5, users_only=True), self._lane_rates(0.5)
-        rates[0], rates[1] = 0, 1
-        for users in ratings.spans(1 + FOLD_IN_FLOATS // self.factors.items[0].size):
-            rated = ratings.of_users(np.arange(users.start, users.stop))
-            if not len(rated):
-                continue
-            part = folded.factors.part(users, rated.items)
-            rated = replace(rated, items=np.arange(len(rated), dtype=np.int32))
-            nothing = Ratings.empty(rated.user_count)
-            alone = schedule.Schedule(rated, nothing, np.ones(len(rated)), 256, stripes=1)
-            plan = replace(alone.plan(self.random()), rotate=False)
-            for _ in range(self._passes(epochs)):
-                kernel.run(plan, part, rates, self.settings.ratings_per_step, 1)
-            _kernels.active.user_vectors(rated, nothing, part, threads)
+        per_step, passes = self.settings.ratings_per_step, self._passes(epochs)
+        _kernels.active.fold_in(kernel, ratings, folded.factors, rates, per_step, passes, threads)
         return folded
 
     def start_users(self, ratings: Ratings) -> None:
@@ -280,7 +259,7 @@ class FactorModel(Model[FactorSettingsT], Refreshes, Updatable, Settles, FoldsIn
 
     def _lane_rates(self, decay: float) -> Array:
         """Rows: η and 1 − η·λ for items, η and η·λ for p, η and η·λ for x."""
-        settings, count, sparsity = self.settings, self.settings.factors, self.sparsity[0]
+        settings, count, sparsity = self.settings, self.settings.factors, float(self.sparsity[0])
         rates = _kernels.active.aligned_zeros(6, count + 1)
         for row, lanes, step, rate_scale, penalty_scale in [
             (0, slice(count), settings.item_factors, sparsity, sparsity),

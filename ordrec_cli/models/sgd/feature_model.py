@@ -136,7 +136,9 @@ class FeatureModel(FactorModel[FeatureSettingsT], Finishes, UsesFeatures, Scores
 
         effects = Effects.empty(features.groupings, self.shape.users)
         np.divide(self.noise, self.penalties[1:], effects.variances, where=self.penalties[1:] > 0)
-        variances, by_user, by_item = self._backfit(ratings, effects, self.penalties, threads)
+        by_user, by_item = np.zeros((2, self.shape.users)), np.zeros((2, self.shape.items))
+        sums = {"user": by_user, "item": by_item}
+        variances = self._backfit(ratings, effects, self.penalties, sums, threads)
 
         # The factors hold a part of each bias: their product with the other side's mean.
         count, users, items = self.factors.count, self.factors.vectors, self.factors.items[:, 0]
@@ -174,11 +176,12 @@ class FeatureModel(FactorModel[FeatureSettingsT], Finishes, UsesFeatures, Scores
         folded.user_moves = np.zeros(ratings.user_count, "f4")  # such a model is never updated
         effects = folded.effects = self.effects.for_new_users(ratings.user_count)
         own = [True, *(grouping.entity == "user" for grouping in effects.groupings)]
-        _, (_, weights), _ = folded._backfit(ratings, effects, self.penalties * own, threads)
+        sums = np.zeros((2, ratings.user_count))
+        folded._backfit(ratings, effects, self.penalties * own, {"user": sums}, threads)
         if len(ratings):
             effects.summarise(Query.of(ratings))
         effects.spreads[:] = self.effects.spreads
-        shifts = self.user_prior.shifts(users, weights / self.noise)
+        shifts = self.user_prior.shifts(users, sums[1] / self.noise)
         folded.factors.user_terms[:-1, 0] += self.user_bias_sign * shifts
         return folded
 
@@ -200,24 +203,28 @@ class FeatureModel(FactorModel[FeatureSettingsT], Finishes, UsesFeatures, Scores
         return np.asarray(self.user_bias_sign * self.factors.user_terms[:, 0])
 
     def _backfit(
-        self, ratings: Ratings, effects: Effects, penalties: Array, threads: int
-    ) -> tuple[Array, Array, Array]:
-        """Fill and adopt the effects. Gives their variances, and Σ g and Σ w by user and item.
+        self,
+        ratings: Ratings,
+        effects: Effects,
+        penalties: Array,
+        sums: dict[str, Array],
+        threads: int,
+    ) -> Array:
+        """Fill and adopt the effects, and give their variances. `sums` gets Σ g and Σ w by side.
 
         Each Σ g is as if its entity had no effects, since those hold a part of the entity's bias.
         """
         fitting = Backfitting(effects, penalties, self._user_bias)
-        by_user, by_item = np.zeros((2, self.shape.users)), np.zeros((2, self.shape.items))
         for span in self._spans(ratings, threads):
             shifts = fitting.add(span)
-            sides = (by_user, span.query.users, "user"), (by_item, span.query.items, "item")
-            for sums, entities, side in sides:
-                np.add.at(sums[0], entities, span.gradients + span.weights * shifts.get(side, 0))
-                np.add.at(sums[1], entities, span.weights)
+            for side, (totals, weights) in sums.items():
+                entities = span.query.users if side == "user" else span.query.items
+                np.add.at(totals, entities, span.gradients + span.weights * shifts.get(side, 0))
+                np.add.at(weights, entities, span.weights)
         fitting.store()
         self.effects = effects
         self.factors.user_terms[:, 0] = self.user_bias_sign * fitting.biases
-        return fitting.squares / max(len(ratings), 1), by_user, by_item
+        return fitting.squares / max(len(ratings), 1)
 
     def _spans(self, ratings: Ratings, threads: int) -> Iterator[Residuals]:
         for users in ratings.spans(SPAN):

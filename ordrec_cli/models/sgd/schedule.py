@@ -33,7 +33,6 @@ class Plan:
     pair_offsets: Array  # the number of pairs before each place in the order
     group_edges: Array  # places in the order: K groups for each batch, then the end
     batch_pairs: int  # in the largest batch
-    rotate: bool = True  # start a user's ratings in a stripe from a random one
 
 
 class Schedule:
