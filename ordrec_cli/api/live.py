@@ -26,7 +26,6 @@ from ordrec_cli.io.readers.changes import (
 )
 from ordrec_cli.io.readers.rating_rows import NEW_USER
 from ordrec_cli.serving.columns import Columns
-from ordrec_cli.serving.fold_in import renamed
 
 if TYPE_CHECKING:
     from ordrec_cli.store.events import EventStore
@@ -88,14 +87,9 @@ class Live(TidyDir):
 
     def about(self) -> dict[str, Any]:
         """Facts that JSON can hold. ``load_error`` says why a replaced file was not taken up."""
-        trained = self._overlay.model.trained  # every reply has these, so the store is not asked
-        return {
-            "name": trained.title,
-            "trained": trained.trained_at,
-            "updated": trained.updated_at,
-            "users": len(trained.users),
-            "items": len(trained.items),
-            "levels": list(trained.scale.labels),
+        facts = self._overlay.facts  # every reply has these, so the store is not asked
+        return facts | {
+            "levels": [*facts["levels"]],
             "load_error": self._load_error or None,
             "store_available": not self._retry_at,
         }
@@ -155,7 +149,7 @@ class Live(TidyDir):
         One mistake refuses them all. It returns how many were new, once those are on disk.
         """
         overlay = self._current()
-        checked = overlay.spelled(overlay.reader.checked(events))
+        checked = overlay.checked(events)
         given = (one.get("id") for one in events)
         ids = [None if one is None else checked_text(one, "event's id") for one in given]
         count = self._store.add_events(checked, ids)
@@ -207,7 +201,7 @@ class Live(TidyDir):
     ) -> tuple[Recommender, str]:
         """The model, and what it calls the user."""
         name = NOBODY if user is None else overlay.name_of(user)
-        given = overlay.spelled(overlay.reader.checked(history, name)) if history else []
+        given = overlay.checked(history, name or NEW_USER) if history else []
         try:
             model = overlay.for_user(name, given, with_store=not self._retry_at)
         except StoreUnavailableError as error:
@@ -229,6 +223,14 @@ class _Overlay:
                 model = model._whole
         trained, self._store, self._lock = model.trained, store, threading.Lock()
         self.reader = EventReader.of(trained.histories, trained.scale, trained.rules)
+        self.facts: dict[str, Any] = {
+            "name": trained.title,
+            "trained": trained.trained_at,
+            "updated": trained.updated_at,
+            "users": len(trained.users),
+            "items": len(trained.items),
+            "levels": trained.scale.labels,
+        }
         self._start = self._position = trained.positions.get(store.name, 0)
         self._last, self._deleted = np.full(SLOTS, 0), set[bytes]()
         self._use(model)
@@ -264,12 +266,9 @@ class _Overlay:
     def is_deleted(self, user: str) -> bool:
         return self._store.hashed(user) in self._deleted
 
-    def spelled(self, events: Sequence[Event]) -> list[Event]:
-        """With ids as the model spells them."""
+    def checked(self, given: History, user: str | None = None) -> list[Event]:
         trained = self.model._extended
-        users = trained.users.spelled([one.user for one in events])
-        items = trained.items.spelled([one.item for one in events])
-        return [Event(u, i, *one[2:]) for u, i, one in zip(users, items, events, strict=True)]
+        return self.reader.checked(given, trained.users, trained.items, user)
 
     def for_user(self, user: str, history: Sequence[Event], with_store: bool) -> Recommender:
         user_hash = self._store.hashed(user)
@@ -294,20 +293,16 @@ def _folded(
     events = [*(store.events_of(user, start, MOST_EVENTS) if last else ()), *history]
     if not (events or is_stranger):
         return model
-    ids, later = IdMap([NOBODY if is_stranger else user]), reader.dataset(events)
-    log_of_one = None if later.events is None else later.events.padded(1)
-    seen = replace(later.seen, users=ids) if later.seen else later.seen
-    later = replace(later, users=ids, train=later.train.padded(1), events=log_of_one, seen=seen)
+    rows = reader.rows(events)
+    if not rows.user_ids:
+        rows = replace(rows, user_ids=IdMap([user or NEW_USER]))
     try:
-        folded = model._folded(later, keep_history=True)
+        return model._folded(rows, True, is_stranger)
     except OrdrecError as error:
         if history or is_stranger:
             raise
         log.warning(f"A user's events must wait for an update. {error}")
         return model
-    if is_stranger:
-        return replace(folded, trained=renamed(folded.trained, user or NEW_USER))
-    return folded
 
 
 def _with_changes(model: Recommender, changes: Sequence[ItemChange]) -> Recommender:

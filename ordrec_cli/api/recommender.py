@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ordrec_cli.api.arguments import File, Ids, as_context, as_ids, as_names, as_pairs
-from ordrec_cli.api.one_user import data_of_one_user
+from ordrec_cli.api.one_user import rows_of_one_user
 from ordrec_cli.api.parameters import ParameterReader
 from ordrec_cli.api.reading import read_batch, read_for_scoring, schema_of
 from ordrec_cli.api.updating import update_from, with_whole_histories
@@ -17,11 +17,11 @@ from ordrec_cli.data.dataset import Dataset
 from ordrec_cli.data.forgetting import found_among
 from ordrec_cli.data.histories import LeaveOut
 from ordrec_cli.data.ids import UNKNOWN
+from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation import scoring
-from ordrec_cli.io.readers.rating_rows import NEW_USER
 from ordrec_cli.models.exposure import Exposure
 from ordrec_cli.serving.columns import (
     Columns,
@@ -29,7 +29,7 @@ from ordrec_cli.serving.columns import (
     prediction_columns,
 )
 from ordrec_cli.serving.exposure import predict
-from ordrec_cli.serving.fold_in import fold_in, lacks_history, renamed, teaches
+from ordrec_cli.serving.fold_in import fold_in, lacks_history, rows_of, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, matching_data, save_model
 from ordrec_cli.system.progress import Progress, no_progress
@@ -327,7 +327,7 @@ class Recommender(ParameterReader):
                 f"The model knows none of these items. They are such as {later.items.ids[0]!r}, "
                 f"and its own such as {self.trained.items.ids[0]!r}. Is it the right model?"
             )
-        return self._folded(later, keep_history)
+        return self._folded(rows_of(later, self.trained), keep_history)
 
     def fold_in_user(
         self,
@@ -338,7 +338,7 @@ class Recommender(ParameterReader):
         time: Any = None,
         context: Any = None,
     ) -> "Recommender":
-        """Learn one new user, in milliseconds.
+        """Learn one new user, quickly enough to do so for each request.
 
         Parameters
         ----------
@@ -365,15 +365,16 @@ class Recommender(ParameterReader):
         >>> model.fold_in_user({"i1": 5, "i2": 1}).recommend(top=2)["user"].tolist()
         ['new', 'new']
         """
-        later = data_of_one_user(self._extended, ratings, user, time, context)
-        folded = self._folded(later, keep_history)
-        if user is None:
-            return replace(folded, trained=renamed(folded.trained, NEW_USER))
-        return folded
+        rows = rows_of_one_user(self._extended, ratings, user, time, context)
+        return self._folded(rows, keep_history, is_stranger=user is None)
 
-    def _folded(self, later: Dataset, keep_history: bool) -> "Recommender":
-        source = self._whole if keep_history and lacks_history(self.trained, later) else self
-        return replace(self, trained=fold_in(source._extended, later, keep_history, self._threads))
+    def _folded(
+        self, rows: Interactions, keep_history: bool, is_stranger: bool = False
+    ) -> "Recommender":
+        lacks = keep_history and not is_stranger and lacks_history(self.trained, rows.user_ids)
+        trained = (self._whole if lacks else self)._extended
+        folded = fold_in(trained, rows, keep_history, is_stranger, self._threads)
+        return type(self)(folded, self.threads)
 
     @cached_property
     def _whole(self) -> "Recommender":

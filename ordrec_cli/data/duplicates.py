@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from ordrec_cli.data.arrays import Array, chunks, computed, find_keys, sort_in_place
-from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.splits import TRAIN
 from ordrec_cli.errors import OrdrecError, option
@@ -69,37 +67,6 @@ def unreadable_times(problem: str) -> OrdrecError:
         f"{problem}. Times decide which of two ratings of one item is the latest. "
         f"Correct them, or go by file order with {option('columns', 'time=none')}."
     )
-
-
-def check_comparable_times(histories: Histories, later: Dataset) -> None:
-    """Refuse a pair whose later time is a plain number and stored time a date, or the reverse.
-
-    The number, perhaps a spreadsheet's day, would always seem the older. Both are numbered alike.
-    """
-    new, log = later.train, histories.events
-    if log is not None and log.times is not None and new.columns.times is not None and len(new):
-        stored, given = (one.max(initial=0) for one in (log.times, new.columns.times))
-        if stored and (stored < PLAIN_NUMBERS) != (given < PLAIN_NUMBERS):
-            raise OrdrecError(
-                "The stored and the new times cannot be put in order, as they mix dates and plain "
-                "numbers. Write them alike, or add the rows last with "
-                f"{option('columns', 'time=none')}."
-            )
-    if later.rules.duplicates != "latest" or not histories.whole or new.columns.times is None:
-        return
-    for old in histories.splits.values():
-        if old.columns.times is None:
-            continue
-        positions, found = find_keys(old.pair_keys(), new.pair_keys())
-        low, high = np.sort([old.columns.times[positions[found]], new.columns.times[found]], axis=0)
-        # Zero is a common stand-in for "long ago", and infinity is fold-in's for "just now".
-        mixed = (low > 0) & (low < PLAIN_NUMBERS) & (high >= PLAIN_NUMBERS) & np.isfinite(high)
-        for row in np.flatnonzero(found)[mixed]:
-            user, item = later.users.ids[new.users[row]], later.items.ids[new.items[row]]
-            raise unreadable_times(
-                f"The stored and the new time of user {user!r} and item {item!r} cannot be "
-                "compared, as they mix dates and plain numbers"
-            )
 
 
 def _pair_keys(rows: Interactions, which: slice | Array) -> Array:

@@ -38,6 +38,8 @@ class Seen:
         return replace(self, users=all_users, items=all_items, pairs=pairs)
 
     def joined(self, other: "Seen") -> Self:
+        if not len(other):
+            return self
         return self.plus(other.users, other.items, other.pairs.users, other.pairs.items)
 
     def without(self, user_ids: IdMap, item_ids: IdMap, users: Array, items: Array) -> Self:
@@ -51,12 +53,16 @@ class Seen:
 
     def only(self, users: IdMap) -> Self:
         """What these users saw, and nothing of the others."""
+        if not (self.users or self.items or self.dropped_users):
+            return self
         own = self.pairs.of_users(self.users.numbers(users.ids))
         nobody = type(self)(dropped_items=self.dropped_items)
         return nobody.plus(users, self.items, own.users, own.items)
 
     def among(self, users: Array, catalogue: IdMap) -> tuple[Array, Array]:
         """What the users with these ids saw: positions in `users`, and numbers in `catalogue`."""
+        if not len(self):
+            return self.pairs.items, self.pairs.items
         own = self.pairs.of_users(self.users.numbers(users))
         distinct, positions = np.unique(own.items, return_inverse=True)
         items = catalogue.numbers(self.items.array[distinct])[positions]
@@ -64,6 +70,9 @@ class Seen:
 
 
 def _renumbered(own: IdMap, ids: IdMap, numbers: Array) -> tuple[IdMap, Array]:
+    if len(numbers) < len(ids):  # so that a few pairs take no time in proportion to the catalogue
+        used, numbers = np.unique(numbers, return_inverse=True)
+        ids = IdMap([ids.ids[n] for n in used.tolist()])
     both = own.extended(ids.array[occurring(numbers, len(ids))])
     return both, both.numbers(ids.ids)[numbers]
 

@@ -5,50 +5,78 @@ from functools import reduce
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array
-from ordrec_cli.data.columns import NO_COLUMNS
+from ordrec_cli.data.arrays import Array, pair_keys
+from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.duplicates import check_comparable_times
+from ordrec_cli.data.events import Events
 from ordrec_cli.data.histories import Histories
-from ordrec_cli.data.ids import IdMap
-from ordrec_cli.data.merging import find, merged, renumbered_events, with_batch, without
+from ordrec_cli.data.ids import UNKNOWN, IdMap
+from ordrec_cli.data.interactions import Interactions
+from ordrec_cli.data.merging import (
+    check_comparable_times,
+    find,
+    merged,
+    past_of,
+    with_batch,
+    without,
+)
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.features.attributes import encode
-from ordrec_cli.models.protocols import FoldsIn, UsesFeatures
 from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
 
+NOBODY = IdMap([""])  # no table can hold an empty id
+
 
 def teaches(trained: TrainedModel, items: Array) -> Array:
     """Whether a rating of each item says anything: it has ratings, or attributes that are used."""
-    support = np.append(trained.ranker_item_support, 0)
-    placed = bool(trained.ranker or trained.model.shape.features.item_attributes)
-    return np.asarray((support[items] > 0) | trained.described_items[items] & placed)
+    says = trained.ranker_item_support[items] > 0
+    if trained.ranker or trained.model.shape.features.item_attributes:
+        says |= trained.described_items[items]
+    return np.asarray(says & (items != UNKNOWN))
 
 
-def lacks_history(trained: TrainedModel, later: Dataset) -> bool:
+def lacks_history(trained: TrainedModel, users: IdMap) -> bool:
     """Whether the model learned from ratings of these users that it does not store whole."""
     if trained.histories.whole and trained.histories.rated:
         return False
-    return bool(trained.user_support[trained.users.numbers(later.users.ids)].any())
+    return bool(trained.user_support[trained.users.numbers(users.ids)].any())
+
+
+def rows_of(data: Dataset, trained: TrainedModel) -> Interactions:
+    """A data set's train split, or for the model of a log its events, as `fold_in` takes them."""
+    given: Ratings | Events = data.train
+    columns, amounts = data.train.columns.only(trained.context), None
+    if trained.histories.events is not None:
+        given = data.events if data.events is not None else Events.of_ratings(data.train)
+        columns, amounts = RatingColumns(given.times), given.amounts
+    return Interactions(
+        *(data.users, data.items, data.scale, given.users, given.items, given.levels, columns),
+        time_problem=data.time_problem,
+        seen=data.seen,
+        rules=data.rules,
+        amounts=amounts,
+    )
 
 
 def fold_in(
-    trained: TrainedModel, later: Dataset, keep_history: bool, threads: int
+    trained: TrainedModel, rows: Interactions, keep_history: bool, is_stranger: bool, threads: int
 ) -> TrainedModel:
-    """A model of the users of `later` alone, whose train split holds their ratings.
+    """A model of the users of `rows` alone, whose train split holds their ratings.
 
-    As in training, the rating model does not learn from what was held out.
+    Only a log may repeat a pair. A stranger is one user, who has nothing to do with any of the
+    same id. As in training, the rating model does not learn from what was held out.
     """
-    later, ids = _in_catalogue(later, trained), later.users
-    past = replace(
-        trained.histories.of_users(trained.users.numbers(ids.ids)),
-        seen=trained.histories.seen.only(ids),
-    )
+    later, ids = _in_catalogue(rows, trained), rows.user_ids
+    known_as = NOBODY if is_stranger else ids
+    past = past_of(trained.histories, trained.users.numbers(known_as.ids))
+    if (seen := past.seen.only(known_as)) is not past.seen:
+        past = replace(past, seen=seen)
     old = reduce(Ratings.joined, (past.splits[name] for name in trained.fitted))
     if not (keep_history and past.rated):
+        later = later if later.events is None else later.with_events(later.events)
         if keep_history and len(lost := without(old, later.train)):
             raise OrdrecError(
                 f"The model learned from other ratings of the user {ids.ids[lost.users[0]]!r}, but "
@@ -70,10 +98,10 @@ def fold_in(
     model, features = trained.model, trained.model.shape.features
     if not features.item_attributes:
         learned = learned.where(trained.item_support[learned.items] > 0)
-    if isinstance(model, UsesFeatures):
-        described = encode(features.user_attributes, trained.user_table, ids.ids)
+    if hasattr(model, "fold_in_described"):  # `isinstance` of a protocol is slow
+        described = encode(features.user_attributes, trained.user_table, known_as.ids)
         model = model.fold_in_described(learned, described, trained.training.epochs, threads)
-    elif isinstance(model, FoldsIn):
+    elif hasattr(model, "fold_in"):
         model = model.fold_in(learned, trained.training.epochs, threads)
     else:
         raise OrdrecError(f"{model.title} cannot take in new users. Train it again with them.")
@@ -84,7 +112,7 @@ def fold_in(
         histories=histories,
         training=replace(trained.training, fit_on="train"),
         data_fingerprint="",
-        sample=trained.sample.only(ids),
+        sample=trained.sample.only(known_as),
         user_table=None,
         added=None,
         data_paths=(),
@@ -94,32 +122,30 @@ def fold_in(
     return folded
 
 
-def renamed(folded: TrainedModel, user: str) -> TrainedModel:
-    """A model of one folded-in user, who gets this id."""
-    ids, histories = IdMap([user]), folded.histories
-    if histories.seen:
-        histories = replace(histories, seen=replace(histories.seen, users=ids))
-    twin = replace(folded, users=ids, histories=histories)
-    vars(twin).update(catalogue=folded.catalogue, described_items=folded.described_items)
-    return twin
+def _in_catalogue(rows: Interactions, trained: TrainedModel) -> Dataset:
+    """In the model's items. A rating that teaches nothing still keeps its item off the lists.
 
-
-def _in_catalogue(later: Dataset, trained: TrainedModel) -> Dataset:
-    """In the model's items. A rating that teaches nothing still keeps its item off the lists."""
-    given = later.train
-    users, items = given.users, trained.items.numbers(later.items.ids)[given.items]
-    usable = teaches(trained, items)
-    if not usable.all():
+    A log gets only its events, since its pairs depend on the earlier events too.
+    """
+    ids, seen = rows.user_ids, rows.seen
+    items = trained.items.numbers(rows.item_ids.ids)[rows.items]
+    if not (usable := teaches(trained, items)).all():
         log.warning(f"Passed over {np.sum(~usable):,} rating(s) of items new to the model.")
-    levels, columns = given.levels[usable], given.columns.only(trained.context).take(usable)
-    events = None
-    if trained.histories.events is not None:
-        events = renumbered_events(later, later.users, trained.items)
-        events = events.where(teaches(trained, events.items))
-    return replace(
-        later,
+        seen = seen.plus(ids, rows.item_ids, rows.users[~usable], rows.items[~usable])
+        rows, items = rows.take(usable), items[usable]
+    train = empty = Ratings.empty(len(ids))
+    users, levels, events = rows.users, rows.levels, None
+    if trained.histories.events is None:
+        order = pair_keys(users, items).argsort()
+        offsets = users[order].searchsorted(np.arange(len(ids) + 1))
+        train = Ratings(offsets, items[order], levels[order], rows.columns.take(order))
+    else:
+        parts, times = np.zeros(len(rows), np.uint8), rows.columns.times
+        events = Events.group(users, len(ids), items, levels, parts, times, rows.amounts)
+    return Dataset(
+        *(ids, trained.items, rows.scale, train, empty, empty, trained.origin),
+        time_problem=rows.time_problem,
+        seen=seen,
+        rules=rows.rules,
         events=events,
-        items=trained.items,
-        train=Ratings.group(users[usable], items[usable], levels, given.user_count, columns),
-        seen=later.seen.plus(later.users, later.items, users[~usable], given.items[~usable]),
     )

@@ -8,11 +8,16 @@ import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.dataset import Dataset
-from ordrec_cli.data.duplicates import check_comparable_times
 from ordrec_cli.data.events import SPLITS
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
-from ordrec_cli.data.merging import find, merged, renumbered_events, with_batch
+from ordrec_cli.data.merging import (
+    check_comparable_times,
+    find,
+    merged,
+    renumbered_events,
+    with_batch,
+)
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option

@@ -24,7 +24,7 @@ _INEXACT = re.compile(
 def read_ids(cells: Cells, where: str, known: IdMap | None = None) -> Coded:
     """`where` is like "user ids in r.csv". An id that `known` has takes its spelling there."""
     ids = cells.coded
-    _refuse_inexact(ids.texts, where)
+    refuse_inexact(ids.texts, where)
     return Coded.of(ids.codes, known.spelled(ids.texts, new_too=True)) if known else ids
 
 
@@ -34,11 +34,11 @@ def as_text(values: Any, name: str) -> list[str]:
         texts = [trimmed(cell_text(one)) for one in values]
     else:
         texts = Cells(to_arrow(values, name)).coded.strings()
-    _refuse_inexact(texts, name)
+    refuse_inexact(texts, name)
     return texts
 
 
-def _refuse_inexact(ids: Sequence[str], where: str) -> None:
+def refuse_inexact(ids: Sequence[str], where: str) -> None:
     if "e+" in "".join(ids) and (found := next(filter(_INEXACT, ids), None)):
         raise OrdrecError(
             f"The {where} are stored as floats, such as {found}, and are too long for that. Digits "

@@ -177,7 +177,11 @@ class LevelRule:
 def levels_of(ratings: Sequence[object], scale: Scale, rules: ReadRules) -> tuple[Array, Array]:
     """The positions of a few ratings on a model's scale, and which of them say "not rated"."""
     if not (rules.step or rules.missing) or not ratings:
-        return scale.positions(ratings), np.zeros(len(ratings), bool)
+        codes: dict[str, int] = {}  # each spelling is looked up once
+        whole = ".0" if scale.numeric else ""  # which its labels are without
+        texts = [str(x).removesuffix(whole) if isinstance(x, float) else str(x) for x in ratings]
+        rows = [codes.setdefault(text, len(codes)) for text in texts]
+        return scale.positions(codes)[rows], np.zeros(len(ratings), bool)
     rule = LevelRule(scale, rules.step, rules.missing or ())
     cells = Cells(to_arrow(ratings, "ratings"))
     unrated = rule.unrated("ratings", cells)[0]

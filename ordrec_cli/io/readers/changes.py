@@ -22,13 +22,15 @@ from ordrec_cli.data.duplicates import PLAIN_NUMBERS
 from ordrec_cli.data.events import MOMENT, Events
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import IdMap
+from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.data.seen import NOTHING_SEEN
 from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.io.columns.attributes import label_names
-from ordrec_cli.io.columns.cells import Cells
-from ordrec_cli.io.columns.ids import as_text
+from ordrec_cli.io.columns.cells import Cells, trimmed
+from ordrec_cli.io.columns.dates import read_iso
+from ordrec_cli.io.columns.ids import refuse_inexact
 from ordrec_cli.io.columns.levels import levels_of
 from ordrec_cli.io.columns.roles import position_of_name
 from ordrec_cli.io.columns.times import read_times
@@ -41,6 +43,7 @@ log = logger(__name__)
 MAX_TEXT = 1000  # characters of an id, a level, a time or an attribute
 MAX_NUMBER = 1e18  # in size, so that sums of squares stay finite
 MAX_TIME = 4.2e9  # the year 2103
+_UNIX_SECONDS = re.compile(r"([1-9]|[1-3][0-9])[0-9]{8}(\.[0-9]+)?").fullmatch
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -51,7 +54,9 @@ def checked_text(value: object, name: str) -> str:
         raise OrdrecError(f"The {name} has more than {MAX_TEXT:,} characters.")
     if _UNSTORABLE.search(text):
         raise OrdrecError(f"The {name} holds a null character, or is not valid Unicode.")
-    if not (text := as_text([text], f"{name} ids")[0]):
+    if "e+" in text:
+        refuse_inexact([trimmed(text)], f"{name} ids")
+    if not (text := trimmed(text)):
         raise OrdrecError(f"The {name} is missing or empty.")
     return text
 
@@ -76,21 +81,25 @@ class EventReader:
             rules = replace(rules, duplicates="latest")
         return cls(scale, rules, usual, float(max(ends)) if ends else None)
 
-    def checked(self, given: Sequence[Mapping[str, Any]], user: str | None = None) -> list[Event]:
-        """Events as they arrive now or, with a `user`, that user's history."""
-        now = time.time()
-        step = MOMENT * (self.usual_level is not None)  # in a log, one follows the other
-        levels = self._levels([one.get("level") for one in given])
-        return [
-            Event(
-                checked_text(one.get("user"), "user") if user is None else user,
-                checked_text(one.get("item"), "item"),
-                level,
-                self._time(one.get("time")),
-                now + step * n if user is None else None,
-            )
-            for n, (one, level) in enumerate(zip(given, levels, strict=True))
-        ]
+    def checked(
+        self, given: Sequence[Mapping[str, Any]], users: IdMap, items: IdMap, user: str | None
+    ) -> list[Event]:
+        """Events as they arrive now or, with a `user`, that user's history.
+
+        Their ids are spelled as in the model's `users` and `items`.
+        """
+        levels, count = self._levels([one.get("level") for one in given]), len(given)
+        received: Sequence[float | None]
+        if user is None:
+            now = time.time()
+            step = MOMENT * (self.usual_level is not None)  # in a log, one follows the other
+            who = users.spelled([checked_text(one.get("user"), "user") for one in given])
+            received = [now + step * n for n in range(count)]
+        else:
+            who, received = [user] * count, [None] * count
+        what = items.spelled([checked_text(one.get("item"), "item") for one in given])
+        times = self._given_times([one.get("time") for one in given])
+        return [*map(Event._make, zip(who, what, levels, times, received, strict=True))]
 
     def _levels(self, given: Sequence[object]) -> Sequence[str | None]:
         labels = self.scale.labels
@@ -98,16 +107,30 @@ class EventReader:
             return labels * len(given)
         if self.usual_level is None and None in given:
             raise OrdrecError(f"Each rating needs a level, which is one of {', '.join(labels)}.")
-        texts = [checked_text(self.usual_level if x is None else x, "level") for x in given]
-        levels, unrated = levels_of(texts, self.scale, self.rules)
-        return [None if no else labels[n] for n, no in zip(levels, unrated, strict=True)]
+        texts = [cell_text(self.usual_level if one is None else one) for one in given]
+        distinct = {text: checked_text(text, "level") for text in dict.fromkeys(texts)}
+        levels, unrated = levels_of([*distinct.values()], self.scale, self.rules)
+        found = zip(distinct, levels.tolist(), unrated.tolist(), strict=True)
+        named = {text: None if no else labels[n] for text, n, no in found}
+        return [named[text] for text in texts]
 
-    def _time(self, given: object) -> float | None:
-        if given is None:
-            return None
-        text = checked_text(given, "time")
-        times = read_times(Cells(to_arrow([text], "time")))
-        if not abs(seconds := float(times.seconds[0])) < MAX_TIME or times.warnings:
+    def _given_times(self, given: Sequence[object]) -> list[float | None]:
+        """Each is read on its own. Unix seconds and ISO 8601 mean the same in any company."""
+        if all(one is None for one in given):
+            return [None] * len(given)
+        texts = [None if one is None else checked_text(one, "time") for one in given]
+        known = {one: float(one) for one in texts if one and _UNIX_SECONDS(one)}
+        if others := [one for one in dict.fromkeys(texts) if one and one not in known]:
+            known.update(zip(others, read_iso(to_arrow(others, "time")).tolist(), strict=True))
+        return [None if one is None else self._time(one, known[one]) for one in texts]
+
+    def _time(self, text: str, seconds: float) -> float:
+        """`seconds` is NaN if the text is yet to be read."""
+        is_doubtful = False
+        if math.isnan(seconds):
+            times = read_times(Cells(to_arrow([text], "time")))
+            seconds, is_doubtful = float(times.seconds[0]), bool(times.warnings)
+        if is_doubtful or not abs(seconds) < MAX_TIME:
             raise OrdrecError(
                 f"The time {text[:40]!r} is not clear. Write it as 2020-04-03T12:00:00Z, or in "
                 "seconds since 1970."
@@ -123,31 +146,46 @@ class EventReader:
     def _comparable(self, seconds: float) -> bool:
         return not self.latest or (seconds < PLAIN_NUMBERS) == (self.latest < PLAIN_NUMBERS)
 
-    def dataset(self, events: Sequence[Event]) -> Dataset:
-        """With all of them in train, as `update` and `fold_in` take it."""
-        named = {one.level for one in events} - {None}
-        found = {name: self._position(name) for name in named if name}
-        if strange := [name for name in found if found[name] is None]:
+    def rows(self, events: Sequence[Event]) -> Interactions:
+        """As `fold_in` takes them. Of a pair's ratings, the rule for duplicates keeps one."""
+        named = {one.level for one in events}
+        found = {name: self._position(name) if name else None for name in named}
+        if strange := [name for name in found if name and found[name] is None]:
             log.warning(f"Passed over the events whose level the model lacks: {min(strange)!r}.")
-        users, who = _numbered(one.user for one in events)
-        items, what = _numbered(one.item for one in events)
-        rated = np.array([found.get(one.level or "") is not None for one in events], bool)
-        seen = NOTHING_SEEN.plus(users, items, who[~rated], what[~rated])
-        if not rated.all():  # so that they bring no new ids
-            events = [one for one, kept in zip(events, rated, strict=True) if kept]
-            return replace(self.dataset(events), seen=seen)
-        levels = np.array([found[one.level or ""] for one in events], np.uint8)
-        times, empty = self._times(events), Ratings.empty(len(users))
-        data = Dataset(users, items, self.scale, empty, empty, empty, rules=self.rules)
-        if self.usual_level is not None:
-            return data.with_events(Events.group(who, len(users), what, levels, 0 * levels, times))
+        seen = NOTHING_SEEN
+        if None in found.values():  # these are kept apart, so that they bring no new ids
+            unrated = [one for one in events if found[one.level] is None]
+            events = [one for one in events if found[one.level] is not None]
+            users, who = _numbered([one.user for one in unrated])
+            items, what = _numbered([one.item for one in unrated])
+            seen = seen.plus(users, items, who, what)
+        users, who = _numbered([one.user for one in events])
+        items, what = _numbered([one.item for one in events])
+        levels = np.array([found[one.level] for one in events], np.uint8)
+        columns = RatingColumns(times := self._times(events))
+        rows = Interactions(
+            users, items, self.scale, who, what, levels, columns, seen=seen, rules=self.rules
+        )
+        if self.usual_level is not None or len(items) == len(rows):
+            return rows
         keys, merits = pair_keys(who, what), levels * (self.rules.duplicates == "highest")
         order = np.lexsort([*([] if times is None else [times]), merits, keys])
-        last = order[np.diff(keys[order], append=-1) != 0]
-        columns = RatingColumns(times).take(last)
-        return replace(
-            data, train=Ratings.group(who[last], what[last], levels[last], len(users), columns)
+        return rows.take(order[np.diff(keys[order], append=-1) != 0])
+
+    def dataset(self, events: Sequence[Event]) -> Dataset:
+        """With all of them in train, as `update` takes it."""
+        rows = self.rows(events)
+        who, what, levels, count = rows.users, rows.items, rows.levels, len(rows.user_ids)
+        empty = Ratings.empty(count)
+        data = Dataset(
+            *(rows.user_ids, rows.item_ids, self.scale, empty, empty, empty),
+            seen=rows.seen,
+            rules=self.rules,
         )
+        if self.usual_level is None:
+            return replace(data, train=Ratings.group(who, what, levels, count, rows.columns))
+        times = rows.columns.times
+        return data.with_events(Events.group(who, count, what, levels, 0 * levels, times))
 
     def _position(self, label: str) -> int | None:
         return 0 if len(self.scale) == 1 else self.scale.level_named(label)
@@ -170,7 +208,7 @@ class EventReader:
 
 def _numbered(ids: Iterable[str]) -> tuple[IdMap, Array]:
     numbers: dict[str, int] = {}
-    codes = np.fromiter((numbers.setdefault(one, len(numbers)) for one in ids), np.int32)
+    codes = np.array([numbers.setdefault(one, len(numbers)) for one in ids], np.int32)
     return IdMap([*numbers]), codes
 
 

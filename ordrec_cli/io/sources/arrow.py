@@ -88,8 +88,10 @@ def cell_text(value: Any) -> str:
     """
     if isinstance(value, str):
         return value
-    if type(value) is int:  # the commonest, so it goes before the slower tests
+    if type(value) is int:  # the commonest go before the slower tests
         return str(value)
+    if type(value) is float and abs(value) < 2.0**53:
+        return str(int(value) if value.is_integer() else value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating) and float(value).is_integer():
