@@ -11,6 +11,7 @@ from planted import fit, planted_data, ratings_of, rows_of
 from ordrec_cli import _kernels
 from ordrec_cli.data.query import Query
 from ordrec_cli.models import MODELS, resolve_settings
+from ordrec_cli.models.base import RateAndPenalty
 from ordrec_cli.training.epochs import started_model
 
 FACTOR_MODELS = list(oracles.LOSSES)
@@ -105,6 +106,33 @@ def test_threshold_schemes_follow_their_equations(scheme, factors, levels):
     wanted = [oracles.predict(model, theta, [data.train], u, i) for u, i, _ in rows_of(data.test)]
     found = model.predict(Query.of(data.test), 1).probabilities
     assert_allclose(found, wanted, rtol=1e-4)
+
+
+@sizes
+@pytest.mark.parametrize("per_step", [3, 16])
+@pytest.mark.parametrize("name", FACTOR_MODELS)
+def test_folding_in_repeats_the_users_steps(name, per_step, factors, levels):
+    data = uneven_data(levels)
+    values = {"ratings_per_step": per_step, "shrunk_biases": False} | gap_interval(name, 5)
+    model = trained(name, data, factors=factors, **values)
+    folded = model.fold_in(data.train, epochs=2, threads=2)
+    # The oracle's epoch 1 then has half the rates, and 2·(1 + 0.8) passes round to 4.
+    still = dict.fromkeys(["item_factors", "item_bias"], RateAndPenalty(rate=0, penalty=0))
+    model.settings = model.settings.model_copy(update=still | {"decay": 0.5})
+    start = oracles.parameters_of(model)
+    own = start.keys() & {"user_factors", "user_bias", "first_threshold", "gaps"}
+    for user in range(len(data.users)):
+        theta = {name: one * (name not in own) for name, one in start.items()}
+        items, given = oracles.ratings_by(data.train, user)
+        for _ in range(4 if len(items) else 0):
+            state = oracles.UserState(model, theta, user, items, epoch=1)
+            for at in range(0, len(items), per_step):
+                state.step([*zip(items, given.tolist(), strict=True)][at : at + per_step])
+            state.write_back(theta, overshoot=0)
+        wanted = {name: theta[name][user] for name in own}
+        wanted["user_vectors"] = oracles.user_vector(theta, user, items)
+        for kind, value in wanted.items():
+            assert_allclose(folded.parameters[kind][user], value, 1e-5, 1e-5, err_msg=kind)
 
 
 def test_a_large_batch_of_like_users_learns_as_well_as_single_users():

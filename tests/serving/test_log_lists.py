@@ -199,6 +199,37 @@ def test_a_visitor_can_be_given_in_many_ways(ordrec, case):
     assert alone.recommend()["item"].tolist() == wanted
 
 
+@pytest.mark.parametrize("user", ["u1", "ann"])
+@pytest.mark.parametrize("timed", [False, True])
+def test_one_user_is_folded_in_as_they_are_among_others(case, user, timed):
+    model, items = case[2], ["i20", "i11", "i20", "i12"]
+    times = [START + 10**7 + n for n in (3, 1, 2, 1)] if timed else None
+    table = {"user": [user] * 4 + ["u2"] * 4, "item": items * 2}
+    together = model.fold_in(table | ({"time": times * 2} if timed else {}))
+    alone = model.fold_in_user(items, user, time=times)
+    if timed:  # or else they follow the last of any of these users' events
+        assert stored(alone)[user] == stored(together)[user]
+    assert [one[:2] for one in stored(alone)[user]] == [one[:2] for one in stored(together)[user]]
+    for name, split in alone.trained.histories.splits.items():
+        other = together.trained.histories.splits[name]
+        other = other.of_users(together.trained.users.numbers([user]))
+        np.testing.assert_equal((split.items, split.levels), (other.items, other.levels))
+
+
+@pytest.mark.parametrize(
+    ("items", "time", "message"),
+    [
+        (["i1", " "], None, "item of event 2 is empty"),
+        (["i1", "i2"], [START], "1 values of 'time'"),
+        (["i1", "i2"], [START, None], "time is"),
+        (["i1", "i2"], ["2020-04-03", "soon"], "the time 'soon'"),
+    ],
+)
+def test_a_visitors_mistakes_are_named(case, items, time, message):
+    with pytest.raises(OrdrecError, match=message):
+        case[2].fold_in_user(items, time=time)
+
+
 def test_what_needs_levels_says_so(ordrec):
     write("log.csv", "user,item", [row[:2] for row in ROWS])
     ordrec("train", "log.csv")
