@@ -40,6 +40,8 @@ class Seen:
     def joined(self, other: "Seen") -> Self:
         if not len(other):
             return self
+        if not (self.users or self.items):
+            return replace(self, users=other.users, items=other.items, pairs=other.pairs)
         return self.plus(other.users, other.items, other.pairs.users, other.pairs.items)
 
     def without(self, user_ids: IdMap, item_ids: IdMap, users: Array, items: Array) -> Self:
@@ -71,8 +73,9 @@ class Seen:
 
 def _renumbered(own: IdMap, ids: IdMap, numbers: Array) -> tuple[IdMap, Array]:
     if len(numbers) < len(ids):  # so that a few pairs take no time in proportion to the catalogue
-        used, numbers = np.unique(numbers, return_inverse=True)
-        ids = IdMap([ids.ids[n] for n in used.tolist()])
+        names = [ids.ids[n] for n in numbers.tolist()]
+        both = own.extended(ids.ids[n] for n in sorted(set(numbers.tolist())))
+        return both, both.numbers(names)
     both = own.extended(ids.array[occurring(numbers, len(ids))])
     return both, both.numbers(ids.ids)[numbers]
 
