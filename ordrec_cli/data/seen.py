@@ -38,6 +38,10 @@ class Seen:
         return replace(self, users=all_users, items=all_items, pairs=pairs)
 
     def joined(self, other: "Seen") -> Self:
+        if not len(other):
+            return self
+        if not (self.users or self.items):
+            return replace(self, users=other.users, items=other.items, pairs=other.pairs)
         return self.plus(other.users, other.items, other.pairs.users, other.pairs.items)
 
     def without(self, user_ids: IdMap, item_ids: IdMap, users: Array, items: Array) -> Self:
@@ -51,12 +55,16 @@ class Seen:
 
     def only(self, users: IdMap) -> Self:
         """What these users saw, and nothing of the others."""
+        if not (self.users or self.items or self.dropped_users):
+            return self
         own = self.pairs.of_users(self.users.numbers(users.ids))
         nobody = type(self)(dropped_items=self.dropped_items)
         return nobody.plus(users, self.items, own.users, own.items)
 
     def among(self, users: Array, catalogue: IdMap) -> tuple[Array, Array]:
         """What the users with these ids saw: positions in `users`, and numbers in `catalogue`."""
+        if not len(self):
+            return self.pairs.items, self.pairs.items
         own = self.pairs.of_users(self.users.numbers(users))
         distinct, positions = np.unique(own.items, return_inverse=True)
         items = catalogue.numbers(self.items.array[distinct])[positions]
@@ -64,6 +72,10 @@ class Seen:
 
 
 def _renumbered(own: IdMap, ids: IdMap, numbers: Array) -> tuple[IdMap, Array]:
+    if len(numbers) < len(ids):  # so that a few pairs take no time in proportion to the catalogue
+        names = [ids.ids[n] for n in numbers.tolist()]
+        both = own.extended(ids.ids[n] for n in sorted(set(numbers.tolist())))
+        return both, both.numbers(names)
     both = own.extended(ids.array[occurring(numbers, len(ids))])
     return both, both.numbers(ids.ids)[numbers]
 
