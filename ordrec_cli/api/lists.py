@@ -26,6 +26,7 @@ from ordrec_cli.serving.new_ids import extended
 from ordrec_cli.serving.ranking import Rank, Request, default_rank
 from ordrec_cli.serving.similar import similar_blocks
 from ordrec_cli.system import machine
+from ordrec_cli.system.files import with_inputs
 from ordrec_cli.trained import TrainedModel
 
 log = logger(__name__)
@@ -209,6 +210,7 @@ class ListMaker(TidyDir):
         trained = self.trained
         learned = {one.name: one.texts for one in trained.model.shape.features.item_attributes}
         table = add_table(trained.item_table, items, "item", schema_of(trained), learned, encoding)
+        trained = replace(trained, source=with_inputs(trained.source, items))
         return replace(self, trained=replace(trained, item_table=table, is_extended=False))
 
     def with_users(self, users: File | Any, encoding: str = "utf-8") -> Self:
@@ -228,6 +230,7 @@ class ListMaker(TidyDir):
         trained = self.trained
         learned = {one.name: one.texts for one in trained.model.shape.features.user_attributes}
         table = add_table(trained.user_table, users, "user", schema_of(trained), learned, encoding)
+        trained = replace(trained, source=with_inputs(trained.source, users))
         return replace(self, trained=replace(trained, user_table=table, is_extended=False))
 
     @cached_property

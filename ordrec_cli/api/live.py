@@ -13,7 +13,7 @@ import numpy as np
 
 from ordrec_cli.api.arguments import File, as_pairs
 from ordrec_cli.api.recommender import Recommender, load
-from ordrec_cli.api.stores import open_store
+from ordrec_cli.api.stores import open_store, store_beside
 from ordrec_cli.api.tidy import TidyDir
 from ordrec_cli.data.changes import Event, ItemChange
 from ordrec_cli.data.ids import UNKNOWN, IdMap
@@ -71,7 +71,8 @@ class Live(TidyDir):
         self._version, self._load_error = _version(self._path), ""
         self._refreshing, self._retry_at = threading.Lock(), 0.0
         loaded = load(model, threads)
-        self._store = open_store(store or self._path.with_suffix(".events.sqlite"), self._path)
+        store = store or store_beside(self._path, loaded.trained.positions)
+        self._store = open_store(store, self._path)
         self._overlay = _Overlay(loaded, self._store)
 
     def __enter__(self) -> Self:

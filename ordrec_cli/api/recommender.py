@@ -32,6 +32,7 @@ from ordrec_cli.serving.exposure import predict
 from ordrec_cli.serving.fold_in import fold_in, lacks_history, rows_of, teaches
 from ordrec_cli.serving.ranking import Rank
 from ordrec_cli.store.model import load_model, matching_data, save_model
+from ordrec_cli.system.files import with_inputs
 from ordrec_cli.system.progress import Progress, no_progress
 from ordrec_cli.training.forgetting import model_without, named_users
 
@@ -327,7 +328,9 @@ class Recommender(ParameterReader):
                 f"The model knows none of these items. They are such as {later.items.ids[0]!r}, "
                 f"and its own such as {self.trained.items.ids[0]!r}. Is it the right model?"
             )
-        return self._folded(rows_of(later, self.trained), keep_history)
+        folded = self._folded(rows_of(later, self.trained), keep_history).trained
+        source = with_inputs(folded.source, later.source)
+        return replace(self, trained=replace(folded, source=source))
 
     def fold_in_user(
         self,

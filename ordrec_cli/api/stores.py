@@ -1,8 +1,8 @@
 """Opening a server's store, and taking what it holds into a model."""
 
 import os
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Collection, Iterable
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,9 +34,19 @@ def open_store(address: File, model: Path | None = None) -> "EventStore":
         ) from None
 
 
-def store_beside(model: Path) -> Path:
-    """Where a server of this model keeps its events by default."""
-    return model.with_suffix(".events.sqlite")
+def store_beside(model: Path, taken_in: Collection[str] = ()) -> Path:
+    """The default store: the model's own, or else one in its folder that it has taken in.
+
+    A new one would lack the events and deletions that came after an update to a new name.
+    """
+    own = model.with_suffix(".events.sqlite")
+    for path in (
+        sorted(model.parent.glob("*.events.sqlite")) if taken_in and not own.exists() else ()
+    ):
+        with suppress(OrdrecError), closing(open_store(path)) as store:
+            if store.name in taken_in:
+                return path
+    return own
 
 
 def forget_in_store(address: File, users: Iterable[str]) -> None:

@@ -42,7 +42,7 @@ def update_from(
     encoding = options.get("encoding", "utf-8")
     model = model if users is None else model.with_users(users, encoding)
     model = model if items is None else model.with_items(items, encoding)
-    trained = replace(model.trained, source=with_inputs(model.trained.source, users, items))
+    trained = model.trained
     if store is not None:
         whole = with_whole_histories(trained, data)
         return update_from_store(whole, store, machine.threads(model.threads), progress)

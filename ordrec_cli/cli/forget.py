@@ -46,9 +46,11 @@ def forget(
         check_output(output, model.trained.data_paths)
         model.forget(ids).save(output)
         # Their stored events would bring them back, in lists and at the next update.
-        if store or store_beside(output).is_file():
-            forget_in_store(store or store_beside(output), named_users(model.trained).spelled(ids))
+        served = store_beside(path, model.trained.positions)
+        own = served if output.samefile(path) else store_beside(output)
+        if store or own.is_file():
+            forget_in_store(store or own, named_users(model.trained).spelled(ids))
             click.echo("Erased their events from the store.")
-        elif (served := store_beside(path)).is_file():
+        elif served.is_file():
             click.echo(f"To erase their events too, add --store {served}.", err=True)
     click.echo(f"Wrote {output}.")

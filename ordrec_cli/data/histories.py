@@ -67,7 +67,7 @@ class Histories:
     def of_users(self, users: Array) -> Self:
         splits = {name: one.of_users(users) for name, one in self.splits.items()}
         events = None if self.events is None else self.events.of_users(users)
-        return replace(self, splits=splits, events=events)
+        return type(self)(splits, self.seen, self.rated, self.whole, events)
 
     def padded(self, user_count: int) -> Self:
         splits = {name: one.padded(user_count) for name, one in self.splits.items()}

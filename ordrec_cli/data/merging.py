@@ -29,26 +29,6 @@ def without(old: Ratings, new: Ratings) -> Ratings:
     return old.where(~find(new, old)[1]) if len(old) else old
 
 
-def past_of(histories: Histories, users: Array) -> Histories:
-    """`histories.of_users`. One user's rows are views, which take a fifth of the time."""
-    if len(users) != 1:
-        return histories.of_users(users)
-    user, splits, log = int(users[0]), {}, histories.events
-
-    def own(offsets: Array) -> tuple[slice, Array]:
-        start, end = (0, 0) if user == UNKNOWN else offsets[user : user + 2].tolist()
-        return slice(start, end), np.array([0, end - start])
-
-    for name, one in histories.splits.items():
-        rows, offsets = own(one.offsets)
-        splits[name] = Ratings(offsets, one.items[rows], one.levels[rows], one.columns.take(rows))
-    if log is not None:
-        rows, offsets = own(log.offsets)
-        times, amounts = (None if one is None else one[rows] for one in (log.times, log.amounts))
-        log = Events(offsets, log.items[rows], log.levels[rows], log.parts[rows], times, amounts)
-    return Histories(splits, histories.seen, histories.rated, histories.whole, log)
-
-
 def check_comparable_times(histories: Histories, later: Dataset) -> None:
     """Refuse a pair whose later time is a plain number and stored time a date, or the reverse.
 

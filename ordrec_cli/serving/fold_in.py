@@ -12,14 +12,7 @@ from ordrec_cli.data.events import Events
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.interactions import Interactions
-from ordrec_cli.data.merging import (
-    check_comparable_times,
-    find,
-    merged,
-    past_of,
-    with_batch,
-    without,
-)
+from ordrec_cli.data.merging import check_comparable_times, find, merged, with_batch, without
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.features.attributes import encode
@@ -71,7 +64,7 @@ def fold_in(
     """
     later, ids = _in_catalogue(rows, trained), rows.user_ids
     known_as = NOBODY if is_stranger else ids
-    past = past_of(trained.histories, trained.users.numbers(known_as.ids))
+    past = trained.histories.of_users(trained.users.numbers(known_as.ids))
     if (seen := past.seen.only(known_as)) is not past.seen:
         past = replace(past, seen=seen)
     old = reduce(Ratings.joined, (past.splits[name] for name in trained.fitted))

@@ -424,6 +424,8 @@ MAKERS = {
     "split": ("data.h5", lambda path: fitted(ordrec_cli.load_ratings(path).split("none"))),
     "update": ("batch.csv", lambda path: fitted("data.h5").update(path)),
     "update's users": ("users.csv", lambda path: fitted("data.h5").update("batch.csv", users=path)),
+    "fold_in": ("batch.csv", lambda path: fitted("data.h5").fold_in(path)),
+    "with_users": ("users.csv", lambda path: fitted("data.h5").with_users(path)),
     "calibrate": ("scores.csv", lambda path: ordrec_cli.calibrate(path).forget("1")),
 }
 

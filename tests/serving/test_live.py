@@ -418,3 +418,14 @@ def test_no_message_or_file_shows_a_password(ordrec, models, tmp_path, address):
     assert "hunter" not in str(caught.value)
     assert "hunter" not in "".join(traceback.format_exception(caught.value.with_traceback(None)))
     assert not list(tmp_path.iterdir())
+
+
+@only_sqlite
+def test_an_update_under_a_new_name_keeps_its_store(ordrec, models):
+    shutil.copyfile(models / "log.h5", "model.h5")
+    with Live("model.h5") as live:
+        ordrec("update", "model.h5", "--store", "model.events.sqlite", "-o", "new.h5")
+        live.forget("u1")
+    with Live("new.h5") as live:
+        assert live.is_forgotten("u1")
+    assert "Erased" in ordrec("forget", "new.h5", "--user", "u2", "-o", "new.h5").stdout
