@@ -186,6 +186,9 @@ def add_effects(out: _Array, groups: _Array, effects: _Array, threads: int) -> N
 
 # ext/rankers
 
+def near_items(
+    codes: _Array, bounds: _Array, items: _Array, query: _Array, allowed: _Array, own: int, top: int
+) -> _Array: ...
 def find_neighbours(
     events: Events,
     by_item: Ratings,
