@@ -40,5 +40,5 @@ include "models/bayes_effects.pxi"
 
 include "rankers/heap.pxi"
 include "rankers/neighbours.pxi"
-include "rankers/similar.pxi"
 include "rankers/candidates.pxi"
+include "rankers/similar.pxi"

@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int8_t, int16_t
 
+DEF BINS_PER_UNIT = 1024
+
 
 cdef inline int32_t whole_product(
     const int8_t* row, const int16_t* query, Py_ssize_t width
@@ -25,17 +27,16 @@ def near_items(
 ):
     """Allowed items but `own`, among which are the `top` with the highest scores.
 
-    With (scale, error, ceiling) = bounds[n], the score of items[n] is at least −1, within the error
-    of scale · codes[n]·query, and at most the ceiling. The ceilings must not rise.
+    With (scale, error, ceiling) = bounds[n], the score of items[n] is within the error of
+    scale · codes[n]·query, and from −1 to the ceiling. Ceilings must not rise, nor `top` be 0.
     """
-    cdef Py_ssize_t n, count = 0, kept = 0
-    cdef uint64_t[::1] keys = np.empty(top, np.uint64)
-    cdef Heap heap = Heap(&keys[0], 0, top)
+    found = np.empty(len(items), np.intp)
+    cdef Py_ssize_t[::1] near = found
     cdef float[::1] highs = np.empty(len(items), np.float32)
-    found = np.empty(len(items), np.int32)
-    cdef int32_t[::1] near = found
-    cdef float estimate, cut = -2  # `top` items are known to reach the cut
-    cdef Bits least
+    # A histogram of the scores' lower bounds. The cut is the highest edge that `top` of them reach.
+    cdef int32_t[::1] bins = np.zeros(4 * BINS_PER_UNIT, np.int32)
+    cdef Py_ssize_t n, count = 0, kept = 0, cut_bin = 0, reaching = 0
+    cdef double estimate, low, cut = -2
     with nogil:
         for n in range(items.shape[0]):
             if bounds[n, 2] < cut:
@@ -47,11 +48,15 @@ def near_items(
                 continue
             near[count], highs[count] = items[n], estimate + bounds[n, 1]
             count += 1
-            offer(&heap, max(estimate - bounds[n, 1] + 2, 0), items[n])
-            if heap.size == top:
-                least.bits = heap.keys[0] >> 32
-                cut = least.number - 2
+            low = estimate - bounds[n, 1]
+            if cut <= low <= 1:
+                bins[<Py_ssize_t>((low + 2) * BINS_PER_UNIT)] += 1
+                reaching += 1
+                while reaching - bins[cut_bin] >= top:
+                    reaching -= bins[cut_bin]
+                    cut_bin += 1
+                cut = <double>cut_bin / BINS_PER_UNIT - 2
         for n in range(count):
             near[kept] = near[n]
             kept += highs[n] >= cut
-    return found[:kept].astype(np.intp)
+    return found[:kept]
