@@ -6,9 +6,10 @@ import pwd
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 PASSWORD = "hunter-2-secret"
@@ -45,6 +46,30 @@ class Postgres:
     def stop(self):
         """As in a crash."""
         self.run("pg_ctl", "stop", "--silent", "--mode=immediate")
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def suspended(self):
+        """Its connections stay open, and get no answer."""
+        first = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        first.suspend()
+        others = first.children()
+        try:
+            for process in others:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in [first, *others]:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def new_database(self):
         """The URL of an empty schema, which is far quicker to make and remove than a database."""

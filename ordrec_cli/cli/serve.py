@@ -7,7 +7,7 @@ import click
 
 from ordrec_cli.cli import options
 
-EXTRA = {"fastapi", "prometheus_client", "sqlalchemy", "starlette", "uvicorn"}
+EXTRA = {"fastapi", "orjson", "prometheus_client", "sqlalchemy", "starlette", "uvicorn"}
 
 
 @click.command()

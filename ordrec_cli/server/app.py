@@ -4,12 +4,12 @@ Lists are made on the event loop, since handing one to a thread costs about as m
 A route that waits for the disk or reads every id is a plain function, which gets a thread.
 """
 
+import asyncio
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Path, Query, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp, Lifespan
@@ -21,6 +21,7 @@ from ordrec_cli.server import browsing, metrics, schema
 from ordrec_cli.server.guard import Guard
 from ordrec_cli.server.limits import MAX_ID_LENGTH
 from ordrec_cli.server.replies import collected_warnings, refusal, reply, rows
+from ordrec_cli.server.shortcut import Shortcut
 from ordrec_cli.serving.columns import Columns
 
 PathId = Annotated[str, Path(min_length=1, max_length=MAX_ID_LENGTH, pattern=schema.NO_NUL)]
@@ -57,22 +58,23 @@ def make_app(live: Live, key: str | None, lifespan: Lifespan[FastAPI] | None = N
         described["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         described["security"] = [{"key": []}]
         described["paths"]["/healthz"]["get"]["security"] = []
-    return metrics.Measured(Guard(app, key))
+    return metrics.Measured(Guard(Shortcut(app, ("/v1/recommend", "/v1/similar")), key))
 
 
 def _add_answers(app: FastAPI, live: Live) -> None:
-    async def answer(method: Callable[..., Columns], body: schema.Body) -> Columns:
-        if live.about()["store_available"]:
+    async def answer(method: Callable[..., Columns], body: schema.Body, at_once: bool) -> Columns:
+        if at_once:
             return method(**body.given())
         # One request now and then waits for a lost store, and must not hold up the others.
-        return await run_in_threadpool(method, **body.given())
+        # Writes that wait for it may have taken all of FastAPI's threads, so these are asyncio's.
+        return await asyncio.to_thread(method, **body.given())
 
     @app.post("/v1/recommend", response_model=schema.Recommended)
     async def recommend(body: schema.Recommend) -> Response:
         """The best items for a user, for a visitor's history, or for both together."""
-        with collected_warnings() as warnings:
-            items = rows(await answer(live.recommend, body))
         about = live.about()
+        with collected_warnings() as warnings:
+            items = rows(await answer(live.recommend, body, about["store_available"]))
         model = {fact: about[fact] for fact in ("name", "trained", "updated")}
         return reply({"items": items, "model": model, "warnings": warnings})
 
@@ -80,7 +82,7 @@ def _add_answers(app: FastAPI, live: Live) -> None:
     async def similar(body: schema.Similar) -> Response:
         """The items most like this one. In each row, `item` and `title` are the similar item's."""
         with collected_warnings() as warnings:
-            found = await answer(live.similar, body)
+            found = await answer(live.similar, body, live.about()["store_available"])
         # The later column wins, and those of the item that was asked about come first.
         listed = {name.removeprefix("similar_"): column for name, column in found.items()}
         return reply({"items": rows(listed), "warnings": warnings})

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import ipaddress
+from collections.abc import Awaitable
 from functools import lru_cache
 
 from starlette.responses import JSONResponse
@@ -21,6 +22,7 @@ HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
+BODY = "ordrec.body"  # the key of the whole body, in the scope of a request that has passed
 TOO_LARGE = 413, f"A body has at most {MAX_BODY_BYTES:,} bytes. Send it in parts."
 
 
@@ -61,10 +63,10 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
 
-        async def send_with_headers(message: Message) -> None:
+        def send_with_headers(message: Message) -> Awaitable[None]:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *HEADERS]
-            await send(message)
+            return send(message)
 
         refusal, body, more = self._refusal(scope), bytearray(), True
         while more and not refusal:  # a chunked body states no length
@@ -76,7 +78,8 @@ class Guard:
             refusal = TOO_LARGE if len(body) > MAX_BODY_BYTES else None
         if refusal:
             return await _refused(*refusal)(scope, receive, send_with_headers)
-        unread = [{"type": "http.request", "body": bytes(body)}]
+        scope[BODY] = bytes(body)
+        unread = [{"type": "http.request", "body": scope[BODY]}]
 
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()

@@ -1,6 +1,7 @@
 """Prometheus metrics. A label never holds what a caller wrote, so the series are few."""
 
 import os
+from collections.abc import Awaitable
 from functools import cache
 from time import perf_counter
 
@@ -54,12 +55,12 @@ class Measured:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = perf_counter()
 
-        async def count_and_send(message: Message) -> None:
+        def count_and_send(message: Message) -> Awaitable[None]:
             if message["type"] == "http.response.start":
                 route = getattr(scope.get("route"), "path_format", "other")
                 requests, seconds = _series(route, message["status"])
                 requests.inc()
                 seconds.observe(perf_counter() - start)
-            await send(message)
+            return send(message)
 
         await self.app(scope, receive, count_and_send)

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import repeat
 from typing import Any, TextIO
 
+import orjson
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic_core import to_json
 
 from ordrec_cli.errors import StoreUnavailableError
 from ordrec_cli.serving.columns import Columns
@@ -38,13 +39,14 @@ def collected_warnings() -> Iterator[list[str]]:
 
 
 def reply(content: Mapping[str, Any], status: int = 200) -> Response:
-    """FastAPI's own encoder would take longer than the list."""
-    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
+    """FastAPI's own encoder would take longer than the list. NaN and infinity become null."""
+    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(body, status, media_type="application/json")
 
 
 def rows(columns: Columns) -> list[dict[str, Any]]:
     cells = zip(*[column.tolist() for column in columns.values()], strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in cells]
+    return [*map(dict, map(zip, repeat(tuple(columns)), cells))]
 
 
 async def refusal(_: Request, error: Exception) -> Response:

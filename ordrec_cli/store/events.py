@@ -6,11 +6,13 @@ missed nothing before it. A sequence would not promise that.
 """
 
 import hmac
+import math
 import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,10 @@ from ordrec_cli.system.locks import locked
 SCHEMA_VERSION = 1
 PAGE = 10_000  # rows that are read at a time
 _SETUP_LOCK = int.from_bytes(b"ordrec")
+
+# When the caller's request had arrived, by `time.perf_counter`. Any look at the position that began
+# later has seen every write that was acknowledged before the request was sent.
+asked_at = ContextVar("asked_at", default=math.inf)
 
 _tables = sql.MetaData()
 _head = sql.Table(
@@ -71,18 +77,26 @@ class EventStore:
         elif self.file and not self.file.is_file():
             raise OrdrecError(f"There is no store at {self.file}.")
         self._engine = databases.engine_for(self._url)
+        if not self.file:
+            from ordrec_cli.store.timeouts import limit_silence  # psycopg is slow to import
+
+            limit_silence(self._engine)
+        self._transaction = self._engine.execution_options(writes=True).begin
         self._failures = sql.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error
         self._writer, self._watcher = threading.Lock(), threading.Lock()
         self._watching: sql.Connection | None = None
+        self._last_look = -math.inf, 0  # when it began, and the position
+        self._failed_looks = 0
         try:
-            self.name, self._salt = self._open(create=model is not None)
+            self.name, salt = self._open(create=model is not None)
         except OrdrecError:
             self.close()
             raise
+        self._salted = hmac.new(salt, digestmod="sha256")
 
     def _open(self, create: bool) -> tuple[str, bytes]:
         alone = locked(self.file) if self.file and create else nullcontext()
-        with alone, self._reporting(), self._engine.begin() as connection:
+        with alone, self._reporting(), self._transaction() as connection:
             if create:
                 self._set_up(connection)
             exists = sql.inspect(connection).has_table(_head.name)
@@ -106,20 +120,36 @@ class EventStore:
             connection.execute(_head.insert().values(row))
 
     def hashed(self, text: str) -> bytes:
-        return hmac.digest(self._salt, text.encode(errors="surrogatepass"), "sha256")[:16]
+        hashing = self._salted.copy()
+        hashing.update(text.encode(errors="surrogatepass"))
+        return hashing.digest()[:16]
 
     def position(self) -> int:
-        """That of the last commit. Every request asks, so this keeps a connection of its own."""
+        """That of the last commit, as of `asked_at` or later."""
+        began, position = self._last_look
+        if began <= asked_at.get():
+            self._last_look = _, position = time.perf_counter(), self._look()
+        return position
+
+    def _look(self) -> int:
+        """Every request asks, so this keeps a connection of its own."""
+        failed_before = self._failed_looks
         with self._watcher:
+            if self._failed_looks > failed_before:  # or each in the queue would wait in turn
+                raise StoreUnavailableError(f"{self._title} does not answer. Try again later.")
             if self._watching is not None:
                 with suppress(*self._failures):  # the database may only have been restarted
                     return _position(self._watching)
                 self._watching.invalidate()
                 self._watching = None
-            with self._reporting():
-                connection = self._engine.connect()
-                self._watching = connection.execution_options(isolation_level="AUTOCOMMIT")
-                return _position(self._watching)
+            try:
+                with self._reporting():
+                    connection = self._engine.connect()
+                    self._watching = connection.execution_options(isolation_level="AUTOCOMMIT")
+                    return _position(self._watching)
+            except StoreUnavailableError:
+                self._failed_looks += 1
+                raise
 
     def entries(self, after: int, until: int) -> Iterator[Entry]:
         return map(Entry._make, self._pages(sql.select(*_ENTRY), after, until))
@@ -210,7 +240,7 @@ class EventStore:
         if not self._writer.acquire(timeout=databases.WAIT):
             raise StoreUnavailableError(f"{self._title} does not answer. Try again later.")
         try:
-            with self._reporting(), self._engine.begin() as connection:
+            with self._reporting(), self._transaction() as connection:
                 connection.execute(_head.update().values(position=_head.c.position))
                 yield connection
         finally:

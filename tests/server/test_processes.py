@@ -12,6 +12,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from threading import Event
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -19,6 +20,7 @@ from servers import PATIENCE, eventually, running, train_films
 
 import ordrec_cli
 from ordrec_cli.errors import StoreUnavailableError
+from ordrec_cli.server import metrics
 from ordrec_cli.server.app import make_app
 
 
@@ -57,6 +59,34 @@ def test_a_store_that_is_unavailable_gives_503(model, monkeypatch):
     response = asyncio.run(client.post("/v1/recommend", json={"user": "u1"}))
     assert len(response.json()["items"]) == 10
     live.close()
+
+
+def asked_together(live, route, bodies):
+    async def ask():
+        transport = httpx.ASGITransport(make_app(live, None), raise_app_exceptions=False)
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            return await asyncio.gather(*(client.post(route, json=body) for body in bodies))
+
+    return asyncio.run(ask())
+
+
+def test_requests_that_come_together_share_a_look_at_the_store_and_later_ones_do_not(model):
+    with ordrec_cli.Live(model) as live, ordrec_cli.Live(model) as other:
+        live._store._look = looks = Mock(wraps=live._store._look)
+        for n in range(3):
+            other.add_events([{"user": "ann", "item": f"i{n}", "level": 4}])
+            body = {"user": "ann", "candidates": [f"i{n}", "i59"]}
+            for response in asked_together(live, "/v1/recommend", [body] * 5):
+                assert [row["item"] for row in response.json()["items"]] == ["i59"]
+            assert looks.call_count == n + 1
+
+
+def test_a_fault_in_a_list_gives_500_and_is_counted(model):
+    with ordrec_cli.Live(model) as live:
+        live.similar = Mock(side_effect=ValueError("a secret"))
+        [response] = asked_together(live, "/v1/similar", [{"item": "i1"}])
+    assert (response.status_code, response.text) == (500, "Internal Server Error")
+    assert b'route="/v1/similar",status="500"' in metrics.exposition()
 
 
 def test_every_acknowledged_event_survives_a_kill(model):

@@ -10,11 +10,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from servers import KEY, MARKUP, running, train_films, train_log
 
 import ordrec_cli
-from ordrec_cli.server import limits
+from ordrec_cli.server import limits, replies
 
 MANUAL = (Path(__file__).parents[2] / "docs/serving.md").read_text(encoding="utf-8")
 JSON = {"content-type": "application/json"}
@@ -161,6 +162,35 @@ def test_a_body_that_is_not_json_is_a_mistake(server, body):
     response = server.post("/v1/recommend", content=body, headers=JSON)
     assert response.status_code in (400, 422)
     assert "body" in response.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        ("recommend", '{"user": "u1", "user": "u2", "top": 3, "explain": true, "rank": null}'),
+        ("recommend", '{"user": 123456789012345678901234567890, "diversity": 1}'),
+        ("recommend", '{"user": 1e3, "where": {"price": [5.5, 65e-1]}}'),
+        ("recommend", '{"user": "\\ud83d\\ude00 é", "history": [{"item": "i1", "level": 5.0}]}'),
+        ("similar", '{"item": "i1", "boost": {"genres": {"Drama": 2}}}'),
+        ("similar", '{"item": "absent"}'),
+    ],
+)
+def test_the_shortcut_answers_as_fastapi_does(server, route, body):
+    """Only FastAPI reads a body that starts with a byte order mark."""
+    short, long = (
+        server.post(f"/v1/{route}", content=body.encode(encoding), headers=JSON)
+        for encoding in ("utf-8", "utf-8-sig")
+    )
+    assert short.status_code == long.status_code == (422 if "absent" in body else 200)
+    assert short.content == long.content
+    assert short.headers.keys() == long.headers.keys()
+    assert server.request("GET", f"/v1/{route}", content=body, headers=JSON).status_code == 405
+
+
+def test_numbers_that_json_lacks_become_null():
+    columns = {"a": np.array([np.nan, -np.inf]), "b": np.array([np.float32(0.5), None], object)}
+    sent = json.loads(replies.reply({"rows": replies.rows(columns)}).body)
+    assert sent == {"rows": [{"a": None, "b": 0.5}, {"a": None, "b": None}]}
 
 
 def test_an_id_is_never_taken_for_a_file(server, tmp_path):

@@ -398,6 +398,28 @@ def test_a_lost_database_refuses_writes_while_lists_go_on(serve, postgres, model
     assert "hunter" not in caplog.text
 
 
+@only_postgres
+def test_a_database_that_stops_answering_counts_as_lost(serve, postgres):
+    live = serve("log")
+    live.add_events([{"user": "ann", "item": "i1"}])
+    with ThreadPoolExecutor() as pool, postgres.suspended():
+        assert len(pool.submit(live.recommend, "ann").result(60)["item"]) == 10
+        with pytest.raises(StoreUnavailableError, match="PostgreSQL store"):
+            pool.submit(live.add_events, [{"user": "ann", "item": "i9"}]).result(60)
+    live.add_events([{"user": "ann", "item": "i2"}])
+    assert items_of(live.for_user("ann"), "ann") == ["i1", "i2"]
+
+
+@only_postgres
+def test_a_writer_waits_for_another_longer_than_for_an_answer(serve):
+    first, second = serve("log"), serve("log")
+    with ThreadPoolExecutor() as pool, first._store._writing():
+        stored = pool.submit(second.add_events, [{"user": "ann", "item": "i1"}])
+        with pytest.raises(TimeoutError):
+            stored.result(3)
+    assert stored.result() == 1
+
+
 @pytest.mark.parametrize(
     "address",
     [
