@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -15,15 +16,18 @@ import psutil
 class Server:
     """`python -m WORDS --port PORT`, with all its workers."""
 
-    def __init__(self, *words: object) -> None:
+    def __init__(
+        self, *words: object, python: Path | str = sys.executable, **variables: str
+    ) -> None:
         with socket.create_server(("127.0.0.1", 0)) as trial:
             port = trial.getsockname()[1]
-        self.command = [sys.executable, "-m", *map(str, words), "--port", str(port)]
+        self.command = [python, "-m", *map(str, words), "--port", str(port)]
+        self.environment = os.environ | variables
         self.url = f"http://127.0.0.1:{port}"
         self.client = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
 
     def start(self) -> None:
-        self.process = subprocess.Popen(self.command, start_new_session=True)
+        self.process = subprocess.Popen(self.command, env=self.environment, start_new_session=True)
         while self.process.poll() is None:
             with suppress(httpx.TransportError):
                 self.client.get("/healthz")
@@ -38,6 +42,16 @@ class Server:
 
     def megabytes(self) -> float:
         return sum(one.memory_info().rss for one in self._processes()) / 1e6
+
+    def cpu_seconds(self) -> float:
+        return sum(sum(one.cpu_times()[:2]) for one in self._processes())
+
+    def settle(self) -> None:
+        """Wait until it is idle, since one worker may answer while others still start."""
+        before = -1.0
+        while (now := self.cpu_seconds()) > before + 0.03:
+            before = now
+            time.sleep(0.5)
 
     def _processes(self) -> list[psutil.Process]:
         return [parent := psutil.Process(self.process.pid), *parent.children(recursive=True)]

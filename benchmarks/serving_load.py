@@ -1,9 +1,13 @@
-"""Requests a second, p50, p99 and memory of `ordrec serve`, beside an empty route of FastAPI.
+"""Requests a second, p50, p99 and memory of `ordrec serve`, beside an empty route and Recotem.
 
-    python benchmarks/serving_load.py MODEL [--seconds 10] [--workers 1] [--rounds 3]
+    python benchmarks/serving_load.py MODEL [--recotem PROGRAM] [--workers 1] [--store URL]
 
-It needs wrk, which runs on the same cores. Each request is for another user or item. To see whether
-memory is flat, give enough rounds for a million requests.
+It needs wrk, which runs on the same cores. Each request is for the top 10 of another user, visitor
+or item. The servers take turns, and the figures are the medians of the rounds. Recotem needs Python
+3.12 and an environment of its own. `--recipes FOLDER` keeps its training for the next run.
+
+With `--mixed 1000000`, it instead sends that many lists, events and changes of items, and gives the
+memory after each tenth. A store that is given must be empty.
 """
 
 import argparse
@@ -11,15 +15,28 @@ import json
 import shutil
 import subprocess
 import tempfile
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
+import recotem_peer
 from fastapi import FastAPI, Response
 from servers import Server
 
 import ordrec_cli
 
 BODIES, CONNECTIONS = 5000, 8
+MIX = {"known user": 0.55, "visitor": 0.15, "similar": 0.2, "event": 0.09, "item": 0.01}
+UVICORN = [  # the settings of `ordrec serve`
+    *("--app-dir", Path(__file__).parent, "--log-level", "warning", "--ws", "none"),
+    *("--no-access-log", "--no-proxy-headers", "--no-server-header"),
+    *("--timeout-worker-healthcheck", 60),
+]
+COLUMNS = "a second", "p50 ms", "p99 ms", "CPU µs", "MB"
 SCRIPT = """
 local requests, at = {}, 0
 function init(arguments)
@@ -45,54 +62,127 @@ async def nothing() -> Response:
     return Response(b"{}", media_type="application/json")
 
 
-def load(url: str, bodies: list[dict], seconds: int, folder: Path) -> tuple[float, str]:
-    """The rate, and a line on the run."""
+def load(server: Server, requests: list[tuple[str, dict]], seconds: int, folder: Path) -> list:
+    """The `COLUMNS` of one run, whose requests all have one route."""
     (script := folder / "script.lua").write_text(SCRIPT)
-    (lines := folder / "bodies").write_text("\n".join(map(json.dumps, bodies)))
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "-s", script, url, "--", lines]
-    printed = subprocess.check_output(command, text=True).splitlines()[-1]
-    requests, microseconds, p50, p99, failed = map(float, printed.split())
-    rate = 1e6 * requests / microseconds
-    return (
-        rate,
-        f"{rate:7,.0f}/s, p50 {p50 / 1e3:.2f} ms, p99 {p99 / 1e3:.2f} ms, {failed:.0f} failed",
-    )
+    (lines := folder / "bodies").write_text("\n".join(json.dumps(body) for _, body in requests))
+    url, before = server.url + requests[0][0], server.cpu_seconds()
+    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout", "60", "-s", script]
+    printed = subprocess.check_output([*command, url, "--", lines], text=True).splitlines()[-1]
+    count, microseconds, p50, p99, failed = map(float, printed.split())
+    if failed:
+        raise SystemExit(f"{failed:,.0f} of {count:,.0f} requests to {url} failed.")
+    cpu = 1e6 * (server.cpu_seconds() - before) / max(count, 1)
+    return [1e6 * count / microseconds, p50 / 1e3, p99 / 1e3, cpu, server.megabytes()]
 
 
-def requests_for(path: Path) -> dict[str, tuple[str, list[dict]]]:
-    model, random = ordrec_cli.load(path), np.random.default_rng(0)
-    users = random.choice(model.trained.users.array, BODIES)
-    items = random.choice(model.trained.items.array, (BODIES, 5))
-    level = {"level": model.levels[-1]} if len(model.levels) > 1 else {}
-    histories = [[{"item": item, **level} for item in five] for five in items]
-    return {
-        "known user": ("/v1/recommend", [{"user": user} for user in users]),
-        "visitor": ("/v1/recommend", [{"history": history} for history in histories]),
-        "similar": ("/v1/similar", [{"item": item} for item in items[:, 0]]),
-    }
+class Requests:
+    """Random ones about a model's users and rated items, as routes and bodies."""
+
+    def __init__(self, model: ordrec_cli.Recommender) -> None:
+        trained, self.random = model.trained, np.random.default_rng(0)
+        self.users = trained.users.array
+        self.items = trained.items.array[trained.item_support[:-1] > 0]
+        self.level = {"level": model.levels[-1]} if len(model.levels) > 1 else {}
+
+    def one(self, kind: str) -> tuple[str, dict]:
+        user, items = self.random.choice(self.users), self.random.choice(self.items, 5)
+        history = [{"item": item, **self.level} for item in items]
+        writer = self.random.choice([user, f"newcomer {self.random.integers(10**9)}"])
+        return {
+            "known user": ("/v1/recommend", {"user": user}),
+            "visitor": ("/v1/recommend", {"history": history}),
+            "similar": ("/v1/similar", {"item": items[0]}),
+            "event": ("/v1/events", {"events": [{"user": str(writer), **history[0]}]}),
+            "item": (f"/v1/items/{quote(items[0])}", {"stock": int(self.random.integers(100))}),
+        }[kind]
 
 
-def main() -> None:
+def compare(
+    ours: Server, bare: Server, peer: Server | None, requests: Requests, given, folder: Path
+) -> None:
+    kinds = "known user", "visitor", "similar"
+    sent = {kind: [requests.one(kind) for _ in range(BODIES)] for kind in kinds}
+    cases = {"empty route": (bare, [("/empty", body) for _, body in sent["known user"]])}
+    for kind, own in sent.items():
+        cases[kind] = ours, own
+        if peer:
+            cases[f"Recotem, {kind}"] = peer, [recotem_peer.request(body) for _, body in own]
+    for name, (server, own) in cases.items():
+        server.settle()
+        reply = server.client.post(own[0][0], json=own[0][1]).raise_for_status().json()
+        if server is not bare and len(reply["items"]) != 10:
+            raise SystemExit(f"{name}: the list does not have ten items.")
+        load(server, own, 1, folder)  # fills each worker's caches
+    runs = defaultdict(list)
+    for _ in range(given.rounds):
+        for name, (server, own) in cases.items():
+            runs[name].append(load(server, own, given.seconds, folder))
+    print(f"{'':20}", *(f"{column:>9}" for column in COLUMNS))
+    for name, figures in runs.items():
+        medians = zip(np.median(figures, axis=0), (0, 2, 2, 0, 0), strict=True)
+        print(f"{name:20}", *(f"{median:9,.{places}f}" for median, places in medians))
+    for kind in kinds:
+        for other in filter(runs.__contains__, ("empty route", f"Recotem, {kind}")):
+            ratios = np.array(runs[kind])[:, 0] / np.array(runs[other])[:, 0]
+            low, median, high = np.percentile(ratios, [0, 50, 100])
+            print(f"{kind} ÷ {other.partition(',')[0]}: {median:.2f} ({low:.2f}–{high:.2f})")
+
+
+def mixed(server: Server, requests: Requests, total: int) -> None:
+    def send(share: list[tuple[str, dict]]) -> Counter:
+        statuses = Counter()
+        with closing(HTTPConnection(server.url.removeprefix("http://"))) as connection:
+            for route, body in share:
+                method = "PATCH" if route.startswith("/v1/items/") else "POST"
+                connection.request(
+                    method, route, json.dumps(body), {"Content-Type": "application/json"}
+                )
+                (response := connection.getresponse()).read()
+                statuses[response.status] += 1
+        return statuses
+
+    server.settle()
+    statuses, memory = Counter(), []
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        for _ in range(10):
+            kinds = requests.random.choice([*MIX], total // 10, p=[*MIX.values()])
+            tenth = [*map(requests.one, kinds)]
+            for counts in pool.map(send, (tenth[n::CONNECTIONS] for n in range(CONNECTIONS))):
+                statuses += counts
+            memory.append(server.megabytes())
+            print(f"{statuses.total():10,} requests: {memory[-1]:,.1f} MB", flush=True)
+    print(f"The end ÷ the first tenth: {memory[-1] / memory[0]:.3f}. Statuses: {dict(statuses)}")
+    if set(statuses) != {200}:
+        raise SystemExit("Some requests failed.")
+
+
+def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    for name, default in (("--seconds", 10), ("--workers", 1), ("--rounds", 3)):
+    parser.add_argument("--recotem", type=Path)
+    parser.add_argument("--recipes", type=Path, default=folder / "recipes")
+    parser.add_argument("--store", default=folder / "events.sqlite")
+    for name, default in (("--seconds", 10), ("--workers", 1), ("--rounds", 3), ("--mixed", 0)):
         parser.add_argument(name, type=int, default=default)
     given = parser.parse_args()
-    cases, workers = requests_for(given.model), ["--workers", given.workers]
-    quiet = ["--app-dir", Path(__file__).parent, "--log-level", "warning", "--no-access-log"]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Server("uvicorn", "serving_load:empty", *quiet, "--no-proxy-headers", *workers) as bare,
-        Server("ordrec_cli", "serve", shutil.copy(given.model, folder), *workers) as ours,
-    ):
-        for _ in range(given.rounds):
-            bodies = cases["known user"][1]
-            most, line = load(f"{bare.url}/empty", bodies, given.seconds, Path(folder))
-            print(f"{'empty route':12}{line}")
-            for name, (route, bodies) in cases.items():
-                rate, line = load(ours.url + route, bodies, given.seconds, Path(folder))
-                print(f"{name:12}{line}, {ours.megabytes():.0f} MB, {rate / most:.2f} of empty")
+    model, workers = ordrec_cli.load(given.model), ["--workers", given.workers]
+    requests, copy, peer = Requests(model), shutil.copy(given.model, folder), None
+    with ExitStack() as stack:
+        start = stack.enter_context
+        ours = start(Server("ordrec_cli", "serve", copy, "--store", given.store, *workers))
+        if given.mixed:
+            mixed(ours, requests, given.mixed)
+            return
+        if given.recotem:
+            variables = recotem_peer.train(given.recotem, model.trained, given.recipes.absolute())
+            words = "uvicorn", "recotem_peer:app", "--factory", *UVICORN, *workers
+            python = given.recotem.resolve().with_name("python")
+            peer = start(Server(*words, python=python, **variables))
+        bare = start(Server("uvicorn", "serving_load:empty", *UVICORN, *workers))
+        compare(ours, bare, peer, requests, given, folder)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name))
