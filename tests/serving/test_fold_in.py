@@ -12,7 +12,7 @@ from ordrec_cli.data.dataset import DEFAULT_RULES
 from ordrec_cli.data.events import SPLITS, Events
 from ordrec_cli.data.histories import Histories
 from ordrec_cli.data.ids import UNKNOWN, IdMap
-from ordrec_cli.data.merging import _as_first, past_of
+from ordrec_cli.data.merging import _as_first
 from ordrec_cli.data.scale import NO_LEVELS
 from ordrec_cli.io.columns.cells import Cells
 from ordrec_cli.io.columns.times import read_times
@@ -39,8 +39,9 @@ def test_one_users_past_is_as_anyones(log, user):
         return past.events.arrays, [(s.offsets, s.items, s.levels, s.columns.times) for s in splits]
 
     histories = Histories(dict(zip(SPLITS, log.split_pairs(True), strict=True)), events=log)
-    users = np.array([user])
-    np.testing.assert_equal(arrays(past_of(histories, users)), arrays(histories.of_users(users)))
+    twice = histories.of_users(np.array([user, user]))
+    found = histories.of_users(np.array([user]))
+    np.testing.assert_equal(arrays(found.of_users(np.array([0, 0]))), arrays(twice))
 
 
 @pytest.mark.parametrize(("stored", "new"), [*product(LOGS, LOGS)])
