@@ -62,14 +62,14 @@ async def nothing() -> Response:
     return Response(b"{}", media_type="application/json")
 
 
-def load(server: Server, requests: list[tuple[str, dict]], seconds: int, folder: Path) -> list:
+def load(server: Server, requests: list[tuple[str, dict]], given, folder: Path) -> list:
     """The `COLUMNS` of one run, whose requests all have one route."""
     (script := folder / "script.lua").write_text(SCRIPT)
     (lines := folder / "bodies").write_text("\n".join(json.dumps(body) for _, body in requests))
     url, before = server.url + requests[0][0], server.cpu_seconds()
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout", "60", "-s", script]
-    printed = subprocess.check_output([*command, url, "--", lines], text=True).splitlines()[-1]
-    count, microseconds, p50, p99, failed = map(float, printed.split())
+    command = ["wrk", "-t1", f"-c{given.connections}", f"-d{given.seconds}", "--timeout", "60"]
+    printed = subprocess.check_output([*command, "-s", script, url, "--", lines], text=True)
+    count, microseconds, p50, p99, failed = map(float, printed.splitlines()[-1].split())
     if failed:
         raise SystemExit(f"{failed:,.0f} of {count:,.0f} requests to {url} failed.")
     cpu = 1e6 * (server.cpu_seconds() - before) / max(count, 1)
@@ -113,11 +113,13 @@ def compare(
         reply = server.client.post(own[0][0], json=own[0][1]).raise_for_status().json()
         if server is not bare and len(reply["items"]) != 10:
             raise SystemExit(f"{name}: the list does not have ten items.")
-        load(server, own, 1, folder)  # fills each worker's caches
+        load(
+            server, own, argparse.Namespace(**vars(given) | {"seconds": 1}), folder
+        )  # fills each worker's caches
     runs = defaultdict(list)
     for _ in range(given.rounds):
         for name, (server, own) in cases.items():
-            runs[name].append(load(server, own, given.seconds, folder))
+            runs[name].append(load(server, own, given, folder))
     print(f"{'':20}", *(f"{column:>9}" for column in COLUMNS))
     for name, figures in runs.items():
         medians = zip(np.median(figures, axis=0), (0, 2, 2, 0, 0), strict=True)
@@ -165,6 +167,7 @@ def main(folder: Path) -> None:
     parser.add_argument("--store", default=folder / "events.sqlite")
     for name, default in (("--seconds", 10), ("--workers", 1), ("--rounds", 3), ("--mixed", 0)):
         parser.add_argument(name, type=int, default=default)
+    parser.add_argument("--connections", type=int, default=CONNECTIONS)
     given = parser.parse_args()
     model, workers = ordrec_cli.load(given.model), ["--workers", given.workers]
     requests, copy, peer = Requests(model), shutil.copy(given.model, folder), None

@@ -47,6 +47,10 @@ class TrainingRecord:
     # After each epoch of the run on the train split; may be empty
     validation: tuple[float, ...] = field(repr=False)
 
+    @cached_property
+    def best_rmse(self) -> float | None:
+        return min(self.validation, default=None) if self.metric == "rmse" else None
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedModel:
@@ -168,8 +172,7 @@ class TrainedModel:
         return query_for(self.model, users, items, columns)
 
     def predictor(self, threads: int) -> Predictor:
-        scores = self.training.validation if self.training.metric == "rmse" else ()
-        return Predictor(self.model, min(scores, default=None), threads)
+        return Predictor(self.model, self.training.best_rmse, threads)
 
     def ranker_data(
         self, threads: int, progress: Progress = no_progress, splits: tuple[str, ...] = ()

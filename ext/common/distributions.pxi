@@ -13,8 +13,8 @@ def within(numbers, Py_ssize_t count, int32_t otherwise):
     return found
 
 
-def weighted(const double[:, :] probabilities, const double[:] weights, double low, double high):
-    """Σ P(r)·weights[r] of each row, held between `low` and `high`."""
+def weighted(const double[:, :] probabilities, const double[:] weights):
+    """Σ P(r)·weights[r] of each row."""
     assert probabilities.shape[1] == weights.shape[0]
     found = np.empty(probabilities.shape[0])
     cdef double[::1] out = found
@@ -25,13 +25,13 @@ def weighted(const double[:, :] probabilities, const double[:] weights, double l
             total = 0
             for level in range(weights.shape[0]):
                 total += probabilities[n, level] * weights[level]
-            out[n] = low if total < low else high if total > high else total
+            out[n] = total
     return found
 
 
 def spread(const double[:, :] probabilities, const double[:] points):
     """The standard deviation of each distribution over `points`."""
-    found = weighted(probabilities, points, -np.inf, np.inf)
+    found = weighted(probabilities, points)
     cdef double[::1] out = found
     cdef Py_ssize_t n, level
     cdef double total, miss

@@ -1,6 +1,6 @@
 """Lists of items in Python: for users, and like other items."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -20,7 +20,7 @@ from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.io.readers.side_tables import add_table
 from ordrec_cli.models.liking import liked_level
 from ordrec_cli.rankers.by_rating import ByRating
-from ordrec_cli.serving.columns import Columns, texts
+from ordrec_cli.serving.columns import Columns, joined, texts
 from ordrec_cli.serving.lists import list_blocks
 from ordrec_cli.serving.new_ids import extended
 from ordrec_cli.serving.ranking import Rank, Request, default_rank
@@ -56,7 +56,7 @@ class ListMaker(TidyDir):
         dict of ndarray
             Columns by name, with one row for each user and rank.
         """
-        return _joined(self.recommend_blocks(users, top, **options))
+        return joined(self.recommend_blocks(users, top, **options))
 
     def recommend_blocks(
         self,
@@ -155,7 +155,7 @@ class ListMaker(TidyDir):
         dict of ndarray
             Columns by name, with one row for each item and rank.
         """
-        return _joined(self.similar_blocks(items, top, **options))
+        return joined(self.similar_blocks(items, top, **options))
 
     def similar_blocks(
         self,
@@ -244,13 +244,6 @@ class ListMaker(TidyDir):
     @cached_property
     def _threads(self) -> int:
         return machine.threads(self.threads)
-
-
-def _joined(blocks: Iterable[Columns]) -> Columns:
-    parts = list(blocks)
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _item_numbers(catalogue: Catalogue, ids: list[str]) -> Array:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,7 +27,7 @@ from ordrec_cli.io.readers.changes import (
     checked_text,
 )
 from ordrec_cli.io.readers.rating_rows import NEW_USER
-from ordrec_cli.serving.columns import Columns
+from ordrec_cli.serving.columns import Columns, joined
 
 if TYPE_CHECKING:
     from ordrec_cli.store.events import EventStore
@@ -117,6 +119,14 @@ class Live(TidyDir):
         """One list, with the options of `Recommender.recommend`. See `for_user`."""
         model, name = self._answering(self._current(), user, history)
         return model.recommend([name], top, **options)
+
+    def recommend_each(self, users: Sequence[str], top: int = 10, **options: Any) -> Columns:
+        """Several users' lists, one after another, in less time than one by one."""
+        overlay = self._current()
+        answering = [self._answering(overlay, user, None) for user in users]
+        runs = groupby(answering, itemgetter(0))
+        lists = [model.recommend([name for _, name in run], top, **options) for model, run in runs]
+        return joined(lists or [overlay.model.recommend([], top, **options)])
 
     def similar(self, item: str, top: int = 10, **options: Any) -> Columns:
         """The items most like this one, with the options of `Recommender.similar`."""

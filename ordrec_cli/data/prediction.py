@@ -22,16 +22,14 @@ class Prediction:
     def of(cls, probabilities: Array, scale: Scale, level_weights: Array) -> "Prediction":
         """The score is the expected rating or, on a scale without numbers, w·P."""
         points = scale.points
-        expected = weighted(probabilities, points, points[0], points[-1])
-        score = weighted(probabilities, points if scale.numeric else level_weights)
-        return cls(expected, score, probabilities)
+        expected = weighted(probabilities, points)
+        score = expected if scale.numeric else weighted(probabilities, level_weights)
+        return cls(np.minimum(np.maximum(expected, points[0]), points[-1]), score, probabilities)
 
 
-def weighted(
-    probabilities: Array, weights: Array, low: float = -np.inf, high: float = np.inf
-) -> Array:
+def weighted(probabilities: Array, weights: Array) -> Array:
     # Not `@`: BLAS rounds a row by its place in the batch, and would break exact ties.
-    return kernels.weighted(np.asarray(probabilities, float), np.asarray(weights, float), low, high)
+    return kernels.weighted(np.asarray(probabilities, float), np.asarray(weights, float))
 
 
 def spread(probabilities: Array, points: Array) -> Array:

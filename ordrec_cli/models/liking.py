@@ -44,7 +44,8 @@ def named_level(scale: Scale, key: str, level: str | float) -> int:
 
 
 def at_least_probability(probabilities: Array, level: int) -> Array:
-    return weighted(probabilities[:, level:], np.ones(probabilities.shape[1] - level), high=1)
+    above = probabilities[:, level:]
+    return np.asarray(np.minimum(weighted(above, np.ones(above.shape[1])), 1))
 
 
 @dataclass(frozen=True, eq=False)

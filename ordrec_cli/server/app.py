@@ -18,6 +18,7 @@ from ordrec_cli import __version__
 from ordrec_cli.api.live import Live
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.server import browsing, metrics, schema
+from ordrec_cli.server.batches import Batches
 from ordrec_cli.server.guard import Guard
 from ordrec_cli.server.limits import MAX_ID_LENGTH
 from ordrec_cli.server.replies import collected_warnings, refusal, reply, rows
@@ -62,19 +63,23 @@ def make_app(live: Live, key: str | None, lifespan: Lifespan[FastAPI] | None = N
 
 
 def _add_answers(app: FastAPI, live: Live) -> None:
-    async def answer(method: Callable[..., Columns], body: schema.Body, at_once: bool) -> Columns:
-        if at_once:
-            return method(**body.given())
+    batches = Batches(live)
+
+    async def answer(method: Callable[..., Columns], given: dict[str, Any]) -> Columns:
+        if live.about()["store_available"]:
+            return method(**given)
         # One request now and then waits for a lost store, and must not hold up the others.
         # Writes that wait for it may have taken all of FastAPI's threads, so these are asyncio's.
-        return await asyncio.to_thread(method, **body.given())
+        return await asyncio.to_thread(method, **given)
 
     @app.post("/v1/recommend", response_model=schema.Recommended)
     async def recommend(body: schema.Recommend) -> Response:
         """The best items for a user, for a visitor's history, or for both together."""
-        about = live.about()
+        about, given, items = live.about(), body.given(), None
+        if "user" in given and "history" not in given and about["store_available"]:
+            items = await batches.rows(**given)
         with collected_warnings() as warnings:
-            items = rows(await answer(live.recommend, body, about["store_available"]))
+            items = items or rows(await answer(live.recommend, given))
         model = {fact: about[fact] for fact in ("name", "trained", "updated")}
         return reply({"items": items, "model": model, "warnings": warnings})
 
@@ -82,7 +87,7 @@ def _add_answers(app: FastAPI, live: Live) -> None:
     async def similar(body: schema.Similar) -> Response:
         """The items most like this one. In each row, `item` and `title` are the similar item's."""
         with collected_warnings() as warnings:
-            found = await answer(live.similar, body, live.about()["store_available"])
+            found = await answer(live.similar, body.given())
         # The later column wins, and those of the item that was asked about come first.
         listed = {name.removeprefix("similar_"): column for name, column in found.items()}
         return reply({"items": rows(listed), "warnings": warnings})

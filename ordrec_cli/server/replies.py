@@ -15,6 +15,8 @@ from fastapi.exceptions import RequestValidationError
 from ordrec_cli.errors import StoreUnavailableError
 from ordrec_cli.serving.columns import Columns
 
+Rows = list[dict[str, Any]]
+
 _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
@@ -44,7 +46,7 @@ def reply(content: Mapping[str, Any], status: int = 200) -> Response:
     return Response(body, status, media_type="application/json")
 
 
-def rows(columns: Columns) -> list[dict[str, Any]]:
+def rows(columns: Columns) -> Rows:
     cells = zip(*[column.tolist() for column in columns.values()], strict=True)
     return [*map(dict, map(zip, repeat(tuple(columns)), cells))]
 

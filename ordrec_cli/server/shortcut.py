@@ -4,9 +4,7 @@ FastAPI's routing, dependencies and reading of the body take about as long as th
 describes these routes, and gets every request that is not sound, so that it words each mistake.
 """
 
-import asyncio
 from collections.abc import Collection
-from time import perf_counter
 
 from fastapi import FastAPI, Request
 from fastapi.responses import PlainTextResponse
@@ -17,7 +15,6 @@ from starlette.types import Receive, Scope, Send
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.server.guard import BODY
 from ordrec_cli.server.replies import refusal
-from ordrec_cli.store.events import asked_at
 
 
 class Shortcut:
@@ -41,17 +38,12 @@ class Shortcut:
         except ValueError:
             return await self.app(scope, receive, send)
         scope["route"] = route  # for the metrics
-        token = asked_at.set(perf_counter())
         try:
-            # Requests that came together all get this far, and then share one look at the store.
-            await asyncio.sleep(0)
             response = await route.endpoint(body)
         except OrdrecError as error:
             response = await refusal(Request(scope), error)
         except Exception:
             await PlainTextResponse("Internal Server Error", 500)(scope, receive, send)
             raise
-        finally:
-            asked_at.reset(token)
         await response(scope, receive, send)
         return None

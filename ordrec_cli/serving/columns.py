@@ -1,5 +1,6 @@
 """Predictions as the named columns that users get."""
 
+from collections.abc import Iterable
 from numbers import Real
 
 import numpy as np
@@ -15,6 +16,13 @@ Columns = dict[str, Array]  # of equal length; text has the type object
 
 def texts(values: list[str] | tuple[str, ...]) -> Array:
     return np.array(values, dtype=object)
+
+
+def joined(blocks: Iterable[Columns]) -> Columns:
+    first, *others = blocks
+    if not others:
+        return first
+    return {name: np.concatenate([first[name], *(one[name] for one in others)]) for name in first}
 
 
 def point_prediction(prediction: Prediction, scale: Scale) -> Array:

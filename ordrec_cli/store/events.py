@@ -6,13 +6,11 @@ missed nothing before it. A sequence would not promise that.
 """
 
 import hmac
-import math
 import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +24,6 @@ from ordrec_cli.system.locks import locked
 SCHEMA_VERSION = 1
 PAGE = 10_000  # rows that are read at a time
 _SETUP_LOCK = int.from_bytes(b"ordrec")
-
-# When the caller's request had arrived, by `time.perf_counter`. Any look at the position that began
-# later has seen every write that was acknowledged before the request was sent.
-asked_at = ContextVar("asked_at", default=math.inf)
 
 _tables = sql.MetaData()
 _head = sql.Table(
@@ -85,7 +79,6 @@ class EventStore:
         self._failures = sql.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error
         self._writer, self._watcher = threading.Lock(), threading.Lock()
         self._watching: sql.Connection | None = None
-        self._last_look = -math.inf, 0  # when it began, and the position
         self._failed_looks = 0
         try:
             self.name, salt = self._open(create=model is not None)
@@ -125,14 +118,7 @@ class EventStore:
         return hashing.digest()[:16]
 
     def position(self) -> int:
-        """That of the last commit, as of `asked_at` or later."""
-        began, position = self._last_look
-        if began <= asked_at.get():
-            self._last_look = _, position = time.perf_counter(), self._look()
-        return position
-
-    def _look(self) -> int:
-        """Every request asks, so this keeps a connection of its own."""
+        """That of the last commit. Every request asks, so this keeps a connection of its own."""
         failed_before = self._failed_looks
         with self._watcher:
             if self._failed_looks > failed_before:  # or each in the queue would wait in turn
