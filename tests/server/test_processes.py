@@ -70,15 +70,19 @@ def asked_together(live, route, bodies):
     return asyncio.run(ask())
 
 
-def test_requests_that_come_together_share_a_look_at_the_store_and_later_ones_do_not(model):
+def test_requests_that_come_together_share_one_call_which_sees_every_stored_event(model):
     with ordrec_cli.Live(model) as live, ordrec_cli.Live(model) as other:
-        live._store._look = looks = Mock(wraps=live._store._look)
+        live.recommend_each = calls = Mock(wraps=live.recommend_each)
+        live.recommend, users = Mock(side_effect=AssertionError), ["u1", "u2", "u3"]
         for n in range(3):
-            other.add_events([{"user": "ann", "item": f"i{n}", "level": 4}])
-            body = {"user": "ann", "candidates": [f"i{n}", "i59"]}
-            for response in asked_together(live, "/v1/recommend", [body] * 5):
-                assert [row["item"] for row in response.json()["items"]] == ["i59"]
-            assert looks.call_count == n + 1
+            firsts = [other.recommend(user, top=2)["item"] for user in users]
+            other.add_events([{"user": "u2", "item": firsts[1][0], "level": 4}])
+            bodies = [{"user": user, "top": 2} for user in users]
+            replies = asked_together(live, "/v1/recommend", bodies)
+            lists = [[row["item"] for row in one.json()["items"]] for one in replies]
+            assert lists == [[*other.recommend(user, top=2)["item"]] for user in users]
+            assert firsts[1][0] not in lists[1]
+            assert calls.call_count == n + 1
 
 
 def test_a_fault_in_a_list_gives_500_and_is_counted(model):
