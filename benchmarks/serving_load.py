@@ -132,15 +132,22 @@ def compare(
 
 
 def mixed(server: Server, requests: Requests, total: int) -> None:
+    reconnected = [0]
+
     def send(share: list[tuple[str, dict]]) -> Counter:
         statuses = Counter()
         with closing(HTTPConnection(server.url.removeprefix("http://"))) as connection:
             for route, body in share:
                 method = "PATCH" if route.startswith("/v1/items/") else "POST"
-                connection.request(
-                    method, route, json.dumps(body), {"Content-Type": "application/json"}
-                )
-                (response := connection.getresponse()).read()
+                request = method, route, json.dumps(body), {"Content-Type": "application/json"}
+                try:
+                    connection.request(*request)
+                    response = connection.getresponse()
+                except ConnectionError:  # the server closes one that was idle for five seconds
+                    connection.close()
+                    connection.request(*request)
+                    response, reconnected[0] = connection.getresponse(), reconnected[0] + 1
+                response.read()
                 statuses[response.status] += 1
         return statuses
 
@@ -155,6 +162,7 @@ def mixed(server: Server, requests: Requests, total: int) -> None:
             memory.append(server.megabytes())
             print(f"{statuses.total():10,} requests: {memory[-1]:,.1f} MB", flush=True)
     print(f"The end ÷ the first tenth: {memory[-1] / memory[0]:.3f}. Statuses: {dict(statuses)}")
+    print(f"{reconnected[0]} connections were opened again.")
     if set(statuses) != {200}:
         raise SystemExit("Some requests failed.")
 

@@ -41,6 +41,7 @@ include "models/bayes_latents.pxi"
 include "models/bayes_effects.pxi"
 
 include "rankers/selection.pxi"
+include "rankers/products.pxi"
 include "rankers/neighbours.pxi"
 include "rankers/histories.pxi"
 include "rankers/candidates.pxi"

@@ -32,12 +32,6 @@ cdef Table table_of(array) except *:
     return Table(&rows[0, 0], rows.shape[1])
 
 
-cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t offset
-    for offset in range(0, size, 64):
-        prefetch(<const char*>start + offset)
-
-
 cdef inline void take_logs(float* values, Py_ssize_t count, float floor) noexcept nogil:
     cdef Py_ssize_t n
     for n in range(0, count, LANES):

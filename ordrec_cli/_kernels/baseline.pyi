@@ -205,12 +205,20 @@ def add_effects(out: _Array, groups: _Array, effects: _Array, threads: int) -> N
 def near_items(
     codes: _Array, bounds: _Array, items: _Array, query: _Array, allowed: _Array, own: int, top: int
 ) -> _Array: ...
+def add_sparse_product(
+    out: _Array,
+    offsets: _Array,
+    indices: _Array,
+    weights: _Array,
+    dense: _Array,
+    transposed: bool,
+    threads: int,
+) -> None: ...
 def find_neighbours(
     events: Events,
     by_item: Ratings,
     weights: _Array,
     by_distance: _Array,
-    scales: _Array,
     mix: _Array,
     count: int,
     threads: int,

@@ -7,16 +7,17 @@ since items that are picked at about the same time have more in common than a li
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
 
+from ordrec_cli._kernels import active as kernels
 from ordrec_cli.data.arrays import Array, offsets_of
+from ordrec_cli.data.events import Events
 from ordrec_cli.data.ratings import Ratings
-from ordrec_cli.data.recency import recency_of
+from ordrec_cli.rankers import linear_algebra as algebra
 from ordrec_cli.rankers.base import RankerData, with_rows
 from ordrec_cli.system.blas import one_blas_thread
 
@@ -24,9 +25,7 @@ MAX_FLOATS = 4_700_000  # in the eigenvectors: rank 512 for 9,000 items, and 256
 LEAST_RANK, MOST_RANK = 128, 512  # for larger and for smaller catalogues
 EXACT_ITEMS = 1200  # up to this many, every eigenvector is kept
 SESSION, SESSION_WEIGHT = 40, 1.25
-BLOCK_RATINGS = 1 << 21
-BLOCK_FLOATS = 1 << 25  # of X·Q at a time
-CROSS_ROWS = 1 << 14  # that are converted to doubles at a time
+BLOCK_RATINGS = 1 << 20
 POWER_STEPS = 2
 POWER_RATINGS = 16_000_000  # the power steps take a sample of about this many
 
@@ -41,23 +40,19 @@ def rank_for(items: int) -> int:
     return items if items <= EXACT_ITEMS else rank
 
 
-def eigenvector_memory(users: int, items: int, ratings: int, timed: bool, threads: int) -> int:
+def eigenvector_memory(items: int, ratings: int, threads: int) -> int:
     """The bytes that `leading_eigenvectors` takes at its peak."""
-    rank, blocks = rank_for(items), -(-ratings // BLOCK_RATINGS)
-    at_once, in_hand = min(threads, blocks), min(ratings, threads * BLOCK_RATINGS)
-    rows = (users + timed * (users + ratings // SESSION)) * in_hand // ratings
-    sparse = (30 if timed else 12) * in_hand + 4 * min(rows * rank, at_once * BLOCK_FLOATS)
-    # Q, G·Q and each thread's products; two blocks of them in doubles; and LAPACK's work space
-    dense = (16 + 6 * at_once) * items + 16 * min(items, CROSS_ROWS) + 36 * rank
-    return sparse + dense * rank
+    rank = rank_for(items)
+    sparse = (18 * threads + rank // 4) * min(ratings, BLOCK_RATINGS)
+    # Q, G·Q and their successor; each block's product in doubles; and LAPACK's work space
+    return sparse + (14 * items + 60 * rank) * rank
 
 
 def seconds_per_rating(ratings: Ratings, item_count: int, threads: int) -> float:
     """Of one pass of `leading_eigenvectors`, timed on these ratings."""
-    basis = np.ones((item_count, rank_for(item_count)), np.float32)
-    recency, spans = recency_of(ratings), ratings.spans(1 + len(ratings) // threads)
-    started = time.perf_counter()
-    sum(_gram_products(ratings, recency, 0, spans, basis, threads))
+    basis = kernels.aligned_zeros(item_count, rank_for(item_count))
+    blocks, started = _blocks([ratings], np.arange(ratings.user_count)), time.perf_counter()
+    _gram_product([ratings], blocks, 0, basis, threads)
     return (time.perf_counter() - started) / len(ratings)
 
 
@@ -76,23 +71,24 @@ def eigenpairs(
     """From scratch, or from the `earlier` ones, of which only the `changed` items may move."""
     count = 1 + int(np.flatnonzero(data.item_support)[-1])  # later items must change nothing
     start = earlier["eigenvectors"][:count] if earlier else None
+    splits = [data.histories.splits[name] for name in data.splits]
     with one_blas_thread():
         if earlier and start is not None and changed is not None and rank_for(count) < count:
             values, vectors = with_items_placed(
-                earlier["eigenvalues"], start, data.ratings, liked, changed, data.threads
+                earlier["eigenvalues"], start, splits, liked, changed, data.threads
             )
         else:
             progress = partial(data.progress, "Finding the items' factors")
             values, vectors = leading_eigenvectors(
-                data.ratings, count, liked, data.random(4), data.threads, progress, start
+                splits, count, liked, data.random(4), data.threads, progress, start
             )
     # float16 halves the file, and moves no list
-    vectors = with_rows(vectors.astype(np.float16), len(data.items))
+    vectors = with_rows(algebra.in_halves(vectors, data.threads), len(data.items))
     return {"eigenvalues": values, "eigenvectors": vectors}
 
 
 def leading_eigenvectors(
-    ratings: Ratings,
+    splits: Sequence[Ratings],
     item_count: int,
     liked: int,
     random: np.random.Generator,
@@ -106,95 +102,90 @@ def leading_eigenvectors(
     the result is then exact. BLAS must be held to one thread, or its threads would change the bits.
     `start`, the eigenvectors from before some ratings and items were added, saves the power steps.
     """
-    rank, spans, recency = rank_for(item_count), ratings.spans(BLOCK_RATINGS), recency_of(ratings)
-    sample = spans[:: 1 + len(ratings) // POWER_RATINGS]
-    passes = [sample] * (POWER_STEPS if rank < item_count and start is None else 0) + [spans]
-    if rank < item_count:
-        image = random.standard_normal((item_count, rank), dtype=np.float32)
-        if start is not None:
-            image *= 0.1 / np.sqrt(item_count)  # little, but no new item's row may be zero
-            image[: len(start), : start.shape[1]] = start[:, :rank]
-    else:
-        image = np.eye(item_count, dtype=np.float32)
-    done = 0
-    for blocks in passes:
-        basis = principal_axes(image)[1] if done else image
-        image = np.zeros_like(basis)
-        for product in _gram_products(ratings, recency, liked, blocks, basis, threads):
-            image += product
-            progress(done := done + 1, sum(map(len, passes)))
-    values, vectors = _positive_eigenpairs(cross_product(basis, image))
-    return principal_axes(image @ (vectors / np.sqrt(values)).astype(np.float32))
+    rank, blocks = rank_for(item_count), _blocks(splits, np.arange(splits[0].user_count))
+    if rank == item_count:
+        identity = kernels.aligned_zeros(rank, rank)
+        np.fill_diagonal(identity, 1)
+        gram = _gram_product(splits, blocks, liked, identity, threads, progress)
+        return algebra.positive_eigenpairs(gram[:, :rank].astype(float), 1e-6)
+    basis = algebra.random_matrix(item_count, rank, random)
+    if start is not None:
+        basis *= 0.1 / np.sqrt(item_count)  # little, but no new item's row may be zero
+        basis[: len(start), : start.shape[1]] = start[:, :rank]
+    sample = blocks[:: 1 + sum(map(len, splits)) // POWER_RATINGS]
+    for _ in range(POWER_STEPS if start is None else 0):
+        basis = algebra.orthonormal(_gram_product(splits, sample, liked, basis, threads), threads)
+    image = _gram_product(splits, blocks, liked, basis, threads, progress)
+    values, vectors = algebra.positive_eigenpairs(
+        algebra.cross_product(basis, image, threads), 1e-6
+    )
+    del basis
+    return algebra.principal_axes(image, vectors / np.sqrt(values), threads)
 
 
 def with_items_placed(
-    values: Array, vectors: Array, ratings: Ratings, liked: int, placed: Array, threads: int
+    values: Array,
+    vectors: Array,
+    splits: Sequence[Ratings],
+    liked: int,
+    placed: Array,
+    threads: int,
 ) -> tuple[Array, Array]:
     """The earlier eigenpairs, with new rows for the items of the mask `placed`.
 
     G ≈ A·Aᵀ for A = V·√s, and Nyström's extension gives item i the row (G·V)_i/√s. That needs only
     the users who rated it.
     """
-    basis = np.pad(vectors, ((0, len(placed) - len(vectors)), (0, 0))).astype(np.float32)
-    raters = np.zeros(ratings.user_count, bool)
-    raters[np.searchsorted(ratings.offsets, np.flatnonzero(placed[ratings.items]), "right") - 1] = 1
-    if not raters.any():
-        return values, basis
-    rows = np.repeat(raters, ratings.counts)
-    theirs = Ratings(offsets_of(ratings.counts[raters]), ratings.items[rows], ratings.levels[rows])
-    spans, timed = theirs.spans(BLOCK_RATINGS), recency_of(ratings)[rows]
-    products = _gram_products(theirs, timed, liked, spans, basis, threads)
-    basis[placed] = sum(product[placed] for product in products) / values
-    return principal_axes(basis * np.sqrt(values, dtype=np.float32))
+    basis, rank = kernels.aligned_zeros(len(placed), len(values)), len(values)
+    basis[: len(vectors), :rank] = vectors
+    found = (one.offsets.searchsorted(np.flatnonzero(placed[one.items]), "right") for one in splits)
+    if not len(raters := np.unique(np.concatenate([*found])) - 1):
+        return values, basis[:, :rank]
+    image = _gram_product(splits, _blocks(splits, raters), liked, basis, threads)
+    basis[placed, :rank] = image[placed, :rank] / values
+    return algebra.principal_axes(basis, np.diag(np.sqrt(values)), threads)
 
 
-def _gram_products(
-    ratings: Ratings, recency: Array, liked: int, blocks: list[slice], basis: Array, threads: int
-) -> Iterator[Array]:
-    """Xᵀ·X·basis for the rows of each block of users."""
-    order, step = recency if recency.any() else None, max(1, BLOCK_FLOATS // basis.shape[1])
+def _blocks(splits: Sequence[Ratings], users: Array) -> list[Array]:
+    """Each user counts as at least a session, which takes a row of products."""
+    sizes = np.maximum(np.sum([one.counts[users] for one in splits], axis=0), SESSION)
+    return np.split(users, np.flatnonzero(np.diff(sizes.cumsum() // BLOCK_RATINGS)) + 1)
 
-    def product(users: slice) -> Array:
-        matrix = _rows(ratings, order, users, len(basis), liked)
-        parts = (matrix[first : first + step] for first in range(0, matrix.shape[0], step))
-        return np.asarray(sum(part.T @ (part @ basis) for part in parts))
 
-    with ThreadPoolExecutor(threads) as pool:  # SciPy's sparse products release the GIL
-        for first in range(0, len(blocks), threads):  # so that few products wait in memory
-            yield from pool.map(product, blocks[first : first + threads])
+def _gram_product(
+    splits: Sequence[Ratings],
+    blocks: Sequence[Array],
+    liked: int,
+    basis: Array,
+    threads: int,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Array:
+    """Xᵀ·X·basis, for the rows of some blocks of users. The basis must cover their items."""
+    timed = any(one.columns.times is not None and len(one) for one in splits)
+    image, rows_of = kernels.aligned_zeros(*basis.shape), partial(_rows, splits, timed, liked)
+    with ThreadPoolExecutor(threads) as pool:
+        for first in range(0, len(blocks), threads):  # so that few blocks wait in memory
+            for rows, owners in [*pool.map(rows_of, blocks[first : first + threads])]:
+                products = rows.times(basis, threads)
+                if timed:  # a user's row is the sum of their sessions', so one pass serves both
+                    wholes = owners.times(products, threads)
+                    products *= SESSION_WEIGHT**2
+                    owners.add_transposed_times(products, wholes, threads)
+                rows.add_transposed_times(image, products, threads)
+            progress(min(first + threads, len(blocks)), len(blocks))
+    return image
 
 
 def _rows(
-    ratings: Ratings, recency: Array | None, users: slice, item_count: int, liked: int
-) -> "csr_array":
-    """The rows of X for some users, and for their sessions."""
-    offsets = ratings.offsets[users.start : users.stop + 1]
-    rows, counts = slice(offsets[0], offsets[-1]), np.diff(offsets)
-    weights, items = pair_weights(ratings.levels[rows], liked), ratings.items[rows]
-    ends = (offsets - offsets[0]).astype(np.int32)
-    whole = csr_array((weights, items, ends), shape=(len(counts), item_count))
-    if recency is None:
-        return whole
-    firsts = np.append(0, np.cumsum(-(-counts // SESSION))).astype(np.int32)
-    sessions = np.repeat(firsts[:-1], counts) + recency[rows] // SESSION
-    shape = firsts[-1], item_count
-    return vstack([whole, csr_array((SESSION_WEIGHT * weights, (sessions, items)), shape=shape)])
-
-
-def principal_axes(matrix: Array) -> tuple[Array, Array]:
-    """The eigenvalues and orthonormal eigenvectors of matrix·matrixᵀ."""
-    values, vectors = _positive_eigenpairs(cross_product(matrix, matrix), 1e-12)
-    return values, matrix @ (vectors / np.sqrt(values)).astype(np.float32)
-
-
-def cross_product(first: Array, second: Array) -> Array:
-    """firstᵀ·second in doubles, which a Gram matrix needs, converting a few rows at a time."""
-    blocks = (slice(row, row + CROSS_ROWS) for row in range(0, len(first), CROSS_ROWS))
-    return np.asarray(sum(first[rows].T.astype(float) @ second[rows] for rows in blocks))
-
-
-def _positive_eigenpairs(matrix: Array, cut: float = 1e-6) -> tuple[Array, Array]:
-    """Largest first, without those that are only rounding error."""
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    kept = np.flatnonzero(values > cut * values[-1])[::-1]
-    return values[kept], vectors[:, kept]
+    splits: Sequence[Ratings], timed: bool, liked: int, users: Array
+) -> tuple[algebra.Sparse, algebra.Sparse]:
+    """[session, item] and [user, session]. Without times, each user has one session."""
+    events = Events.of_splits(splits, users, in_order=timed)
+    counts = -(-events.counts // SESSION) if timed else np.ones(len(users), int)
+    firsts = offsets_of(counts)
+    later = np.repeat(firsts[1:] - 1, counts) - np.arange(firsts[-1])  # sessions of the same user
+    ends = np.repeat(events.offsets[1:], counts) - SESSION * later
+    return (
+        algebra.Sparse(np.append(0, ends), events.items, pair_weights(events.levels, liked)),
+        algebra.Sparse(firsts, np.arange(len(ends), dtype=np.int32), np.ones(len(ends), "f4")),
+    )

@@ -58,9 +58,9 @@ def training_memory(
 
 def choice_memory(data: Dataset, fit_on: FitOn, threads: int) -> int:
     """The peak of fitting a ranker on the train split, tuning it, and fitting on `fit_on`."""
-    items, ratings, timed = len(data.items), _count(data, fit_on), data.train.columns.times
+    items, ratings = len(data.items), _count(data, fit_on)
     floats = items * rank_for(items)
-    fitting = eigenvector_memory(len(data.users), items, ratings, timed is not None, threads)
+    fitting = eigenvector_memory(items, ratings, threads)
     joined = _joined_bytes(data, fit_on)
     counting = (JOIN_BYTES if joined else CHUNK_BYTES) * min(ratings, CHUNK) + 4 * floats
     events = ratings if data.events is None else len(data.events)

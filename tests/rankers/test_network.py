@@ -18,7 +18,7 @@ def test_the_gradients_equal_finite_differences():
         hidden = np.einsum("hs,lsc->lch", weights["hidden"], signals) + weights["hidden_bias"]
         scores = start + weights["linear"] @ signals + hidden.clip(0) @ weights["output"]
         surprise = logsumexp(scores, axis=1, keepdims=True) - scores
-        return np.sum(targets[targets > 0] * surprise[targets > 0]) / len(targets)
+        return np.sum(targets[targets > 0] * surprise[targets > 0])
 
     gradients = network._gradients(weights, signals, start, targets)
     assert gradients.keys() == network.PENALTIES.keys()
@@ -39,6 +39,6 @@ def test_it_learns_that_one_signal_turns_another_round():
     best = np.argmax(signals[:, 0] * signals[:, 1], axis=1)
     hits = np.eye(10, dtype=bool)[best[:500]]
     examples = network.Examples(signals[:500], np.zeros((500, 10), np.float32), hits)
-    weights = network.train(examples, random)
+    weights = network.train(examples, random, 2)
     scores = network._forward(weights, network._standardised(weights, signals[500:]))[1]
     assert np.mean(scores.argmax(axis=1) == best[500:]) > 0.85

@@ -67,7 +67,7 @@ class Blend(Ranker):
             return self
         data.progress("Weighing the signals", 0, 1)
         with one_blas_thread():
-            weights = network.train(examples, data.random(7))
+            weights = network.train(examples, data.random(7), data.threads)
         weights["lists"] = np.array([len(examples.hits)])
         twin = type(self)(self.settings, self.parameters | weights, self.item_count)
         vars(twin)["_signals"] = self._signals
@@ -219,7 +219,10 @@ def _sample(data: RankerData) -> Events:
 
 
 def _tables(settings: BlendSettings, events: Events, data: RankerData) -> dict[str, Array]:
-    count, shares = 1 + int(events.items.max()), 1 / events.repeats  # later items change nothing
+    count = 1 + int(events.items.max())  # later items change nothing
+    shares = (
+        np.ones(len(events), np.float32) if data.histories.events is None else 1 / events.repeats
+    )
     tables = item_statistics(events, shares, count, settings)
     data.progress("Finding each item's neighbours", 0, 1)
     tables["neighbours"], tables["links"] = neighbours.find_neighbours(
@@ -227,7 +230,7 @@ def _tables(settings: BlendSettings, events: Events, data: RankerData) -> dict[s
     )
     with one_blas_thread():
         tables["embedding"] = neighbours.embedding(
-            tables["neighbours"], tables["links"], data.random(8)
+            tables["neighbours"], tables["links"], data.random(8), data.threads
         )
     return _with_items(tables, len(data.items)) | {"tags": attributes.tags_of(data)}
 

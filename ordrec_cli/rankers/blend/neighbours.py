@@ -12,13 +12,12 @@ the item's users, and each item keeps its strongest neighbours.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ordrec_cli._kernels import active as kernels
-from ordrec_cli.data.arrays import Array, offsets_of
+from ordrec_cli.data.arrays import Array, einsum, offsets_of
 from ordrec_cli.data.events import Events
 from ordrec_cli.data.ratings import Ratings, sort_pairs
-from ordrec_cli.rankers.svd import cross_product, principal_axes
+from ordrec_cli.rankers import linear_algebra as algebra
 
 LINKS = ("next", "previous", "far", "together")
 MIX = np.array([1, 0.5, 1, 1], np.float32)  # of the links, in a neighbour's strength
@@ -26,8 +25,9 @@ SHRINKAGE = 5
 # The neighbours of an item, and the events to either side that count as together, shrink within
 # these bounds to keep to the totals, so that time and memory grow no faster than the log.
 NEIGHBOURS, ALL_NEIGHBOURS = (32, 300), 20_000_000
-WINDOW, ALL_WINDOWS = (50, 250), 1_000_000_000
-EMBEDDING_RANK, POWER_STEPS = 128, 2
+WINDOW, ALL_WINDOWS = (30, 250), 500_000_000
+EMBEDDING_RANK, POWER_STEPS = 128, 1
+EMBEDDED = 100  # an item's strongest neighbours, whose links the embedding keeps
 
 
 def neighbour_count(item_count: int) -> int:
@@ -50,16 +50,12 @@ def find_neighbours(
     together = weights * shares * (own_items**-0.25).astype(np.float32)[events.users]
     numbers = np.arange(len(events), dtype=np.int32)
     by_item = Ratings(*sort_pairs(events.items, numbers, item_count, events.levels))
-    return kernels.find_neighbours(
-        events,
-        by_item,
-        np.column_stack([weights, together]),
-        (ordered * np.column_stack(by_distance)).astype(np.float32),
-        ((np.bincount(events.items, shares, item_count) + SHRINKAGE) ** -0.5).astype(np.float32),
-        MIX,
-        neighbour_count(item_count),
-        threads,
-    )
+    scales = ((np.bincount(events.items, shares, item_count) + SHRINKAGE) ** -0.5).astype("f4")
+    both = np.column_stack([weights, together])
+    both *= scales[events.items, None]
+    decays = np.array([*(ordered * one for one in by_distance), np.ones(len(after))], "f4").T.copy()
+    count = neighbour_count(item_count)
+    return kernels.find_neighbours(events, by_item, both, decays, MIX, count, threads)
 
 
 def as_floats(links: Array) -> Array:
@@ -67,23 +63,24 @@ def as_floats(links: Array) -> Array:
     return np.asarray((links.astype(np.uint32) << 16).view(np.float32))
 
 
-def embedding(neighbours: Array, links: Array, random: np.random.Generator) -> Array:
+def embedding(neighbours: Array, links: Array, random: np.random.Generator, threads: int) -> Array:
     """Unit rows from a randomised SVD of the far and together links, in float16.
 
     They also join items that only share neighbours. The axes of negative eigenvalues are left out,
     since they push linked items apart. BLAS must be held to one thread.
     """
+    neighbours, links = neighbours[:, :EMBEDDED], links[:, :EMBEDDED]
     count, found = len(neighbours), neighbours >= 0
     if not found.any():
         return np.zeros((count, 0), np.float16)
     strengths = as_floats(links[..., 2][found]) + as_floats(links[..., 3][found]) / 4
-    offsets = offsets_of(found.sum(axis=1)).astype(np.int32)
-    matrix = csr_array((strengths, neighbours[found], offsets), shape=(count, count))
-    image = random.standard_normal((count, min(EMBEDDING_RANK, count)), dtype=np.float32)
+    matrix = algebra.Sparse(offsets_of(found.sum(axis=1)), neighbours[found], strengths)
+    image = algebra.random_matrix(count, min(EMBEDDING_RANK, count), random)
     for step in range(POWER_STEPS + 1):
-        basis = principal_axes(image)[1] if step else image
-        image = matrix @ basis + matrix.T @ basis
-    products = cross_product(basis, image)
-    values, axes = np.linalg.eigh((products + products.T) / 2)
-    rows = image @ (axes * (values > 0) / np.sqrt(np.abs(values) + 1e-9)).astype(np.float32)
-    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9), np.float16)
+        basis = algebra.orthonormal(image, threads) if step else image
+        matrix.add_transposed_times(image := matrix.times(basis, threads), basis, threads)
+    values, axes = np.linalg.eigh(algebra.cross_product(basis, image, threads))
+    kept = values > 1e-6 * np.abs(values).max()
+    rows = algebra.times(image, axes[:, kept] / np.sqrt(values[kept]), threads)
+    rows /= np.sqrt(einsum("ik,ik->i", rows, rows)).clip(1e-9)[:, None]
+    return algebra.in_halves(rows, threads)
