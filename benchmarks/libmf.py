@@ -4,8 +4,9 @@ import subprocess
 import time
 from pathlib import Path
 
-import duckdb
 import psutil
+import pyarrow as pa
+from pyarrow import csv
 from timing import Contender
 
 from ordrec_cli.data.ratings import Ratings
@@ -18,8 +19,8 @@ POLL_SECONDS = 0.01
 def write_ratings(ratings: Ratings, scale: Scale, path: Path) -> None:
     values = scale.points[ratings.levels]
     values = values if (values % 1).any() else values.astype(int)
-    columns = {"u": ratings.users, "i": ratings.items, "r": values}  # noqa: F841
-    duckdb.sql("FROM columns").write_csv(str(path), sep=" ", header=False)
+    table = pa.table({"user": ratings.users, "item": ratings.items, "rating": values})
+    csv.write_csv(table, path, csv.WriteOptions(include_header=False, delimiter=" "))
 
 
 def title(program: Path) -> str:
