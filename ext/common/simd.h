@@ -16,17 +16,18 @@
 #include <immintrin.h>
 #endif
 
-/* The vectors of a row that an update takes in one pass. It keeps three of each in registers. */
+/* The vectors of a row that an update takes in one pass. It keeps two of each in registers. */
 #ifdef __AVX512F__
 #define UPDATE_BLOCK 7
 #else
-#define UPDATE_BLOCK 4
+#define UPDATE_BLOCK 3
 #endif
 
 #if defined(__AVX512F__)
 
 typedef __m512 vec;
 #define v_load _mm512_loadu_ps
+#define v_load_once v_load
 #define v_store _mm512_storeu_ps
 #define v_fill _mm512_set1_ps
 #define v_add _mm512_add_ps
@@ -112,7 +113,13 @@ static inline vec v_repeat_bfloats(const uint16_t *four) {
     __m256i bits = _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)four));
     EACH_HALF(((void)k, _mm256_castsi256_ps(_mm256_unpacklo_epi16(_mm256_setzero_si256(), bits))));
 }
-#define v_load_sums v_load
+static inline vec v_load_sums(const float *from) {
+    EACH_HALF(_mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from + 8 * k)),
+                                   _mm_loadu_ps(from + 8 * k + 4), 1));
+}
+static inline vec v_load_once(const float *from) {
+    EACH_HALF(_mm256_castsi256_ps(_mm256_lddqu_si256((const __m256i *)(from + 8 * k))));
+}
 static inline __m256 fold(vec a) { return _mm256_add_ps(a.half[0], a.half[1]); }
 #undef A
 #undef B
@@ -204,6 +211,7 @@ static inline void v_store_sums(float *to, vec a, vec b, vec c, vec d) {
     to[0] = v_sum(a), to[1] = v_sum(b), to[2] = v_sum(c), to[3] = v_sum(d);
 }
 #define v_load_sums v_load
+#define v_load_once v_load
 #undef A
 #undef B
 

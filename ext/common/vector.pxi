@@ -6,6 +6,7 @@ cdef extern from "common/simd.h" nogil:
     ctypedef struct vec:
         pass
     vec v_load(const float* source)
+    vec v_load_once(const float* source)  # v_load, but with AVX2 not repeated for each use
     vec v_load_halves(const uint16_t* source)  # from float16 that is finite
     vec v_repeat_bfloats(const uint16_t* four)  # from bfloat16, four times over
     void v_store(float* target, vec a)

@@ -128,14 +128,15 @@ cdef class FactorEpoch(ImplicitBatches):
         cdef float* table = &self.item_rows[0, 0, 0]
         cdef const float* rates = &self.rates[0, 0]
         cdef float* v = &self.scratch[stripe, 0]
-        cdef Py_ssize_t first = self.groups[group] - self.groups[0]
+        cdef Py_ssize_t first = self.groups[group] - self.groups[0], last = self.groups[group + 1]
         cdef const Cell* cell = self.partition.cells + stripe * self.batch_users + first
         cdef Py_ssize_t place, at, c, row, slot_size = self.slots.shape[1]
         cdef float* slot = &self.slots[0, 0] + first * slot_size
         cdef Minibatch mini
         mini.scores = v + width
-        for place in range(self.groups[group], self.groups[group + 1]):
-            prefetch_row(slot + slot_size, slot_size)
+        for place in range(self.groups[group], last):
+            if place + 1 < last and cell[1].start < cell[1].rated_end:
+                prefetch_row(slot + slot_size, slot_size)
             prefetch(self.partition.items + cell.end + PADDING)
             prefetch(self.partition.levels + cell.end + PADDING)
             mini.state = slot + SLOT_ROWS * width + LANES
@@ -183,41 +184,57 @@ cdef inline void sgd_update(
     const float* rates, Py_ssize_t width,
 ) noexcept nogil:
     """q += η·(g·v − λ·q) for each item's rows, and θ += η·(Σ g·q − count·λ·θ) for p and z."""
+    cdef Py_ssize_t n, vectors, c = 0, slabs = (width // LANES + UPDATE_BLOCK - 1) // UPDATE_BLOCK
+    for n in range(slabs):
+        vectors = <unsigned>(width // LANES + n) // <unsigned>slabs
+        # The usual sizes are spelled out, so that each gets loops with no tests in them.
+        if vectors == UPDATE_BLOCK:
+            update_slab(mini, table, rows, slot, v, rates, width, Slab(c, UPDATE_BLOCK))
+        elif vectors == UPDATE_BLOCK - 1:
+            update_slab(mini, table, rows, slot, v, rates, width, Slab(c, UPDATE_BLOCK - 1))
+        else:
+            update_slab(mini, table, rows, slot, v, rates, width, Slab(c, vectors))
+        c += vectors * LANES
+    slot[SLOT_ROWS * width] *= 1 - mini.count * rates[IMPLICIT_SHRINK * width]
+
+
+cdef inline void update_slab(
+    const Minibatch* mini, float* table, Py_ssize_t rows, float* slot, const float* v,
+    const float* rates, Py_ssize_t width, Slab slab,
+) noexcept nogil:
     cdef vec[UPDATE_BLOCK] directions, decays, totals
     cdef vec gradient, value
     cdef float* q
     cdef const float* later
     cdef const float* gradients
     cdef const int32_t* items = mini.items
-    cdef Py_ssize_t c, at, row, n, k, count = mini.count, size = rows * width
-    cdef Py_ssize_t block, block_lanes = UPDATE_BLOCK * LANES
-    for block in range((width + block_lanes - 1) // block_lanes):
-        c = block * block_lanes
-        for k in range(UPDATE_BLOCK):
-            at = min(c + k * LANES, width - LANES)
-            directions[k] = v_mul(v_load(v + at), v_load(rates + ITEM_RATE * width + at))
-            decays[k], totals[k] = v_load(rates + ITEM_DECAY * width + at), v_fill(0.0)
-        for row in range(rows):
-            gradients, at = mini.scores + row * LANES, row * width + c
-            for n in range(count):
-                q, later = table + at + items[n] * size, table + at + items[n + AHEAD] * size
-                gradient = v_fill(gradients[n])
-                for k in range(UPDATE_BLOCK):
-                    if k == 0 or k * LANES < width - c:
-                        prefetch(later + k * LANES)
-                        value = v_load(q + k * LANES)
-                        totals[k] = v_fma(gradient, value, totals[k])
-                        value = v_fma(gradient, directions[k], v_mul(decays[k], value))
-                        v_store(q + k * LANES, value)
-        for k in range(UPDATE_BLOCK):
-            if k == 0 or k * LANES < width - c:
-                at = c + k * LANES
-                update_lanes(slot + at, totals[k], count, rates + USER_RATE * width + at, width)
-                update_lanes(
-                    slot + IMPLICIT * width + at, totals[k], count,
-                    rates + IMPLICIT_RATE * width + at, width,
-                )
-    slot[SLOT_ROWS * width] *= 1 - count * rates[IMPLICIT_SHRINK * width]
+    cdef Py_ssize_t at, row, n, k, count = mini.count, size = rows * width
+    for k in range(UPDATE_BLOCK):
+        at = slab.lane + min(k, slab.vectors - 1) * LANES
+        directions[k] = v_mul(v_load(v + at), v_load(rates + ITEM_RATE * width + at))
+        decays[k], totals[k] = v_load(rates + ITEM_DECAY * width + at), v_fill(0.0)
+        if k < slab.vectors - 1:  # only a last vector can hold the bias, so these share a register
+            decays[k] = v_fill(rates[ITEM_DECAY * width])
+    for row in range(rows):
+        gradients, at = mini.scores + row * LANES, row * width + slab.lane
+        for n in range(count):
+            q, later = table + at + items[n] * size, table + at + items[n + AHEAD] * size
+            gradient = v_fill(gradients[n])
+            for k in range(UPDATE_BLOCK):
+                if k == 0 or k < slab.vectors:
+                    prefetch(later + k * LANES)
+                    value = v_load_once(q + k * LANES)
+                    totals[k] = v_fma(gradient, value, totals[k])
+                    value = v_fma(gradient, directions[k], v_mul(decays[k], value))
+                    v_store(q + k * LANES, value)
+    for k in range(UPDATE_BLOCK):
+        if k == 0 or k < slab.vectors:
+            at = slab.lane + k * LANES
+            update_lanes(slot + at, totals[k], count, rates + USER_RATE * width + at, width)
+            update_lanes(
+                slot + IMPLICIT * width + at, totals[k], count,
+                rates + IMPLICIT_RATE * width + at, width,
+            )
 
 
 cdef inline void update_lanes(

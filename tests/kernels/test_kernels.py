@@ -94,6 +94,15 @@ def test_batches_follow_the_schedule(
     assert_follows(oracles.scheduled_epoch, model, splits)
 
 
+@pytest.mark.parametrize("factors", [50, 70, 200])
+@pytest.mark.parametrize("name", FACTOR_MODELS)
+def test_long_rows_are_updated_in_slabs(name, factors):
+    data = uneven_data(5)
+    values = {"batch_users": 4, "stripes": 2, "initial_stdev": 0.05}
+    model = started(name, data, factors=factors, **values)
+    assert_follows(oracles.scheduled_epoch, model, [data.train])
+
+
 @sizes
 @pytest.mark.parametrize("scheme", ["global", "item", "product", "sum"])
 def test_threshold_schemes_follow_their_equations(scheme, factors, levels):

@@ -121,6 +121,10 @@ def sparsity(data: TrainingSet) -> float:
     return min(1.0, 2.5 * float(np.sqrt(np.divide(counts, len(data.ratings))).sum()))
 
 
+def _per_user(ratings: Ratings) -> float:
+    return len(ratings) / int(np.count_nonzero(ratings.counts))
+
+
 FactorSettingsT = TypeVar("FactorSettingsT", bound=FactorSettings)
 
 
@@ -157,9 +161,11 @@ class FactorModel(Model[FactorSettingsT], Refreshes, Updatable, Settles, FoldsIn
         layout = cls.layout(settings, shape)
         rows = 2 * shape.users + (layout.item_rows + 1) * shape.items
         terms = layout.user_terms * shape.users + layout.item_terms * shape.items
-        stripes = settings.stripes or schedule.USUAL_STRIPES
+        batch_users = settings.batch_users or schedule.largest_batch(shape.users, ratings)
+        per_user = ratings / max(shape.users, 1)
+        stripes = settings.stripes or schedule.choose_stripes(per_user, batch_users)
         return 2 * (rows * row_bytes(settings.factors) + 4 * terms) + schedule.memory(
-            shape.users, stripes, settings.batch_users, row_bytes(settings.factors)
+            shape.users, stripes, batch_users, row_bytes(settings.factors)
         )
 
     def initialise(self, data: TrainingSet) -> None:
@@ -167,7 +173,7 @@ class FactorModel(Model[FactorSettingsT], Refreshes, Updatable, Settles, FoldsIn
         held_out = data.held_out if settings.held_out_pairs else ()
         unrated = reduce(Ratings.joined, held_out, Ratings.empty(ratings.user_count))
         batch_users = settings.batch_users or schedule.choose_batch(ratings)
-        stripes = settings.stripes or schedule.choose_stripes(ratings, batch_users)
+        stripes = settings.stripes or schedule.choose_stripes(_per_user(ratings), batch_users)
         self.schedule = schedule.Schedule(ratings, unrated, data.item_counts, batch_users, stripes)
         self.sparsity[:] = sparsity(data) if settings.scale_to_data else 1.0
         random = self.random()
@@ -212,7 +218,8 @@ class FactorModel(Model[FactorSettingsT], Refreshes, Updatable, Settles, FoldsIn
         rates[4:] = 0
         nothing, counts = Ratings.empty(new.user_count), new.item_counts(self.shape.items)
         batch = schedule.USUAL_BATCH_USERS
-        alone = schedule.Schedule(new, nothing, counts, batch, schedule.choose_stripes(new, batch))
+        stripes = schedule.choose_stripes(_per_user(new), batch)
+        alone = schedule.Schedule(new, nothing, counts, batch, stripes)
         own.users -= own.vectors
         for number in range(passes):
             plan = alone.plan(self.random(7, number))

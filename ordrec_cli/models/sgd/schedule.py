@@ -20,7 +20,9 @@ else:
     Stripes = Literal[tuple(2**n for n in range(MAX_STRIPES.bit_length()))]
 
 MAX_BATCH_USERS = 65_536
-USUAL_STRIPES, USUAL_BATCH_USERS = 8, 2048  # the most that are chosen unasked
+USUAL_STRIPES, USUAL_BATCH_USERS = 8, 2048  # the most that are chosen for data that is not large
+LARGE_RATINGS, LARGE_BATCH_USERS = 10_000_000, 16_384
+GROUP_USERS = 256  # that each group must have for there to be more than the usual stripes
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,9 @@ class Schedule:
         )
 
 
-def memory(users: int, stripes: int, batch_users: int | None, row_bytes: int) -> int:
+def memory(users: int, stripes: int, batch_users: int, row_bytes: int) -> int:
     """The bytes of a schedule, and of the kernels' rows for one batch."""
-    batch_users = min(batch_users or USUAL_BATCH_USERS, users)
-    return users * (4 * stripes + 64) + batch_users * (stripes + 3) * row_bytes
+    return users * (4 * stripes + 64) + min(batch_users, users) * (stripes + 3) * row_bytes
 
 
 def _popularity_sums(ratings: Ratings, item_counts: Array) -> Array:
@@ -111,22 +112,36 @@ def overlap(ratings: Ratings) -> float:
     return float((np.square(totals).sum() - sample.user_count) / pairs)
 
 
+def largest_batch(users: int, ratings: int) -> int:
+    """A small part of the users, so that x still changes many times in an epoch.
+
+    Large data gets larger batches. They use an item's rows more often for each time that memory
+    delivers them, and have work for more threads.
+    """
+    if ratings >= LARGE_RATINGS:
+        return max(min(users // 16, LARGE_BATCH_USERS), 1)
+    return max(min(users // 64, USUAL_BATCH_USERS), 1)
+
+
 def choose_batch(ratings: Ratings) -> int:
     """As many users as can share stale implicit factors without loss.
 
     Users of one batch correct the same error in x at once, in proportion to their overlap. The
-    kernel removes the largest part of that overshoot. A batch also stays a small part of the data.
+    kernel removes the largest part of that overshoot.
     """
-    users = np.count_nonzero(ratings.counts)
-    return int(np.clip(min(160 / max(overlap(ratings), 1e-6), users / 64), 1, USUAL_BATCH_USERS))
+    largest = largest_batch(int(np.count_nonzero(ratings.counts)), len(ratings))
+    return int(np.clip(160 / max(overlap(ratings), 1e-6), 1, largest))
 
 
-def choose_stripes(ratings: Ratings, batch_users: int) -> int:
-    """Up to 8, while a user has a few ratings in each stripe and a task outweighs its barrier."""
-    per_user = len(ratings) / np.count_nonzero(ratings.counts)
+def choose_stripes(per_user: float, batch_users: int) -> int:
+    """As many as leave a user a few ratings in each stripe, and a task more than its barrier costs.
+
+    Each stripe makes a user's steps shorter, which costs time on any number of threads. So there
+    are more than 8 only in a batch that is large enough to win that time back.
+    """
+    few = min(max(per_user / 10, 2), batch_users / 4, np.sqrt(per_user * batch_users / 100))
+    many = min(per_user / 3, batch_users / GROUP_USERS, LARGE_BATCH_USERS / GROUP_USERS)
     stripes = 1
-    while stripes < USUAL_STRIPES and 2 * stripes <= min(
-        max(per_user / 10, 2), batch_users / 4, np.sqrt(per_user * batch_users / 100)
-    ):
+    while 2 * stripes <= (few if stripes < USUAL_STRIPES else many):
         stripes *= 2
     return stripes
