@@ -21,7 +21,7 @@ else:
 
 MAX_BATCH_USERS = 65_536
 USUAL_STRIPES, USUAL_BATCH_USERS = 8, 2048  # the most that are chosen for data that is not large
-LARGE_RATINGS, LARGE_BATCH_USERS = 10_000_000, 16_384
+LARGE_RATINGS, LARGE_BATCH_USERS = 10_000_000, 8192
 GROUP_USERS = 256  # that each group must have for there to be more than the usual stripes
 
 
@@ -140,7 +140,7 @@ def choose_stripes(per_user: float, batch_users: int) -> int:
     are more than 8 only in a batch that is large enough to win that time back.
     """
     few = min(max(per_user / 10, 2), batch_users / 4, np.sqrt(per_user * batch_users / 100))
-    many = min(per_user / 3, batch_users / GROUP_USERS, LARGE_BATCH_USERS / GROUP_USERS)
+    many = min(per_user / 3, batch_users / GROUP_USERS, 64)
     stripes = 1
     while 2 * stripes <= (few if stripes < USUAL_STRIPES else many):
         stripes *= 2
