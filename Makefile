@@ -14,12 +14,22 @@ PORT ?= 8000
 # Installing compiles no module to bytecode. Python does it once for those that are imported.
 unexport PYTHONDONTWRITEBYTECODE
 
+# The best instruction set of this processor. Compiling it alone takes a third of the time.
+MACROS = $(shell $(CC) -march=native -dM -E - </dev/null 2>/dev/null)
+has = $(filter __$(1)__,$(MACROS))
+NATIVE = $(if $(call has,AVX512F),avx512,$(if $(and $(call has,AVX2),$(call has,FMA)),avx2,baseline))
+
+# $(call install,ENVIRONMENT,WHAT,FLAGS FOR UV). uv takes a minute less than pip, but does not read
+# pip's settings, which may be the only way to a package index.
+install = $(UV) pip install --quiet --python $(1) $(3) $(2) \
+	|| $(BIN)/pip --python $(1) install --quiet --no-compile $(2)
+
 ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
 # Idle BLAS threads would spin on the cores that the other test processes need.
-test test-lowest test-newest: export OPENBLAS_THREAD_TIMEOUT = 4
+test test-slow test-lowest test-newest: export OPENBLAS_THREAD_TIMEOUT = 4
 KERNEL_TESTS := tests/kernels tests/rankers/test_blend.py tests/models/test_models.py tests/models/test_bayes.py
 
-.PHONY: demo serve study docs test test-lowest test-newest test-postgres test-browser lint simulated $(SIMULATED) install-check checked bench results clean
+.PHONY: demo serve study docs test test-slow all-builds test-lowest test-newest test-postgres test-browser lint simulated $(SIMULATED) install-check from-wheel from-git checked bench results clean
 # Or make would delete a stamp that only a pattern rule asked for
 .PRECIOUS: $(VENV)/.%
 
@@ -49,7 +59,15 @@ docs: $(VENV)/.test
 	$(BIN)/python docs/make_reference.py
 
 test: $(VENV)/.test
-	$(BIN)/pytest $(ALL_CORES)
+	$(BIN)/pytest $(ALL_CORES) -m 'not slow'
+
+# What `make test` leaves out: the slow tests, and the kernels of the other instruction sets
+test-slow: all-builds
+	$(BIN)/pytest $(ALL_CORES) -m slow
+	$(BIN)/pytest $(ALL_CORES) -m 'not slow' $$(grep -rlF --include='test_*.py' 'available()' tests)
+
+all-builds: $(VENV)/.dev
+	$(BIN)/python setup.py --quiet build_ext --inplace
 
 # The tests in a new environment, with the lowest or the newest versions that pyproject.toml allows.
 # make test-newest PYTHON=python3.15 also tries another Python.
@@ -86,16 +104,34 @@ $(SIMULATED): simulated-%: $(VENV)/.dev
 	$(BIN)/ordrec reproduce $* --data out/$@/raw --out out/$@ --factors 10,20
 	$(BIN)/python tests/check_simulated.py out/$@
 
-# From an sdist to a wheel to a new environment, which has only the declared dependencies
+# Two new environments, which have only the declared dependencies and share no compiled code
 install-check: $(VENV)/.dev
-	rm -rf build/install *.egg-info
-	$(BIN)/python -m build --outdir build/install
-	tar -tf build/install/*.tar.gz > build/install/sdist.txt
-	for file in $(EXT); do grep -q /$$file build/install/sdist.txt || exit 1; done
-	! grep -E '\.(c|so)$$' build/install/sdist.txt
-	$(PYTHON) -m venv build/install/venv
-	build/install/venv/bin/pip install --quiet build/install/*.whl
-	build/install/venv/bin/python tests/check_install.py
+	$(MAKE) --no-print-directory --jobs 2 from-wheel from-git
+
+from-wheel: $(VENV)/.dev
+	rm -rf build/$@ *.egg-info
+	$(BIN)/python -m build --outdir build/$@
+	tar -tf build/$@/*.tar.gz > build/$@/sdist.txt
+	for file in $(EXT); do grep -q /$$file build/$@/sdist.txt || exit 1; done
+	! grep -E '\.(c|so)$$' build/$@/sdist.txt
+	$(PYTHON) -m venv --without-pip build/$@/venv
+	$(call install,build/$@/venv,build/$@/*.whl)
+	build/$@/venv/bin/python tests/check_install.py
+	$(call install,build/$@/venv,"$$(ls build/$@/*.whl)[serve]")
+	build/$@/venv/bin/python tests/check_install.py server
+
+# The repository is a new one, with the files as they are now, less those that git ignores.
+from-git: GIT = git --git-dir build/$@/ordrec.git -c user.name=check -c user.email=check@example.org
+from-git: export ORDREC_ONLY = $(NATIVE)
+from-git: $(VENV)/.dev
+	rm -rf build/$@
+	git init --quiet --bare build/$@/ordrec.git
+	$(GIT) --work-tree . add --all
+	$(GIT) --work-tree . commit --quiet --no-gpg-sign --no-verify --message check
+	$(PYTHON) -m venv --without-pip build/$@/venv
+	$(BIN)/pip --python build/$@/venv install --quiet --no-compile \
+		'ordrec[serve] @ git+file://$(CURDIR)/build/$@/ordrec.git'
+	build/$@/venv/bin/python tests/check_install.py files commands paper server
 
 # The kernel tests with bounds checks and AddressSanitizer, which needs GCC on Linux. Aligned arrays
 # are cut from slightly larger ones, so a pointer that strays only into that margin goes unseen.
@@ -124,21 +160,32 @@ results: $(VENV)/.demo
 clean:
 	rm -rf $(VENV) build dist out *.egg-info ordrec_cli/_kernels/*.so
 
+# Python's own pip, if it has a recent one, saves the seconds that ensurepip takes.
 $(BIN)/uv:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet uv
+	$(PYTHON) -m venv --without-pip $(VENV)
+	$(PYTHON) -m pip --python $(VENV) install --quiet --no-compile pip uv 2>/dev/null \
+		|| { $(PYTHON) -m venv $(VENV) && $(BIN)/pip install --quiet uv; }
 
 # These kernels go into a copy of the package, which leaves the usual ones alone. The copy has
 # only the best instruction set that this processor runs.
 build/checked/.built: $(BUILD_INPUTS) | $(VENV)/.dev
-	ORDREC_CHECKED=1 \
-	ORDREC_ONLY=$$($(BIN)/python -c 'from ordrec_cli._kernels import available; print(available()[-1])') \
+	ORDREC_CHECKED=1 ORDREC_ONLY=$(NATIVE) \
 		$(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
 	touch $@
 
-# One stamp for each extra: .browser, .demo, .dev, .test. uv takes a minute less than pip, but
-# does not read pip's settings, which may be the only way to a package index.
+# What takes longest to compile to bytecode. It is imported while the other core compiles C.
+LIBRARIES := h5py matplotlib.backends.backend_pdf pandas pyarrow.compute pydantic.main \
+	rich.progress scipy.stats sklearn.linear_model
+$(VENV)/.test: LIBRARIES += distributed fastapi httpx hypothesis openpyxl optuna polars pytest \
+	sqlalchemy.dialects.postgresql
+
+# One stamp for each extra: .browser, .demo, .dev, .test. The last install does the whole job.
+# The steps before it only fill build/cache while the libraries download, so they may fail.
+$(VENV)/.%: export ORDREC_ONLY ?= $(NATIVE)
 $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/uv
-	$(UV) pip install --quiet --python $(VENV) --reinstall-package ordrec --editable '.[$*]' \
-		|| $(BIN)/pip install --quiet --no-compile --editable '.[$*]'
+	$(call install,$(VENV),'setuptools>=77' 'Cython>=3.1')
+	-$(BIN)/python setup.py --quiet build_ext & \
+		$(UV) pip install --quiet --python $(VENV) --requirements pyproject.toml --extra $* \
+		&& $(BIN)/python -c '$(LIBRARIES:%=import %;)'; wait
+	$(call install,$(VENV),--no-build-isolation --editable '.[$*]',--reinstall-package ordrec)
 	touch $@

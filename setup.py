@@ -56,6 +56,12 @@ CYTHON_FLAGS = [
     *(f"-X{name}={value}" for name, value in DIRECTIVES.items()),
     *(f"-E{name}={value}" for name, value in LIMITS.items() if name.isupper()),
 ]
+GLUE = b"""#if defined(__GNUC__) && !defined(__clang__)
+#define GLUE __attribute__((optimize("O0")))
+#else
+#define GLUE
+#endif
+"""
 
 
 def short_name(extension):
@@ -76,7 +82,8 @@ def source_hash(extension, flags):
 class BuildKernels(build_ext):
     def run(self):
         self.force = True  # or setuptools would go by file times
-        self.parallel = len(self.extensions)  # so that the three large ones end together
+        # The large modules come first and end together. The small ones take turns beside them.
+        self.parallel = max(len(BUILDS) + 1, os.cpu_count() or 1)
         for name in INSTRUCTION_SETS.keys() - BUILDS:  # or a stale build could be loaded
             module = f"ordrec_cli._kernels.{name}"
             Path(self.get_ext_fullpath(module)).unlink(missing_ok=True)
@@ -117,6 +124,7 @@ class BuildKernels(build_ext):
         commands = [getattr(self.compiler, name, None) for name in ("compiler_so", "linker_so")]
         flags = [*CYTHON_FLAGS, *extension.extra_compile_args, *extension.extra_link_args]
         flags += [*extension.define_macros, *commands, Cython.__version__, TARGET]
+        flags += [Path("setup.py").read_bytes()]  # which edits the C
         digest = source_hash(extension, flags)
         cached = Path("build/cache", digest, target.name)  # the name holds Python's version
         if cached.exists():
@@ -145,7 +153,24 @@ def write_c(extension, c_file):
     marked, count = re.subn(ours, b"KERNEL_INLINE", c_file.read_bytes())
     if not count and short_name(extension) in INSTRUCTION_SETS:  # they would be many times slower
         sys.exit(f"setup.py cannot find the inline functions of Cython {Cython.__version__}.")
-    c_file.write_bytes(marked)
+    c_file.write_bytes(marked if extension.name == SHARED else with_glue_marked(marked))
+
+
+def with_glue_marked(c):
+    """Leave unoptimised the functions that only pass Python objects about.
+
+    They are half of the code, and run once a call. Such a function can raise an exception, has no
+    loop over C numbers, and calls none of our inline functions, which may have one.
+    """
+    inline = set(re.findall(rb"KERNEL_INLINE [\w *]*?(__pyx_f_\w+)", c))
+
+    def marked(function):
+        text = function[0]
+        computes = re.search(rb"for \(__pyx_|while \(1\)", text)
+        computes = computes or inline.intersection(re.findall(rb"__pyx_f_\w+", text))
+        return b"GLUE " + text if b"__Pyx_AddTraceback" in text and not computes else text
+
+    return GLUE + re.sub(rb"(?ms)^static [\w *]+ \**__pyx_\w+\([^;{]*\{$.*?^\}$", marked, c)
 
 
 def replace_with_copy(source, target):

@@ -6,7 +6,6 @@ from click.testing import CliRunner
 from planted import planted_data, rows_of
 
 from ordrec_cli.cli import main
-from ordrec_cli.report import canvas
 from ordrec_cli.store.data import save_data
 
 
@@ -35,6 +34,8 @@ class Shell:
 @pytest.fixture
 def ordrec(tmp_path, monkeypatch):
     """The command line, in an empty folder."""
+    from ordrec_cli.report import canvas  # here, since pytest's parent process needs no matplotlib
+
     monkeypatch.chdir(tmp_path)
     # Embedding TrueType takes half the time of a report. The tests of reports cover it.
     monkeypatch.setitem(canvas.STYLE, "pdf.fonttype", 3)
