@@ -24,19 +24,30 @@ NATIVE = $(if $(call has,AVX512F),avx512,$(if $(and $(call has,AVX2),$(call has,
 install = $(UV) pip install --quiet --python $(1) $(3) $(2) \
 	|| $(BIN)/pip --python $(1) install --quiet --no-compile $(2)
 
+TOGETHER = $(MAKE) --no-print-directory --jobs 2
+
 ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
 # Idle BLAS threads would spin on the cores that the other test processes need.
 test test-slow test-lowest test-newest: export OPENBLAS_THREAD_TIMEOUT = 4
 KERNEL_TESTS := tests/kernels tests/rankers/test_blend.py tests/models/test_models.py tests/models/test_bayes.py
 
-.PHONY: demo serve study docs test test-slow all-builds test-lowest test-newest test-postgres test-browser lint simulated $(SIMULATED) install-check from-wheel from-git checked bench results clean
+.PHONY: demo demo-tables demo-model kernels libraries serve study docs test test-slow all-builds test-lowest test-newest test-postgres test-browser lint simulated $(SIMULATED) install-check from-wheel from-git checked bench results clean
 # Or make would delete a stamp that only a pattern rule asked for
 .PRECIOUS: $(VENV)/.%
 
 demo: $(VENV)/.demo
-	$(BIN)/ordrec reproduce movielens-small
-	$(MAKE) --no-print-directory --assume-new=$< out/demo/model.h5
+	$(TOGETHER) demo-tables demo-model
+	@cat out/demo/model.log
 	$(BIN)/ordrec recommend out/demo/model.h5 --user 4 --top 5
+
+demo-tables:
+	$(BIN)/ordrec reproduce movielens-small
+
+# Its messages wait in a file, or they would be mixed with the experiment's.
+demo-model:
+	@mkdir -p out/demo
+	@$(MAKE) --no-print-directory --always-make --assume-old=$(VENV)/.demo out/demo/model.h5 \
+		> out/demo/model.log 2>&1 || { cat out/demo/model.log; exit 1; }
 
 out/demo/model.h5: $(VENV)/.demo
 	mkdir -p out/demo
@@ -106,7 +117,7 @@ $(SIMULATED): simulated-%: $(VENV)/.dev
 
 # Two new environments, which have only the declared dependencies and share no compiled code
 install-check: $(VENV)/.dev
-	$(MAKE) --no-print-directory --jobs 2 from-wheel from-git
+	$(TOGETHER) from-wheel from-git
 
 from-wheel: $(VENV)/.dev
 	rm -rf build/$@ *.egg-info
@@ -173,19 +184,23 @@ build/checked/.built: $(BUILD_INPUTS) | $(VENV)/.dev
 		$(BIN)/python setup.py --quiet build_ext --build-temp $(@D)/temp --build-lib $(@D)/lib
 	touch $@
 
-# What takes longest to compile to bytecode. It is imported while the other core compiles C.
-LIBRARIES := h5py matplotlib.backends.backend_pdf pandas pyarrow.compute pydantic.main \
-	rich.progress scipy.stats sklearn.linear_model
-$(VENV)/.test: LIBRARIES += distributed fastapi httpx hypothesis openpyxl optuna polars pytest \
-	sqlalchemy.dialects.postgresql
-
-# One stamp for each extra: .browser, .demo, .dev, .test. The last install does the whole job.
-# The steps before it only fill build/cache while the libraries download, so they may fail.
+# One stamp for each extra: .browser, .demo, .dev, .test. The last install does the whole job. The
+# step before it only gives both cores a head start, so it may fail.
 $(VENV)/.%: export ORDREC_ONLY ?= $(NATIVE)
 $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/uv
 	$(call install,$(VENV),'setuptools>=77' 'Cython>=3.1')
-	-$(BIN)/python setup.py --quiet build_ext & \
-		$(UV) pip install --quiet --python $(VENV) --requirements pyproject.toml --extra $* \
-		&& $(BIN)/python -c '$(LIBRARIES:%=import %;)'; wait
+	-$(TOGETHER) kernels libraries EXTRA=$*
 	$(call install,$(VENV),--no-build-isolation --editable '.[$*]',--reinstall-package ordrec)
 	touch $@
+
+# Into build/cache, where the install finds them
+kernels:
+	$(BIN)/python setup.py --quiet build_ext
+
+# Importing the largest libraries makes their bytecode once, and not in every worker.
+IMPORTS.demo := h5py matplotlib.backends.backend_pdf matplotlib.figure pandas pyarrow.compute \
+	pydantic.main rich.progress sklearn.linear_model
+IMPORTS.test := $(IMPORTS.demo) distributed fastapi httpx openpyxl optuna polars pytest sqlalchemy
+libraries:
+	$(UV) pip install --quiet --python $(VENV) --requirements pyproject.toml --extra $(EXTRA)
+	nice $(BIN)/python -c '$(IMPORTS.$(EXTRA):%=import %;)'
