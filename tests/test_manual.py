@@ -73,6 +73,7 @@ def readers_files(ordrec, table):
     Path("mine.yaml").write_text("data: {path: ratings.h5}\n")
 
 
+@pytest.mark.slow
 @pages_with("sh")
 def test_the_commands_run(ordrec, readers_files, no_figures, page):
     for line in "".join(blocks(page, "sh")).splitlines():
@@ -84,6 +85,7 @@ def test_the_commands_run(ordrec, readers_files, no_figures, page):
         assert Path(words[words.index("-o") + 1]).exists() if "-o" in words else printed
 
 
+@pytest.mark.slow
 @pages_with("python")
 def test_the_python_examples_run(ordrec, readers_files, page, capsys):
     if page.name == "files.md":
@@ -93,6 +95,7 @@ def test_the_python_examples_run(ordrec, readers_files, page, capsys):
     assert ("'rmse'" in capsys.readouterr().out) == ("print(model.evaluate(" in examples)
 
 
+@pytest.mark.slow
 @pages_with("yaml")
 def test_the_configs_are_accepted(ordrec, table, readers_files, page):
     ordrec("convert", table, "-o", "ratings.h5")

@@ -34,5 +34,9 @@ if TYPE_CHECKING:  # the builds share one source, so one stub describes them all
     from ordrec_cli._kernels import baseline
 
     active = baseline
+elif builds := available():
+    active = load(os.environ.get("ORDREC_KERNELS") or builds[-1])
 else:
-    active = load(os.environ.get("ORDREC_KERNELS") or available()[-1])
+    raise OrdrecError(
+        "ordrec was compiled for another processor. Run `make all-builds`, or install it again."
+    )

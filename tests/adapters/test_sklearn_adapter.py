@@ -37,6 +37,7 @@ def quick(model="ordrec", **options):
     return RatingEstimator(model, 2, **{"epochs": 4, "threads": 1, **options})
 
 
+@pytest.mark.slow
 def test_cross_validation_and_search_in_two_processes_agree_with_eval(ordrec, frame):
     frame["rating"] /= 2  # half stars
     frame.loc[::400, "user"] = [f"once{n}" for n in range(9)]
@@ -138,6 +139,7 @@ def test_of_a_repeated_pair_the_last_rating_counts(frame, pairs):
     assert np.array_equal(repeated.predict(pairs), quick().fit(pairs, frame.rating).predict(pairs))
 
 
+@pytest.mark.slow
 def test_further_columns_are_learned_from(frame, pairs):
     on_tv = np.random.default_rng(0).random(len(frame)) < 0.5
     X = pairs.assign(device=np.where(on_tv, "tv", "phone"), timestamp=1e9 + 1e4 * frame.index)
@@ -176,6 +178,7 @@ def test_other_columns_than_were_fitted_are_refused(frame, pairs):
         fitted.predict(frame.to_numpy())
 
 
+@pytest.mark.slow
 def test_random_state_is_the_seed(frame, pairs):
     def predicted(**seed):
         return quick(**seed).fit(pairs, frame["rating"]).predict(pairs).tolist()

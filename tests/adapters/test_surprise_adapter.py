@@ -21,6 +21,7 @@ def ratings(table):
     return surprise.Dataset.load_from_df(frame, surprise.Reader())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epochs", [None, 5])
 def test_cross_validation_and_search_agree_with_eval(ordrec, ratings, epochs):
     trainset, testset = next(FOLDS.split(ratings))

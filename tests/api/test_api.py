@@ -32,6 +32,7 @@ def test_files_frames_and_arrays_are_the_same_ratings(table):
     assert len({ordrec_cli.load_ratings(source).fingerprint for source in sources}) == 1
 
 
+@pytest.mark.slow
 def test_the_api_and_the_commands_agree(ordrec, data_file):
     ordrec("train", data_file, "--factors", 3, "--set", "gaps.rate=0.01")
     data = ordrec_cli.load_ratings(data_file)
@@ -71,6 +72,7 @@ def test_mistakes_are_named(data, call, cause):
         call(data, ordrec_cli.fit(data, epochs=1, factors=1))
 
 
+@pytest.mark.slow
 def test_letters_leave_the_probabilities_unchanged(data):
     lettered, pairs = (
         replace(data, scale=scale_of(5, numeric=False)),
@@ -105,6 +107,7 @@ def test_learned_weights_favour_the_level_that_tells(data):
     assert weights[4] - weights[3] > 2 * np.ptp(weights[:4])
 
 
+@pytest.mark.slow
 @every_model
 def test_folded_in_users_do_nearly_as_well_as_trained_ones(kind):
     data = planted_data(users=400, items=50, per_user=40)
@@ -147,6 +150,7 @@ def test_calibration_gradients_match_finite_differences():
     assert_allclose(np.append(by_term, by_score), slopes, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_calibration_nears_the_planted_distributions(ordrec):
     planted = plant(users=30, items=300, per_user=300, validation=0)
     data, files = planted.data, {"scores.csv": planted.data.train, "new.csv": planted.data.test}

@@ -98,6 +98,7 @@ def host():
     }
 
 
+@pytest.mark.slow
 @every_model
 def test_two_fits_at_once_equal_two_in_turn_and_leave_the_host_as_it_was(ratings, name):
     data = ordrec_cli.load_ratings(ratings)

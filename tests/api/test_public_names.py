@@ -24,6 +24,7 @@ def test_dir_of_an_object_lists_no_private_name(name):
     assert not [name for name in names if name.startswith("_")]
 
 
+@pytest.mark.slow
 def test_no_message_below_the_command_line_spells_a_flag():
     package = Path(ordrec_cli.__file__).parent
     found = []
@@ -45,6 +46,7 @@ def test_objects_have_a_short_repr(data_file):
         assert len(repr(thing)) < 250
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("thing", PUBLIC, ids=ordrec_cli.__all__)
 def test_docstring_examples_run(ordrec, table, thing):
     assert inspect.getdoc(thing)

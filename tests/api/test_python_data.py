@@ -23,6 +23,7 @@ def model(data):
     return ordrec_cli.fit(data, **QUICK)
 
 
+@pytest.mark.slow
 def test_fit_takes_any_source(frame, table, tmp_path):
     data = ordrec_cli.load_ratings(frame)
     data.save(tmp_path / "d.h5")
@@ -130,6 +131,7 @@ def test_huge_settings_do_not_overflow(data, values):
     assert not len(model.recommend("u1", min_support=10**30)["item"])
 
 
+@pytest.mark.slow
 def test_no_attribute_has_a_long_repr(frame):
     frame["note"] = [f"note {n}" for n in range(len(frame))]
     items = {"item": [f"i{n}" for n in range(60)], "title": [f"A title, {n}" for n in range(60)]}

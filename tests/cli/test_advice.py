@@ -17,6 +17,7 @@ def trained(ordrec, data_file):
 READING = ("--columns", "user=who,item=what,rating=stars", "--step", 1)
 
 
+@pytest.mark.slow
 def test_eval_scores_a_whole_table(ordrec):
     command = ("eval", "model.h5", "new.csv", *READING)
     assert "--skip-bad-rows to" in ordrec.error(*command)
@@ -52,6 +53,7 @@ def test_another_commands_flag_comes_with_that_command(ordrec):
     assert "--set data.levels" in ordrec.error("reproduce", "jester", "--data", "bad.csv")
 
 
+@pytest.mark.slow
 def test_a_model_that_is_open_elsewhere_is_read(ordrec):
     wanted = ordrec.json("eval")
     for mode in ("r", "r+"):

@@ -9,6 +9,7 @@ import pytest
 from ordrec_cli import __version__, _kernels
 
 
+@pytest.mark.slow
 def test_a_bare_eval_follows_training_on_a_table(ordrec, table):
     told = ordrec("train", table, "--factors", 4).stderr
     assert "ratings.csv.data.h5" in told
@@ -42,6 +43,7 @@ def test_info_counts_the_data(ordrec, data_file, data):
     assert f"ordered_test_pairs: {facts['ordered_test_pairs']}" in ordrec("info", data_file).stdout
 
 
+@pytest.mark.slow
 def test_evaluating_on_fitted_ratings_warns(ordrec, data_file):
     ordrec("train", data_file, "--epochs", 2)
     assert "TRAINED ON" not in ordrec("eval").stderr
@@ -50,6 +52,7 @@ def test_evaluating_on_fitted_ratings_warns(ordrec, data_file):
     assert "TRAINED ON" in ordrec("eval").stderr
 
 
+@pytest.mark.slow
 def test_a_diverged_run_keeps_the_earlier_model(ordrec, data_file):
     ordrec("train", data_file, "--epochs", 1)
     before = Path("model.h5").read_bytes()
@@ -58,6 +61,7 @@ def test_a_diverged_run_keeps_the_earlier_model(ordrec, data_file):
     assert Path("model.h5").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_model_finds_its_data_after_both_move_but_not_after_it_changes(ordrec, table):
     ordrec("convert", table, "-o", "a/data.h5")
     ordrec("train", "a/data.h5", "-o", "a/model.h5", "--epochs", 2)

@@ -35,6 +35,7 @@ def as_text(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "numeric", "settings"),
     [
@@ -57,6 +58,7 @@ def test_our_own_predictions_give_our_own_figures(ordrec, name, numeric, setting
     assert outside == own
 
 
+@pytest.mark.slow
 def test_predictions_in_python_and_against_a_table(ordrec):
     data = described()
     model, test = saved(data), data.to_columns("test")
@@ -88,6 +90,7 @@ def test_support_follows_what_the_tool_was_fitted_on():
     assert wide == counts(model.evaluate(data, by="user-support")) != narrow
 
 
+@pytest.mark.slow
 def test_what_predictions_cannot_give_is_refused(ordrec):
     data = described()
     data.save("data.h5")
@@ -102,6 +105,7 @@ def test_what_predictions_cannot_give_is_refused(ordrec):
     assert "--fit-on is for --predictions" in ordrec.error("eval", "--fit-on", "all")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", ["none", "context"])
 def test_slices_read_columns_that_the_model_does_not_use(ordrec, use):
     data = described()

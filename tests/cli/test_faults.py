@@ -64,6 +64,7 @@ def assert_aborted(process):
     assert Path("earlier.h5").read_text() == "earlier"
 
 
+@pytest.mark.slow
 @posix
 def test_ctrl_c_ends_training():
     process = start(f"train data.h5 -o earlier.h5 --threads 1 {ENDLESS}")
@@ -72,6 +73,7 @@ def test_ctrl_c_ends_training():
     assert_aborted(process)
 
 
+@pytest.mark.slow
 @posix
 def test_ctrl_c_ends_workers_that_are_still_starting():
     first = """
@@ -90,6 +92,7 @@ executors.LocalProcesses.close = lambda self: (time.sleep(0.3), close(self))
     assert_aborted(start(f"tune data.h5 -o earlier.h5 --workers 2 {ENDLESS}", first))
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize(
     "work",
@@ -111,6 +114,7 @@ conversion.convert = convert
     assert_aborted(start("convert ratings.csv -o earlier.h5", first))
 
 
+@pytest.mark.slow
 @posix
 def test_a_kill_while_saving_keeps_the_earlier_file():
     first = "os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL)"
@@ -119,6 +123,7 @@ def test_a_kill_while_saving_keeps_the_earlier_file():
     assert Path("earlier.h5").read_text() == "earlier"
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize(
     ("command", "room"),
@@ -187,6 +192,7 @@ def test_an_unwritable_output_is_found_first(ordrec, more_inputs, command):
     assert ordrec.error(*command.split(), "earlier.h5/out").startswith("Error: Cannot write")
 
 
+@pytest.mark.slow
 @posix
 def test_two_commands_share_a_data_file_and_a_run_cache():
     first = "from ordrec_cli.experiment import checkpoints\ncheckpoints.SECONDS_BETWEEN_SAVES = 0"
@@ -209,6 +215,7 @@ def aliases(first, levels):
     return f"a0: &a0 {first}\n" + "".join(later)
 
 
+@pytest.mark.slow
 @linux
 def test_past_each_limit_the_refusal_needs_little_memory():
     header = "user,item,rating\n"

@@ -67,6 +67,7 @@ def test_another_tools_predictions_for_our_parts_match(ordrec):
     assert ordrec_cli.evaluate_predictions(theirs, "d.h5")["rmse"] <= 1
 
 
+@pytest.mark.slow
 def test_no_command_prints_a_control_character(ordrec):
     levels = [f"{name}{TITLE}" for name in "xyz"]
     write_ratings([f"{n}{TITLE}" for n in range(5)], levels)
@@ -107,6 +108,7 @@ def test_python_logs_and_raises_no_control_character(ordrec, caplog):
     assert caplog.messages[-1] == r"\x1b]0;title\x07\x9b2J"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", [[*RUN[:5], "'=1"], ["=1", "@f(1)", "'=1", "-x"]])
 def test_our_csv_is_read_back_with_its_own_ids(ordrec, ids):
     write_ratings(ids)

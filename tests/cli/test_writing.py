@@ -117,6 +117,7 @@ def test_every_option_for_an_output_is_among_the_writers():
                 assert tried & set(one.opts), (name, one.opts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", WRITERS, ids=lambda one: one.command)
 def test_a_command_that_writes_loses_and_leaves_nothing(ordrec, writer, monkeypatch):
     words, before = writer.command.split(), everything()
@@ -157,6 +158,7 @@ def test_a_command_that_writes_loses_and_leaves_nothing(ordrec, writer, monkeypa
     assert not [path for path in everything() if path.name.endswith((".partial", "-lock"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", [one for one in WRITERS if one.inputs], ids=lambda w: w.command)
 def test_what_is_made_from_a_private_file_is_private(ordrec, writer):
     Path(writer.inputs.split()[0]).chmod(0o600)
@@ -166,6 +168,7 @@ def test_what_is_made_from_a_private_file_is_private(ordrec, writer):
     assert os.umask(0o022) == 0o022
 
 
+@pytest.mark.slow
 def test_an_update_goes_through_a_link_and_keeps_the_mode_and_group(ordrec):
     group = max(os.getgroups() if os.geteuid() else [1], default=os.getegid())
     os.chown("ordrec.h5", -1, group)
@@ -181,6 +184,7 @@ def test_an_update_goes_through_a_link_and_keeps_the_mode_and_group(ordrec):
     assert mode("other.h5") == 0o600
 
 
+@pytest.mark.slow
 def test_two_updates_of_one_file_are_both_kept():
     Path("link.h5").symlink_to("ordrec.h5")
     processes = []
@@ -195,6 +199,7 @@ def test_two_updates_of_one_file_are_both_kept():
     assert not list(Path().glob(".*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "path"),
     [
@@ -215,6 +220,7 @@ def test_a_second_writer_waits_and_can_be_ended(command, path):
 STUCK = "hashlib.pbkdf2_hmac('sha256', b'', b'', 2**30)"  # a call that never looks for signals
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "work", "status"),
     [("SIGINT", STUCK, 1), ("SIGTERM", STUCK, 143), ("SIGHUP", "time.sleep(60)", -1)],
@@ -240,11 +246,13 @@ output._write_parquet = write
     assert everything() == before
 
 
+@pytest.mark.slow
 def test_a_hangup_that_is_ignored_stays_ignored():
     first = "signal.signal(1, signal.SIG_IGN)\nos.fsync = lambda _: signal.raise_signal(1)"
     assert ending(start("similar ordrec.h5 --all -o o.csv", first))[0] == 0
 
 
+@pytest.mark.slow
 def test_sigterm_ends_workers_and_removes_what_they_were_writing():
     Path("sitecustomize.py").write_text(
         "import os, time\nos.fsync = lambda _: (os.kill(os.getppid(), 15), time.sleep(600))"
@@ -260,6 +268,7 @@ os.environ |= {"PYTHONPATH": ".", "PYTHONDONTWRITEBYTECODE": "1"}
     assert everything() == before
 
 
+@pytest.mark.slow
 def test_sigterm_while_python_saves_leaves_nothing():
     first = """
 import ordrec_cli
@@ -301,6 +310,7 @@ def test_a_refused_command_leaves_no_folder(ordrec, command):
     assert everything() == before
 
 
+@pytest.mark.slow
 def test_calibrate_replaces_a_model_only_if_told_to(ordrec):
     shutil.copyfile("ordrec.h5", "model.h5")
     assert "-o model.h5" in ordrec.error("calibrate", "ratings.csv")
@@ -314,6 +324,7 @@ def test_tune_keeps_a_config_that_was_edited(ordrec):
     assert "tuned.yaml exists" in ordrec.error(*TUNE.split(), "data.h5")
 
 
+@pytest.mark.slow
 def test_parts_replace_earlier_parts_but_never_a_source(ordrec):
     shutil.copyfile("ratings.csv", "train.csv")
     ordrec("convert", "train.csv", "-o", "own.h5")
@@ -330,6 +341,7 @@ def test_parts_replace_earlier_parts_but_never_a_source(ordrec):
     ordrec("split", "own.h5", "--csv", "parts", "--split", "random:0.2,0.2", "--seed", 2)
 
 
+@pytest.mark.slow
 def test_a_tables_data_file_replaces_no_other_data(ordrec):
     ordrec("convert", "ratings.csv", "--seed", 5, "-o", "ratings.csv.data.h5")
     own = Path("ratings.csv.data.h5").read_bytes()
@@ -343,6 +355,7 @@ def test_a_tables_data_file_replaces_no_other_data(ordrec):
     assert ordrec.json("eval", "a.h5") == figures
 
 
+@pytest.mark.slow
 def test_reproduce_deletes_only_what_it_made(ordrec):
     command = (*REPRODUCE.split(), "--out", ".", "--set", "search.max_trials=1")
     ordrec(*command, "--tune", "--set", "by=[level]")
@@ -372,6 +385,7 @@ def test_a_report_shows_no_absolute_path(ordrec, monkeypatch):
     assert ".../mine.yaml" in json.loads((home / "out/manifest.json").read_text())["command"]
 
 
+@pytest.mark.slow
 def test_python_never_saves_over_another_writers_update():
     def updated(model, user):
         return model.update({"user": [user], "item": ["oak"], "rating": [1]}, data="data.h5")
@@ -451,6 +465,7 @@ def test_python_keeps_an_input_and_its_privacy(name):
     assert everything() == before
 
 
+@pytest.mark.slow
 def test_python_keeps_the_privacy_of_a_loaded_file_and_may_replace_it():
     ordrec_cli.calibrate([(n % 4, n, n % 3 + n % 7 / 4, 1 + n % 3) for n in range(99)]).save("c.h5")
     for path, load in (("c.h5", ordrec_cli.load_calibrator), ("data.h5", ordrec_cli.load_ratings)):

@@ -120,6 +120,7 @@ def coverage_and_false_alarms(trials, user_count):
     return np.reshape([covered, alarms], (2, trials, 2)).mean(axis=1)
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_equal_classifiers_are_seldom_told_apart():
     coverage, false_alarms = coverage_and_false_alarms(trials=300, user_count=150)
     assert coverage == pytest.approx(0.95, abs=0.03)

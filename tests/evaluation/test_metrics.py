@@ -32,6 +32,7 @@ def fcp_case(users):
 rated = st.tuples(st.integers(0, 3), st.sampled_from([-1.0, -0.0, 0.0, 2.5, 9.0, 10.0]))
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.lists(rated, max_size=8), min_size=1, max_size=4))
 def test_fcp_equals_a_count_over_all_pairs(users):

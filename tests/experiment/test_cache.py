@@ -25,6 +25,7 @@ def change(path):
         file.write(b"# changed\n")
 
 
+@pytest.mark.slow
 def test_changed_code_runs_again_and_leaves_the_earlier_entries(package, data_file, tmp_path):
     def entries_after_tuning():
         words = f"-m ordrec_cli tune {data_file.name} --max-trials 1 --factors 2 --workers 1"
@@ -57,6 +58,7 @@ def versions():
     forget()
 
 
+@pytest.mark.slow
 def test_every_folder_counts_but_those_that_only_present(package, versions, monkeypatch):
     before = versions()
     monkeypatch.setattr(cache, "PACKAGE", package)

@@ -62,6 +62,7 @@ def uninterrupted(data, tmp_path_factory):
     return outputs(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=two_cores)])
 def test_a_killed_search_resumes_without_repeating(
     ordrec, data_file, start, uninterrupted, workers
@@ -88,6 +89,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.slow
 @two_cores
 def test_dask_agrees_though_a_worker_is_killed(ordrec, data_file, start, uninterrupted):
     from distributed import Client
@@ -128,6 +130,7 @@ def spelled_on(executor):
     return flag, run_one(executor, lambda threads: option("step"))
 
 
+@pytest.mark.slow
 def test_a_local_worker_spells_as_its_caller_and_its_death_is_explained():
     with closing(LocalProcesses(print, workers=1, threads=1)) as executor:
         assert spelled_on(executor) == ("--step", "`step`")
@@ -170,6 +173,7 @@ def test_a_scheduler_that_cannot_read_a_run_is_named(monkeypatch):
         run_one(executor, lambda threads: 1)
 
 
+@pytest.mark.slow
 def test_a_paused_dask_worker_is_named(monkeypatch):
     from distributed import LocalCluster
 

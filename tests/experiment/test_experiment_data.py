@@ -52,6 +52,7 @@ def movielens_zip(path, member, separator, header=""):
     return f"sha256:{hashlib.sha256(path.read_bytes()).hexdigest()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "layout"),
     [
@@ -105,6 +106,7 @@ def test_without_data_it_says_what_to_get(ordrec, name, place):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_a_dump_is_converted_once_until_it_changes(ordrec):
     command = ("reproduce", "netflix", "--data", "run/raw", "--out", "run", *QUICK)
     for seed in (0, 1):
@@ -114,6 +116,7 @@ def test_a_dump_is_converted_once_until_it_changes(ordrec):
         check(Path("run"))
 
 
+@pytest.mark.slow
 def test_paper_prints_the_tables_of_the_data_it_is_given(ordrec):
     for name in ("netflix", "ymusic2"):
         ordrec("simulate", name, "-o", name, "--scale", 0.0001)
@@ -136,6 +139,7 @@ def as_published(data, monkeypatch):
     return size
 
 
+@pytest.mark.slow
 def test_published_figures_need_the_papers_counts_and_protocol(ordrec, data_file, as_published):
     command = ("reproduce", "netflix", "--data", data_file, *QUICK, "--factors", 50)
     assert "0.8894" in ordrec(*command).stdout
@@ -148,6 +152,7 @@ def test_published_figures_need_the_papers_counts_and_protocol(ordrec, data_file
     assert "120 users, not 121" in printed
 
 
+@pytest.mark.slow
 def test_half_of_ymusic2_stands_in_for_ymusic1(ordrec, data_file, as_published):
     assert "STAND-IN" in ordrec("reproduce", "ymusic1", "--data", data_file, *QUICK).stdout
     assert reported("out/ymusic1")["statistics"]["users"] == 60
@@ -163,6 +168,7 @@ def test_a_data_file_to_halve_is_read_once(ordrec, data_file, as_published, monk
     assert read == [data_file, *Path("out").resolve().rglob("*.data.h5")]
 
 
+@pytest.mark.slow
 def test_held_out_pairs_change_the_result_and_are_reported(ordrec, data_file):
     command = ("reproduce", "netflix", "--data", data_file, *QUICK)
     assert "R(u)" not in ordrec(*command).stdout
@@ -171,6 +177,7 @@ def test_held_out_pairs_change_the_result_and_are_reported(ordrec, data_file):
     assert reported("out/netflix")["cells"][0]["metrics"]["rmse"]["value"] != before
 
 
+@pytest.mark.slow
 def test_a_split_that_is_asked_of_a_data_file_takes_effect(ordrec, data, data_file):
     def tested(name, *words):
         ordrec("reproduce", name, *words, "--out", "out", *QUICK)
@@ -194,6 +201,7 @@ def test_other_data_keys_are_refused_for_a_data_file(ordrec, data_file, key):
     assert f"data.{key.partition('=')[0]}" in message
 
 
+@pytest.mark.slow
 def test_a_change_behind_links_is_seen(ordrec):
     Path("outer").mkdir()
     Path("outer/inner").symlink_to("../raw")
@@ -207,6 +215,7 @@ def test_a_change_behind_links_is_seen(ordrec):
     assert "Reusing" in ordrec(*command).stderr
 
 
+@pytest.mark.slow
 def test_a_damaged_conversion_is_made_again(ordrec, table):
     command = ("reproduce", "jester", "--data", table, *NO_TRAINING, *QUICK)
     ordrec(*command)

@@ -50,6 +50,7 @@ def evaluated(ordrec, *words):
     return {name: found[name] for name in METRICS}
 
 
+@pytest.mark.slow
 def test_the_shipped_config_runs_on_a_log(ordrec):
     command = ("reproduce", "log", "--data", write("log"), "--workers", 1)
     assert "iALS, search" in ordrec(*command, "--dry-run", "--tune").stdout
@@ -60,6 +61,7 @@ def test_the_shipped_config_runs_on_a_log(ordrec):
     assert "A hit is any test event" in printed and "Every row may list items" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["log", "actions", "ratings"])
 def test_each_row_has_the_figures_of_eval(ordrec, kind):
     ordrec("convert", write(kind), "-o", "data.h5")
@@ -76,6 +78,7 @@ def test_each_row_has_the_figures_of_eval(ordrec, kind):
     assert "Blend" in ordrec(*RUN, "--dry-run").stdout
 
 
+@pytest.mark.slow
 def test_a_log_needs_only_its_path_and_a_row_that_cannot_run_says_why(ordrec, monkeypatch):
     monkeypatch.setattr(baselines, "MAX_EASE_ITEMS", 10)
     ordrec("convert", write("log"), "-o", "data.h5")
@@ -86,6 +89,7 @@ def test_a_log_needs_only_its_path_and_a_row_that_cannot_run_says_why(ordrec, mo
     assert figures(cells["own"]) == figures(cells["popularity"])  # since no own item is listed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["grid", "optuna"])
 def test_tuning_reads_validation_and_never_the_test(ordrec, method):
     data = ordrec_cli.load_ratings(write("log"))
@@ -104,6 +108,7 @@ def test_tuning_reads_validation_and_never_the_test(ordrec, method):
     assert again == searches and figures(other["ease"]) != figures(cells["ease"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["log", "actions", "ratings"])
 def test_our_lists_as_another_tools_have_the_figures_of_eval(ordrec, kind):
     ordrec("convert", write(kind), "-o", "data.h5")
@@ -119,6 +124,7 @@ def test_our_lists_as_another_tools_have_the_figures_of_eval(ordrec, kind):
     assert figures(cells["theirs"]) == pytest.approx(wanted) and "another tool's lists" in printed
 
 
+@pytest.mark.slow
 def test_an_outside_row_gets_the_leave_out_rule(ordrec):
     ordrec("convert", write("log"), "-o", "data.h5")
     train = ordrec_cli.load_ratings("data.h5")
@@ -144,6 +150,7 @@ def test_unknown_items_and_missing_lists_are_misses():
             ordrec_cli.evaluate_lists(bad, truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["log", "ratings"])
 def test_windows_follow_each_other_and_are_pooled(ordrec, kind):
     ordrec("convert", write(kind), "-o", "data.h5")
@@ -198,6 +205,7 @@ def test_mistakes(ordrec, config, message):
     assert message in ordrec.error(*RUN)
 
 
+@pytest.mark.slow
 def test_a_study_of_logs_and_ratings_runs_in_workers_and_is_summed_up_by_its_lists(ordrec):
     sets = {kind: {"data": {"path": write(kind, f"{kind}.csv")}} for kind in ("log", "ratings")}
     search = {"max_trials": 3, "grids": {"penalty": {"values": [1, 5]}}}

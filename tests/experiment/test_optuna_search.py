@@ -25,6 +25,7 @@ def tried(found, key):
     return [trial["values"][key] for trial in found["trials"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "options", "key"),
     [
@@ -49,6 +50,7 @@ def test_train_takes_the_output_of_the_default_ranges(ordrec, data_file, model, 
     assert written == tried(found, key)
 
 
+@pytest.mark.slow
 def test_workers_an_interruption_and_test_ratings_change_nothing(
     ordrec, data, data_file, monkeypatch
 ):
@@ -74,6 +76,7 @@ def test_workers_an_interruption_and_test_ratings_change_nothing(
     assert len(calls) == 11 + 1
 
 
+@pytest.mark.slow
 def test_only_the_named_settings_move_and_they_keep_to_their_ranges(ordrec, data_file):
     given = {"factors": {"low": 1, "high": 4}, "gaps": {"penalty": {"low": 0, "high": "1e-3"}}}
     given["thresholds"] = ["item", "global"]
@@ -90,6 +93,7 @@ def test_only_the_named_settings_move_and_they_keep_to_their_ranges(ordrec, data
     assert found["trials"][0]["values"].items() > (first | {"item_bias.rate": 0.02}).items()
 
 
+@pytest.mark.slow
 def test_few_choices_are_each_tried_once_and_divergence_is_survived(ordrec, data_file):
     given = ranges({"user_factors.rate": [900, 0.02], "factors": [1, 2, 3, 3]}, batch_trials=1)
     found = ordrec.json("tune", data_file, "--model", "svdpp", *given, *OPTUNA, *ALONE)
@@ -102,6 +106,7 @@ def test_few_choices_are_each_tried_once_and_divergence_is_survived(ordrec, data
     assert "Every trial diverged" in ordrec.error("tune", data_file, *hopeless)
 
 
+@pytest.mark.slow
 def test_what_a_model_learns_from_can_be_searched(ordrec, table):
     frame = pd.read_csv(table)
     frame["device"] = np.random.default_rng(0).choice(["tv", "phone"], len(frame))
@@ -113,6 +118,7 @@ def test_what_a_model_learns_from_can_be_searched(ordrec, table):
     assert ["use", "[]", "[context]"] in [line.split() for line in printed.splitlines()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [None, [1, 4]])
 @pytest.mark.usefixtures("no_figures")
 def test_all_that_is_chosen_reaches_an_experiments_models(ordrec, data_file, sizes):
@@ -135,6 +141,7 @@ def test_all_that_is_chosen_reaches_an_experiments_models(ordrec, data_file, siz
     assert "gap_steps" in Path("out/mine/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_figures")
 def test_by_default_an_experiment_searches_only_the_sizes_that_are_no_columns(ordrec, data_file):
     Path("mine.yaml").write_text("models: {ordrec: {max_epochs: 3}, bayes-ordrec: {epochs: 4}}")

@@ -63,6 +63,7 @@ def test_each_seed_cuts_the_test_split_in_its_own_two_parts(matrices):
     assert len(samples) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", ["plain", "corrected", "ips"])
 def test_no_row_tests_on_the_sample_or_learns_from_the_rest(matrices, row):
     data, sample, cache = obtained().load(), Sample(0.1, 0), RunCache(Path("cache"))
@@ -109,6 +110,7 @@ def test_weighted_als_recovers_a_planted_low_rank_matrix(data):
     assert found == pytest.approx(data.scale.points[asked.levels], abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_sample_undoes_a_planted_bias(ordrec, matrices, no_figures):
     rows = "biases,mf-ips,ordrec,ordrec-corrected"
     words = "--set", "sample=0.1", "--seeds", 2, "--factors", 2, "--workers", 1, "--threads", 1

@@ -31,6 +31,7 @@ def stored():
     return {path: path.stat().st_mtime_ns for path in Path("out/mine/.ordrec-cache").iterdir()}
 
 
+@pytest.mark.slow
 def test_the_tables_hold_what_train_and_eval_give(ordrec, data_file, reproduce):
     cells = reproduce()
     for number in (1, 2, 5, 6):
@@ -48,6 +49,7 @@ def test_the_tables_hold_what_train_and_eval_give(ordrec, data_file, reproduce):
     assert cells["biases", 2]["settings"]["factors"] == 0
 
 
+@pytest.mark.slow
 def test_only_what_a_change_affects_runs_again(reproduce):
     reproduce("--models", "ordrec,svdpp", "--factors", 2)
     before = stored()
@@ -58,6 +60,7 @@ def test_only_what_a_change_affects_runs_again(reproduce):
     assert len(stored()) == len(before) + 3  # one model's choice of epochs, test and timing
 
 
+@pytest.mark.slow
 def test_new_data_is_not_answered_from_the_cache(reproduce):
     only = ("--models", "ordrec", "--factors", 2)
     first = reproduce(*only)["ordrec", 2]["metrics"]
@@ -65,6 +68,7 @@ def test_new_data_is_not_answered_from_the_cache(reproduce):
     assert reproduce(*only)["ordrec", 2]["metrics"] != first
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_entry_is_worked_out_again(reproduce):
     first = reproduce("--models", "ordrec")["ordrec", 2]["metrics"]
     for path in stored():
@@ -72,6 +76,7 @@ def test_a_damaged_cache_entry_is_worked_out_again(reproduce):
     assert reproduce("--models", "ordrec")["ordrec", 2]["metrics"] == first
 
 
+@pytest.mark.slow
 def test_seeds_give_the_mean_and_the_spread(ordrec, data_file, reproduce):
     estimate = reproduce("--models", "ordrec", "--seeds", 3)["ordrec", 2]["metrics"]["rmse"]
     values = []
@@ -82,11 +87,13 @@ def test_seeds_give_the_mean_and_the_spread(ordrec, data_file, reproduce):
     assert estimate["seed_stdev"] == pytest.approx(np.std(values, ddof=1))
 
 
+@pytest.mark.slow
 def test_any_model_with_a_distribution_takes_the_confidence_test(reproduce):
     cells = reproduce("--factors", 2, "--set", "confidence.models=[rbm, multimf, svdpp]")
     assert [row for (row, _), cell in cells.items() if cell["confidence"]] == ["rbm", "multimf"]
 
 
+@pytest.mark.slow
 def test_a_cell_that_cannot_run_is_marked(reproduce):
     save_data(planted_data(120, 60, 30, numeric=False), Path("data.h5"))
     cells = reproduce("--factors", 2, "--set", "models.multimf.item_factors.rate=900")
@@ -95,6 +102,7 @@ def test_a_cell_that_cannot_run_is_marked(reproduce):
     assert cells["ordrec", 2]["metrics"]["fcp"]["value"] > 0.6
 
 
+@pytest.mark.slow
 def test_tuning_feeds_every_size_of_a_row(reproduce):
     cells = reproduce("--models", "ordrec", "--tune", "--set", "search.max_trials=30")
     found = reproduce.results["searches"]["ordrec"]

@@ -72,6 +72,7 @@ def predict_outside(error):
         test.with_name("theirs.csv").write_text("user,item,prediction\n" + "".join(lines))
 
 
+@pytest.mark.slow
 def test_folds_pool_what_python_gives_on_each(reproduce, data):
     results = reproduce(ONE + "by: [level, User_Support]", "--folds", 3, "--set", "data.seed=4")
     cell, folds = cells(results["mine"])["ordrec"], public(data).folds(3, seed=4)
@@ -88,6 +89,7 @@ def test_folds_pool_what_python_gives_on_each(reproduce, data):
     assert all(np.all(np.diff(scale.thresholds) > 0) for scale in cell.scales)
 
 
+@pytest.mark.slow
 def test_a_config_chooses_the_metrics_of_its_tables_and_the_liked_level(reproduce, data):
     text = ONE + "by: [user-support]\nmetrics: [MAE, auc, ece]\n"
     options = {"factors": 2, "fit_on": "train+validation", "choice": "none", "threads": 1}
@@ -116,6 +118,7 @@ def test_a_config_chooses_the_metrics_of_its_tables_and_the_liked_level(reproduc
     assert {"MAE", "AUC", "Calibration error"} <= {row[0] for row in sliced.rows}
 
 
+@pytest.mark.slow
 def test_each_fold_is_tuned_on_its_own_ratings(reproduce, data, monkeypatch):
     seen, real = [], search.search
     monkeypatch.setattr(search, "search", lambda file, *a: seen.append(file) or real(file, *a))
@@ -124,6 +127,7 @@ def test_each_fold_is_tuned_on_its_own_ratings(reproduce, data, monkeypatch):
     assert results.other_searches[0]["ordrec"].score != results.searches["ordrec"].score
 
 
+@pytest.mark.slow
 def test_folds_set_aside_rates_that_were_tuned_on_their_test_ratings(ordrec, reproduce):
     tuned = ONE.replace("{ordrec: }", "{ordrec: {item_bias: {rate: 0.0123}}}") + "tuned: true"
     assert cells(reproduce(tuned)["mine"])["ordrec"].settings["item_bias"]["rate"] == 0.0123
@@ -154,6 +158,7 @@ def sources(ordrec, data):
     return "models: {biases: }\nfactors: [2]\ndata:\n  path: timed.csv\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{"split": "time:0.1,0.2"}, {"min_ratings": "18,5"}, {"test": "test.csv"}],
@@ -166,6 +171,7 @@ def test_a_config_splits_as_convert_does(reproduce, sources, options):
     assert statistics.fingerprint != ordrec_cli.load_ratings("timed.csv").fingerprint
 
 
+@pytest.mark.slow
 def test_slices_follow_a_changed_side_table_into_the_folds(reproduce, sources):
     text = sources + "  users: users.csv\nby: [club]\nfolds: 2"
     assert {one.label for one in reproduce(text)["mine"].cells[0].slices} == {"x", "y"}
@@ -212,6 +218,7 @@ def test_a_mistake_is_named_before_any_training(ordrec, data_file, text, cause):
     assert not stored_runs()
 
 
+@pytest.mark.slow
 def test_outside_rows_are_compared_and_never_cached(ordrec, reproduce, data):
     reproduce(TWO + OUTSIDE, "--write-parts", "parts")
     written = ordrec_cli.load_ratings("parts/a/2/test.csv", split="none").to_columns()
@@ -238,6 +245,7 @@ def test_outside_rows_are_compared_and_never_cached(ordrec, reproduce, data):
     assert list(cells(reproduce(TWO + OUTSIDE, "--models", "biases")["b"])) == ["biases"]
 
 
+@pytest.mark.slow
 def test_a_study_writes_a_summary_and_each_data_sets_report(ordrec, reproduce, data_file):
     reproduce(TWO + OUTSIDE.replace("theirs.csv", "surprise-svd.csv"), "--write-parts", "parts")
     script = runpy.run_path(str(config.config_folder() / "surprise_svd.py"))
@@ -255,6 +263,7 @@ def test_a_study_writes_a_summary_and_each_data_sets_report(ordrec, reproduce, d
     assert f"{theirs:.4f}" in printed
 
 
+@pytest.mark.slow
 def test_a_data_set_can_be_given_or_have_its_own_settings(reproduce):
     own = ("--set", "datasets.b.models.ordrec.widening=1.3", "--data", "b=data.h5")
     a, b = reproduce(TWO, "--models", "ordrec", *own).values()
@@ -269,6 +278,7 @@ def test_the_shipped_study_takes_the_shipped_data_and_no_tuned_rates():
         assert (experiment.folds, experiment.tuned) == (5, False)
 
 
+@pytest.mark.slow
 def test_a_study_is_the_same_when_resumed_or_on_dask(ordrec, reproduce, monkeypatch):
     from distributed import LocalCluster
 
@@ -296,6 +306,7 @@ def test_a_study_is_the_same_when_resumed_or_on_dask(ordrec, reproduce, monkeypa
         assert figures(reproduce(TWO + OUTSIDE, *where, command=COMMAND[:2])) == alone
 
 
+@pytest.mark.slow
 def test_list_metrics_are_those_of_eval_and_bring_popularity(ordrec, reproduce):
     found = cells(reproduce(ONE + "metrics: [ndcg@5]\nliked: 5\nbaseline: false")["mine"])
     ordrec("train", "data.h5", "--factors", 2, "--fit-on", "train+validation", "--threads", 1)
@@ -312,6 +323,7 @@ def test_list_metrics_are_those_of_eval_and_bring_popularity(ordrec, reproduce):
         assert ("ndcg@5" in found["biases"].metrics) == (rank == "expected")
 
 
+@pytest.mark.slow
 def test_choice_names_the_ranker_of_the_lists(ordrec, reproduce):
     def hits(choice):
         found = cells(reproduce(ONE + f"metrics: [ndcg@5]\nchoice: {choice}")["mine"])
@@ -323,6 +335,7 @@ def test_choice_names_the_ranker_of_the_lists(ordrec, reproduce):
     assert "the list of the ranker popularity" in " ".join(ordrec(*COMMAND).stdout.split())
 
 
+@pytest.mark.slow
 def test_the_table_of_lists_says_what_it_measures(ordrec, data, data_file):
     Path("mine.yaml").write_text(ONE + "metrics: [MAP@5, coverage@5]\nliked: 5")
     printed = " ".join(ordrec(*COMMAND, "--folds", 2).stdout.split())

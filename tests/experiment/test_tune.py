@@ -19,6 +19,7 @@ QUICK = ("--factors", 3, "--workers", 1)
 BRIEF = (*QUICK, "--set", "max_epochs=20")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", PAPER_MODELS)
 def test_train_takes_the_output_and_scores_the_same(ordrec, data_file, model):
     found = ordrec.json("tune", data_file, "--model", model, "--max-trials", 30, *QUICK)
@@ -31,6 +32,7 @@ def test_train_takes_the_output_and_scores_the_same(ordrec, data_file, model):
         assert len(list(csv.DictReader(trials))) == len(found["trials"])
 
 
+@pytest.mark.slow
 def test_rounds_go_on_until_one_improves_nothing(ordrec, data_file):
     start = ("--factors", 0, "--set", "first_threshold.penalty=3")
     found = ordrec.json("tune", data_file, *start, "--workers", 1, "--max-trials", 999)
@@ -42,6 +44,7 @@ def test_rounds_go_on_until_one_improves_nothing(ordrec, data_file):
     assert again["score"] == pytest.approx(found["score"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_grid_grows_past_its_edge_and_survives_divergence(ordrec, data_file):
     grids = {"user_factors": {"rate": [0.01, 900], "penalty": [0.1]}}
     grids["item_bias"] = {"rate": ["1e-4", "3e-4"], "penalty": [0.01]}
@@ -54,6 +57,7 @@ def test_a_grid_grows_past_its_edge_and_survives_divergence(ordrec, data_file):
     assert found["settings"]["item_bias"]["rate"] > 3e-4
 
 
+@pytest.mark.slow
 def test_the_metric_can_be_one_where_higher_is_better(ordrec, data_file):
     found = ordrec.json("tune", data_file, "--metric", "FCP", "--max-trials", 20, *BRIEF)
     scores = [trial["score"] for trial in found["trials"] if trial["status"] == "finished"]
@@ -63,6 +67,7 @@ def test_the_metric_can_be_one_where_higher_is_better(ordrec, data_file):
     }
 
 
+@pytest.mark.slow
 def test_test_ratings_choose_nothing(ordrec, data, data_file):
     save_data(scrambled(data), Path("other.h5"))
     first, second = (
@@ -71,6 +76,7 @@ def test_test_ratings_choose_nothing(ordrec, data, data_file):
     assert first == second
 
 
+@pytest.mark.slow
 def test_a_sample_of_users_stands_in(ordrec, data, data_file):
     save_data(data.sample(40, seed=0), Path("part.h5"))
     sampled = ordrec.json("tune", data_file, "--sample-users", 40, "--max-trials", 9, *BRIEF)
@@ -115,6 +121,7 @@ def test_a_hopeless_trial_stops_early(data, data_file, tmp_path):
     assert (slow.run(1).status, len(slow.run(1).scores)) == ("stopped early", 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", PAPER_MODELS)
 def test_a_long_run_resumes_from_its_last_saved_epoch(
     data, data_file, tmp_path, monkeypatch, model

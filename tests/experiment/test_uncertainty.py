@@ -23,6 +23,7 @@ def runs(random, users, folds, seeds, seed_stdev):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folds", "seeds", "seed_stdev"), [(1, 1, 0), (5, 1, 0), (2, 5, 0.3)])
 def test_intervals_cover_the_truth_and_the_test_keeps_its_level(folds, seeds, seed_stdev):
     random, covered, alarms = np.random.default_rng(0), [], []
@@ -61,6 +62,7 @@ def marked_worse(found):
     return [name for name, one in found.items() if (one.p_value or 1) < 0.05]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("models", "users", "spread", "seeds"),
     [(2, 8, 0, 1), (5, 60, 0, 1), (12, 20, 0, 1), (5, 60, 2, 1), (5, 30, 0, 3)],

@@ -43,6 +43,7 @@ def outcome_row_by_row(path, **options):
         return outcome(path, **options)
 
 
+@pytest.mark.slow
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.lists(ROWS, max_size=3), st.sampled_from([",", ";", "\t", "::", " "]), st.booleans())
 def test_both_ways_give_the_same_data_or_message(tmp_path_factory, rows, delimiter, skip):
@@ -59,6 +60,7 @@ def test_the_size_of_blocks_changes_nothing(tmp_path, monkeypatch, last):
     assert outcome(path) == expected
 
 
+@pytest.mark.slow
 def test_threads_change_nothing(tmp_path, monkeypatch):
     random = np.random.default_rng(0)
     pairs, path = random.integers(0, 90, (3000, 3)), tmp_path / "ratings.csv"

@@ -46,6 +46,7 @@ def test_missing_takes_a_level_from_an_ordered_categorical():
     assert data.scale.labels == ("bad", "good")
 
 
+@pytest.mark.slow
 def test_missing_is_taken_wherever_ratings_are_read(ordrec):
     rows = rows_with([1, 2, 3, 4, 5, -1], 20)
     lines = "".join(f"{user},{item},{rating},{item / 7}\n" for user, item, rating in rows)

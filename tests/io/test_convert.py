@@ -94,6 +94,7 @@ def test_data_frame():
     assert convert_columns(frame).fingerprint == convert_columns(REPEATED).fingerprint
 
 
+@pytest.mark.slow
 def test_pandas_and_duckdb_are_not_needed():
     script = (
         "import sys; sys.modules.update(pandas=None, duckdb=None)\n"

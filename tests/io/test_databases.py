@@ -199,6 +199,7 @@ def test_empty_input_is_refused(ordrec):
     assert "standard input" in ordrec.error("convert", "-", "-o", "piped.h5")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/stdin")
 def test_the_file_behind_standard_input_is_not_replaced(table):
     command = [sys.executable, "-m", "ordrec_cli", "convert", "-", "-o", table]

@@ -107,6 +107,7 @@ def run(*words, before="", **environment):
     return subprocess.run(command, capture_output=True, env=os.environ | environment, check=False)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("model")
 def test_a_console_in_cp1252():
     rows = run("predict", "m.h5", "r.csv", PYTHONIOENCODING="cp1252").stdout
@@ -115,6 +116,7 @@ def test_a_console_in_cp1252():
     assert r"Wrote \u6620.h5" in summary.decode("cp1252")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
 @pytest.mark.usefixtures("model")
 def test_a_workbook_on_a_full_disk():

@@ -135,6 +135,7 @@ def test_folding_in_repeats_the_users_steps(name, per_step, factors, levels):
             assert_allclose(folded.parameters[kind][user], value, 1e-5, 1e-5, err_msg=kind)
 
 
+@pytest.mark.slow
 def test_a_large_batch_of_like_users_learns_as_well_as_single_users():
     data = planted_data(users=600, items=60, per_user=50)
     values = {"factors": 4, "implicit_factors": {"rate": 0.05}, "max_epochs": 100}

@@ -66,6 +66,7 @@ def files(draw):
     return text, counted
 
 
+@pytest.mark.slow
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(files(), st.sampled_from([1, 2, 7, 30, 1000]))
 def test_agrees_with_a_plain_reader(file, size):

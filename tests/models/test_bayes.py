@@ -99,6 +99,7 @@ def test_implicit_factors_solve_the_perturbed_ridge(which, tolerance, error, ran
     assert_allclose(side.sums, matrix @ side.implicit, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_means_and_precisions_follow_their_conditionals(random):
     users, items = random_sides(1, random)
     errors, probabilities = (users.rows - users.sums)[:12, 0], []
@@ -116,6 +117,7 @@ def test_means_and_precisions_follow_their_conditionals(random):
     assert stats.kstest(probabilities, "uniform").pvalue.min() > 0.001
 
 
+@pytest.mark.slow
 def test_the_gaps_prior_follows_the_inverse_wishart(random):
     gaps, values = Gaps(np.ones(10), levels=4), random.normal(0, 1, (10, 2)) @ [[1, 0.5], [0, 1]]
     gaps.log_gaps[:, 1:3] = values
@@ -150,6 +152,7 @@ def draw_latents(levels, score, users, log_gaps, random, prior_stdev=0.0, steps=
     return latents.reshape(users, -1), likelihoods, gaps
 
 
+@pytest.mark.slow
 @builds
 @pytest.mark.parametrize("score", [-40, -7, -4.4, -2.5, 0.1, 1.5, 4.4, 4.6, 5.9, 40])
 @pytest.mark.parametrize("gap", [0.002, 0.05], ids=["very narrow", "narrow"])
@@ -193,6 +196,7 @@ def test_metropolis_steps_reach_the_gaps_posterior(random):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("counts", [(1, 1, 0, 1), (20, 200, 0, 30)], ids=["few", "many"])
 def test_correlated_gaps_reach_their_posterior_even_at_an_unused_level(counts, random):
     """Many ratings at one level must not freeze the gap of another."""
@@ -332,6 +336,7 @@ def test_dense_data_gets_more_factors_unless_they_are_given(per_user, given, fac
     assert trained.model.settings.factors == factors
 
 
+@pytest.mark.slow
 def test_the_commands_know_that_it_has_no_rates(ordrec, data_file):
     assert "no learning rates" in ordrec.error("tune", data_file, "--model", "bayes-ordrec")
     printed = ordrec("train", data_file, "--model", "bayes-ordrec", "--epochs", 20).stdout
@@ -342,6 +347,7 @@ def test_the_commands_know_that_it_has_no_rates(ordrec, data_file):
     assert "Bayesian OrdRec † (fixed f=30)" in printed
 
 
+@pytest.mark.slow
 @builds
 def test_the_kernels_normal_draws_are_normal(build, random, monkeypatch):
     monkeypatch.setattr(_kernels, "active", _kernels.load(build))
@@ -352,6 +358,7 @@ def test_the_kernels_normal_draws_are_normal(build, random, monkeypatch):
 
 
 # The caps allow DATA's users 2 and 3 samples, and would allow the new users 3 and 2.
+@pytest.mark.slow
 @pytest.mark.parametrize(("megabytes", "users"), [(0.02, 1), (0.0225, 30)])
 def test_a_capped_model_of_folded_in_users_can_be_saved(megabytes, users, tmp_path):
     model = ordrec_cli.fit(

@@ -111,6 +111,7 @@ def test_weights_are_drawn_from_their_regression(planted, name, gram, monkeypatc
         assert_allclose(getattr(regression, name)[:, lane], expected, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_flags_weight_follows_its_exact_posterior(planted):
     """With the rows held fixed, the posterior is an integral over τ and the half-Cauchy."""
     model, random = trained(planted.data, epochs=1, factors=13), np.random.default_rng(2)
@@ -227,6 +228,7 @@ def test_a_saved_model_keeps_its_attributes(planted, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_first_rating_follows_how_its_user_likes_obscure_items():
     """Half of the users like the items that they alone rate, and the others dislike them."""
     random, rows = np.random.default_rng(0), []

@@ -101,6 +101,7 @@ def test_the_kernels_draw_each_effect_from_its_conditional(build, threads, rando
     assert_allclose(residuals, added, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_shared_effects_are_drawn_given_that_they_average_zero(random):
     counts, effects = np.array([[1, 4, 20], [0.5, -1, 0.2]], np.float32)
     draws, running = normals(random, 4000, 3), np.zeros(3, np.float32)
@@ -130,6 +131,7 @@ def test_a_shift_acts_on_the_latent_scores_as_a_bias_does():
     assert_allclose(residuals, draw(0.75) - 0.75, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_stdev_reaches_its_posterior_among_groups_of_one(random):
     """With the effects integrated out, each score is N(0, 1 + σ²)."""
     scores, grid = 1.15 * normals(random, 300), np.linspace(0, 1.5, 3001)
@@ -157,6 +159,7 @@ def test_planted_effects_and_their_variances_are_recovered(trained):
     assert np.corrcoef(effects.shifts(PAIRS)[0], TEST_SHIFTS)[0, 1] > 0.78
 
 
+@pytest.mark.slow
 def test_predictions_without_time_or_context_lose_nothing_and_are_calibrated(trained, random):
     plain = train(use="none").model
     assert rmse(trained.model, PAIRS) < rmse(plain, PAIRS) - 0.08
@@ -180,6 +183,7 @@ def test_what_is_not_known_adds_its_variance(trained):
     assert unseen == pytest.approx(0.6**2 + 0.3**2, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [PAIRS.columns, NO_COLUMNS], ids=["times", "none"])
 def test_the_running_score_is_near_that_of_the_stored_model(columns):
     data, scores = replace(DATA, validation=replace(DATA.test, columns=columns)), []
@@ -187,6 +191,7 @@ def test_the_running_score_is_near_that_of_the_stored_model(columns):
     assert scores[-1] == pytest.approx(trained.training.validation[-1], abs=0.002)
 
 
+@pytest.mark.slow
 def test_threads_a_checkpoint_and_a_file_change_no_bit(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
     checkpoint = checkpoints.Checkpoint(tmp_path / "checkpoint.h5")
@@ -249,6 +254,7 @@ def test_groupings_that_repeat_others_are_left_out(sampled, monkeypatch):
     assert titles(serial=Column("category", rows, tuple(map(str, rows)))) == []
 
 
+@pytest.mark.slow
 def test_a_number_that_differs_in_every_row_costs_nothing(random):
     def with_noise(ratings):
         noise = Column("number", random.random(len(ratings)))

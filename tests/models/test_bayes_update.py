@@ -59,6 +59,7 @@ def test_the_weights_choose_between_the_two_models(weight):
     assert np.std(scores(rows) - wanted) <= weight * 0.1 * distance + 1e-6
 
 
+@pytest.mark.slow
 def test_few_new_ratings_change_less_than_another_seed_but_a_new_taste_counts():
     model, items = fit(DATA), list(DATA.items.ids)
     updated = model.update([("u0", item, 1) for item in items], data=DATA)
@@ -74,6 +75,7 @@ def test_few_new_ratings_change_less_than_another_seed_but_a_new_taste_counts():
     assert updated.trained.model.settings == model.trained.model.settings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [{}, {"keep_samples": True}, {"factors": 0}])
 def test_it_comes_near_a_new_fit_and_can_be_saved(values, tmp_path, caplog):
     new, errors = DATA.train.users < 50, []
@@ -88,6 +90,7 @@ def test_it_comes_near_a_new_fit_and_can_be_saved(values, tmp_path, caplog):
     assert updated < fresh + 0.01 < before
 
 
+@pytest.mark.slow
 def test_time_context_and_attributes_are_kept_with_any_number_of_threads(caplog):
     random = np.random.default_rng(0)
     users, items = np.divmod(random.permutation(100 * 50)[:3000], 50)

@@ -26,20 +26,24 @@ def over_biases(data, model, **values):
     return ours / theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["rbm", "multimf"])
 def test_nearly_every_rating_at_the_top_level(model):
     assert over_biases(odd_shapes.nearly_all_top(1500, 1000, 8), model) < 1.01
 
 
+@pytest.mark.slow
 def test_the_rbm_keeps_up_where_users_differ_in_generosity():
     data = planted_data(300, 150, 40)
     assert over_biases(data, "rbm") < 1.01 < over_biases(data, "rbm", shrunk_biases=False)
 
 
+@pytest.mark.slow
 def test_bayes_with_one_rating_for_each_user():
     assert over_biases(odd_shapes.one_rating_each(3000, 60), "bayes-ordrec", epochs=100) < 1.01
 
 
+@pytest.mark.slow
 def test_bayes_with_a_hundred_sparse_levels():
     data = odd_shapes.round_values(600, 300, 6)
     data = replace(data, test=data.test.joined(data.validation), validation=data.test)

@@ -61,6 +61,7 @@ def assert_finite(result):
         assert np.isfinite(np.array(numbers, float)).all(), row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", USABLE)
 def test_every_model_trains_and_predicts(ordrec, case):
     table, options = USABLE[case]
@@ -77,6 +78,7 @@ def test_every_model_trains_and_predicts(ordrec, case):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", USABLE)
 def test_tuning_and_reproducing_work(ordrec, case, monkeypatch):
     if case != "one level in use":  # drawing takes seconds, and that case has the least to draw
@@ -94,6 +96,7 @@ def test_one_level_is_refused_unless_it_is_a_logs_constant_1(ordrec):
     assert "this is a log of events" in ordrec("train", "log.csv").output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 def test_one_rating_trains_but_has_nothing_to_test_or_tune_on(ordrec, model):
     convert(ordrec, rows(1, 1), "--levels", "1,2", "--split", "none")
@@ -111,6 +114,7 @@ def test_fcp_cannot_choose_epochs_without_ordered_pairs(ordrec):
     assert "that differ" in ordrec.error("tune", "data.h5", "--metric", "fcp", *ONE_PROCESS)
 
 
+@pytest.mark.slow
 def test_one_user_with_more_ordered_pairs_than_32_bits_count(ordrec):
     items = np.arange(160_000)
     train, test = (Ratings.group(0 * part, part, part % 5, 1) for part in np.split(items, [50_000]))

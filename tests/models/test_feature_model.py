@@ -98,10 +98,12 @@ def test_data_without_features_trains_as_if_none_were_asked_for(name):
     assert bits(train(name, "time,context", data).model) == bits(trained(name, "none").model)
 
 
+@pytest.mark.slow
 def test_threads_and_test_ratings_change_nothing(name):
     assert bits(train(name, ALL, scrambled(DATA), 3).model) == bits(trained(name, ALL).model)
 
 
+@pytest.mark.slow
 def test_a_refit_takes_the_epochs_that_validation_chose(name):
     refitted = train(name, ALL, fit_on="train+validation")
     assert refitted.training.epochs == trained(name, ALL).training.epochs
@@ -117,6 +119,7 @@ def test_a_saved_model_answers_alike(name, tmp_path):
         assert_array_equal(loaded.predict(query, 1).score, fitted.model.predict(query, 1).score)
 
 
+@pytest.mark.slow
 def test_a_model_of_users_who_do_not_differ_can_be_loaded(name, tmp_path):
     levels = (DATA.train.items % 5).astype(np.uint8)
     fitted = train(name, ALL, replace(DATA, train=replace(DATA.train, levels=levels)), epochs=3)
@@ -124,6 +127,7 @@ def test_a_model_of_users_who_do_not_differ_can_be_loaded(name, tmp_path):
     assert bits(load_model(tmp_path / "model.h5").model) == bits(fitted.model)
 
 
+@pytest.mark.slow
 def test_a_run_resumed_from_a_checkpoint_ends_alike(name, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
     for _ in range(2):  # the first run leaves the checkpoint of its last epoch but one

@@ -54,6 +54,7 @@ def assert_same_prediction(first, second):
         assert_array_equal(values, getattr(second, part), err_msg=part)
 
 
+@pytest.mark.slow
 def test_a_saved_model_of_two_levels_and_no_factors_predicts_the_same(name, tmp_path):
     trained = train(name, planted_data(levels=2), epochs=None, factors=0)
     save_model(trained, tmp_path / "model.h5")
@@ -118,6 +119,7 @@ def test_ids_without_training_ratings_count_as_unknown(name):
         assert_allclose(scores[:, 1], scores[:, 0], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit_on", ["train", "train+validation"])
 @pytest.mark.parametrize("values", [{}, {"held_out_pairs": True}], ids=["default", "pairs"])
 def test_test_ratings_reach_no_parameter(name, fit_on, values):
@@ -138,6 +140,7 @@ def test_every_rate_and_penalty_matters(name, kind, change):
     assert (predict_all(changed).score != predict_all(train(name, **values)).score).any()
 
 
+@pytest.mark.slow
 def test_it_beats_the_level_frequencies(name):
     data = planted_data(users=200, items=50, per_user=40)
     metrics = evaluate(train(name, data, epochs=None), data, threads=1).metrics

@@ -46,6 +46,7 @@ def test_the_defaults_keep_up_with_biases(shape, model):
     assert metrics(data, model=model)["rmse"] < 1.01 * metrics(data, model="biases")["rmse"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_order", [False, True])
 @pytest.mark.parametrize("thresholds", ["user", "global", "product", "sum"])
 def test_a_heavy_user_is_predicted_as_well_as_by_their_frequencies(thresholds, in_order):

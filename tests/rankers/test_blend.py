@@ -32,6 +32,7 @@ def uses(model):
     return set(model.trained.ranker.facts(model.trained.scale)["uses"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [1, -1])
 def test_it_learns_which_item_comes_next(step):
     """Users walk round a ring, so the items before a walk go with it as much as those after it."""
@@ -44,6 +45,7 @@ def test_it_learns_which_item_comes_next(step):
     assert model.fold_in_user([7, 30]).recommend(top=1)["item"].tolist() == [str(30 + step)]
 
 
+@pytest.mark.slow
 def test_it_learns_that_users_come_back_to_their_own_items():
     random = np.random.default_rng(0)
     staples = np.array([random.permutation(80)[:2] for _ in range(USERS)])
@@ -55,6 +57,7 @@ def test_it_learns_that_users_come_back_to_their_own_items():
     assert not (lists(model, 5, leave_out="rated")[:, :, None] == staples[:, None]).any()
 
 
+@pytest.mark.slow
 def test_it_learns_that_an_action_speaks_against_an_item():
     """Users buy what they viewed, but not if they also put it in the cart and took it out."""
     random, histories = np.random.default_rng(0), []
@@ -72,6 +75,7 @@ def test_it_learns_that_an_action_speaks_against_an_item():
         assert visit.recommend(top=1)["item"].tolist() == [str(kept)]
 
 
+@pytest.mark.slow
 def test_it_prefers_what_is_popular_now_to_what_once_was():
     """Item 100 has twice the users of item 101, but they all came in the first hours."""
     random = np.random.default_rng(0)
@@ -85,6 +89,7 @@ def test_it_prefers_what_is_popular_now_to_what_once_was():
     assert np.mean(lists(model, 1)[histories.max(axis=1) < 100] == 101) > 0.9
 
 
+@pytest.mark.slow
 def test_it_learns_from_attributes_where_items_are_too_rare_for_links():
     random = np.random.default_rng(0)
     histories = [user % 8 + 8 * random.permutation(150)[:5] for user in range(USERS)]
@@ -165,6 +170,7 @@ DAMAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_file_needs_every_array_in_its_shape_and_type(saved, damage):
     for name in ordrec_cli.load(saved).trained.ranker.parameters:

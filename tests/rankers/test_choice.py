@@ -58,6 +58,7 @@ def test_with_every_eigenvector_it_is_ease():
     )
 
 
+@pytest.mark.slow
 def test_a_low_rank_finds_the_leading_eigenvalues_whatever_the_threads(monkeypatch):
     for name, value in {
         "EXACT_ITEMS": 1,
@@ -95,6 +96,7 @@ def test_best_equals_brute_force(name, power):
     assert found["score"].tolist() == np.take_along_axis(scores, wanted, 1).ravel().tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", ["latest:2,2", "none"])
 @pytest.mark.parametrize("fit_on", ["train", "all"])
 def test_lists_follow_a_users_newest_taste(split, fit_on):
@@ -106,6 +108,7 @@ def test_lists_follow_a_users_newest_taste(split, fit_on):
     assert np.mean(listed // 30 == newest[:, None]) > 0.9
 
 
+@pytest.mark.slow
 def test_newcomers_get_their_taste_or_the_most_liked(tmp_path):
     """Item 999 is liked all along, as the most liked means the most liked of late."""
     rows = tastes() + [(user, 999, 5, 1_600_000_000 + 4 * user) for user in range(0, 300, 2)]
@@ -118,6 +121,7 @@ def test_newcomers_get_their_taste_or_the_most_liked(tmp_path):
     assert ordrec_cli.load(tmp_path / "new.h5").recommend(top=6)["item"].tolist() == listed
 
 
+@pytest.mark.slow
 def test_the_choice_model_keeps_a_newcomers_list_to_their_categories():
     """Here the categories are unrelated to what others pick, so only the tags can do it."""
     films = {"item": range(180), "genre": [("odd", "even")[n % 2 == 0] for n in range(180)]}
@@ -132,6 +136,7 @@ def test_the_choice_model_keeps_a_newcomers_list_to_their_categories():
     assert shares[0] < 0.8 < shares[1] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit_on", ["train", "train+validation"])
 def test_test_ratings_change_no_list_that_is_tested_and_a_file_keeps_both(fit_on, tmp_path):
     (model := quick_fit(scrambled(DATA), fit_on=fit_on)).save(tmp_path / "model.h5")

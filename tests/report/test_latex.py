@@ -62,6 +62,7 @@ def test_a_long_table_is_cut_between_rows_and_repeats_its_heading():
     assert re.findall(r"row (\d+)", latex) == list(map(str, range(20)))
 
 
+@pytest.mark.slow
 def test_figures_keep_their_bytes_and_only_the_last_reports_are_removed(tmp_path, monkeypatch):
     figures = tmp_path / "figures"
     figures.mkdir()

@@ -326,6 +326,7 @@ def test_users_text_stays_text_in_latex(nasty):
     assert r"\$x\_\textasciicircum{}\$ 5\% \#\{\textbackslash{}bye\}" in nasty["tables.tex"]
 
 
+@pytest.mark.slow
 def test_csv_and_json_hold_the_results(tmp_path):
     results = changed(paper_results("netflix"), "svdpp", problem="No.", metrics={}, curve=[])
     results = changed(results, "ordrec", curve=[1.0, 0.9, float("nan")])
@@ -348,6 +349,7 @@ def test_csv_and_json_hold_the_results(tmp_path):
     assert manifest["experiments"]["netflix"]["data_fingerprint"] == "ab"
 
 
+@pytest.mark.slow
 def test_a_report_in_which_nothing_ran(tmp_path):
     results = make_results()
     cells = [Cell(one.row, one.title, one.factors, one.settings, "No.") for one in results.cells]
@@ -355,6 +357,7 @@ def test_a_report_in_which_nothing_ran(tmp_path):
     assert len(page.drawn_texts) == 1 and "n/a (Biases only, SVD++, OrdRec): No." in page.text
 
 
+@pytest.mark.slow
 def test_matplotlib_is_imported_only_to_draw():
     code = "import sys, ordrec_cli.report.folder; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -93,6 +93,7 @@ def test_a_fault_in_a_list_gives_500_and_is_counted(model):
     assert b'route="/v1/similar",status="500"' in metrics.exposition()
 
 
+@pytest.mark.slow
 def test_every_acknowledged_event_survives_a_kill(model):
     acknowledged = []
 
@@ -113,6 +114,7 @@ def test_every_acknowledged_event_survives_a_kill(model):
         assert server.listed(user=acknowledged[-1]["user"], candidates=["i1", "i2"]) == ["i2"]
 
 
+@pytest.mark.slow
 def test_a_swap_fails_no_request_and_a_damaged_file_is_not_taken(model, tmp_path):
     new = train_films(tmp_path / "new.h5", factors=2)
     wanted = pytest.approx(ordrec_cli.load(new).recommend("u1")["score"], abs=1e-5)
@@ -140,6 +142,7 @@ def test_a_swap_fails_no_request_and_a_damaged_file_is_not_taken(model, tmp_path
         assert [one.result() for one in readers] == [None] * 2
 
 
+@pytest.mark.slow
 def test_a_request_that_has_begun_is_finished_at_shutdown(model):
     body = json.dumps({"events": [{"user": "ann", "item": "i1", "level": 4}]}).encode()
     with running(model) as server:
@@ -156,6 +159,7 @@ def test_a_request_that_has_begun_is_finished_at_shutdown(model):
         assert len(server.log.read_text().splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_workers_share_events_and_metrics_and_end_with_their_parent(model):
     with running(model, "--workers", 2) as server:
         for n in range(20):

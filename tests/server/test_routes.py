@@ -233,6 +233,7 @@ def test_nothing_is_loaded_from_elsewhere(server):
     assert {server.get(path).status_code for path in ("/docs", "/redoc")} == {404}
 
 
+@pytest.mark.slow
 def test_a_key_guards_every_route_but_health(tmp_path):
     (tmp_path / "key").write_text(f"{KEY}\r\n", encoding="utf-8-sig")
     with running(train_log(tmp_path / "log.h5"), "--key-file", tmp_path / "key") as server:
@@ -254,6 +255,7 @@ def test_a_key_guards_every_route_but_health(tmp_path):
         assert KEY not in server.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_client_driven_by_the_schema_gets_no_server_error(films, tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     with running(shutil.copy(films, tmp_path)) as server:
@@ -265,6 +267,7 @@ def test_a_client_driven_by_the_schema_gets_no_server_error(films, tmp_path):
         assert 'route="/v1/events",status="200"' in server.get("/metrics").text
 
 
+@pytest.mark.slow
 def test_the_manuals_requests_run(films, tmp_path):
     requests = re.findall(r"^curl (?:.*\\\n)*.*", MANUAL, re.MULTILINE)
     with running(shutil.copy(films, tmp_path)) as server:

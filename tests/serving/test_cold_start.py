@@ -79,6 +79,7 @@ def predictions(result):
     return [float(row["prediction"]) for row in records(result)]
 
 
+@pytest.mark.slow
 def test_pairs_carry_their_time_and_context(ordrec, model):
     model.save("model.h5")
     rows = [(START, "phone"), (START, "tv"), ("2018-04-20 02:40:00", "tv")]
@@ -99,6 +100,7 @@ def test_pairs_carry_their_time_and_context(ordrec, model):
         model.predict("u1", "i2", context=context)
 
 
+@pytest.mark.slow
 def test_an_unreadable_time_matters_only_to_a_model_that_uses_time(ordrec, model, plain):
     Path("pairs.dat").write_text(f"u1::i2::3::{START}\nu1::i3::4::soon\n")
     model.save("model.h5")
@@ -119,6 +121,7 @@ def test_times_and_categories_unlike_those_of_training_are_pointed_out(model, ca
     assert "1 value(s) of 'genres', such as 'comedy'" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_data_file_and_a_table_are_scored_with_their_columns(ordrec, model, described):
     described.save("data.h5")
     model.save("model.h5", "data.h5")
@@ -136,6 +139,7 @@ def test_lists_are_for_the_end_of_the_data(model):
     assert model.recommend("u1", 3, rank="expected")["item"].tolist() == [*listed["item"][:3]]
 
 
+@pytest.mark.slow
 def test_new_ids_are_predicted_from_their_attributes(ordrec, model):
     model.save("model.h5")
     Path("pairs.csv").write_text("user,item\nu1,i60\nu1,i61\nu1,fun\nu120,i1\nu121,i1\nkid,i1\n")
@@ -174,6 +178,7 @@ def test_a_model_without_attributes_takes_a_new_item_as_average(plain):
         assert found["item"].tolist() == whole["item"][whole["rank"] <= top].tolist()
 
 
+@pytest.mark.slow
 def test_a_model_is_saved_whole_after_it_has_grown(tmp_path, model, plain):
     for one in (model, plain):
         wider = one.with_items({"item": ["fun"], "genres": ["Comedy"]})
@@ -197,6 +202,7 @@ def test_fold_in_allows_for_the_context(model):
     assert on_phone > on_tv + 0.1
 
 
+@pytest.mark.slow
 def test_test_ratings_change_no_prediction(model, described):
     other = replace(described, test=replace(described.test, levels=4 - described.test.levels))
     settings = model.trained.model.settings
@@ -222,6 +228,7 @@ def test_a_later_table_that_lacks_a_column_is_pointed_out(model, caplog):
     assert "learned from 'genres'" in caplog.text
 
 
+@pytest.mark.slow
 def test_train_and_info_say_what_was_used(ordrec, described):
     described.save("data.h5")
     result = ordrec("train", "data.h5", "--model", "bayes-ordrec", "--epochs", 60)
@@ -258,6 +265,7 @@ def test_a_column_that_gives_the_rating_away_gets_a_warning(caplog):
     assert named == ["liked", "mean"]
 
 
+@pytest.mark.slow
 def test_movielens_files_and_many_categories(ordrec):
     numbered = RATINGS.assign(user=RATINGS.user.str[1:], item=RATINGS.item.str[1:])
     lines = {
@@ -283,6 +291,7 @@ def test_movielens_files_and_many_categories(ordrec):
     assert len(records(ordrec("recommend", "model.h5", "--user", 1))) == 10
 
 
+@pytest.mark.slow
 def test_an_experiment_reads_what_its_rows_use_and_its_keys_follow(tmp_path):
     def task(use, shift=0):
         path = tmp_path / f"{shift}.csv"
@@ -301,6 +310,7 @@ def test_an_experiment_reads_what_its_rows_use_and_its_keys_follow(tmp_path):
     assert task("time") == task("time") != task("time", 1)
 
 
+@pytest.mark.slow
 def test_bayesian_lists_with_time_and_attributes_are_those_of_every_pair(described, monkeypatch):
     model = ordrec_cli.fit(described, "bayes-ordrec", choice="none", **EVERYTHING)
     users = ["u1", "u2", "u121", "stranger"]

@@ -49,6 +49,7 @@ def divergence(truth, found):
     return np.sum(truth * np.log(truth / found), axis=1).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [100, 1000])
 def test_a_sample_recovers_the_distribution_of_random_items(size):
     truth, chosen = at_random(1, size, "chosen")
@@ -70,6 +71,7 @@ def test_the_top_of_a_list_stays_near_the_truth():
     np.testing.assert_allclose(found, truth, atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [100, 1000])
 def test_with_no_bias_it_does_no_harm(size):
     truth, chosen = at_random(0, size, "chosen")
@@ -150,6 +152,7 @@ def test_a_log_without_levels_is_why_its_sample_is_refused(width):
         ordrec_cli.fit([row[:2] for row in chosen], sample=[row[:width] for row in drawn[:200]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("converted", [False, True])
 def test_a_sample_from_harsher_times_is_not_taken_for_a_bias(converted):
     def dated(rows, days):
@@ -169,6 +172,7 @@ def test_a_sample_from_harsher_times_is_not_taken_for_a_bias(converted):
     assert abs(gaps.mean()) < 0.2
 
 
+@pytest.mark.slow
 def test_the_commands(ordrec):
     _, chosen, drawn = world(1)
     for name, rows in (("chosen", chosen), ("sample", drawn[:100]), ("rest", drawn[100:400])):

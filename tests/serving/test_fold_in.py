@@ -67,6 +67,7 @@ def test_each_time_of_a_history_is_read_as_if_it_were_alone(times):
     assert found == alone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", ["none", "time,attributes"])
 def test_a_fold_in_makes_no_array_of_all_the_users_or_items(use):
     size = 100_000

@@ -40,6 +40,7 @@ def test_the_new_columns_are_on_the_right(ordrec, data, table):
             model.predict_columns(*pairs, interval=bad)
 
 
+@pytest.mark.slow
 def test_a_score_needs_calibrating_first(ordrec, data, table):
     ordrec_cli.fit(data, "svdpp", epochs=1, choice="none").save("model.h5")
     assert "--interval needs prob" in ordrec.error("predict", "model.h5", table, "--interval", 0.8)

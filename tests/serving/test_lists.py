@@ -126,6 +126,7 @@ def test_a_list_is_read_however_it_is_saved(text, tmp_path):
     assert model.recommend("new", exclude=str(path))["item"].tolist() == ["e"]
 
 
+@pytest.mark.slow
 def test_mistakes_name_what_exists(ordrec, model):
     model.save("model.h5")
     Path("pairs.csv").write_text("u1,i1\nu1,i2\n")
@@ -153,6 +154,7 @@ def test_mistakes_name_what_exists(ordrec, model):
     assert "2 of the 3" in ordrec("recommend", "model.h5", "--all", "--exclude", "ids.txt").stderr
 
 
+@pytest.mark.slow
 def test_side_tables_stay_with_the_model_and_can_be_added_to(ordrec, table):
     Path("films.csv").write_text("item,title,genres\ni1,One,A|B\ni2,Two,B\n")
     Path("people.csv").write_text("user,age\nu1,30\n")
@@ -211,6 +213,7 @@ def test_a_known_user_never_gets_what_they_rated(rated, keep, fit_on, tmp_path):
     assert after == before - {new, min(seen)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", ["auto", "choice"])
 def test_kept_history_equals_giving_every_rating(rated, choice, tmp_path):
     model = ordrec_cli.fit(ordrec_cli.load_ratings(rated, split="none"), choice=choice, **QUICK)

@@ -95,6 +95,7 @@ def items_of(model, user):
     return [one[0] for one in events_of(trained.histories, trained.users, trained.items)[user]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["log", "clicks", "ratings", "numbered"])
 @pytest.mark.parametrize("user", ["u3", "ann"])
 def test_an_event_changes_the_next_list_on_any_worker_as_folding_in_does(serve, kind, user):
@@ -160,6 +161,7 @@ def test_one_mistake_refuses_all_the_events(serve, mistake, message):
     assert serve().add_events([good]) == 0
 
 
+@pytest.mark.slow
 def test_writers_at_once_store_each_id_once_and_a_reader_misses_none(serve, store):
     workers, read, done = [serve("log"), serve(), serve()], [], threading.Event()
 
@@ -194,6 +196,7 @@ for n in itertools.count():
 """
 
 
+@pytest.mark.slow
 def test_an_event_that_was_acknowledged_outlasts_a_kill(serve, store):
     serve("log").close()
     with subprocess.Popen([sys.executable, "-c", WRITER, store], stdout=subprocess.PIPE) as writer:
@@ -216,6 +219,7 @@ def test_workers_may_start_together_on_a_new_store(models, store):
         assert len(set(pool.map(name, range(4)))) == 1
 
 
+@pytest.mark.slow
 def test_updates_and_swaps_lose_no_event_and_count_none_twice(ordrec, serve, store, models):
     live, sent = serve("log"), []
 
@@ -243,6 +247,7 @@ def test_updates_and_swaps_lose_no_event_and_count_none_twice(ordrec, serve, sto
     assert items_of(updated(store), "ann") == sent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ratings", "numbered"])
 def test_the_later_of_two_ratings_wins(serve, store, kind):
     live = serve(kind)
@@ -257,6 +262,7 @@ def test_the_later_of_two_ratings_wins(serve, store, kind):
         live.refresh()
 
 
+@pytest.mark.slow
 def test_events_for_another_scale_and_clock_do_not_stop_an_update(serve, store, models):
     serve("ratings").add_events([{"user": "ann", "item": "i1", "level": 5, "time": "2021-01-01"}])
     serve("log").add_events([{"user": "bob", "item": "i1", "level": "buy"}])
@@ -265,6 +271,7 @@ def test_events_for_another_scale_and_clock_do_not_stop_an_update(serve, store, 
     assert updated(store).trained.users.ids[80:] == ["ann"]
 
 
+@pytest.mark.slow
 def test_a_store_from_a_backup_goes_on_after_its_model(serve, store):
     serve("log").add_events([{"user": "ann", "item": "i1"}] * 3)
     updated(store)
@@ -275,6 +282,7 @@ def test_a_store_from_a_backup_goes_on_after_its_model(serve, store):
     assert items_of(updated(store), "ann") == ["i1", "i1", "i1", "i2"]
 
 
+@pytest.mark.slow
 def test_item_changes_count_at_once_and_reach_the_model(serve, store):
     one, other = serve("ratings"), serve()
     one.add_events([{"user": "ann", "item": "i1", "level": 5}])
@@ -290,6 +298,7 @@ def test_item_changes_count_at_once_and_reach_the_model(serve, store):
         assert model.recommend("ann", where=["stock=0", "shelf=top"])["title"].tolist() == ["Fresh"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "level"), [("log", "buy"), ("ratings", 5)])
 def test_a_deleted_user_is_a_stranger_at_once_and_may_start_again(serve, store, kind, level):
     one, other = serve(kind), serve()
@@ -308,6 +317,7 @@ def test_a_deleted_user_is_a_stranger_at_once_and_may_start_again(serve, store, 
     same(other.recommend("u4"), ordrec_cli.load("model.h5").recommend("u4"))
 
 
+@pytest.mark.slow
 @only_sqlite
 def test_a_deleted_id_is_nowhere_in_the_bytes_of_the_store(serve):
     live, random = serve("log"), np.random.default_rng(0)

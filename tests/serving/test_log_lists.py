@@ -39,6 +39,7 @@ def stored(model):
     return events_of(model.trained.histories, model.trained.users, model.trained.items)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_command_takes_a_log(ordrec, layout):
     LOG[layout.split(",")].to_csv("log.csv", index=False)
@@ -61,6 +62,7 @@ def test_every_command_takes_a_log(ordrec, layout):
     assert len(rows(ordrec("recommend", "all.h5", "--user", "u1", "nobody"))) == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leave_out", [None, "rated", "liked", "none"])
 def test_the_figures_of_eval_are_those_of_the_lists_of_recommend(ordrec, case, leave_out):
     log, flags = case[0], ["--leave-out", leave_out] if leave_out else []
@@ -96,6 +98,7 @@ def recomputed(lists, liked):
     return dict(zip(["ndcg@10", "recall@10", "hit@10", "mrr@10"], np.mean(found, 0), strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["other items", "new items", "new users"])
 def test_the_test_events_change_no_parameter_of_the_tested_model(case, change):
     log = case[0]
@@ -141,6 +144,7 @@ def test_a_saved_model_gives_the_same_lists_and_holds_the_times_once(case, tmp_p
         assert ("times" in file["events"], "times" in file["pairs/train"]) == ("time" in log, False)
 
 
+@pytest.mark.slow
 def test_without_a_ranker_a_model_holds_no_event(ordrec):
     LOG.to_csv("log.csv", index=False)
     ordrec("train", "log.csv", "--choice", "none")
@@ -169,6 +173,7 @@ def test_events_without_times_come_last_but_before_any_later_time():
     assert [event[0] for event in stored(model)["u1"][-3:]] == ["i5", "i4", "i9"]
 
 
+@pytest.mark.slow
 def test_a_visitor_can_be_given_in_many_ways(ordrec, case):
     log, _, model = case
     items = ["i20", "i11", "i12"]
@@ -230,6 +235,7 @@ def test_a_visitors_mistakes_are_named(case, items, time, message):
         case[2].fold_in_user(items, time=time)
 
 
+@pytest.mark.slow
 def test_what_needs_levels_says_so(ordrec):
     write("log.csv", "user,item", [row[:2] for row in ROWS])
     ordrec("train", "log.csv")
@@ -287,6 +293,7 @@ ODD_LOGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("levels", [True, False])
 @pytest.mark.parametrize("name", ODD_LOGS)
 def test_an_odd_log_gets_a_model(name, levels):

@@ -36,6 +36,7 @@ def column(rows, name):
     return np.array([float(row[name]) for row in rows])
 
 
+@pytest.mark.slow
 @every_model
 @pytest.mark.parametrize("numeric", [True, False], ids=["numbers", "names"])
 def test_metrics_from_the_output_equal_evals(ordrec, kind, numeric, monkeypatch):
@@ -78,6 +79,7 @@ def test_metrics_from_the_output_equal_evals(ordrec, kind, numeric, monkeypatch)
             assert [row["prediction"] for row in rows] == [data.scale.labels[m] for m in medians]
 
 
+@pytest.mark.slow
 @every_model
 def test_recommendations_equal_a_brute_force_ranking(ordrec, data, data_file, kind, monkeypatch):
     monkeypatch.setattr(ranking, "BLOCK_FLOATS", 3000)
@@ -111,6 +113,7 @@ def test_recommendations_equal_a_brute_force_ranking(ordrec, data, data_file, ki
         assert [(r["user"], r["rank"], r["item"], float(r["score"])) for r in rows] == wanted
 
 
+@pytest.mark.slow
 def test_users_are_told_when_the_rankings_agree(ordrec, data_file):
     for scheme, agree in [("user", True), ("item", False)]:
         ordrec(
@@ -164,6 +167,7 @@ def read_back(path):
         return list(csv.reader(file))[1:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet", "out.xlsx"])
 def test_odd_ids_survive_a_round_trip(ordrec, output):
     pairs = list(permutations(ODD_IDS, 2))
@@ -181,6 +185,7 @@ def test_odd_ids_survive_a_round_trip(ordrec, output):
     assert {(row[0], row[2]) for row in read_back(output)} == {(one, one) for one in written}
 
 
+@pytest.mark.slow
 def test_a_shop_log_goes_from_end_to_end(ordrec, data):
     actions = ["view", "view", "cart", "buy", "buy"]
     rows = [(u, i, actions[int(r) - 1]) for u, i, r in labelled_rows(data, data.train)]

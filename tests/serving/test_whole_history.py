@@ -23,6 +23,7 @@ def rows(data):
     return [row for split in data.splits.values() for row in labelled_rows(data, split)]
 
 
+@pytest.mark.slow
 def test_default_lists_are_those_of_a_fit_on_everything(caplog):
     random = np.random.default_rng(0)
     rows = [  # six tastes, and many users whose only rating is held out
@@ -78,6 +79,7 @@ def test_eval_leaves_out_what_an_update_trained_on(data):
     assert updated.evaluate(data) == pytest.approx(updated.evaluate(test[1::2]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", ["auto", "none"])
 def test_what_was_seen_but_not_rated_is_never_listed(ordrec, rows, choice):
     unseen = sorted({f"i{n}" for n in range(60)} - {i for u, i, _ in rows if u == "u1"})

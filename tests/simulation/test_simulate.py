@@ -36,6 +36,7 @@ def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
+@pytest.mark.slow
 def test_netflix_files_hold_the_dataset(tmp_path, small_blocks):
     write_simulation("netflix", tmp_path, 0.0004, seed=3)
     data = simulate_dataset("netflix", 0.0004, seed=3)
@@ -56,6 +57,7 @@ def test_netflix_files_hold_the_dataset(tmp_path, small_blocks):
     assert all("1999-11-11" <= date <= "2005-12-31" for *_, date in known)
 
 
+@pytest.mark.slow
 def test_ymusic_files_hold_the_dataset_in_order_of_time(tmp_path, small_blocks):
     write_simulation("ymusic2", tmp_path, 0.0002)
     data = simulate_dataset("ymusic2", 0.0002)
@@ -73,6 +75,7 @@ def test_ymusic_files_hold_the_dataset_in_order_of_time(tmp_path, small_blocks):
     assert 0.9 < np.mean(np.array(scores) % 10 == 0) < 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "table_1", "median"),
     [
@@ -130,6 +133,7 @@ def test_planted_losses_by_hand():
     assert planted.planted_losses(part, np.log([[1 / 3, 3]])) == pytest.approx([1, np.log(4)])
 
 
+@pytest.mark.slow
 def test_the_seed_decides_and_an_earlier_simulation_goes_whole(tmp_path):
     write_simulation("netflix", tmp_path / "used", 0.001)
     write_simulation("netflix", tmp_path / "used", 0.0001)

@@ -47,6 +47,7 @@ def refusals(name, bits, path):
     return refused
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["data", "ordrec", "calibration"])
 def test_no_flipped_bit_goes_unseen(tmp_path, name):
     size = (FIXTURES / f"{name}.h5").stat().st_size

@@ -66,6 +66,7 @@ def spoiled(key, array):
         yield changed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOADERS)
 def test_every_array_is_checked(name):
     for key, array in arrays_of(name).items():

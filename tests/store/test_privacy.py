@@ -28,6 +28,7 @@ def test_a_model_holds_only_what_it_uses_of_users(ordrec, table, flags):
     np.testing.assert_equal(*(one.recommend(["u125", "u126"]) for one in (model, whole)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["home/ann/work/m.h5", "home/ann/m.h5", "shared/m.h5"])
 def test_no_file_shows_a_home_folder(ordrec, table, tmp_path, monkeypatch, output):
     home = tmp_path / "home" / "ann"

@@ -59,6 +59,7 @@ def test_a_memory_quota_counts(tmp_path, monkeypatch, limited, line, mount, limi
     assert (machine.total_memory(), machine.free_memory()) == (9000, 5000)
 
 
+@pytest.mark.slow
 @linux
 def test_omp_proc_bind_leaves_every_core():
     code = """
@@ -72,6 +73,7 @@ with closing(LocalProcesses(print, 1, 1)) as executor:
     assert python(code, OMP_PROC_BIND="true") == [str(machine.cores())] * 2
 
 
+@pytest.mark.slow
 @linux
 def test_a_forked_child_trains_to_the_same_bits(table):
     code = """

@@ -9,6 +9,7 @@ from ordrec_cli.models.sgd.ordrec import OrdRec
 from ordrec_cli.testing import check_model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [

@@ -40,12 +40,14 @@ def with_toy(python):
     return lambda command: python("-m", "ordrec_cli", *command.split())
 
 
+@pytest.mark.slow
 def test_they_keep_the_contracts(python):
     checks = "check_model('item-means'); check_ranker('together')"
     done = python("-c", f"from ordrec_cli.testing import check_model, check_ranker; {checks}")
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_together_they_train_recommend_eval_and_reproduce(ordrec, with_toy):
     def output(command):
         done = with_toy(command)
@@ -76,6 +78,7 @@ def test_together_they_train_recommend_eval_and_reproduce(ordrec, with_toy):
     assert any("Item means" in row and f"{ranked:.4f}" in row for row in tables)
 
 
+@pytest.mark.slow
 def test_an_outside_model_is_trained_scored_tuned_and_reported(ordrec, with_toy, data, data_file):
     trained = json.loads(with_toy("train data.h5 --model item-means --json").stdout)
     scored = json.loads(with_toy("eval --json").stdout)

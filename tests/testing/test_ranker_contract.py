@@ -8,6 +8,7 @@ from ordrec_cli.rankers.popularity import Popularity
 from ordrec_cli.testing import check_ranker
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RANKERS)
 def test_ours_keep_it(name):
     check_ranker(name)

@@ -63,6 +63,7 @@ CASES = [(name, {}) for name in MODELS] + [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "settings"), CASES)
 def test_a_model_predicts_for_others_as_before_and_can_be_updated(ordrec, name, settings):
     data = dataset()
@@ -84,6 +85,7 @@ def test_a_model_predicts_for_others_as_before_and_can_be_updated(ordrec, name, 
     assert len(after.update([(GONE[0], "i1", 5)]).trained.users) == 79
 
 
+@pytest.mark.slow
 def test_a_model_of_a_log_gives_others_the_same_lists(ordrec):
     ordrec_cli.fit(dataset(is_log=True), threads=1).save("model.h5")
     forget(ordrec, "model.h5")
@@ -129,6 +131,7 @@ def test_the_training_date_outlasts_a_change(ordrec, data):
     assert facts["updated"] >= facts["trained"] == model.trained.trained_at
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [False, True])
 def test_stored_events_do_not_bring_a_user_back(ordrec, named):
     ordrec_cli.fit(dataset(), "biases", threads=1, choice="popularity").save("model.h5")

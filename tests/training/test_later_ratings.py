@@ -50,6 +50,7 @@ ROW = st.tuples(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["latest", "highest", "error"])
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(

@@ -42,6 +42,7 @@ def test_the_estimate_is_near_the_peak(wide, model):
     assert training_memory(wide, settings) == pytest.approx(peak_of(wide, settings), rel=0.25)
 
 
+@pytest.mark.slow
 def test_the_estimate_counts_the_choice_model(wide, monkeypatch):
     monkeypatch.setattr(svd, "MAX_FLOATS", 0)  # the least rank, for speed
     settings = resolve_settings({"model": "biases"})

@@ -27,6 +27,7 @@ def curve(data, threads=1, observe=lambda run: None, **values):
     return fit(data, resolve_settings(values), threads=threads, observe=observe).training.validation
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["ordrec", "svdpp"])
 def test_the_default_waits_out_a_plateau_and_a_given_patience_does_not(plateau, model):
     patient = min(curve(plateau, model=model, patience=50))
@@ -38,6 +39,7 @@ def test_a_run_without_factors_does_not_wait(plateau):
     assert curve(plateau, factors=0) == curve(plateau, factors=0, patience=6)
 
 
+@pytest.mark.slow
 def test_a_run_resumed_on_the_plateau_with_other_threads_goes_on(plateau, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
     checkpoint = checkpoints.Checkpoint(tmp_path / "checkpoint.h5")
@@ -55,6 +57,7 @@ def test_a_run_resumed_on_the_plateau_with_other_threads_goes_on(plateau, tmp_pa
     assert len(resumed) == 25
 
 
+@pytest.mark.slow
 def test_a_better_trial_is_not_discarded_for_a_higher_plateau(plateau, tmp_path):
     file, cache = DataFile.of(plateau, tmp_path / "data.h5"), RunCache.inside(tmp_path)
     usual = TrialTask(data=file, settings=resolve_settings({}), cache=cache)

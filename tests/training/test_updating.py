@@ -52,6 +52,7 @@ def test_merging_agrees_with_a_dictionary():
         assert contents(without(old, new)).keys() == contents(old).keys() - contents(new).keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WARM)
 def test_every_model_takes_new_users_items_and_changed_ratings(ordrec, data, data_file, name):
     ordrec("train", data_file, "--model", name, "--factors", 4, "--epochs", 12)
@@ -69,6 +70,7 @@ def test_every_model_takes_new_users_items_and_changed_ratings(ordrec, data, dat
     assert model.predict_columns("ann", "fresh")["known"].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WARM)
 def test_updates_come_near_a_new_fit_and_do_not_drift(name):
     data = planted_data(300, 80, 40)
@@ -86,6 +88,7 @@ def test_updates_come_near_a_new_fit_and_do_not_drift(name):
     assert model.evaluate(data)["rmse"] < fresh + 0.3 * (stale - fresh)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ordrec", "svdpp", "multimf", "rbm"])
 def test_updates_keep_the_strong_and_weak_factors_in_proportion(name):
     def strengths(model):
@@ -114,6 +117,7 @@ def test_a_new_item_is_learned_almost_as_in_a_new_fit(name):
     assert 0.5 < (unknown - found) / (unknown - wanted) < 1.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ordrec", "svdpp"])
 def test_updates_do_not_add_what_attributes_say_a_second_time(name, tmp_path):
     random = np.random.default_rng(0)
@@ -133,6 +137,7 @@ def test_updates_do_not_add_what_attributes_say_a_second_time(name, tmp_path):
     assert np.abs(after - before).mean() < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", ["auto", "none"])
 def test_eval_finds_the_data_and_warns_of_what_updates_trained_on(ordrec, data, data_file, choice):
     ordrec("train", data_file, "--epochs", 8, "--choice", choice)
@@ -147,6 +152,7 @@ def test_eval_finds_the_data_and_warns_of_what_updates_trained_on(ordrec, data, 
     assert ordrec_cli.load("two.h5").trained.item_support.sum() == len(data.train) + 3
 
 
+@pytest.mark.slow
 def test_it_says_what_data_it_needs_and_leaves_the_model_whole(ordrec, data_file, table):
     ordrec("train", data_file, "--epochs", 8, "--choice", "none")
     stored = Path("model.h5").read_bytes()
@@ -174,6 +180,7 @@ def test_format_1_models_are_updated(ordrec, name):
     assert ordrec.json("eval", "new.h5")["rmse"] == pytest.approx(old, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_model_with_time_context_and_attributes_is_updated_with_them(data, tmp_path, caplog):
     def frame(rows, devices):
         names = ["user", "item", "rating", "time"]
@@ -200,6 +207,7 @@ def test_a_model_with_time_context_and_attributes_is_updated_with_them(data, tmp
     assert again.described_items[again.items.numbers(["fresh"])].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("choice", "counted"), [("auto", "statistics"), ("choice", "trends")])
 def test_the_ranker_comes_near_a_new_one(monkeypatch, choice, counted):
     monkeypatch.setattr(svd, "rank_for", lambda items: 16)
@@ -214,6 +222,7 @@ def test_the_ranker_comes_near_a_new_one(monkeypatch, choice, counted):
     np.testing.assert_allclose(*values, rtol=0.1)
 
 
+@pytest.mark.slow
 def test_on_large_data_small_updates_place_only_the_items_that_changed_much(monkeypatch):
     monkeypatch.setattr(svd, "rank_for", lambda items: 16)
     monkeypatch.setattr(updating, "FEW_RATINGS", 0)
