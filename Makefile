@@ -203,4 +203,4 @@ IMPORTS.demo := h5py matplotlib.backends.backend_pdf matplotlib.figure pandas py
 IMPORTS.test := $(IMPORTS.demo) distributed fastapi httpx openpyxl optuna polars pytest sqlalchemy
 libraries:
 	$(UV) pip install --quiet --python $(VENV) --requirements pyproject.toml --extra $(EXTRA)
-	nice $(BIN)/python -c '$(IMPORTS.$(EXTRA):%=import %;)'
+	$(BIN)/python -c '$(IMPORTS.$(EXTRA):%=import %;)'
