@@ -1,6 +1,6 @@
 # Small steps of every prediction. NumPy would take longer to start on each than a list can spare.
 
-from libc.math cimport sqrt
+from libc.math cimport exp, log, sqrt
 
 
 def within(numbers, Py_ssize_t count, int32_t otherwise):
@@ -42,4 +42,29 @@ def spread(const double[:, :] probabilities, const double[:] points):
                 miss = points[level] - out[n]
                 total += probabilities[n, level] * miss * miss
             out[n] = sqrt(total)
+    return found
+
+
+# NumPy's exp and log round differently on different processors, and SciPy is slow to import.
+def entropy_terms(const double[:, :] probabilities):
+    """−P·log P of each, which is 0 for a P of 0."""
+    found = np.empty_like(probabilities)
+    cdef double[:, :] out = found
+    cdef Py_ssize_t n, level
+    cdef double chance
+    with nogil:
+        for n in range(out.shape[0]):
+            for level in range(out.shape[1]):
+                chance = probabilities[n, level]
+                out[n, level] = 0 if chance == 0 else -chance * log(chance)
+    return found
+
+
+def logistic(const double[:] values):
+    """1/(1 + exp(−x)) of each."""
+    found = np.empty(values.shape[0])
+    cdef double[::1] out = found
+    cdef Py_ssize_t n
+    for n in range(out.shape[0]):
+        out[n] = 1 / (1 + exp(-values[n]))
     return found

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
 from ordrec_cli.api.arguments import as_ids, is_single
 from ordrec_cli.api.filters import conditions
@@ -15,6 +14,7 @@ from ordrec_cli.data.catalogue import Catalogue
 from ordrec_cli.data.conditions import Condition
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.serving.rules import NO_RULES, Rules, diversity_vectors
+from ordrec_cli.system.late import sparse
 from ordrec_cli.trained import TrainedModel
 
 MaxPer = Mapping[str, int] | Iterable[str] | None
@@ -73,12 +73,12 @@ def _caps(catalogue: Catalogue, max_per: MaxPer) -> tuple[tuple[str, int], ...]:
 
 def _capped(
     catalogue: Catalogue, caps: tuple[tuple[str, int], ...]
-) -> "tuple[csr_array | None, Array | None]":
+) -> "tuple[sparse.csr_array | None, Array | None]":
     if not caps:
         return None, None
     parts = [catalogue.columns[name].indicators() for name, _ in caps]
     limits = np.repeat([most for _, most in caps], [part.shape[1] for part in parts])
-    return hstack(parts, format="csr"), limits
+    return sparse.hstack(parts, format="csr"), limits
 
 
 def _boosts(catalogue: Catalogue, boost: Boost) -> tuple[tuple[Condition, float], ...]:

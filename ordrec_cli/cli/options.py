@@ -208,7 +208,8 @@ def given(choices: dict[str, Any]) -> dict[str, Any]:
 
 def parse_assignments(assignments: tuple[str, ...]) -> dict[str, Any]:
     """The values of --set: ("a.b=1",) as {"a": {"b": 1}}."""
-    from ordrec_cli.system.settings import merged, nested, parse_yaml
+    from ordrec_cli.system.settings import merged, nested
+    from ordrec_cli.system.yaml_files import parse_yaml
 
     layers = []
     for assignment in assignments:
@@ -223,11 +224,15 @@ def chosen_settings(
     config: Path | None, assignments: tuple[str, ...], **flags: object
 ) -> dict[str, Any]:
     """The file's settings, under those of --set, under the flags."""
-    from ordrec_cli.system.settings import merged, read_yaml
+    from ordrec_cli.system.settings import merged
 
-    from_file = read_yaml(config) if config else {}
+    from_file = {}
+    if config:
+        from ordrec_cli.system.yaml_files import read_yaml
+
+        from_file = read_yaml(config)
     given = {name: value for name, value in flags.items() if value is not None}
-    values = merged(from_file, parse_assignments(assignments), given)
+    values = merged(from_file, parse_assignments(assignments) if assignments else {}, given)
     if "model" in from_file and from_file["model"] != values["model"]:
         raise OrdrecError(
             f"{config} holds settings for {from_file['model']}, not {values['model']}."

@@ -129,7 +129,7 @@ def _as_yaml(settings: object) -> str:
 
 def _is_as_written(path: Path) -> bool:
     """Whether a config is laid out as ours are: with rates in braces, and with no comments."""
-    from ordrec_cli.system.settings import read_yaml
+    from ordrec_cli.system.yaml_files import read_yaml
 
     try:
         settings = read_yaml(path)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr
 
 from ordrec_cli._kernels import active as kernels
 from ordrec_cli.data.arrays import Array
@@ -38,7 +37,7 @@ def spread(probabilities: Array, points: Array) -> Array:
 
 
 def entropy(probabilities: Array) -> Array:
-    return np.asarray(entr(probabilities).sum(axis=1))
+    return np.asarray(kernels.entropy_terms(np.asarray(probabilities, float)).sum(axis=1))
 
 
 def miss_probability(probabilities: Array, points: Array, centres: Array, margin: float) -> Array:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logit
 
 from ordrec_cli._kernels.openmp import keeping_cores
 from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.data.prediction import entropy, miss_probability, spread
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.evaluation.metrics import in_buckets
+from ordrec_cli.system.late import special
 
 TRADITIONAL = ("user_support", "user_stdev", "item_support", "item_stdev")
 DISTRIBUTIONAL = ("stdev", "max_probability", "entropy", "gini")
@@ -98,7 +98,7 @@ def assess_confidence(
         return Confidence(margin, float(large.mean()), {}), {}, {}
     columns = features(fitted, test, probabilities, item_count)
     miss = miss_probability(probabilities, positions, expected, margin)
-    columns[MISS] = logit(miss.clip(EPSILON, 1 - EPSILON))
+    columns[MISS] = special.logit(miss.clip(EPSILON, 1 - EPSILON))
     users, truth = test.users[~learning], large[~learning]
     squared_errors = np.square(probabilities @ points - points[test.levels])[~learning]
     scores, losses, aucs = {}, {}, {}

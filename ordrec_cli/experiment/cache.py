@@ -70,8 +70,9 @@ def run_version(model: str, ranker: str | None = None) -> str:
 
 
 def conversion_version() -> str:
-    """A hash of the code behind a conversion, with the compiled scanner."""
-    return key_of(_shared_version(), _hashes(PACKAGE, PACKAGE.glob("_kernels/scanner.*")))
+    """A hash of the code behind a conversion, with the compiled readers."""
+    compiled = [*PACKAGE.glob("_kernels/scanner.*"), *PACKAGE.glob("_kernels/fields.*")]
+    return key_of(_shared_version(), _hashes(PACKAGE, compiled))
 
 
 @cache

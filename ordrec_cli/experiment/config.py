@@ -23,7 +23,8 @@ from ordrec_cli.io.options import TABLE_ARGUMENTS, ReadOptions
 from ordrec_cli.models import PAPER_MODELS, model_class, resolve_settings
 from ordrec_cli.models.base import Settings
 from ordrec_cli.serving.ranking import Rank
-from ordrec_cli.system.settings import Checked, check, merged, read_yaml
+from ordrec_cli.system.settings import Checked, check, merged
+from ordrec_cli.system.yaml_files import read_yaml
 from ordrec_cli.training.ranking import ranker_name
 
 PaperName = Literal["netflix", "ymusic1", "ymusic2"]

@@ -13,6 +13,7 @@ from joblib.externals import loky
 
 from ordrec_cli.errors import OrdrecError, Spelling, option, spelling
 from ordrec_cli.experiment.tasks import Result, Task
+from ordrec_cli.system import late
 from ordrec_cli.system.blas import one_blas_thread
 from ordrec_cli.system.progress import Progress
 from ordrec_cli.system.worker import start_worker
@@ -46,6 +47,7 @@ class Executor:
 
 def run_task(task: Task[Any], threads: int, caller_spelling: Spelling) -> tuple[str, Any]:
     spelling.set(caller_spelling)  # a worker does not inherit the caller's context
+    late.import_all()
     # One thread for BLAS, whose sums would otherwise round by the thread count.
     with one_blas_thread():
         return task.key, task.run(threads)

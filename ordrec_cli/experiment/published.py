@@ -5,7 +5,7 @@ from typing import Any
 
 from ordrec_cli.evaluation.summary import Statistics
 from ordrec_cli.experiment.config import Experiment, config_folder
-from ordrec_cli.system.settings import read_yaml
+from ordrec_cli.system.yaml_files import read_yaml
 
 PAPER_FIT_ON = {"netflix": "train+validation", "ymusic1": "train", "ymusic2": "train"}
 PAPER_LEVELS = {"netflix": 5, "ymusic1": 11, "ymusic2": 11}

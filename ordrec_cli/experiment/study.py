@@ -18,7 +18,8 @@ from ordrec_cli.experiment.config import (
 from ordrec_cli.experiment.datasets import asked_keys, locate
 from ordrec_cli.experiment.folds import check_foldable
 from ordrec_cli.experiment.outside import PredictionFiles, prediction_files
-from ordrec_cli.system.settings import merged, read_yaml
+from ordrec_cli.system.settings import merged
+from ordrec_cli.system.yaml_files import read_yaml
 
 MAX_DATASETS = 50
 # The other keys are the same for all the data sets, so that their rows and columns line up.

@@ -19,10 +19,10 @@ from itertools import product
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.scale import Scale
+from ordrec_cli.system.late import special
 
 Exposure = Literal["chosen", "random"]  # how the items that are asked about came before the user
 SHIFT_WIDTHS, OTHER_WIDTHS = (0.01, 0.3, 1), (0.01, 0.1, 0.3)
@@ -56,12 +56,12 @@ class Correction:
             for shift, other in product(SHIFT_WIDTHS, OTHER_WIDTHS)
         ]
         weights, evidence = map(np.array, zip(*fits, strict=True))
-        return cls(softmax(evidence) @ weights, moments)
+        return cls(special.softmax(evidence) @ weights, moments)
 
     def apply(self, pairs: Pairs, scale: Scale) -> Array:
         start, shared, fades = _terms(pairs, scale, self.moments)
         start += einsum("nsk,k->ns", shared, self.weights[:SHARED_WEIGHTS])
-        corrected = softmax(start + fades[:, None] * self.weights[SHARED_WEIGHTS:], axis=1)
+        corrected = special.softmax(start + fades[:, None] * self.weights[SHARED_WEIGHTS:], axis=1)
         return np.where(fades[:, None] > 0, corrected, pairs.probabilities)
 
 
@@ -81,11 +81,11 @@ def _posterior(start: Array, terms: Array, levels: Array, widths: Array) -> tupl
     rows, weights = np.arange(len(levels)), np.zeros(len(widths))
 
     def density(tried: Array) -> float:
-        likelihood = log_softmax(start + terms @ tried, axis=1)[rows, levels].sum()
+        likelihood = special.log_softmax(start + terms @ tried, axis=1)[rows, levels].sum()
         return float(likelihood - np.square(tried / widths).sum() / 2)
 
     for _ in range(50):
-        chances = softmax(start + terms @ weights, axis=1)
+        chances = special.softmax(start + terms @ weights, axis=1)
         centred = terms - einsum("ns,nsk->nk", chances, terms)[:, None]
         spread = (centred * np.sqrt(chances)[:, :, None]).reshape(-1, len(widths))
         hessian = spread.T @ spread + np.diag(widths**-2.0)

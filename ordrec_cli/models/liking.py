@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from ordrec_cli._kernels import active as kernels
 from ordrec_cli.data.arrays import Array
@@ -18,6 +17,7 @@ from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.models.base import Model
 from ordrec_cli.models.none import NoRatings
+from ordrec_cli.system.late import special
 
 USUAL_ERROR = 0.22  # of the scale's width: about the RMSE of a good model on real ratings
 
@@ -76,7 +76,7 @@ class Predictor:
         if self.rmse is not None:
             error = max(self.rmse, error / 10)
         boundary = points[liked - 1 : liked + 1].mean() if liked else -np.inf
-        return np.asarray(ndtr((prediction.score - boundary) / error))
+        return np.asarray(special.ndtr((prediction.score - boundary) / error))
 
 
 def query_for(

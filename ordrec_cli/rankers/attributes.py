@@ -7,7 +7,6 @@ attributes of those that have some, so that each competes as a typical one of it
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
@@ -15,6 +14,7 @@ from ordrec_cli.data.ids import IdMap
 from ordrec_cli.models.features.attributes import attributes_of, encode
 from ordrec_cli.rankers.base import RankerData, Users
 from ordrec_cli.system.blas import one_blas_thread
+from ordrec_cli.system.late import sparse
 
 MAX_TAGS = 64
 PENALTY = 10  # a category with this many members gets half of their difference from the mean
@@ -27,7 +27,7 @@ def tags_of(data: RankerData) -> Array:
     attributes = [one for one in attributes_of(table, ids, data.item_support) if one.texts]
     if not attributes:
         return np.zeros((len(ids), 0), np.float16)
-    matrix = hstack(encode(attributes, table, ids.ids).matrices, format="csc")
+    matrix = sparse.hstack(encode(attributes, table, ids.ids).matrices, format="csc")
     counts = np.diff(matrix.indptr)
     kept = np.argsort(-counts, kind="stable")[:MAX_TAGS]
     tags = (matrix[:, kept].toarray() > 0) * np.sqrt(np.log(len(ids) / counts[kept]), dtype="f4")
@@ -53,7 +53,7 @@ def for_cold_items(tables: Sequence[Array], data: RankerData) -> tuple[Array, Ar
 
 def cold_users(
     vectors_of: Callable[[Users], Array], data: RankerData
-) -> tuple["csr_array", Array] | None:
+) -> tuple["sparse.csr_array", Array] | None:
     """[user + 1, category] and [category, factor], whose product gives those users' vectors."""
     support = data.histories.counts(data.splits)[:-1]
     if not (data.described_users[:-1] & (support == 0)).any() or not support.any():
@@ -71,18 +71,18 @@ def _examples(support: Array) -> Array:
     return rated[:: 1 + len(rated) // MOST_EXAMPLES]
 
 
-def _design(table: SideTable | None, ids: IdMap, support: Array) -> "csr_array":
+def _design(table: SideTable | None, ids: IdMap, support: Array) -> "sparse.csr_array":
     """[id, column]: a column of ones, and then the categories of every attribute."""
     matrices = encode(attributes_of(table, ids, support), table, ids.ids).matrices
-    ones = csr_array(np.ones((len(ids), 1), np.float32))
-    return csr_array(hstack([ones, *matrices], format="csr"))
+    ones = sparse.csr_array(np.ones((len(ids), 1), np.float32))
+    return sparse.csr_array(sparse.hstack([ones, *matrices], format="csr"))
 
 
-def _ridge(design: "csr_array", targets: Array) -> Array:
+def _ridge(design: "sparse.csr_array", targets: Array) -> Array:
     """[column, target] of coefficients. Conjugate gradients, as there may be many categories."""
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import, and seldom needed
 
-    gram = csr_array(design.T @ design, dtype=float)
+    gram = sparse.csr_array(design.T @ design, dtype=float)
     penalties = np.append(0, np.full(design.shape[1] - 1, PENALTY))[:, None]
     right, diagonal = design.T @ targets.astype(float), gram.diagonal()[:, None] + penalties
 

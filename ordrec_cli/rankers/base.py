@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import SideTable
@@ -17,6 +16,7 @@ from ordrec_cli.data.ids import UNKNOWN, IdMap
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.models.liking import Predictor, default_liked
+from ordrec_cli.system.late import sparse
 from ordrec_cli.system.progress import Progress
 from ordrec_cli.system.settings import Checked
 
@@ -77,7 +77,7 @@ class Users:
         return np.where(self.data.described_users[self.numbers], self.numbers, UNKNOWN)
 
     @property
-    def matrix(self) -> "csr_array":
+    def matrix(self) -> "sparse.csr_array":
         """[user, item], with a 1 for each item of the history."""
         return as_matrix(self.history, self.item_count)
 
@@ -126,7 +126,7 @@ class RankerData:
         return self.histories.joined(self.splits)
 
     @property
-    def matrix(self) -> "csr_array":
+    def matrix(self) -> "sparse.csr_array":
         """[user, item], with a 1 for each rating."""
         return as_matrix(self.ratings, len(self.items))
 
@@ -246,11 +246,13 @@ def with_rows(table: Array, count: int, fill: float = 0) -> Array:
     return np.asarray(np.pad(table, widths, constant_values=fill))
 
 
-def as_matrix(ratings: Ratings, item_count: int, weights: Array | None = None) -> "csr_array":
+def as_matrix(
+    ratings: Ratings, item_count: int, weights: Array | None = None
+) -> "sparse.csr_array":
     """[user, item], with a 1 or a weight for each rating."""
     weights = np.ones(len(ratings), np.float32) if weights is None else weights
     shape = ratings.user_count, item_count
-    return csr_array((weights, ratings.items, ratings.offsets), shape=shape)
+    return sparse.csr_array((weights, ratings.items, ratings.offsets), shape=shape)
 
 
 def in_list_order(rows: Array, items: Array, scores: Array) -> tuple[Array, Array]:

@@ -7,8 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
-from scipy.linalg import lapack
-from scipy.sparse import csr_array, csr_matrix
 
 from ordrec_cli._kernels.limits import MAX_FACTORS
 from ordrec_cli.data.arrays import Array
@@ -17,6 +15,7 @@ from ordrec_cli.rankers.base import BLOCK_FLOATS, RankerData, Users
 from ordrec_cli.rankers.popularity import Popularity
 from ordrec_cli.system import machine
 from ordrec_cli.system.blas import one_blas_thread
+from ordrec_cli.system.late import linalg, sparse
 from ordrec_cli.system.settings import Checked
 
 MAX_EASE_ITEMS = 20_000  # its time grows with their cube
@@ -46,7 +45,7 @@ class Own(Personal):
         events = users.events
         uses = np.ones(len(events)) if events.amounts is None else events.amounts
         shape = len(users), self.item_count
-        return np.asarray(csr_array((uses, (events.users, events.items)), shape).toarray())
+        return np.asarray(sparse.csr_array((uses, (events.users, events.items)), shape).toarray())
 
 
 class KnnSettings(Checked):
@@ -81,10 +80,10 @@ class ItemKnn(Personal):
         return super().learn(settings, data) | {"neighbours": neighbours, "weights": weights}
 
     @cached_property
-    def _links(self) -> "csr_array":
+    def _links(self) -> "sparse.csr_array":
         items, weights = self.parameters["neighbours"], self.parameters["weights"]
         offsets = np.arange(len(items) + 1) * items.shape[1]
-        return csr_array((weights.ravel(), items.ravel(), offsets), (len(items), len(items)))
+        return sparse.csr_array((weights.ravel(), items.ravel(), offsets), (len(items), len(items)))
 
     def personal(self, users: Users) -> Array:
         return np.asarray((users.matrix @ self._links).toarray())
@@ -128,6 +127,7 @@ class Ease(Personal):
         for rows, together in _users_in_common(data):
             gram[rows] = together
         gram[np.diag_indices_from(gram)] += settings.penalty
+        lapack = linalg.lapack  # first, so that its BLAS is held too
         with one_blas_thread():  # in place, for which LAPACK needs the transpose
             factor, failed = lapack.spotrf(gram.T, overwrite_a=True)
             if failed:
@@ -178,7 +178,9 @@ class Ials(Personal):
     def learn(cls, settings: IalsSettings, data: RankerData) -> dict[str, Array]:
         kind, ratings = _implicit_als(), data.ratings
         shape = ratings.user_count, len(data.items)
-        matrix = csr_matrix((np.ones(len(ratings), "f4"), ratings.items, ratings.offsets), shape)
+        matrix = sparse.csr_matrix(
+            (np.ones(len(ratings), "f4"), ratings.items, ratings.offsets), shape
+        )
         with one_blas_thread():
             model = kind(
                 factors=settings.factors,

@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
 
 from ordrec_cli.data.arrays import Array, offsets_of
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.data.recency import recency_of
 from ordrec_cli.rankers.base import RankerData, with_rows
 from ordrec_cli.system.blas import one_blas_thread
+from ordrec_cli.system.late import sparse
 
 MAX_FLOATS = 4_700_000  # in the eigenvectors: rank 512 for 9,000 items, and 256 for 18,000
 LEAST_RANK, MOST_RANK = 128, 512  # for larger and for smaller catalogues
@@ -166,19 +166,21 @@ def _gram_products(
 
 def _rows(
     ratings: Ratings, recency: Array | None, users: slice, item_count: int, liked: int
-) -> "csr_array":
+) -> "sparse.csr_array":
     """The rows of X for some users, and for their sessions."""
     offsets = ratings.offsets[users.start : users.stop + 1]
     rows, counts = slice(offsets[0], offsets[-1]), np.diff(offsets)
     weights, items = pair_weights(ratings.levels[rows], liked), ratings.items[rows]
     ends = (offsets - offsets[0]).astype(np.int32)
-    whole = csr_array((weights, items, ends), shape=(len(counts), item_count))
+    whole = sparse.csr_array((weights, items, ends), shape=(len(counts), item_count))
     if recency is None:
         return whole
     firsts = np.append(0, np.cumsum(-(-counts // SESSION))).astype(np.int32)
     sessions = np.repeat(firsts[:-1], counts) + recency[rows] // SESSION
     shape = firsts[-1], item_count
-    return vstack([whole, csr_array((SESSION_WEIGHT * weights, (sessions, items)), shape=shape)])
+    return sparse.vstack(
+        [whole, sparse.csr_array((SESSION_WEIGHT * weights, (sessions, items)), shape=shape)]
+    )
 
 
 def principal_axes(matrix: Array) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ from ordrec_cli.server.limits import MAX_ID_LENGTH
 from ordrec_cli.server.replies import collected_warnings, refusal, reply, rows
 from ordrec_cli.server.shortcut import Shortcut
 from ordrec_cli.serving.columns import Columns
+from ordrec_cli.system import late
 
 PathId = Annotated[str, Path(min_length=1, max_length=MAX_ID_LENGTH, pattern=schema.NO_NUL)]
 Words = Annotated[str, Query(max_length=MAX_ID_LENGTH)]
@@ -39,6 +40,7 @@ PAGE = {
 
 
 def make_app(live: Live, key: str | None, lifespan: Lifespan[FastAPI] | None = None) -> ASGIApp:
+    late.import_all()  # or the first requests would wait for them
     app = FastAPI(
         title="ordrec",
         version=__version__,

@@ -9,7 +9,6 @@ The slope a, the global thresholds and each user's offsets maximise the log-like
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array
@@ -18,6 +17,7 @@ from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.scale import Scale
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.readers.scores import ScoredRatings
+from ordrec_cli.system.late import special
 
 PENALTIES = (1000.0, 100.0, 30.0, 10.0, 3.0, 1.0)
 GLOBAL_PENALTY = 0.01  # keeps the maximum finite when a level is unused or scores are perfect
@@ -84,7 +84,7 @@ def _fit(rows: ScoredRatings, penalties: tuple[float, float]) -> Calibration:
     present, users = np.unique(rows.users, return_inverse=True)
     standard = (rows.scores - centre) / stdev
     counts = np.bincount(rows.levels, minlength=level_count) + 0.5
-    thresholds = logit(np.cumsum(counts)[:-1] / counts.sum())
+    thresholds = special.logit(np.cumsum(counts)[:-1] / counts.sum())
     start = np.append(thresholds[0], np.log(np.diff(thresholds)))
     # Row 0 holds the slope, row 1 the global terms' distance from `start`, and the rest the users'.
     weights = np.full((2 + len(present), level_count - 1), GLOBAL_PENALTY)
@@ -124,9 +124,9 @@ def log_likelihood(
     at = users * bounds.shape[1] + levels
     lower, upper = bounds.take(at) - scores, bounds.take(at + 1) - scores
     share = -np.expm1(lower - upper)
-    total = np.sum(log_expit(upper) + log_expit(-lower) + np.log(share))
+    total = np.sum(special.log_expit(upper) + special.log_expit(-lower) + np.log(share))
     push = 1 / share - 1  # 1/expm1(Δ)
-    by_upper, by_lower = expit(-upper) + push, -expit(lower) - push
+    by_upper, by_lower = special.expit(-upper) + push, -special.expit(lower) - push
     by_bound = np.bincount(at + 1, by_upper, bounds.size) + np.bincount(at, by_lower, bounds.size)
     # A term moves every later threshold too.
     onwards = np.cumsum(by_bound.reshape(bounds.shape)[:, -2:0:-1], axis=1)[:, ::-1]

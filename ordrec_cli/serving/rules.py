@@ -17,11 +17,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.rankers.base import HasItemVectors, Scored, in_list_order
+from ordrec_cli.system.late import sparse
 from ordrec_cli.trained import TrainedModel
 
 POOL = 250
@@ -39,7 +39,7 @@ class Rules:
     """What changes a list beyond the items that it may hold."""
 
     boosts: Sequence[tuple[float, Array]] = ()  # factors, whose masks hold each item just once
-    values: "csr_array | None" = None  # [item, value] of the capped columns
+    values: "sparse.csr_array | None" = None  # [item, value] of the capped columns
     caps: Array | None = None  # by value
     diversity: float = 0
     vectors: Any = None  # [item, factor] of unit length, dense or sparse

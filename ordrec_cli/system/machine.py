@@ -5,12 +5,11 @@ import platform
 import re
 from pathlib import Path
 
-import psutil
-
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.system.cgroups import memory_quotas
+from ordrec_cli.system.cgroups import cpu_quotas, memory_quotas
 
 MAX_THREADS = 256
+WINDOWS_WORKERS = 60
 
 
 def core_numbers() -> set[int]:
@@ -22,9 +21,7 @@ def core_numbers() -> set[int]:
 
 def cores() -> int:
     """Within a container's CPU quota too. On Windows, no more than one process can wait for."""
-    import joblib  # slow to import
-
-    return int(joblib.cpu_count())
+    return min([len(core_numbers()), *cpu_quotas(), *[WINDOWS_WORKERS] * (os.name == "nt")])
 
 
 def threads(requested: int | None) -> int:
@@ -53,10 +50,14 @@ def describe() -> dict[str, object]:
 
 
 def total_memory() -> int:
+    import psutil  # slow to import
+
     return min([int(psutil.virtual_memory().total), *(one.limit for one in memory_quotas())])
 
 
 def free_memory() -> int:
+    import psutil
+
     return min([int(psutil.virtual_memory().available), *(one.free for one in memory_quotas())])
 
 

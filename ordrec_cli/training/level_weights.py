@@ -7,8 +7,8 @@ by stochastic ascent (eq. 16–18).
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
+from ordrec_cli._kernels import active as kernels
 from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.prediction import weighted
 from ordrec_cli.data.query import Query
@@ -30,7 +30,7 @@ def learn_weights(model: Model[Any], ratings: Ratings, threads: int) -> Array:
         shuffled = differences.take(random.permutation(len(differences)), axis=0)
         for first in range(0, len(shuffled), BATCH):
             batch = shuffled[first : first + BATCH]
-            right = expit(weighted(batch, weights))
+            right = kernels.logistic(weighted(batch, weights))
             weights += RATE / BATCH * einsum("n,ns->s", right * (1 - right), batch)
     return weights
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from ordrec_cli import _kernels
-from ordrec_cli._kernels import scanner
+from ordrec_cli._kernels import fields, scanner
 from ordrec_cli.experiment import cache
 
 
@@ -70,10 +70,11 @@ def test_every_folder_counts_but_those_that_only_present(package, versions, monk
         before = after
 
 
-def test_the_compiled_code_counts(package, versions, monkeypatch):
+@pytest.mark.parametrize("reader", [scanner, fields])
+def test_the_compiled_code_counts(package, versions, monkeypatch, reader):
     monkeypatch.setattr(cache, "PACKAGE", package)
     run, conversion = versions()
-    change(package / "_kernels" / Path(scanner.__file__).name)
+    change(package / "_kernels" / Path(reader.__file__).name)
     assert versions()[0] == run
     assert versions()[1] != conversion
     monkeypatch.setattr(_kernels.active, "SOURCE_HASH", 0)

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import joblib
 import pytest
 
 from ordrec_cli.errors import OrdrecError
@@ -24,10 +23,26 @@ def python(code, *arguments, **variables):
     return done.stdout.split()
 
 
-def test_a_cpu_quota_limits_threads_and_workers(monkeypatch):
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
-    assert machine.threads(None) == 1
-    assert Resources().local_share(0) == (1, 1)
+@pytest.mark.parametrize(
+    ("line", "quota", "cores"),
+    [
+        ("0::/job/step", {"job/step/cpu.max": "50000 100000"}, 1),
+        ("0::/job/step", {"job/step/cpu.max": "max 100000", "job/cpu.max": "250000 100000"}, 3),
+        ("0::/job/step", {"cpu.max": "max 100000"}, 8),
+        ("2:cpu,cpuacct:/job", {"cpu/cpu.cfs_quota_us": "200", "cpu/cpu.cfs_period_us": "100"}, 2),
+        ("2:cpu,cpuacct:/job", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 8),
+    ],
+)
+def test_a_cpu_quota_limits_threads_and_workers(tmp_path, monkeypatch, line, quota, cores):
+    monkeypatch.setattr("ordrec_cli.system.cgroups.MOUNT", tmp_path)
+    monkeypatch.setattr("ordrec_cli.system.cgroups.MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(machine, "core_numbers", lambda: set(range(8)))
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    for name, text in (quota | {"cgroup": line}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert machine.threads(None) == cores
+    assert Resources(threads=1).local_share(0) == (cores, 1)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from ordrec_cli.cli.options import parse_assignments
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.experiment.config import load_experiment
 from ordrec_cli.models import resolve_settings
-from ordrec_cli.system.settings import MAX_YAML_BYTES, merged, parse_yaml, read_yaml
+from ordrec_cli.system.settings import merged
+from ordrec_cli.system.yaml_files import MAX_YAML_BYTES, parse_yaml, read_yaml
 
 ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 10)}]\n" for n in range(9)

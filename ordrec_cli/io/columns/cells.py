@@ -7,8 +7,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ordrec_cli.data.arrays import Array, gather, occurring
 from ordrec_cli.io.formulas import unescaped
@@ -21,6 +19,7 @@ from ordrec_cli.io.sources.arrow import (
     to_numpy,
     whole,
 )
+from ordrec_cli.system.late import pa, pc
 
 # Unicode's space separators
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))

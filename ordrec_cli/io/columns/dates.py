@@ -13,12 +13,11 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.io.columns.cells import Cells, Coded
 from ordrec_cli.io.sources.arrow import Arrow, from_numpy, from_texts, to_numpy, whole
+from ordrec_cli.system.late import pa, pc
 
 NOT_A_TIME = "is not a date or a Unix time"
 DAY_OR_MONTH = "is not a clear date: the day or the month could be first; write 2020-04-03"
@@ -56,7 +55,6 @@ _SPELLINGS = [
     *(rf"@(?: ?{_ZONE})??,? {one}" for one in _DATES),
     rf"{_MONTH} {_DAY} @ (?:{_ZONE} )?(?P<year>\d{{4}})",  # as `date` and C's ctime print it
 ]
-_PATTERNS = [re.compile(_WEEKDAY + one, re.ASCII) for one in _SPELLINGS]
 # After an offset, a zone's name says nothing more.
 _OFFSET = re.compile(
     r"(?:gmt|utc)? ?([-+])(0?\d|1[0-4])(?::?([0-5]\d)(?::00)?)?"
@@ -77,6 +75,12 @@ class _Day:
     year_first: float = np.nan  # only where it is like 20/04/03
     dotted: bool = False
     zone: float | ZoneInfo = 0.0  # seconds east of UTC, or a region
+
+
+@cache
+def _patterns() -> list[re.Pattern[str]]:
+    """They are slow to compile, and most tables need none."""
+    return [re.compile(_WEEKDAY + one, re.ASCII) for one in _SPELLINGS]
 
 
 def read_iso(texts: Arrow) -> Array:
@@ -154,7 +158,7 @@ def _without_clocks(texts: Arrow) -> tuple[Coded, Array]:
 
 
 def _read_day(text: str) -> _Day:
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _patterns())), None)
     if match is None or (zone := _read_zone(match["zone"] or "utc")) is None:
         return _Day()
     year, day = int(match["year"]), int(match["day"])

@@ -7,7 +7,6 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError, logger, option
@@ -18,6 +17,7 @@ from ordrec_cli.io.sources.arrow import Arrow, from_numpy, from_texts
 from ordrec_cli.io.sources.frames import LONG_NAMES, is_pandas
 from ordrec_cli.io.sources.layout import UNRATED
 from ordrec_cli.io.sources.source import Rows, Source
+from ordrec_cli.system.late import pa
 
 log = logger(__name__)
 

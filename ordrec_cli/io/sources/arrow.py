@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ordrec_cli.data.arrays import Array, offsets_of
+from ordrec_cli.system.late import pa
 
 Arrow = Any  # a pyarrow Array or ChunkedArray
-TEXT = pa.large_string()
+TEXT = "large_string"  # Arrow takes a type's name for the type
 
 
 def from_numpy(values: Array, gaps: Array | None = None) -> Arrow:
@@ -55,8 +55,13 @@ def whole(array: Arrow) -> Arrow:
 def from_texts(texts: Iterable[str]) -> Arrow:
     cells = [text.encode(errors="backslashreplace") for text in texts]
     offsets = offsets_of(np.fromiter(map(len, cells), np.int64, len(cells)))
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(cells))]
-    return pa.Array.from_buffers(TEXT, len(cells), buffers)
+    return from_bytes(offsets, b"".join(cells))
+
+
+def from_bytes(offsets: Array, content: Array | bytes) -> Arrow:
+    """Texts in UTF-8, laid end to end."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
 def is_numeric(kind: Any) -> bool:

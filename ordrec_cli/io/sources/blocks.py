@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.io.sources.arrow import (
@@ -19,6 +18,7 @@ from ordrec_cli.io.sources.arrow import (
     whole,
 )
 from ordrec_cli.io.sources.source import Rows
+from ordrec_cli.system.late import pa
 
 CODED_AT_ONCE = 1 << 18  # cells, at the least
 
@@ -76,7 +76,7 @@ class _ColumnBuilder:
         self.repeats = bool(self.codes) or len(dictionary) < 0.98 * len(coded)
         if self.repeats:
             codes = np.concatenate([to_numpy(chunk.indices) for chunk in coded.chunks])
-            self.codes.append(_narrowed(codes[len(self.dictionary) :]))
+            self.codes.append(narrowed(codes[len(self.dictionary) :]))
             self.dictionary, self.texts = dictionary, []
 
     def finish(self) -> Arrow:
@@ -105,14 +105,14 @@ def _exact_numbers(cells: Arrow) -> Array | None:
         return None
     odd = np.frombuffer(cells.buffers()[2], np.uint8)[offsets[:-1]] <= ord("0")
     rows = np.flatnonzero(odd)
-    return None if (offsets[rows + 1] - offsets[rows] > 1).any() else _narrowed(numbers)
+    return None if (offsets[rows + 1] - offsets[rows] > 1).any() else narrowed(numbers)
 
 
 def _alike(first: Array, second: Array) -> bool:
     return (first.dtype.kind == "f") == (second.dtype.kind == "f")
 
 
-def _narrowed(numbers: Array) -> Array:
+def narrowed(numbers: Array) -> Array:
     """Never to uint64, which NumPy joins with signed numbers as floats."""
     largest = int(numbers.max(initial=0))
     return numbers.astype(np.min_scalar_type(largest)) if largest < 2**32 else numbers

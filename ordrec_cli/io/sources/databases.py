@@ -8,12 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 from ordrec_cli.errors import OrdrecError, option, refuse_url
 from ordrec_cli.io.sources.arrow import Arrow, joined
 from ordrec_cli.io.sources.frames import Frame, to_arrow
 from ordrec_cli.system.database_urls import parse_url, reason
+from ordrec_cli.system.late import pa
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine

@@ -1,27 +1,34 @@
-"""Delimited text. Arrow reads each block, unless that has odd quotes or a row of another width."""
+"""Delimited text, in blocks. Each goes to the quickest of three readers that can take it.
+
+Compiled code cuts plain rows, and finds their whole numbers on the way. Arrow reads the other
+regular blocks, such as quoted ones. Odd quotes and rows of another width are read row by row.
+"""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv
 
+from ordrec_cli._kernels import fields
 from ordrec_cli.errors import OrdrecError, logger
 from ordrec_cli.io.formulas import unescaped
-from ordrec_cli.io.sources.arrow import TEXT, from_numpy, from_texts, to_numpy
-from ordrec_cli.io.sources.blocks import TextBlock, gathered
+from ordrec_cli.io.sources.arrow import TEXT, Arrow, from_bytes, from_numpy, from_texts, to_numpy
+from ordrec_cli.io.sources.blocks import TextBlock, gathered, narrowed
 from ordrec_cli.io.sources.frames import LONG_NAMES
 from ordrec_cli.io.sources.layout import TableLayout
 from ordrec_cli.io.sources.records import SPACES, Dialect, Record, is_blank
 from ordrec_cli.io.sources.source import Rows, Source
 from ordrec_cli.io.sources.text import TextFile
+from ordrec_cli.system import machine
+from ordrec_cli.system.late import pa, pc
 
 log = logger(__name__)
 
 _STAND_IN = "\x1f"  # for a delimiter of several bytes, since Arrow takes only one
+_MOST_THREADS = 4  # which cut blocks faster than one thread can decode them
 
 
 def open_delimited(file: TextFile, layout: TableLayout) -> Source:
@@ -38,12 +45,29 @@ def open_delimited(file: TextFile, layout: TableLayout) -> Source:
 
 
 def _blocks(file: TextFile, layout: TableLayout, positions: Sequence[int]) -> Iterator[TextBlock]:
-    dialect = Dialect(layout.delimiter)
-    for text, lines in file.blocks(layout.lines_before_data):
-        if not dialect.backslashes and '\\"' in text:
-            dialect = Dialect.of(layout.delimiter, text.split("\n"))
-        block = _regular_block(text, lines, dialect, layout.width, positions)
-        yield block or block_of(_records(file, text, lines, dialect, layout), layout, positions)
+    """Threads take the blocks without quotes, since no row of those goes on in the next block."""
+    dialect, threads = Dialect(layout.delimiter), min(machine.threads(None), _MOST_THREADS)
+
+    def read(text: str, lines: range, dialect: Dialect, quoted: bool) -> TextBlock:
+        if block := _regular_block(text, lines, dialect, layout.width, positions):
+            return block
+        if quoted:
+            return block_of(_records(file, text, lines, dialect, layout), layout, positions)
+        records = dialect.records(text.split("\n")[:-1], layout.width, lines.start)
+        return block_of(records, layout, positions)
+
+    with ThreadPoolExecutor(threads) as pool:
+        ahead = deque[Future[TextBlock]]()
+        for text, lines in file.blocks(layout.lines_before_data):
+            if not (quoted := '"' in text):
+                ahead.append(pool.submit(read, text, lines, dialect, quoted))
+            while len(ahead) > (0 if quoted else 2 * threads):
+                yield ahead.popleft().result()
+            if quoted:
+                if not dialect.backslashes and '\\"' in text:
+                    dialect = Dialect.of(layout.delimiter, text.split("\n"))
+                yield read(text, lines, dialect, quoted)
+        yield from map(Future.result, ahead)
 
 
 def _regular_block(
@@ -55,18 +79,55 @@ def _regular_block(
         return None
     if "`" in text or "---" in text[:200]:  # perhaps Markdown
         return None
+    columns = None if quoted else _plain_columns(text, delimiter, len(lines), width, positions)
+    if columns is None:
+        text, delimiter = _with_single_delimiters(text, delimiter, width)
+        columns = _arrow_columns(text, delimiter, quoted, width, positions)
+    if columns is None:
+        return None
+    if columns[0].type != TEXT:
+        return TextBlock(columns, lines)
+    unfilled = np.flatnonzero(to_numpy(pc.binary_length(pc.ascii_trim_whitespace(columns[0]))) == 0)
+    if not len(unfilled):
+        return TextBlock(columns, lines)
+    rows, filled = text.split("\n"), np.ones(len(lines), bool)
+    filled[unfilled] = [bool(rows[n].strip(f'{delimiter} \t"')) for n in unfilled]
+    mask = from_numpy(filled)
+    return TextBlock([one.filter(mask) for one in columns], np.flatnonzero(filled) + lines.start)
+
+
+def _plain_columns(
+    text: str, delimiter: str, lines: int, width: int, positions: Sequence[int]
+) -> list[Arrow] | None:
+    if len(delimiter.encode()) > 1 or (delimiter == SPACES and "\t" in text):
+        return None
+    found = fields.columns(text.encode(), ord(delimiter), lines, width, positions)
+    return found and [
+        from_bytes(*one) if isinstance(one, tuple) else from_numpy(narrowed(one)) for one in found
+    ]
+
+
+def _with_single_delimiters(text: str, delimiter: str, width: int) -> tuple[str, str]:
     if delimiter == SPACES:
         text = text.replace("\t", " ")
         while "  " in text:
             text = text.replace("  ", " ")
         text = text.replace("\n ", "\n").replace(" \n", "\n").removeprefix(" ")
-    elif len(delimiter.encode()) > 1:
-        if _STAND_IN in text:
-            return None
+    elif len(delimiter.encode()) > 1 and _STAND_IN not in text:
         text, delimiter = text.replace(delimiter, _STAND_IN), _STAND_IN
     first = text[: text.index("\n")]
     if first.endswith(delimiter) and first.count(delimiter) == width:
         text = text.replace(f"{delimiter}\n", "\n")  # as when every row ends with a delimiter
+    return text, delimiter
+
+
+def _arrow_columns(
+    text: str, delimiter: str, quoted: bool, width: int, positions: Sequence[int]
+) -> list[Arrow] | None:
+    from pyarrow import csv  # slow to import
+
+    if len(delimiter.encode()) > 1:
+        return None
     names = [*map(str, range(width))]
     wanted = [names[n] for n in positions]
     try:
@@ -82,12 +143,7 @@ def _regular_block(
         )
     except pa.ArrowInvalid:
         return None
-    unfilled = np.flatnonzero(to_numpy(pc.binary_length(pc.ascii_trim_whitespace(table[0]))) == 0)
-    if not len(unfilled):
-        return TextBlock(table.columns, lines)
-    rows, filled = text.split("\n"), np.ones(len(lines), bool)
-    filled[unfilled] = [bool(rows[n].strip(f'{delimiter} \t"')) for n in unfilled]
-    return TextBlock(table.filter(from_numpy(filled)).columns, np.flatnonzero(filled) + lines.start)
+    return list(table.columns)
 
 
 def _has_regular_quotes(text: str, delimiter: str) -> bool:

@@ -15,7 +15,6 @@ from ordrec_cli.io.options import ReadOptions
 from ordrec_cli.io.sources.archives import copy_only_file, is_archive, parquet_parts
 from ordrec_cli.io.sources.delimited import open_delimited, open_matrix_market
 from ordrec_cli.io.sources.frames import open_frame
-from ordrec_cli.io.sources.json_files import open_json_array, open_json_lines
 from ordrec_cli.io.sources.layout import Expected, find_layout
 from ordrec_cli.io.sources.source import Source
 from ordrec_cli.io.sources.text import TextFile
@@ -72,11 +71,13 @@ def _open_file(
         return open_sheet(file, name, purpose, expected, options.wide)
     text = TextFile(file, name, options.encoding)
     opening = "".join(text.opening).lstrip()
-    if re.match(r"\[\s*(\{|\]\s*$)", opening):
-        return open_json_array(text).source()
+    is_array = re.match(r"\[\s*(\{|\]\s*$)", opening)
     # The second line counts too, so that a stray first line is reported as a bad row.
-    if any(re.match(r"""\s*\{\s*(["'}]|$)""", line) for line in opening.split("\n")[:2]):
-        return open_json_lines(text)
+    starts = opening.split("\n")[:2]
+    if is_array or any(re.match(r"""\s*\{\s*(["'}]|$)""", line) for line in starts):
+        from ordrec_cli.io.sources.json_files import open_json_array, open_json_lines
+
+        return open_json_array(text).source() if is_array else open_json_lines(text)
     if opening.lower().startswith("%%matrixmarket"):
         return open_matrix_market(text)
     layout = find_layout(name, text.opening, expected, options.delimiter, options.wide)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ordrec_cli.errors import OrdrecError
 from ordrec_cli.io.sources.arrow import Arrow, cell_text, from_numpy, from_texts, joined
 from ordrec_cli.io.sources.source import Rows, Source
+from ordrec_cli.system.late import pa
 
 LONG_NAMES = ["user", "item", "rating"]  # of a matrix's entries
 

@@ -1,7 +1,6 @@
 """Writing blocks of columns as text, Parquet or a workbook, without holding them all."""
 
 import bz2
-import csv
 import gzip
 import io
 import json
@@ -13,16 +12,13 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TextIO
-
-import numpy as np
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.formulas import escaped, needs_escape
-from ordrec_cli.io.writers.terminal import print_table
+from ordrec_cli.io.writers.delimited import write_csv
 from ordrec_cli.system.files import replacing
+from ordrec_cli.system.late import pa
 from ordrec_cli.system.leftovers import scratch_folder
 from ordrec_cli.system.streams import exact
 
@@ -67,6 +63,8 @@ def write_blocks(
     first = next(rest)  # bad input fails here, before anything is written
     blocks = chain([first], rest)
     if path is None and shown and sys.stdout.isatty():
+        from ordrec_cli.io.writers.terminal import print_table  # slow to import
+
         print_table(map(shown, blocks))
         return
     if path is None:
@@ -99,26 +97,6 @@ def _rows(blocks: Iterable[Block]) -> Iterator[Iterable[Any]]:
         yield from zip(*(column.tolist() for column in block.values()), strict=True)
 
 
-def write_csv(blocks: Iterable[Block], file: TextIO, delimiter: str = ",") -> None:
-    """Text that a spreadsheet would run gets an apostrophe."""
-    safe = ({escaped(name): _spelled(cells) for name, cells in one.items()} for one in blocks)
-    # Before Python 3.13, a cell with a CR is quoted only if the writer's own line end has one.
-    lines = SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n"))
-    csv.writer(lines, delimiter=delimiter, lineterminator="\r\n").writerows(_rows(safe))
-
-
-def _spelled(column: Array) -> Array:
-    if column.dtype == bool:
-        return np.where(column, "true", "false")
-    if column.dtype.kind not in "OU":
-        return column
-    cells = column.tolist()
-    changed = {
-        one: escaped(one) for one in set(cells) if isinstance(one, str) and needs_escape(one)
-    }
-    return np.array([changed.get(one, one) for one in cells], object) if changed else column
-
-
 def _objects(blocks: Iterable[Block]) -> Iterator[str]:
     names = next(rows := _rows(blocks))
     return (json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False) for row in rows)
@@ -143,7 +121,6 @@ _TEXT_WRITERS: dict[str, Callable[[Iterable[Block], TextIO], None]] = {
 
 
 def _write_parquet(first: Block, blocks: Iterable[Block], path: Path) -> None:
-    import pyarrow as pa
     from pyarrow import parquet
 
     types = {"O": pa.string(), "b": pa.bool_(), "i": pa.int64(), "f": pa.float64()}

@@ -16,7 +16,8 @@ from ordrec_cli.data.events import SPLITS
 from ordrec_cli.data.interactions import Interactions
 from ordrec_cli.data.splitting import to_table
 from ordrec_cli.errors import OrdrecError
-from ordrec_cli.io.writers.output import Block, write_csv
+from ordrec_cli.io.writers.delimited import write_csv
+from ordrec_cli.io.writers.output import Block
 from ordrec_cli.system.files import check_output, real, replacing, write_text
 from ordrec_cli.system.locks import locked
 

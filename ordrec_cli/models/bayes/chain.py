@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtri
 
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.models.base import TrainingSet
@@ -12,6 +11,7 @@ from ordrec_cli.models.bayes.conditionals import Links, Side, normals, prior_rat
 from ordrec_cli.models.bayes.effects import EffectsSampler, RunningShifts
 from ordrec_cli.models.bayes.settings import BayesSettings, sample_shapes, zeros
 from ordrec_cli.models.bayes.users import UsersChain
+from ordrec_cli.system.late import special
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
 
@@ -43,7 +43,7 @@ class Chain(UsersChain):
 
     def _set_start(self, level_shares: Array) -> None:
         # Once scores explain part of the spread, the same frequencies need wider thresholds.
-        thresholds = 1.2 * ndtri(np.cumsum(level_shares)[:-1])
+        thresholds = 1.2 * special.ndtri(np.cumsum(level_shares)[:-1])
         random, gaps, factors = self.settings.random(), self.gaps, self.settings.factors
         gaps.mean[gaps.lanes] = np.log(np.diff(thresholds))
         gaps.root[:, gaps.lanes] = 0.4 * np.eye(len(gaps.root))

@@ -9,11 +9,11 @@ about it. The arrays are those of a single sample with more factors, and the two
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.models.bayes.sketch import Stack, truncate
 from ordrec_cli.system.blas import one_blas_thread
+from ordrec_cli.system.late import special
 
 # A side's arrays in the space of its rows. Centring moves the points, but not the directions.
 POINTS = {
@@ -48,11 +48,11 @@ class MeanThresholds:
         scales = (1 + spreads.astype(float)) ** -0.5
         distances = (thresholds - biases[:, None]) * scales[:, None]
         slopes = scales * _summed_density(distances)
-        self.means += weight * np.column_stack([ndtr(distances), slopes, spreads])
+        self.means += weight * np.column_stack([special.ndtr(distances), slopes, spreads])
 
     @property
     def quantiles(self) -> Array:
-        return np.asarray(ndtri(self.means[:, :-2].clip(1e-9, 1 - 1e-9)))
+        return np.asarray(special.ndtri(self.means[:, :-2].clip(1e-9, 1 - 1e-9)))
 
     @property
     def variances(self) -> Array:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.ratings import Ratings
@@ -14,6 +13,7 @@ from ordrec_cli.models.bayes.effects import NewUsersEffects
 from ordrec_cli.models.bayes.users import UsersChain
 from ordrec_cli.models.features.attributes import Encoded
 from ordrec_cli.models.features.effects import Effects
+from ordrec_cli.system.late import special
 
 FOLD_IN_BURN_IN, FOLD_IN_SWEEPS = 20, 3  # before the first kept sample, and for each
 COMPACT_BURN_IN, COMPACT_SWEEPS = 2, 14
@@ -127,12 +127,12 @@ class FoldIn(UsersChain):
         """Thresholds that give each user's own shares of the levels need little burn-in."""
         pairs, rows = self.side.links.pairs, self.side.rows[:, : self.side.size]
         unknown = over_items(self.kept["users"][0, -1:], self.kept["item_moments"][0])[0]
-        usual = ndtr((self.kept["thresholds"][0, -1] - unknown) / START_WIDTH)
+        usual = special.ndtr((self.kept["thresholds"][0, -1] - unknown) / START_WIDTH)
         counts = np.zeros((len(rows), len(usual) + 1))
         np.add.at(counts, (pairs.users, pairs.levels), 1)
         counts += PRIOR_RATINGS * np.diff(usual, prepend=0, append=1).clip(1e-4)
         at_most = counts.cumsum(axis=1)
-        thresholds = START_WIDTH * ndtri(at_most[:, :-1] / at_most[:, -1:])
+        thresholds = START_WIDTH * special.ndtri(at_most[:, :-1] / at_most[:, -1:])
         self.gaps.log_gaps[:, self.gaps.lanes] = np.log(np.diff(thresholds))
         rows[:, -1] -= thresholds[:, counts.shape[1] // 2 - 1] + over_items(rows, moments)[0]
 

@@ -5,10 +5,10 @@ little. What is traced is the log-likelihood, and the probabilities predicted fo
 """
 
 import numpy as np
-from scipy.special import ndtr
 
 from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.models.bayes.users import UsersChain
+from ordrec_cli.system.late import special
 
 TRACED_RATINGS = 1000
 LEAST_SWEEPS = 8  # after the burn-in, for any R-hat
@@ -52,8 +52,8 @@ class TracedRatings:
         if chain.sampler:
             scores += chain.sampler.shifts[self.positions]
         thresholds, last = chain.gaps.thresholds, chain.gaps.thresholds.shape[1]
-        high = ndtr(thresholds[self.users, np.minimum(self.levels, last - 1)] - scores)
-        low = ndtr(thresholds[self.users, self.levels - 1] - scores)
+        high = special.ndtr(thresholds[self.users, np.minimum(self.levels, last - 1)] - scores)
+        low = special.ndtr(thresholds[self.users, self.levels - 1] - scores)
         predicted = np.where(self.levels < last, high, 1.0) - low * (self.levels > 0)
         self.moments[:, sweep // self.length] += np.array([predicted, predicted**2]) / self.length
 

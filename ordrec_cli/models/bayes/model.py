@@ -18,7 +18,6 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array, einsum
@@ -69,6 +68,7 @@ from ordrec_cli.models.protocols import (
     WarmStart,
 )
 from ordrec_cli.system.blas import inner_products
+from ordrec_cli.system.late import special
 
 LEAST_PROBABILITY = 1e-9  # about the error of the kernels' Φ
 
@@ -264,7 +264,7 @@ class BayesOrdRec(
         return np.asarray(self.samples["thresholds"][:, :-1].mean(axis=0) - scores[:, None])
 
     def noise_cdf(self, distances: Array) -> Array:
-        return np.asarray(ndtr(distances))
+        return np.asarray(special.ndtr(distances))
 
     def ranking_groups(self) -> Array:
         """Items whose scores are equally uncertain."""

@@ -11,7 +11,6 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.arrays import Array, einsum
@@ -23,6 +22,7 @@ from ordrec_cli.models.sgd.bias_start import start_biases
 from ordrec_cli.models.sgd.factor_model import FactorLayout
 from ordrec_cli.models.sgd.feature_model import FeatureModel, FeatureSettings
 from ordrec_cli.models.sgd.heavy_users import HeavyUsers, matching_thresholds
+from ordrec_cli.system.late import special
 
 
 class OrdRecSettings(FeatureSettings):
@@ -201,7 +201,7 @@ class OrdRec(FeatureModel[OrdRecSettings], HasThresholds):
         return own.cumsum(axis=1)
 
     def noise_cdf(self, distances: Array) -> Array:
-        return np.asarray(expit(distances))
+        return np.asarray(special.expit(distances))
 
     def ranking_scores(self, users: Array) -> Array | None:
         # An item with no rating in the present period has a wider distribution than the others.

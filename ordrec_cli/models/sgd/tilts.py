@@ -16,12 +16,12 @@ from copy import copy
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from ordrec_cli.data.arrays import CHUNK, Array, einsum
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.base import Shape, TrainingSet
 from ordrec_cli.models.biases import Biases
+from ordrec_cli.system.late import special
 
 SWEEPS = 6
 MAX_STEP = 3.0  # on a lopsided scale, a whole Newton step overshoots far
@@ -78,7 +78,9 @@ class Tilts:
 
     def _table(self) -> Array:
         """[level, place in GRID] of P(r)"""
-        return np.asarray(softmax(self.level_bias[:, None] + np.outer(self.z, GRID), axis=0))
+        return np.asarray(
+            special.softmax(self.level_bias[:, None] + np.outer(self.z, GRID), axis=0)
+        )
 
     def _moments(self, table: Array) -> tuple[Array, Array, Array]:
         """The mean, the variance and the third central moment of z, at each place in GRID."""

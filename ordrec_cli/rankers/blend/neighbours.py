@@ -12,13 +12,13 @@ the item's users, and each item keeps its strongest neighbours.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ordrec_cli._kernels import active as kernels
 from ordrec_cli.data.arrays import Array, offsets_of
 from ordrec_cli.data.events import Events
 from ordrec_cli.data.ratings import Ratings, sort_pairs
 from ordrec_cli.rankers.svd import cross_product, principal_axes
+from ordrec_cli.system.late import sparse
 
 LINKS = ("next", "previous", "far", "together")
 MIX = np.array([1, 0.5, 1, 1], np.float32)  # of the links, in a neighbour's strength
@@ -78,7 +78,7 @@ def embedding(neighbours: Array, links: Array, random: np.random.Generator) -> A
         return np.zeros((count, 0), np.float16)
     strengths = as_floats(links[..., 2][found]) + as_floats(links[..., 3][found]) / 4
     offsets = offsets_of(found.sum(axis=1)).astype(np.int32)
-    matrix = csr_array((strengths, neighbours[found], offsets), shape=(count, count))
+    matrix = sparse.csr_array((strengths, neighbours[found], offsets), shape=(count, count))
     image = random.standard_normal((count, min(EMBEDDING_RANK, count)), dtype=np.float32)
     for step in range(POWER_STEPS + 1):
         basis = principal_axes(image)[1] if step else image

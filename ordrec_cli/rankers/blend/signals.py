@@ -20,7 +20,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ordrec_cli._kernels import active as kernels
 from ordrec_cli._kernels.limits import LANES
@@ -30,6 +29,7 @@ from ordrec_cli.rankers.base import Exclusions, Users
 from ordrec_cli.rankers.blend.neighbours import LINKS, MIX, as_floats
 from ordrec_cli.rankers.blend.settings import BlendSettings
 from ordrec_cli.rankers.blend.statistics import statistic_count
+from ordrec_cli.system.late import sparse
 
 HISTORY = 10_000  # a user's newest events that count
 LINK_BUDGET = 8000  # neighbours for a user, which the events share by their weights
@@ -81,7 +81,7 @@ class Signals:
         self.prior = POPULARITY_WEIGHT * parameters["popularity"]
         self.by_prior = np.argsort(-self.prior, kind="stable").astype(np.int32)
         # [user + 1, category] and [category, factor], for users who have only attributes
-        self.cold_users: tuple[csr_array, Array] | None = None
+        self.cold_users: tuple[sparse.csr_array, Array] | None = None
 
     def eigenvectors(self, items: Array | slice) -> Array:
         return np.asarray(self.basis[items].view(np.float16), np.float32)
@@ -90,7 +90,7 @@ class Signals:
         """[user, factor], of the whole history."""
         events, weights = self._history(users)
         shape = len(users), len(self.basis)
-        matrix = csr_array((weights[:, EASE], events.items, events.offsets), shape=shape)
+        matrix = sparse.csr_array((weights[:, EASE], events.items, events.offsets), shape=shape)
         return np.asarray(matrix @ self.eigenvectors(slice(None)))
 
     def candidates(self, users: Users, exclusions: Exclusions, count: int) -> Candidates:

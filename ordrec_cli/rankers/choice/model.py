@@ -16,7 +16,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ordrec_cli.data.arrays import Array, einsum
 from ordrec_cli.data.ratings import Ratings
@@ -29,6 +28,7 @@ from ordrec_cli.rankers.choice import statistics
 from ordrec_cli.rankers.choice.settings import ChoiceSettings
 from ordrec_cli.rankers.choice.shortlist import best_items
 from ordrec_cli.system.blas import inner_products
+from ordrec_cli.system.late import sparse
 
 OLD_WEIGHT = 0.1  # what is left of a rating's weight, however old it is
 FLOOR = 1e-6  # times its popularity, an item's least choice, so that unlikely items keep an order
@@ -47,7 +47,7 @@ class ChoiceModel(Ranker):
     title = "Choice model"
     settings_class = ChoiceSettings
     # Not stored: [user + 1, category] and [category, rank], for users with only attributes
-    cold_users: tuple["csr_array", Array] | None = None
+    cold_users: tuple["sparse.csr_array", Array] | None = None
 
     @classmethod
     def fit(cls, data: RankerData, settings: Any = None) -> Self:
@@ -114,7 +114,7 @@ class ChoiceModel(Ranker):
             top,
         )
 
-    def weights(self, history: Ratings) -> "csr_array":
+    def weights(self, history: Ratings) -> "sparse.csr_array":
         """[user, item] of w_uj."""
         weights = svd.pair_weights(history.levels, self.settings.liked)
         if half_life := self.settings.half_life:
