@@ -10,11 +10,13 @@ The ratings and LIBMF's curves are kept in the cache folder, since its search ta
 the simulated ones. Delete the folder to search again.
 """
 
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -50,8 +52,8 @@ def rating_files(name, source, cache):
             data = shipped_data(name, source)
         train.parent.mkdir(parents=True, exist_ok=True)
         libmf.write_ratings(data.train, data.scale, train)
-        libmf.write_ratings(data.validation, data.scale, partial := train.with_name("partial"))
-        partial.rename(validation)
+        libmf.write_ratings(data.validation, data.scale, unfinished := train.with_name("part"))
+        unfinished.rename(validation)
     return train, validation
 
 
@@ -73,7 +75,7 @@ def rmse(predicted, truth):
 
 def our_curve(model, train, truth, enough):
     """The RMSE after each epoch of the timed fit, until it is `enough` or has stopped falling."""
-    data, curve = ordrec_cli.load_ratings(train), []
+    data, curve = ordrec_cli.load_ratings(train, split="none"), []
     query = Query(data.users.numbers(truth.user), data.items.numbers(truth.item))
 
     def observe(run):
@@ -84,7 +86,7 @@ def our_curve(model, train, truth, enough):
             if curve[-1] <= enough or len(curve) - np.argmin(curve) > PATIENCE:
                 raise StopIteration
 
-    options = {"factors": FACTORS, "fit_on": "all", "choice": "none", "threads": THREADS}
+    options = {"factors": FACTORS, "choice": "none", "threads": THREADS}
     with suppress(StopIteration):
         ordrec_cli.fit(data, model, epochs=MOST_EPOCHS, observe=observe, **options)
     return np.array(curve)
@@ -96,7 +98,9 @@ def passes_to(target, curve):
 
 def writing_to(folder, *words):
     """A contender that finds nothing of an earlier round in its folder."""
-    work = timed(lambda: subprocess.run([*map(str, words)], check=True, capture_output=True))
+    limited = os.environ | {"OMP_NUM_THREADS": str(THREADS)}  # which holds for reading too
+    run = partial(subprocess.run, env=limited, check=True, capture_output=True)
+    work = timed(partial(run, [*map(str, words)]))
 
     def contender():
         shutil.rmtree(folder, ignore_errors=True)
@@ -119,7 +123,7 @@ def measure(program, train, validation, model, margins, rounds):
             quiet = program, *options, "-t", passes["LIBMF"], "--quiet", train, output
             fit = sys.executable, "-m", "ordrec_cli", "train", train, "-o", output, "--model", model
             fit += "--factors", FACTORS, "--threads", THREADS, "--epochs", passes["ours"]
-            commands = {"LIBMF": quiet, "ours": (*fit, "--fit-on", "all", "--choice", "none")}
+            commands = {"LIBMF": quiet, "ours": (*fit, "--split", "none", "--choice", "none")}
             contenders = {key: writing_to(output.parent, *one) for key, one in commands.items()}
             seconds = take_turns(contenders, rounds)
             predicted = ordrec_cli.load(output).predict(truth.user, truth.item)

@@ -31,6 +31,7 @@ include "sgd/factor_epoch.pxi"
 include "sgd/fold_in.pxi"
 include "sgd/row_traffic.pxi"
 
+include "models/biases.pxi"
 include "models/svdpp.pxi"
 include "models/ordrec.pxi"
 include "models/ordrec_probabilities.pxi"

@@ -1,5 +1,6 @@
 """Cuts delimited text that has no quotes into columns."""
 
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -61,14 +62,28 @@ cdef texts(const uint8_t* text, const uint32_t[:, ::1] starts, Py_ssize_t column
     return offset_array, byte_array
 
 
-def columns(bytes text not None, uint8_t delimiter, Py_ssize_t lines, Py_ssize_t width, positions):
+def line_count(str text not None):
+    """As `text.count("\\n")`, but with vector instructions."""
+    cdef Py_ssize_t size, n, start = 0, total = 0
+    cdef const char* content = PyUnicode_AsUTF8AndSize(text, &size)
+    cdef uint8_t count
+    while start < size:
+        count = 0
+        for n in range(start, min(start + 240, size)):
+            count += content[n] == c"\n"
+        start, total = start + 240, total + count
+    return total
+
+
+def columns(str text not None, uint8_t delimiter, Py_ssize_t lines, Py_ssize_t width, positions):
     """The columns at these positions, or None unless there are so many lines of so many fields.
 
     A column is an array of numbers if each cell spells a whole number as Python would, with no
     sign. Otherwise it is Arrow's offsets and bytes. Between spaces, no field may be empty.
     """
-    cdef Py_ssize_t size = len(text)
-    if not (text.endswith(b"\n") and width > 0 and 0 < lines * width <= size <= 0xFFFFFFFF):
+    cdef Py_ssize_t size
+    cdef const uint8_t* first = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &size)
+    if not (text.endswith("\n") and width > 0 and 0 < lines * width <= size <= 0xFFFFFFFF):
         return None
     if c"0" <= delimiter <= c"9" or not all([0 <= one < width for one in positions]):
         return None
@@ -76,7 +91,6 @@ def columns(bytes text not None, uint8_t delimiter, Py_ssize_t lines, Py_ssize_t
     cdef uint64_t[:, ::1] numbers = number_array
     cdef uint32_t[:, ::1] starts = np.empty((lines, width + 1), np.uint32)
     cdef uint8_t[::1] spoiled = np.zeros(width, np.uint8)
-    cdef const uint8_t* first = text
     cdef bint regular
     cdef Py_ssize_t column
     with nogil:

@@ -3,6 +3,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+def line_count(text: str) -> int: ...
 def columns(
-    text: bytes, delimiter: int, lines: int, width: int, positions: Sequence[int]
+    text: str, delimiter: int, lines: int, width: int, positions: Sequence[int]
 ) -> list[NDArray[Any] | tuple[NDArray[Any], NDArray[Any]]] | None: ...

@@ -1,5 +1,7 @@
 """What reaches the terminal: results on standard output; errors, warnings and notes on error."""
 
+import atexit
+import gc
 import io
 import json
 import logging
@@ -7,7 +9,7 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import click
@@ -15,6 +17,8 @@ import click
 from ordrec_cli.cli.interrupt import ending_on_interrupt
 from ordrec_cli.errors import OrdrecError, spelling
 from ordrec_cli.system.streams import exact, printable_streams
+
+IMPORTED_OBJECTS = 150_000  # about what a command's imports create
 
 
 class _StandardError(logging.Handler):
@@ -50,6 +54,15 @@ def _as_flag_in(command: str, owners: Mapping[str, str], name: str, value: objec
     return f"{words} (an option of `ordrec {owner}`)" if owner else words
 
 
+@cache
+def _spare_collections() -> None:
+    """Python would search the imported libraries for garbage as they load, and again at exit."""
+    usual = gc.get_threshold()
+    gc.set_threshold(IMPORTED_OBJECTS)
+    gc.callbacks.append(lambda *_: gc.set_threshold(*usual))  # only the first collection waits
+    atexit.register(gc.freeze)
+
+
 class ReportingGroup(click.Group):
     """The one place where the library's log and its errors become messages."""
 
@@ -74,6 +87,7 @@ class ReportingGroup(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         # Idle BLAS threads spin for 2^28 cycles by default, on the cores that the kernels need.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+        _spare_collections()
         with printable_streams():
             return super().main(*args, **options)
 

@@ -32,6 +32,11 @@ _FINDINGS = {
 @options.wide
 @options.missing
 @options.side_tables
+@click.option(
+    "--split",
+    metavar="RULE",
+    help="How to split a table, as in `ordrec convert`. `none` trains on all of it.",
+)
 @options.model_settings
 @click.option(
     "--epochs",
@@ -68,6 +73,7 @@ def train(
     missing: str | None,
     users: Path | None,
     items: Path | None,
+    split: str | None,
     epochs: int | None,
     fit_on: "FitOn",
     choice: str,
@@ -88,7 +94,9 @@ def train(
     given = options.chosen_settings(**choices)
     settings = resolve_settings(given, str(config or "Settings"))
     claim(output, [source, config, users, items, sample], lambda path: hdf5.holds("model", path))
-    reading = ReadOptions(events=events, wide=wide, missing=missing, users=users, items=items)
+    reading = ReadOptions(
+        events=events, wide=wide, missing=missing, users=users, items=items, split=split
+    )
     # Every model keeps the side tables, and the ranker takes the order of the times.
     parts: list[Part] = [*settings.uses, "attributes"]
     parts += [] if choice == "none" else ["time"]

@@ -22,7 +22,8 @@ def chunks(length: int, size: int = CHUNK) -> list[slice]:
 def in_threads(work: Callable[[slice], object], length: int) -> None:
     """Call `work` on slices that cover the length and fit the cache, in no set order."""
     if length <= CHUNK:
-        work(slice(0, length))
+        for part in chunks(length, CACHED):
+            work(part)
         return
     with ThreadPoolExecutor(machine.threads(None)) as pool:
         list(pool.map(work, chunks(length, CACHED)))
@@ -37,7 +38,7 @@ def computed(part_of: Callable[[slice], Array], length: int, dtype: DTypeLike) -
 
 def gather(values: Array, rows: Array | slice) -> Array:
     """`values[rows]`. Many row numbers are shared among threads, since each waits for memory."""
-    if isinstance(rows, slice) or len(rows) <= CHUNK or rows.dtype == bool:
+    if isinstance(rows, slice) or len(rows) <= CACHED or rows.dtype == bool or rows.ndim > 1:
         return np.asarray(values[rows])
     return computed(lambda part: values.take(rows[part].astype(np.intp)), len(rows), values.dtype)
 
@@ -47,6 +48,8 @@ def occurring(values: Array, size: int) -> Array:
     seen = np.zeros(size, bool)
 
     def mark(part: slice) -> None:
+        if size <= CACHED and seen.all():
+            return
         some = values[part].astype(np.intp)
         seen[some[~seen.take(some)]] = True  # threads that wrote every one would stall each other
 
@@ -91,6 +94,10 @@ def find_keys(keys: Array, wanted: Array) -> tuple[Array, Array]:
 def count_values(values: Array, size: int) -> Array:
     """`np.bincount` in chunks: on a whole array it first copies every value to 64 bits."""
     counts = np.zeros(size, dtype=np.int64)
+    if values.dtype == np.uint8 and size <= 16 and len(values) > CACHED:  # comparing is quicker
+        for part in chunks(len(values), CACHED):
+            counts += [np.count_nonzero(values[part] == value) for value in range(size)]
+        return counts
     step = max(CACHED, 4 * size)
     for start in range(0, len(values), step):
         counts += np.bincount(values[start : start + step], minlength=size)

@@ -11,6 +11,7 @@ from ordrec_cli.data.arrays import (
     Array,
     computed,
     count_values,
+    find_keys,
     offsets_of,
     pair_keys,
     row_numbers,
@@ -45,7 +46,7 @@ def sort_pairs(
     offsets = np.searchsorted(keys, firsts).astype(np.int64)
     if values is None:  # an item may follow itself only where a new user starts
         repeats = np.flatnonzero(items[1:] == items[:-1]) + 1
-        assert np.isin(repeats, offsets).all(), "a pair is there twice"
+        assert find_keys(offsets, repeats)[1].all(), "a pair is there twice"
     return offsets, items, carried
 
 

@@ -10,21 +10,18 @@ variance over that of its biases, and is estimated along the way by MacKay's rul
 Here n counts one user's or item's ratings, and N all of them.
 """
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from ordrec_cli.data.arrays import CHUNK, Array
+from ordrec_cli._kernels import active as kernels
+from ordrec_cli.data.arrays import CHUNK, Array, gather
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
 from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.base import MAX_EPOCHS, Model, Settings, Shape, TrainingSet
 from ordrec_cli.models.protocols import FoldsIn, HasDiagnostics, ScoresItems, Updatable, WarmStart
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # Where the ratings cannot tell, as with one for each user, λ stays near the usual value.
 USUAL_PENALTY, PRIOR_WEIGHT = 5.0, 2.0
@@ -97,11 +94,9 @@ class Biases(Model[BiasesSettings], Updatable, FoldsIn, ScoresItems, HasDiagnost
     def train_epoch(self, epoch: int, threads: int) -> None:
         users, items = self.user_bias[:-1], self.item_bias[:-1]
         raters = np.zeros(len(items))
-        for span, rated in _blocks(self.ratings, len(items)):
-            users[span] = rated @ items
-        users[:] = self._solve(0, self.totals[0] - users)
-        for span, rated in _blocks(self.ratings, len(items)):
-            raters += rated.T @ users[span]
+        users[:] = self._solve(0, self.totals[0] - kernels.sums_by_user(self.ratings, items))
+        for span in self.ratings.spans(CHUNK):
+            raters += kernels.sums_by_item(self.ratings, span, users, len(items))
         items[:] = self._solve(1, self.totals[1] - raters)
 
         shifted = items + (self.mean - self.centre)
@@ -132,8 +127,7 @@ class Biases(Model[BiasesSettings], Updatable, FoldsIn, ScoresItems, HasDiagnost
     def fold_in(self, ratings: Ratings, epochs: int, threads: int) -> Self:
         folded = self.for_users(ratings.user_count)
         totals, _ = _totals(ratings, self.shape.scale.points - self.mean, self.shape.items)
-        for span, rated in _blocks(ratings, self.shape.items):
-            totals[span] -= rated @ self.item_bias[:-1]
+        totals -= kernels.sums_by_user(ratings, self.item_bias)
         penalty = self.penalties[0].clip(*PENALTY_RANGE)
         folded.user_bias = np.append(totals / (ratings.counts + penalty), 0)
         return folded
@@ -154,27 +148,13 @@ def _dot(first: Array, second: Array) -> float:
     return float(np.sum(first * second))  # not BLAS, whose rounding depends on its threads
 
 
-def _blocks(
-    ratings: Ratings, items: int, points: Array | None = None
-) -> Iterator[tuple[slice, "csr_array"]]:
-    """Ranges of users, each with its [user, item] matrix of the levels' points, or else of ones."""
-    from scipy.sparse import csr_array  # slow to import, and predicting does not need it
-
-    ones = np.ones(0)
-    for span in ratings.spans(CHUNK):
-        offsets = ratings.offsets[span.start : span.stop + 1]
-        rows, size = slice(offsets[0], offsets[-1]), offsets[-1] - offsets[0]
-        if points is None and size > len(ones):
-            ones = np.ones(size)
-        values = ones[:size] if points is None else points[ratings.levels[rows]]
-        starts = (offsets - offsets[0]).astype(np.int32)
-        yield span, csr_array((values, ratings.items[rows], starts), (len(starts) - 1, items))
-
-
 def _totals(ratings: Ratings, points: Array, items: int) -> tuple[Array, Array]:
     """The sum of the ratings' points, for each user and for each item."""
     by_user, by_item = np.zeros(ratings.user_count), np.zeros(items)
-    for span, block in _blocks(ratings, items, points):
-        by_user[span] = block.sum(axis=1)
-        by_item += block.sum(axis=0)
+    for span in ratings.spans(CHUNK):
+        offsets = ratings.offsets[span.start : span.stop + 1]
+        rows, raters = slice(offsets[0], offsets[-1]), np.flatnonzero(np.diff(offsets))
+        values = gather(points, ratings.levels[rows])
+        by_user[span][raters] = np.add.reduceat(values, offsets[raters] - offsets[0])
+        by_item += np.bincount(ratings.items[rows], values, items)
     return by_user, by_item

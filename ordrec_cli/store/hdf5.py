@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ from ordrec_cli.system.locks import locked
 
 FORMAT_VERSION = 3
 _HDF5_LAYOUT = ("v110", "v110")  # the oldest with checksums on all headers and chunk indexes
+_LARGE_WRITE = 1 << 19
 _SIGNS_OF_DAMAGE = (
     OSError,
     LookupError,
@@ -90,6 +92,11 @@ class _PatientFile(io.FileIO):
         try:
             while left and not self.failure:
                 left = left[super().write(left) :]
+            if len(data) >= _LARGE_WRITE and hasattr(os, "posix_fadvise"):
+                # Linux then starts on the disk now, and leaves little for the final fsync.
+                os.posix_fadvise(
+                    self.fileno(), self.tell() - len(data), len(data), os.POSIX_FADV_DONTNEED
+                )
         except OSError as error:
             self.failure = error
         return len(data)

@@ -11,7 +11,7 @@ from ordrec_cli.errors import OrdrecError
 class Checked(BaseModel):
     """Settings that refuse unknown keys and never change."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 CheckedT = TypeVar("CheckedT", bound=Checked)

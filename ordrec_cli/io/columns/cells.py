@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array, gather, occurring
+from ordrec_cli.data.arrays import Array, computed, gather, occurring
 from ordrec_cli.io.formulas import unescaped
 from ordrec_cli.io.sources.arrow import (
     Arrow,
@@ -70,7 +70,8 @@ class Coded:
 def renumbered(codes: Array, numbers: Array) -> Array:
     """`numbers[codes]`, with no pass over the rows if no code changes."""
     if (numbers == np.arange(len(numbers))).all():
-        return codes.astype(np.int32, copy=False)
+        same_width = codes.dtype == np.uint32
+        return codes.view(np.int32) if same_width else codes.astype(np.int32, copy=False)
     return gather(numbers, codes)
 
 
@@ -143,6 +144,8 @@ class Cells:
         return trimmed(as_texts(self.array[int(row) :][:1])[0].as_py())
 
     def empty(self) -> Array:
+        if pa.types.is_integer(self.array.type) and not self.array.null_count:
+            return np.zeros(len(self), bool)
         if self.numeric:
             return to_numpy(self.array.is_null(nan_is_null=True))
         if not self.repeats:
@@ -155,7 +158,7 @@ class Cells:
         if self.repeats:
             return gather(self.distinct.numbers(), self.coded.codes)
         found = to_numpy(self.array, np.nan) if self.numeric else self._parsed()
-        numbers = found.astype(np.float64)
+        numbers = computed(found.__getitem__, len(found), np.float64)
         if found.dtype.kind == "f":
             numbers[np.isinf(numbers)] = np.nan
         return numbers

@@ -85,9 +85,10 @@ class LevelRule:
         reason = f'is not a number (a code for "not rated" goes in {option("missing")})'
         if self.declared is not None:
             reason = f"is not one of {option('levels', ','.join(self.declared.labels))}"
-        rows = gather(np.isnan(values), cells.coded.codes)
+        bad = np.isnan(values)
+        rows = gather(bad, cells.coded.codes) if bad.any() else np.zeros(len(cells), bool)
         problem = Problem(rows, lambda row: f"the rating '{cells.text(row)}' {reason}")
-        if self.declared is not None:
+        if self.declared is not None or not bad.any():
             return values, problem
         rated = table.good_rows(earlier) & ~unrated
         # The order of a column of mostly words is known only to the user.
@@ -116,7 +117,7 @@ class LevelRule:
             gather(np.searchsorted(bounds, values, "right").astype(np.uint8), codes)
             for values, codes in parts
         ]
-        return scale, np.concatenate(levels)
+        return scale, np.concatenate(levels) if levels[1:] else levels[0]
 
     def check_found(self, scale: Scale, levels: Array, headed: bool) -> None:
         """Refuse a scale that was not declared, and is a counter or has a code for "not rated"."""

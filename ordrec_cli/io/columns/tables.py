@@ -70,8 +70,11 @@ class Table:
         return f"Columns of {self.name}: {found}{passed}."
 
     def good_rows(self, problems: Sequence[Problem]) -> Array:
-        bad: Array = np.logical_or.reduce([one.rows for one in (self.defects, *problems)])
-        return ~bad
+        good = ~self.defects.rows
+        for one in problems:
+            if one.rows.any():
+                good &= ~one.rows
+        return good
 
     def first(self, problems: Sequence[Problem]) -> str:
         """The table, line and words for the earliest row with a problem, or the empty text."""

@@ -3,10 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import Array, chunks
 from ordrec_cli.io.sources.arrow import (
     TEXT,
     Arrow,
@@ -51,7 +52,9 @@ class _ColumnBuilder:
     """Holds numbers for as long as nothing else has come, and then texts."""
 
     def __init__(self) -> None:
-        self.numbers: list[Array] | None = []
+        # It grows in place, where joining parts would take the memory twice.
+        self.content: bytearray | None = bytearray()
+        self.kind: np.dtype[Any] = np.dtype(np.uint8)  # of the numbers in it
         self.dictionary, self.codes = from_texts([]), list[Array]()
         self.texts: list[Arrow] = []  # which come after the codes
         self.repeats = True  # dates and scores seldom do, and are then left as they are
@@ -59,16 +62,23 @@ class _ColumnBuilder:
     def add(self, cells: Arrow) -> None:
         if not len(cells):
             return
-        if self.numbers is not None:
+        if self.content is not None:
             found = _exact_numbers(cells)
-            if found is not None and all(_alike(found, one) for one in self.numbers[:1]):
-                self.numbers.append(found)
+            if found is not None and (not self.content or _alike(found.dtype, self.kind)):
+                kind = np.promote_types(self.kind, found.dtype) if self.content else found.dtype
+                if kind != self.kind:
+                    self.content, self.kind = bytearray(self._numbers().astype(kind).data), kind
+                self.content += found.astype(kind, copy=False).data
                 return
-            self.texts, self.numbers = [as_texts(from_numpy(one)) for one in self.numbers], None
+            numbers, self.content = self._numbers(), None
+            self.texts = [as_texts(from_numpy(numbers[part])) for part in chunks(len(numbers))]
         self.texts.append(as_texts(cells))
         # The dictionary is hashed again each time, so as many new cells must wait.
         if self.repeats and sum(map(len, self.texts)) > max(CODED_AT_ONCE, len(self.dictionary)):
             self._encode()
+
+    def _numbers(self) -> Array:
+        return np.frombuffer(self.content or b"", self.kind)
 
     def _encode(self) -> None:
         coded = pa.chunked_array([self.dictionary, *self.texts], TEXT).dictionary_encode()
@@ -80,8 +90,8 @@ class _ColumnBuilder:
             self.dictionary, self.texts = dictionary, []
 
     def finish(self) -> Arrow:
-        if self.numbers:
-            return from_numpy(np.concatenate(self.numbers))
+        if self.content:
+            return from_numpy(self._numbers())
         if not self.codes:
             return pa.chunked_array(self.texts, TEXT)
         self._encode()
@@ -108,8 +118,8 @@ def _exact_numbers(cells: Arrow) -> Array | None:
     return None if (offsets[rows + 1] - offsets[rows] > 1).any() else narrowed(numbers)
 
 
-def _alike(first: Array, second: Array) -> bool:
-    return (first.dtype.kind == "f") == (second.dtype.kind == "f")
+def _alike(first: np.dtype[Any], second: np.dtype[Any]) -> bool:
+    return (first.kind == "f") == (second.kind == "f")
 
 
 def narrowed(numbers: Array) -> Array:

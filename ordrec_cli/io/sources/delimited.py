@@ -101,7 +101,7 @@ def _plain_columns(
 ) -> list[Arrow] | None:
     if len(delimiter.encode()) > 1 or (delimiter == SPACES and "\t" in text):
         return None
-    found = fields.columns(text.encode(), ord(delimiter), lines, width, positions)
+    found = fields.columns(text, ord(delimiter), lines, width, positions)
     return found and [
         from_bytes(*one) if isinstance(one, tuple) else from_numpy(narrowed(one)) for one in found
     ]

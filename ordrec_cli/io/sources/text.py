@@ -6,21 +6,13 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import IO
 
-import numpy as np
-
+from ordrec_cli._kernels import fields
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.sources.archives import decompressed
 
 MAX_LINE = 1_000_000  # characters
 OPENING_LINES = 200  # from which a table's layout is found
 BLOCK = MAX_LINE // 2  # so only the line that runs past a block's end can be too long
-
-
-def _line_count(text: str) -> int:
-    if len(text) < 4096:
-        return text.count("\n")
-    content = np.frombuffer(text.encode(errors="replace"), np.uint8)
-    return int(np.count_nonzero(content == ord("\n")))  # several times as fast
 
 
 class TextFile:
@@ -47,9 +39,9 @@ class TextFile:
                 text += self._stream.readline(MAX_LINE + 1)
             if "\0" in text:
                 raise UnicodeError
-        if text and not text.endswith("\n"):
-            text += "\n"
-        self.lines_read += _line_count(text)
+            if text and not text.endswith("\n"):
+                text += "\n"
+            self.lines_read += fields.line_count(text)
         if len(text) - text.rfind("\n", 0, -1) - 2 > MAX_LINE:
             raise OrdrecError(
                 f"{self.name}, line {self.lines_read} is longer than the limit of {MAX_LINE:,} "
