@@ -85,6 +85,18 @@ def measure(name: str, folder: Path) -> list[str]:
     return [name, f"{ratings:,}", spread(seconds["whole"], 1), f"{max(peaks) / 1e9:.2f}", *shares]
 
 
+def headline(rounds: int = 3) -> dict[str, list[float]]:
+    """The whole command's time ÷ that of pandas' call alone, in each round."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_csv(source := Path(folder, "ratings.csv"), CSV_ROWS)
+        contenders = {
+            "ours": lambda: run_ordrec("convert", source, "-o", Path(folder, "data.h5"))[0],
+            "pandas": timed(lambda: read_with_pandas(source)),
+        }
+        seconds = take_turns(contenders, rounds)
+    return {"Converting a CSV ÷ `pandas.read_csv`": ratios(seconds["ours"], seconds["pandas"])}
+
+
 def compare_frames(other_pythons: list[str]) -> None:
     by_hand = "frame.apply(lambda c: pd.factorize(c, sort=True)[0]).sort_values(['user', 'item'])"
     runs = [("ordrec", sys.executable, "load_ratings(frame)"), ("pandas", sys.executable, by_hand)]

@@ -57,15 +57,30 @@ def rating_files(name, source, cache):
     return train, validation
 
 
+def libmf_log(program, train, validation, options, useless):
+    """Its lines, until the RMSE stops falling, or at its present pace would stay `useless`."""
+    words = libmf.command(program, train, *options, "-t", MOST_ITERATIONS, "-p", validation)
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+        lines, curve = [next(process.stdout)], []
+        for left in reversed(range(MOST_ITERATIONS)):
+            lines.append(next(process.stdout))
+            curve.append(float(lines[-1].split()[2]))
+            pace = (curve[-3] - curve[-1]) / 2 if curve[3:] else None
+            if pace is not None and not (pace > 0 and curve[-1] - left * pace <= useless):
+                break
+        process.kill()
+    return "".join(lines)
+
+
 def libmf_curves(program, train, validation):
     """Its penalty is in the ratings' units, and its default suits a standard deviation of 1."""
-    curves, unit = {}, read(validation).rating.std().round(3)
+    curves, unit, best = {}, read(validation).rating.std().round(3), np.inf
     for rate, penalty in product(RATES, PENALTIES):
         options = "-k", FACTORS, "-s", THREADS, "-r", rate, "-l2", f"{penalty * unit:g}"
         if not (log := train.with_name("libmf" + "".join(map(str, options)) + ".log")).exists():
-            words = libmf.command(program, train, *options, "-t", MOST_ITERATIONS, "-p", validation)
-            log.write_bytes(subprocess.check_output(words))
+            log.write_text(libmf_log(program, train, validation, options, max(MARGINS) * best))
         curves[options] = np.loadtxt(log, skiprows=1, usecols=2)
+        best = min(best, np.nanmin(curves[options]))
     return curves
 
 

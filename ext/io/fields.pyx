@@ -14,14 +14,16 @@ cdef bint cut(
     const uint8_t* text,
     Py_ssize_t size,
     uint8_t delimiter,
-    uint32_t[:, ::1] starts,
-    uint64_t[:, ::1] numbers,
-    uint8_t[::1] spoiled,
+    Py_ssize_t lines,
+    Py_ssize_t width,
+    uint32_t* starts,  # [line, field], and then where the next line starts
+    uint64_t* numbers,  # [field, line]
+    uint8_t* spoiled,  # [field]: whether some cell is not a whole number
 ) noexcept nogil:
     """Whether each line has its fields. The text's last byte, a newline, ends every search."""
-    cdef Py_ssize_t width = numbers.shape[0], line, column, start, at = 0
+    cdef Py_ssize_t line, column, start, at = 0
     cdef uint64_t number
-    for line in range(numbers.shape[1]):
+    for line in range(lines):
         if at == size:
             return False
         for column in range(width):
@@ -38,9 +40,10 @@ cdef bint cut(
                 return False
             if at == start and delimiter == c" ":
                 return False
-            starts[line, column], numbers[column, line] = <uint32_t>start, number
+            starts[column], numbers[column * lines + line] = <uint32_t>start, number
             at += 1
-        starts[line, width] = <uint32_t>at
+        starts[width] = <uint32_t>at
+        starts += width + 1
     return at == size
 
 
@@ -94,7 +97,9 @@ def columns(str text not None, uint8_t delimiter, Py_ssize_t lines, Py_ssize_t w
     cdef bint regular
     cdef Py_ssize_t column
     with nogil:
-        regular = cut(first, size, delimiter, starts, numbers, spoiled)
+        regular = cut(
+            first, size, delimiter, lines, width, &starts[0, 0], &numbers[0, 0], &spoiled[0]
+        )
     if not regular:
         return None
     return [

@@ -48,7 +48,7 @@ def occurring(values: Array, size: int) -> Array:
     seen = np.zeros(size, bool)
 
     def mark(part: slice) -> None:
-        if size <= CACHED and seen.all():
+        if size <= CHUNK and seen.all():
             return
         some = values[part].astype(np.intp)
         seen[some[~seen.take(some)]] = True  # threads that wrote every one would stall each other

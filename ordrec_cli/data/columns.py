@@ -146,7 +146,7 @@ class SideTable:
 class RatingColumns:
     """What belongs to single ratings, in arrays parallel to them."""
 
-    # Seconds since 1970: float64 with NaN where unreadable, or uint32 from the large dumps
+    # Seconds since 1970: float64 with NaN where unreadable, or uint32 if the source has only such
     times: Array | None = None
     context: Mapping[str, Column] = field(default_factory=dict)
     source_rows: Array | None = None  # each rating's place in the source, which a split depends on

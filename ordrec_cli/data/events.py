@@ -47,10 +47,10 @@ class Events(ByUser):
         order = np.argsort(users, kind="stable")
         offsets = offsets_of(count_values(users, user_count))
         if times is not None:
+            times = times.astype(np.float64, copy=False)
             falls = np.flatnonzero(np.diff(times[order]) < 0) + 1
             if not np.isin(falls, offsets).all():
                 order = np.lexsort((times, users))
-            times = times.astype(np.float64, copy=False)
         return cls(offsets, items, levels, parts, times, amounts)._rows(order, offsets)
 
     @classmethod

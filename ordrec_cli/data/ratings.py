@@ -29,19 +29,31 @@ def sort_pairs(
     Those are by default the rows that the pairs had. All three are packed into 64-bit keys, which
     NumPy sorts with vector instructions, several times as fast as it finds an order.
     """
-    carried = row_numbers(len(users)) if values is None else values
-    item_bits, value_bits = (int(one.max(initial=0)).bit_length() for one in (items, carried))
+    largest = max(len(users) - 1, 0) if values is None else int(values.max(initial=0))
+    item_bits, value_bits = int(items.max(initial=0)).bit_length(), largest.bit_length()
     if int(user_count).bit_length() + item_bits + value_bits > 64:
+        carried = row_numbers(len(users)) if values is None else values
         return _sort_as_matrix(users, items, user_count, carried)
 
     def packed(part: slice) -> Array:
-        pairs = users[part].astype(np.uint64) << item_bits | items[part].astype(np.uint64)
-        return np.asarray(pairs << value_bits | carried[part])
+        keys = users[part].astype(np.uint64)
+        keys <<= item_bits
+        keys |= items[part].astype(np.uint64)
+        keys <<= value_bits
+        keys |= (
+            np.arange(part.start, part.stop, dtype=np.uint64) if values is None else values[part]
+        )
+        return keys
 
     keys = computed(packed, len(users), np.uint64)
     sort_in_place(keys)
     firsts = np.arange(user_count + 1, dtype=np.uint64) << item_bits + value_bits
-    carried = computed(lambda part: keys[part] & 2**value_bits - 1, len(keys), carried.dtype)
+    kind = (
+        np.promote_types(np.uint32, np.min_scalar_type(len(keys)))
+        if values is None
+        else values.dtype
+    )
+    carried = computed(lambda part: keys[part] & 2**value_bits - 1, len(keys), kind)
     items = computed(lambda part: keys[part] >> value_bits & 2**item_bits - 1, len(keys), np.int32)
     offsets = np.searchsorted(keys, firsts).astype(np.int64)
     if values is None:  # an item may follow itself only where a new user starts

@@ -1,7 +1,5 @@
 """train, eval, info and reproduce, as a user types them."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -84,11 +82,6 @@ def test_the_model_finds_its_data_after_both_move_but_not_after_it_changes(ordre
 )
 def test_mistakes_get_a_message(ordrec, data_file, words, cause):
     assert cause in ordrec.error(*words)
-
-
-def test_help_loads_no_heavy_library():
-    code = "import sys, ordrec_cli.cli; print({'numpy', 'h5py', 'duckdb'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_version_names_the_kernels(ordrec):

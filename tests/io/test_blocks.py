@@ -1,4 +1,4 @@
-"""Arrow's reading of a block gives what reading it row by row gives."""
+"""The quick ways to read a block give what reading it row by row gives."""
 
 import numpy as np
 import pytest
@@ -57,6 +57,39 @@ def test_the_size_of_blocks_changes_nothing(tmp_path, monkeypatch, last):
     monkeypatch.setattr(text, "BLOCK", 64)
     monkeypatch.setattr(blocks, "CODED_AT_ONCE", 5)
     assert outcome(path) == expected
+
+
+@pytest.mark.parametrize("delimiter", [",", " "])
+@pytest.mark.parametrize(
+    "odd", ['"a\nb",1,2,3', '"7",1,2,3', "", "1,2", ",,,", "1,,2,3", "1,2,3,4,"]
+)
+def test_rows_keep_their_lines_when_threads_read_ahead(tmp_path, monkeypatch, odd, delimiter):
+    rows = [*GOOD[:9], (odd.replace(",", delimiter),), *GOOD[9:], ("5", "5", "x", "1")]
+    (path := tmp_path / "r.csv").write_text(table(rows, delimiter))
+    expected = [outcome_row_by_row(path, skip_bad_rows=skip) for skip in (False, True)]
+    monkeypatch.setattr(machine, "threads", lambda wanted: 4)
+    for size in (1, 20, 50):
+        monkeypatch.setattr(text, "BLOCK", size)
+        assert [outcome(path, skip_bad_rows=skip) for skip in (False, True)] == expected
+
+
+def test_numbers_that_outgrow_their_type_stay_whole(tmp_path, monkeypatch):
+    ids = [str(one) for one in (1, 255, 256, 70_000, 2**32, 2, 2**62)]
+    (path := tmp_path / "r.csv").write_text(table([(one, *GOOD[0][1:]) for one in ids]))
+    monkeypatch.setattr(text, "BLOCK", 1)
+    assert load_ratings(path, split="none").users.ids == sorted(ids, key=int)
+
+
+@pytest.mark.parametrize("first", [70_000, 20200101, 1012020, 1_100_000_000, 4_250_000_000])
+def test_whole_times_are_read_as_their_floats_are(tmp_path, caplog, first):
+    found = []
+    for end in ("", ".0"):
+        rows = [(*row[:3], f"{first + n}{end}") for n, row in enumerate(GOOD)]
+        (path := tmp_path / "r.csv").write_text(table(rows))
+        caplog.clear()
+        data = load_ratings(path)
+        found.append((data.columns_fingerprint, data.origin.summary, caplog.messages))
+    assert found[0] == found[1]
 
 
 def test_threads_change_nothing(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import json
 import os
 import random
@@ -19,6 +20,7 @@ import pytest
 
 from ordrec_cli import Recommender, fit, load_ratings
 from ordrec_cli.io.writers import output
+from ordrec_cli.io.writers.delimited import write_csv
 from ordrec_cli.io.writers.output import write_blocks
 from ordrec_cli.models.sgd.ordrec import OrdRec
 
@@ -140,3 +142,26 @@ def test_what_cannot_be_written_is_refused_before_the_work(ordrec, monkeypatch):
     assert "at least 5" in ordrec.error("recommend", "m.h5", "--user", "new", "-o", "o.xlsx")
     for name in ("o.xls", "o.feather", "o.parquet.gz", "o.csv.zip"):
         assert "Cannot write" in ordrec.error("predict", "m.h5", "r.csv", "-o", name)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_cells_are_spelled_as_by_the_csv_module(delimiter):
+    random, count = np.random.default_rng(0), 5000
+    edges = [0, -0.0, 1, 1e-4, 9.9e-5, 1e15, 1e16, 5e-324, np.nan, np.inf, -np.inf, 0.1 + 0.2]
+    block = {
+        "a,b": np.resize(
+            np.array(["x", "", 'a"b', "a,b", "a\tb", "a\nb", None, 2.0], object), count
+        ),
+        "bits": random.integers(0, 0x7FF << 52, count).view(np.float64),
+        "single": random.random(count, np.float32),
+        "ties": random.integers(0, 2**20, count) / 2**18,
+        "rank": random.integers(-9, 9, count),
+        "sizes": random.normal(size=count) * 10.0 ** random.integers(-6, 18, count),
+        "edges": np.resize(edges, count),
+    }
+    for columns in (block, {"only": block["a,b"]}):
+        ours, theirs = io.StringIO(), io.StringIO()
+        write_csv([columns, {name: one[:0] for name, one in columns.items()}], ours, delimiter)
+        rows = zip(*(one.tolist() for one in columns.values()), strict=True)
+        csv.writer(theirs, delimiter=delimiter, lineterminator="\n").writerows([[*columns], *rows])
+        assert ours.getvalue().split("\n") == theirs.getvalue().split("\n")

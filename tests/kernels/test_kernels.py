@@ -7,6 +7,7 @@ import oracles
 import pytest
 from numpy.testing import assert_allclose
 from planted import fit, planted_data, ratings_of, rows_of
+from scipy import special
 
 from ordrec_cli import _kernels
 from ordrec_cli.data.query import Query
@@ -295,3 +296,10 @@ def test_dense_data_scales_item_side_rates_and_factor_penalties():
         model.train_epoch(0, threads=1)
     for name in scaled.settings.rates:
         assert_allclose(scaled.parameters[name], by_hand.parameters[name], atol=1e-6)
+
+
+def test_entropy_terms_and_the_logistic_are_scipys():
+    chances = np.append(np.random.default_rng(0).random(97), [0, 1, 1e-300]).reshape(20, 5)
+    assert np.array_equal(_kernels.active.entropy_terms(chances), special.entr(chances))
+    values = 6400 * (chances.ravel() - 0.5) ** 3
+    assert np.array_equal(_kernels.active.logistic(values), special.expit(values))

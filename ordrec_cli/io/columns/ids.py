@@ -58,6 +58,8 @@ def warn_of_single_ratings(ids: Coded, side: str) -> None:
 
 def float_spellings(ids: Sequence[str], side: str) -> list[str]:
     """A line that points out ids such as 196.0, which exports make of 196 in a column with gaps."""
+    if "." not in "".join(ids):
+        return []
     example = min(filter(re.compile(r"\d+\.0+").fullmatch, ids), default=None)
     if example is None:
         return []
@@ -65,6 +67,8 @@ def float_spellings(ids: Sequence[str], side: str) -> list[str]:
 
 
 def warn_of_spoiled_ids(ids: Sequence[str], side: str) -> None:
+    if (joined := "".join(ids)).isascii() and "+" not in joined:
+        return
     if rounded := [one for one in ids if "+" in one and _ROUNDED(one)]:
         log.warning(
             f"{len(rounded):,} {side} id(s), such as {rounded[0]!r}, look like long numbers that a "

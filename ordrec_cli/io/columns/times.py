@@ -20,7 +20,7 @@ from ordrec_cli.io.columns.dates import (
     settled,
 )
 from ordrec_cli.io.columns.tables import Problem
-from ordrec_cli.io.sources.arrow import from_numpy
+from ordrec_cli.io.sources.arrow import from_numpy, to_numpy
 
 log = logger(__name__)
 
@@ -40,7 +40,7 @@ class Times:
 
     def problem(self, cells: Cells) -> Problem:
         return Problem(
-            np.isnan(self.seconds), lambda row: f"the time '{cells.text(row)}' {self.reason(row)}"
+            _gaps(self.seconds), lambda row: f"the time '{cells.text(row)}' {self.reason(row)}"
         )
 
     def warn(self, table: str) -> None:
@@ -48,9 +48,12 @@ class Times:
             log.warning(f"The times in {table} {warning}.")
 
 
-def read_times(cells: Cells) -> Times:
+def read_times(cells: Cells, compact: bool = False) -> Times:
+    """`compact` lets whole numbers stay in 32 bits, as the dumps' times are."""
     if (instants := cells.instants()) is not None:
         return Times(instants)
+    if compact and cells.array.type == "uint32" and not cells.array.null_count:
+        return _of_numbers(to_numpy(cells.array))
     if cells.numeric:
         return _of_numbers(cells.numbers())
     if not cells.repeats:
@@ -61,10 +64,10 @@ def read_times(cells: Cells) -> Times:
 
 def time_span(seconds: Array, dated: bool) -> str:
     """A sentence for the summary, so that a wrong reading is seen."""
-    first, last = np.fmin.reduce(seconds), np.fmax.reduce(seconds)
+    first, last = float(np.fmin.reduce(seconds)), float(np.fmax.reduce(seconds))
     if np.isnan(first):
         return "Times: none can be read."
-    gaps = np.count_nonzero(np.isnan(seconds))
+    gaps = np.count_nonzero(_gaps(seconds))
     end = f"; {gaps:,} cannot be read." if gaps else "."
     if dated:
         return f"Times: {_spelled(first)} to {_spelled(last)} UTC{end}"
@@ -72,6 +75,10 @@ def time_span(seconds: Array, dated: bool) -> str:
         days = (_spelled((day - _SPREADSHEET_EPOCH) * DAY)[:10] for day in (first, last))
         end = f" (as a spreadsheet's days, they are {' to '.join(days)}){end}"
     return f"Times: numbers from {first:.12g} to {last:.12g}, taken only as an order{end}"
+
+
+def _gaps(numbers: Array) -> Array:
+    return np.isnan(numbers) if numbers.dtype.kind == "f" else np.zeros(len(numbers), bool)
 
 
 def _spelled(seconds: float) -> str:
@@ -114,14 +121,14 @@ def _of_texts(cells: Cells) -> Times:
 
 def _of_numbers(numbers: Array) -> Times:
     """Dates written without separators, else Unix times, else a mere order."""
-    present = ~np.isnan(numbers)
-    if not (count := np.count_nonzero(present)):
+    gaps = _gaps(numbers)
+    if not len(given := numbers[~gaps] if gaps.any() else numbers):
         return Times(numbers)
-    given = numbers if present.all() else numbers[present]
-    sample, first, last = given[:: 1 + count // _SAMPLE], given.min(), given.max()
+    sample = given[:: 1 + len(given) // _SAMPLE].astype(float)
+    first, last = float(given.min()), float(given.max())
     if not np.isnan(_year_first(sample)).any():
         seconds = _year_first(numbers)
-        if not np.isnan(seconds[present]).any():
+        if not np.isnan(seconds[~gaps]).any():
             return Times(seconds)
     clock_digits = 6 if last >= 1e13 else 4 if 1e11 <= last < 1e12 else 0
     if np.isnan(_year_last(sample, clock_digits)).all(axis=0).mean() < 0.5:

@@ -62,17 +62,19 @@ def check_rows(
     if "count" in loaded.roles:
         amounts = loaded.cells("count").numbers()
         problems.append(unreadable(loaded.cells("count"), amounts, "count", "is not a number"))
-    times = read_times(loaded.cells("time")) if "time" in loaded.roles else None
+    compact = not (needs_times or for_model)
+    times = read_times(loaded.cells("time"), compact) if "time" in loaded.roles else None
     bad_times = [] if times is None else [times.problem(loaded.cells("time"))]
     if needs_times:
         problems += bad_times
     good, skipped = table.usable_rows(excused(problems, unrated), skip)
-    good &= ~unrated
+    if left_out:
+        good &= ~unrated
     if amounts is not None and (returns := np.count_nonzero(good & (amounts <= 0))):
         skipped.append(f"Left out {returns:,} row(s) of {table.name} whose count is 0 or less.")
         good &= amounts > 0
     # To a model, it is news enough that a user has seen an item.
-    table.require_rows(int(np.count_nonzero(good | unrated & for_model)), "ratings")
+    table.require_rows(int(np.count_nonzero(good | unrated if for_model else good)), "ratings")
     rows = slice(None) if good.all() else good
     found = table.summary(loaded.roles) + ("" if table.has_header else _sample_ids(ids))
     if times is not None:
@@ -90,7 +92,9 @@ def check_rows(
         codes[rows],
         None if amounts is None else amounts[rows].clip(max=1e30),
         times,
-        table.first([Problem(one.rows & good, one.describe) for one in bad_times]),
+        table.first(
+            [Problem(one.rows & good, one.describe) for one in bad_times if one.rows.any()]
+        ),
         found,
         [*skipped, *left_out],
         np.flatnonzero(unrated & table.good_rows(no_id)) if left_out else np.zeros(0, int),

@@ -154,7 +154,8 @@ def _joined_times(tables: Sequence[Checked]) -> Array | None:
         return None
     for name, times in timed:
         times.warn(name)
-    kinds = {times.dated: name for name, times in timed if not np.isnan(times.seconds).all()}
+    compared = timed if timed[1:] else ()
+    kinds = {times.dated: name for name, times in compared if not np.isnan(times.seconds).all()}
     if len(kinds) > 1:
         log.warning(
             f"The times in {kinds[True]} are dates and those in {kinds[False]} are plain numbers, "

@@ -46,7 +46,10 @@ def open_delimited(file: TextFile, layout: TableLayout) -> Source:
 
 def _blocks(file: TextFile, layout: TableLayout, positions: Sequence[int]) -> Iterator[TextBlock]:
     """Threads take the blocks without quotes, since no row of those goes on in the next block."""
-    dialect, threads = Dialect(layout.delimiter), min(machine.threads(None), _MOST_THREADS)
+    dialect, threads = (
+        Dialect(layout.delimiter),
+        min(max(machine.threads(None) - 1, 1), _MOST_THREADS),
+    )
 
     def read(text: str, lines: range, dialect: Dialect, quoted: bool) -> TextBlock:
         if block := _regular_block(text, lines, dialect, layout.width, positions):
