@@ -87,3 +87,11 @@ def test_mistakes_get_a_message(ordrec, data_file, words, cause):
 def test_version_names_the_kernels(ordrec):
     build = _kernels.active.__name__.rpartition(".")[2]
     assert ordrec("--version").stdout.startswith(f"ordrec {__version__} ({build} kernels, ")
+
+
+def test_train_splits_a_table_as_convert_does(ordrec, table):
+    quick = "--epochs", 1, "--choice", "none"
+    ordrec("convert", table, "-o", "whole.h5", "--split", "none")
+    made = ordrec.json("train", table, "--split", "none", *quick)["data"]
+    assert ordrec.json("info", made) == ordrec.json("info", "whole.h5")
+    assert "takes no --split" in ordrec.error("train", "whole.h5", "--split", "none", *quick)

@@ -48,7 +48,7 @@ def _blocks(file: TextFile, layout: TableLayout, positions: Sequence[int]) -> It
     """Threads take the blocks without quotes, since no row of those goes on in the next block."""
     dialect, threads = (
         Dialect(layout.delimiter),
-        min(max(machine.threads(None) - 1, 1), _MOST_THREADS),
+        min(machine.threads(None), _MOST_THREADS),
     )
 
     def read(text: str, lines: range, dialect: Dialect, quoted: bool) -> TextBlock:
