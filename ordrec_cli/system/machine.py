@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import sys
 from pathlib import Path
 
 from ordrec_cli.errors import OrdrecError
@@ -21,7 +22,7 @@ def core_numbers() -> set[int]:
 
 def cores() -> int:
     """Within a container's CPU quota too. On Windows, no more than one process can wait for."""
-    return min([len(core_numbers()), *cpu_quotas(), *[WINDOWS_WORKERS] * (os.name == "nt")])
+    return min([len(core_numbers()), *cpu_quotas(), *[WINDOWS_WORKERS] * (sys.platform == "win32")])
 
 
 def threads(requested: int | None) -> int:
