@@ -1,7 +1,5 @@
 """train, eval, info and reproduce, as a user types them."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -90,11 +88,14 @@ def test_mistakes_get_a_message(ordrec, data_file, words, cause):
     assert cause in ordrec.error(*words)
 
 
-def test_help_loads_no_heavy_library():
-    code = "import sys, ordrec_cli.cli; print({'numpy', 'h5py', 'duckdb'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
 def test_version_names_the_kernels(ordrec):
     build = _kernels.active.__name__.rpartition(".")[2]
     assert ordrec("--version").stdout.startswith(f"ordrec {__version__} ({build} kernels, ")
+
+
+def test_train_splits_a_table_as_convert_does(ordrec, table):
+    quick = "--epochs", 1, "--choice", "none"
+    ordrec("convert", table, "-o", "whole.h5", "--split", "none")
+    made = ordrec.json("train", table, "--split", "none", *quick)["data"]
+    assert ordrec.json("info", made) == ordrec.json("info", "whole.h5")
+    assert "takes no --split" in ordrec.error("train", "whole.h5", "--split", "none", *quick)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import IO
 
+from ordrec_cli._kernels import fields
 from ordrec_cli.errors import OrdrecError, option
 from ordrec_cli.io.sources.archives import decompressed
 
@@ -38,9 +39,9 @@ class TextFile:
                 text += self._stream.readline(MAX_LINE + 1)
             if "\0" in text:
                 raise UnicodeError
-        if text and not text.endswith("\n"):
-            text += "\n"
-        self.lines_read += text.count("\n")
+            if text and not text.endswith("\n"):
+                text += "\n"
+            self.lines_read += fields.line_count(text)
         if len(text) - text.rfind("\n", 0, -1) - 2 > MAX_LINE:
             raise OrdrecError(
                 f"{self.name}, line {self.lines_read} is longer than the limit of {MAX_LINE:,} "

@@ -26,8 +26,7 @@ SHRINKAGE = 5
 # these bounds to keep to the totals, so that time and memory grow no faster than the log.
 NEIGHBOURS, ALL_NEIGHBOURS = (32, 300), 20_000_000
 WINDOW, ALL_WINDOWS = (30, 250), 500_000_000
-EMBEDDING_RANK, POWER_STEPS = 128, 1
-EMBEDDED = 100  # an item's strongest neighbours, whose links the embedding keeps
+EMBEDDING_RANK, POWER_STEPS = 128, 2
 
 
 def neighbour_count(item_count: int) -> int:
@@ -69,7 +68,6 @@ def embedding(neighbours: Array, links: Array, random: np.random.Generator, thre
     They also join items that only share neighbours. The axes of negative eigenvalues are left out,
     since they push linked items apart. BLAS must be held to one thread.
     """
-    neighbours, links = neighbours[:, :EMBEDDED], links[:, :EMBEDDED]
     count, found = len(neighbours), neighbours >= 0
     if not found.any():
         return np.zeros((count, 0), np.float16)
