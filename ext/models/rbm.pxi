@@ -51,46 +51,38 @@ cdef void infer_hidden(
     pad_hidden(rbm, hidden)
 
 
-cdef void sample_levels(
-    const Rbm* rbm, const int32_t* items, Py_ssize_t count, const float* hidden,
-    const float* user_bias, uint64_t* stream, uint8_t* levels,
+cdef inline void dot_pairs(
+    float* scores, const float* weights, const int32_t* items, const float* chains,
+    const int32_t* slots, Py_ssize_t levels, Py_ssize_t width,
 ) noexcept nogil:
-    """Draw each item's level from softmax_r(d[u, r] + b[i, r] + W[i, r]·h)."""
-    cdef Py_ssize_t first, k, level, width = rbm.width, size = rbm.levels * width
-    cdef float[MAX_LEVELS * LANES] scores
-    cdef vec draw, drawn
-    clear_row(scores, rbm.levels * LANES)
-    for first in range(0, count, LANES):
-        for level in range(rbm.levels):
-            for k in range(first + LANES, min(first + 2 * LANES, count)):
-                prefetch_row(rbm.weights + items[k] * size + level * width, width)
-            dot_rows(
-                scores + level * LANES, rbm.weights + level * width, items + first,
-                min(LANES, count - first), size, hidden, width,
-            )
-            v_store(
-                scores + level * LANES,
-                v_add(v_load(scores + level * LANES), v_fill(user_bias[level])),
-            )
-        v_softmax(scores, rbm.levels)
-        draw, drawn = v_uniform(stream), v_fill(0.0)
-        for level in range(rbm.levels - 1):
-            draw = v_sub(draw, v_load(scores + level * LANES))
-            drawn = v_add(drawn, v_less(v_fill(0.0), draw))
-        v_store(scores, drawn)
-        for k in range(min(LANES, count - first)):
-            levels[first + k] = <uint8_t>scores[k]
+    """scores[level, k] = weights[items[k], level]·chains[slots[k]], for a QUAD of pairs"""
+    cdef vec[QUAD] totals
+    cdef const float* rows[QUAD]
+    cdef const float* vectors[QUAD]
+    cdef Py_ssize_t level, c, k
+    for k in range(QUAD):
+        rows[k], vectors[k] = weights + items[k] * levels * width, chains + slots[k] * 2 * width
+    for level in range(levels):
+        for k in range(QUAD):
+            totals[k] = v_fill(0.0)
+        for c in range(0, width, LANES):
+            for k in range(QUAD):
+                totals[k] = v_fma(v_load(rows[k] + c), v_load(vectors[k] + c), totals[k])
+        v_store_sums(scores + level * LANES, totals[0], totals[1], totals[2], totals[3])
+        for k in range(QUAD):
+            rows[k] += width
 
 
-cdef struct Entry:  # one rating of the batch, in its item's list
-    int32_t previous  # the item's previous entry, or -1
-    int32_t slot
-    int32_t observed
-    int32_t sampled
+cdef struct Entry:  # one rating of the batch
+    int32_t item
+    int32_t pair  # its number among the batch's, user by user
+    int32_t slot  # its user's number in the batch
+    int32_t level
 
 
 cdef class RbmEpoch(Batches):
-    """Phase 0 runs each user's Gibbs chain. Phase 1 updates the items that the batch rated.
+    """Even phases go by user and draw hidden units. Odd ones go by item and draw levels, but the
+    last updates the items. An item's rows are then loaded once for all who rated it in the batch.
 
     An item that the batch did not rate is left alone, momentum and decay included, which keeps
     an epoch linear in the ratings.
@@ -101,18 +93,29 @@ cdef class RbmEpoch(Batches):
     cdef float[:, :, ::1] velocity
     cdef const float[::1] rate, shrink  # per lane: η and η·λ
     cdef const float[:, ::1] user_bias  # d[user, level], which is not learned here
+    cdef const float[:, ::1] by_count  # [n]: the weights of an item's gradient and of its penalty
     cdef Rate hidden_rate
     cdef float momentum
     cdef int gibbs_steps
 
     cdef float[:, :, ::1] hidden  # per user: with the data, and at the end of the chain
     cdef float[:, :, ::1] scratch  # per task: one item's gradient
-    cdef uint8_t[::1] sampled
-    cdef int32_t[:, ::1] entries
-    cdef int32_t[::1] last_entry, touched, item_edges
+    cdef uint64_t[::1] streams  # per user
+    # By pair: the uniform that decides its level, that level, and the number of its entry
+    cdef float[::1] draws
+    cdef uint8_t[::1] levels
+    cdef int32_t[::1] entry_numbers
+    # An item's entries are neighbours, and so are a stripe's.
+    cdef int32_t[:, ::1] entries, unsorted
+    cdef uint8_t[::1] sampled  # by entry
+    cdef int32_t[::1] counts, touched, item_edges  # by item; the stripes' rated items; their edges
+    cdef int32_t[:, ::1] spans  # per stripe: its first entry, its end, and its number of items
 
-    def __init__(self, rate, shrink, Rate hidden_rate, float momentum, int gibbs_steps, user_bias):
-        self.rate, self.shrink, self.hidden_rate = rate, shrink, hidden_rate
+    def __init__(
+        self, rate, shrink, by_count, Rate hidden_rate, float momentum, int gibbs_steps, user_bias
+    ):
+        self.rate, self.shrink, self.by_count = rate, shrink, by_count
+        self.hidden_rate = hidden_rate
         self.momentum, self.gibbs_steps, self.user_bias = momentum, gibbs_steps, user_bias
 
     def run(
@@ -125,19 +128,32 @@ cdef class RbmEpoch(Batches):
         self.hidden_bias, self.item_edges = hidden_bias, plan.schedule.item_edges
         self.hidden = aligned_zeros(plan.schedule.batch_users, 2, self.rbm.width)
         self.scratch = aligned_zeros(self.stripes, self.rbm.levels + 1, self.rbm.width)
-        self.sampled = np.zeros(plan.batch_pairs, np.uint8)
-        self.entries = np.zeros((plan.batch_pairs, 4), np.int32)
-        self.last_entry = np.full(len(weights), -1, np.int32)
-        self.touched = np.zeros(len(weights), np.int32)
-        self.run_batches(2, self.stripes, threads)
+        self.streams = np.zeros(plan.schedule.batch_users, np.uint64)
+        self.draws = np.zeros(plan.batch_pairs, np.float32)
+        self.levels, self.sampled = np.zeros((2, plan.batch_pairs), np.uint8)
+        self.entry_numbers = np.zeros(plan.batch_pairs, np.int32)
+        self.entries, self.unsorted = np.zeros((2, plan.batch_pairs, 4), np.int32)
+        self.counts, self.touched = np.zeros((2, len(weights)), np.int32)
+        self.spans = np.zeros((self.stripes, 3), np.int32)
+        self.run_batches(2 * self.gibbs_steps + 2, self.stripes, threads)
 
     cdef void run_task(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t place
-        if phase == 0:
+        cdef Py_ssize_t place, stripe = self.stripe_ranges[task], width = self.rbm.width
+        if phase % 2 == 0:
             for place in range(self.groups[task], self.groups[task + 1]):
-                self.run_chain(place)
+                self.step_user(place, phase // 2)
+        elif phase < 2 * self.gibbs_steps:
+            if phase == 1:
+                self.group_by_item(stripe)
+            if width == BLOCK_LANES:  # the default size, with loops unrolled
+                self.sample_levels(stripe, BLOCK_LANES)
+            else:
+                self.sample_levels(stripe, width)
         else:
-            self.update_items(self.stripe_ranges[task])
+            if width == BLOCK_LANES:
+                self.update_items(stripe, BLOCK_LANES)
+            else:
+                self.update_items(stripe, width)
             if task == 0:
                 self.update_hidden_bias()
 
@@ -147,94 +163,179 @@ cdef class RbmEpoch(Batches):
         return self.pair_offsets[place] - self.pair_offsets[self.groups[0]]
 
     @cython.final
-    cdef void run_chain(self, Py_ssize_t place) noexcept nogil:
-        cdef Py_ssize_t user = self.order[place], first = self.rated.offsets[user], c
+    cdef void step_user(self, Py_ssize_t place, Py_ssize_t step) noexcept nogil:
+        """Infer h from the data or the last step's levels. Then draw all that the next needs."""
+        cdef Py_ssize_t user = self.order[place], first = self.rated.offsets[user], c, n
         cdef Py_ssize_t count = self.rated.offsets[user + 1] - first
-        cdef const int32_t* items = self.rated.items + first
-        cdef uint8_t* sampled = &self.sampled[self.batch_offset(place)]
-        cdef float* probabilities = &self.hidden[place - self.groups[0], 0, 0]
-        cdef float* chain = probabilities + self.rbm.width
-        cdef uint64_t stream = start_stream(self.key, user)
+        cdef Py_ssize_t slot = place - self.groups[0], pair = self.batch_offset(place)
+        cdef const int32_t* entry_numbers = &self.entry_numbers[pair]
+        cdef const uint8_t* sampled = &self.sampled[0]
+        cdef uint8_t* levels = &self.levels[pair]
+        cdef float* probabilities = &self.hidden[slot, min(step, 1), 0]
+        cdef float* chain = &self.hidden[slot, 1, 0]
+        cdef float* draws = &self.draws[pair]
+        cdef uint64_t stream = self.streams[slot] if step else start_stream(self.key, user)
         cdef vec drawn, centre = v_fill(self.rbm.centre)
-        infer_hidden(&self.rbm, items, self.rated.levels + first, count, probabilities)
-        for _ in range(self.gibbs_steps):
-            for c in range(0, self.rbm.width, LANES):
-                drawn = v_less(v_uniform(&stream), v_add(v_load(probabilities + c), centre))
-                v_store(chain + c, v_sub(drawn, centre))
-            pad_hidden(&self.rbm, chain)
-            sample_levels(
-                &self.rbm, items, count, chain, &self.user_bias[user, 0], &stream, sampled
-            )
-            infer_hidden(&self.rbm, items, sampled, count, chain)
-            probabilities = chain
-
-    @cython.final
-    cdef void update_items(self, Py_ssize_t stripe) noexcept nogil:
-        cdef int32_t item
-        cdef Py_ssize_t place, user, n, at, shift, count = 0
-        cdef Entry* entries = <Entry*>&self.entries[0, 0]
-        cdef int32_t* touched = &self.touched[self.item_edges[stripe]]
-        for place in range(self.groups[0], self.groups[self.stripes]):
-            user = self.order[place]
-            shift = self.batch_offset(place) - self.rated.offsets[user]
-            for n in range(
-                self.rated.offsets[user] + self.rated_cuts[user, stripe],
-                self.rated.offsets[user] + self.rated_cuts[user, stripe + 1],
-            ):
-                item, at = self.rated.items[n], n + shift
-                if self.last_entry[item] < 0:
-                    touched[count] = item
-                    count += 1
-                entries[at] = Entry(
-                    self.last_entry[item], place - self.groups[0], self.rated.levels[n],
-                    self.sampled[at],
-                )
-                self.last_entry[item] = at
+        cdef const uint8_t* visible = self.rated.levels + first
+        if step:
+            visible = levels
+            for n in range(count):
+                levels[n] = sampled[entry_numbers[n]]
+        infer_hidden(&self.rbm, self.rated.items + first, visible, count, probabilities)
+        if step == self.gibbs_steps:
+            return
+        for c in range(0, self.rbm.width, LANES):
+            drawn = v_less(v_uniform(&stream), v_add(v_load(probabilities + c), centre))
+            v_store(chain + c, v_sub(drawn, centre))
+        pad_hidden(&self.rbm, chain)
         for n in range(count):
-            self.update_item(
-                touched[n], touched[min(n + 4, count - 1)], &self.scratch[stripe, 0, 0]
-            )
+            draws[n] = next_uniform(&stream)
+        for n in range(count, round_up(count, LANES)):  # a stream is read in whole vectors
+            next_bits(&stream)
+        self.streams[slot] = stream
 
     @cython.final
-    cdef void update_item(self, int32_t item, int32_t later, float* gradient) noexcept nogil:
-        """velocity = momentum·velocity + η·(Σ (data − reconstruction)/√n − λ·W);  W += velocity
+    cdef void group_by_item(self, Py_ssize_t stripe) noexcept nogil:
+        """A counting sort, which leaves the number of each rated item's first entry in `counts`."""
+        cdef Entry* entries = <Entry*>&self.entries[0, 0]
+        cdef Entry* unsorted = <Entry*>&self.unsorted[0, 0]
+        cdef int32_t* touched = &self.touched[self.item_edges[stripe]]
+        cdef int32_t* counts = &self.counts[0]
+        cdef int32_t* entry_numbers = &self.entry_numbers[0]
+        cdef const int32_t* items
+        cdef const uint8_t* levels
+        cdef Py_ssize_t place, user, n, pair, start = 0, end, count = 0
+        cdef Py_ssize_t first = self.groups[0], last = self.groups[self.stripes]
+        cdef int32_t item, at
+        for place in range(first, last):
+            start += self.rated_cuts[self.order[place], stripe]
+        end = start
+        for place in range(first, last):
+            user = self.order[min(place + 8, last - 1)]
+            at = self.rated_cuts[user, stripe]
+            prefetch(self.rated.items + self.rated.offsets[user] + at)
+            prefetch(self.rated.items + self.rated.offsets[user] + at + LANES)
+            prefetch(self.rated.levels + self.rated.offsets[user] + at)
+            user, pair = self.order[place], self.batch_offset(place)
+            items = self.rated.items + self.rated.offsets[user]
+            levels = self.rated.levels + self.rated.offsets[user]
+            for n in range(self.rated_cuts[user, stripe], self.rated_cuts[user, stripe + 1]):
+                unsorted[end] = Entry(items[n], pair + n, place - first, levels[n])
+                end += 1
+        for n in range(start, end):
+            item = unsorted[n].item
+            if not counts[item]:
+                touched[count] = item
+                count += 1
+            counts[item] += 1
+        self.spans[stripe, 0], self.spans[stripe, 1], self.spans[stripe, 2] = start, end, count
+        at = start
+        for n in range(count):
+            at += counts[touched[n]]
+            counts[touched[n]] = at
+        for n in range(start, end):
+            item = unsorted[n].item
+            at = counts[item] - 1
+            counts[item] = entry_numbers[unsorted[n].pair] = at
+            entries[at] = unsorted[n]
 
-        Dividing by the root of the item's n ratings in the batch gives every item the same noise
-        per step, so one rate suits both rare items and those that everyone rates.
-        """
-        cdef Py_ssize_t width = self.rbm.width
-        cdef Py_ssize_t level, c, lane, count = 0, at = self.last_entry[item]
-        cdef float* weights = self.rbm.weights + item * self.rbm.levels * width
-        cdef float* velocity = &self.velocity[item, 0, 0]
-        cdef const float* hidden
-        cdef float* sampled
+    @cython.final
+    cdef inline void sample_levels(self, Py_ssize_t stripe, Py_ssize_t width) noexcept nogil:
+        """Draw each entry's level from softmax_r(d[u, r] + b[i, r] + W[i, r]·h)."""
+        cdef const Entry* entries = <Entry*>&self.entries[0, 0]
         cdef const Entry* entry
+        cdef const int32_t* users = &self.order[self.groups[0]]
+        cdef const float* chains = &self.hidden[0, 1, 0]
+        cdef const float* bias
+        cdef const float* weights = self.rbm.weights
+        cdef const float* user_bias = &self.user_bias[0, 0]
+        cdef const float* all_draws = &self.draws[0]
+        cdef uint8_t* sampled = &self.sampled[0]
+        cdef Py_ssize_t first, k, level, later = -1, end = self.spans[stripe, 1]
+        cdef Py_ssize_t levels = self.rbm.levels, size = levels * width
+        cdef float[MAX_LEVELS * LANES] scores, biases
+        cdef float[LANES] draws
+        cdef int32_t[LANES] items, slots
+        cdef vec draw, drawn
+        for first in range(self.spans[stripe, 0], end, LANES):
+            for k in range(LANES):
+                entry = entries + min(first + k + 2 * LANES, end - 1)
+                prefetch(all_draws + entry.pair)
+                if entry.item != later:
+                    later = entry.item
+                    prefetch_row(weights + later * size, size)
+                entry = entries + min(first + k, end - 1)
+                items[k], slots[k], draws[k] = entry.item, entry.slot, all_draws[entry.pair]
+                bias = user_bias + users[entry.slot] * levels
+                for level in range(levels):
+                    biases[level * LANES + k] = bias[level]
+            if items[0] == items[LANES - 1]:  # as for most entries, and quicker
+                for level in range(levels):
+                    dot_rows(
+                        scores + level * LANES, chains, slots, LANES, 2 * width,
+                        weights + items[0] * size + level * width, width,
+                    )
+            else:
+                for k in range(0, LANES, QUAD):
+                    dot_pairs(scores + k, weights, items + k, chains, slots + k, levels, width)
+            add_row(scores, biases, levels * LANES)
+            v_softmax(scores, levels)
+            draw, drawn = v_load(draws), v_fill(0.0)
+            for level in range(levels - 1):
+                draw = v_sub(draw, v_load(scores + level * LANES))
+                drawn = v_add(drawn, v_less(v_fill(0.0), draw))
+            v_store(scores, drawn)
+            for k in range(min(LANES, end - first)):
+                sampled[first + k] = <uint8_t>scores[k]
+
+    @cython.final
+    cdef inline void update_items(self, Py_ssize_t stripe, Py_ssize_t width) noexcept nogil:
+        """velocity = momentum·velocity + η·(a·Σ (data − reconstruction) − b·λ·W);  W += velocity
+
+        (a, b) is `by_count` of the item's number of ratings in the batch.
+        """
+        cdef const Entry* entries = <Entry*>&self.entries[0, 0]
+        cdef const int32_t* touched = &self.touched[self.item_edges[stripe]]
+        cdef const uint8_t* sampled = &self.sampled[0]
         cdef const float* rates = &self.rate[0]
         cdef const float* shrinks = &self.shrink[0]
-        cdef Py_ssize_t levels = self.rbm.levels, ahead = (later - item) * levels * width
-        cdef vec scale, rate, shrink, weight, update, momentum = v_fill(self.momentum)
-        self.last_entry[item] = -1
-        while at >= 0:
-            entry = <Entry*>&self.entries[at, 0]
-            hidden = &self.hidden[entry.slot, 0, 0]
-            add_row(gradient + entry.observed * width, hidden, width)
-            sampled = gradient + entry.sampled * width
-            for c in range(0, width, LANES):
-                v_store(sampled + c, v_sub(v_load(sampled + c), v_load(hidden + width + c)))
-            at, count = entry.previous, count + 1
-        scale = v_fill(1.0 / sqrt(count))
-        for level in range(levels):
-            for c in range(0, width, LANES):
-                lane = level * width + c
-                prefetch(weights + ahead + lane)
-                prefetch(velocity + ahead + lane)
-                rate, shrink = v_mul(v_load(rates + c), scale), v_load(shrinks + c)
-                weight = v_load(weights + lane)
-                update = v_sub(v_mul(rate, v_load(gradient + lane)), v_mul(shrink, weight))
-                update = v_fma(momentum, v_load(velocity + lane), update)
-                v_store(velocity + lane, update)
-                v_store(weights + lane, v_add(weight, update))
-                v_store(gradient + lane, v_fill(0.0))
+        cdef const float* all_hidden = &self.hidden[0, 0, 0]
+        cdef const float* hidden
+        cdef float* gradient = &self.scratch[stripe, 0, 0]
+        cdef float* weights
+        cdef float* velocity
+        cdef float* row
+        cdef Py_ssize_t n, item, at, first, end, level, c, lane, ahead
+        cdef Py_ssize_t levels = self.rbm.levels, count = self.spans[stripe, 2]
+        cdef vec scale, steps, rate, shrink, weight, update, momentum = v_fill(self.momentum)
+        for n in range(count):
+            item, first = touched[n], self.counts[touched[n]]
+            end = self.counts[touched[n + 1]] if n + 1 < count else self.spans[stripe, 1]
+            self.counts[item] = 0
+            for at in range(first, end):
+                prefetch(entries + at + 2 * LANES)
+                hidden = all_hidden + entries[at].slot * 2 * width
+                add_row(gradient + entries[at].level * width, hidden, width)
+                row = gradient + sampled[at] * width
+                for c in range(0, width, LANES):
+                    v_store(row + c, v_sub(v_load(row + c), v_load(hidden + width + c)))
+            weights, velocity = self.rbm.weights + item * levels * width, &self.velocity[item, 0, 0]
+            ahead = (touched[min(n + 4, count - 1)] - item) * levels * width
+            scale = v_fill(self.by_count[end - first, 0])
+            steps = v_fill(self.by_count[end - first, 1])
+            for level in range(levels):
+                for c in range(0, width, LANES):
+                    lane = level * width + c
+                    prefetch(weights + ahead + lane)
+                    prefetch(velocity + ahead + lane)
+                    rate, shrink = v_mul(v_load(rates + c), scale), v_load(shrinks + c)
+                    shrink = v_mul(shrink, steps)
+                    weight = v_load(weights + lane)
+                    update = v_sub(v_mul(rate, v_load(gradient + lane)), v_mul(shrink, weight))
+                    update = v_fma(momentum, v_load(velocity + lane), update)
+                    v_store(velocity + lane, update)
+                    v_store(weights + lane, v_add(weight, update))
+                    v_store(gradient + lane, v_fill(0.0))
 
     @cython.final
     cdef void update_hidden_bias(self) noexcept nogil:

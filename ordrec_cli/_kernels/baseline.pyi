@@ -121,6 +121,7 @@ class RbmEpoch:
         self,
         rate: _Array,
         shrink: _Array,
+        by_count: _Array,
         hidden_rate: _Rate,
         momentum: float,
         gibbs_steps: int,

@@ -41,6 +41,27 @@ from ordrec_cli.models.sgd import schedule
 from ordrec_cli.models.sgd.rescaling import rescale_factors
 from ordrec_cli.models.sgd.tilts import Tilts, item_tilts, standard_positions
 
+BATCH_USERS = 100  # which the default rates suit
+LEAST_STEPS, MOST_MERGED = 128, 10  # an epoch's steps with merged batches, and batches in one
+
+
+def merged_batches(ratings: Ratings) -> int:
+    """A step rewrites all the rows of each item in it, so a rating costs less in a larger one."""
+    users = np.count_nonzero(ratings.counts)
+    return int(np.clip(users // (BATCH_USERS * LEAST_STEPS), 1, MOST_MERGED))
+
+
+def weights_by_count(users: int, merged: int) -> Array:
+    """[n]: the weights of an item's summed gradient and of its penalty, if a step has n ratings.
+
+    A batch divides the sum by the root of its ratings. That gives every item the same noise, so one
+    rate suits both rare items and those that everyone rates. A step that merges k batches stands
+    for the m = k·(1 − (1 − 1/k)^n) of them that would hold the item, with n/m ratings in each.
+    """
+    counts = np.arange(users + 1).clip(1)
+    batches = merged * (1 - (1 - 1 / merged) ** counts)
+    return np.column_stack([1 / np.sqrt(counts / batches), batches]).astype(np.float32)
+
 
 class RBMSettings(Settings):
     weights: RateAndPenalty = RateAndPenalty(rate=0.01, penalty=0.01)
@@ -54,7 +75,8 @@ class RBMSettings(Settings):
     initial_tilt: float = Field(default=1.0, ge=0, le=10)
     epochs_per_gibbs_step: int = Field(default=30, ge=1)  # the chain grows by one step this often
     max_gibbs_steps: int = Field(default=3, ge=1, le=100)
-    batch_users: int = Field(default=100, ge=1, le=schedule.MAX_BATCH_USERS)
+    # None is 100, and then large data merges batches.
+    batch_users: int | None = Field(default=None, ge=1, le=schedule.MAX_BATCH_USERS)
     stripes: int = Field(default=16, ge=1, le=MAX_STRIPES)
     search_ranges = Settings.search_ranges | {"decay": (0.92, 1)}
 
@@ -106,8 +128,10 @@ class RBM(Model[RBMSettings], Refreshes, Updatable, Settles, FoldsIn, HasFactorR
     def initialise(self, data: TrainingSet) -> None:
         settings, ratings = self.settings, data.ratings
         nothing = Ratings.empty(ratings.user_count)
+        self.merged = 1 if settings.batch_users else merged_batches(ratings)
+        batch_users = settings.batch_users or BATCH_USERS * self.merged
         self.schedule = schedule.Schedule(
-            ratings, nothing, data.item_counts, settings.batch_users, settings.stripes
+            ratings, nothing, data.item_counts, batch_users, settings.stripes
         )
         self.training_state = {
             "velocity": _kernels.active.aligned_zeros(*self.weights.shape),
@@ -159,9 +183,10 @@ class RBM(Model[RBMSettings], Refreshes, Updatable, Settles, FoldsIn, HasFactorR
         for lanes, step in [(slice(units), settings.weights), (units, settings.visible_bias)]:
             rate[lanes], shrink[lanes] = decay * step.rate, decay * step.rate * step.penalty
         gibbs_steps = min(1 + epoch // settings.epochs_per_gibbs_step, settings.max_gibbs_steps)
-        hidden_rate = settings.hidden_bias.decayed(decay)
+        hidden_rate = settings.hidden_bias.decayed(decay * self.merged)
+        by_count = weights_by_count(self.schedule.batch_users, self.merged)
         _kernels.active.RbmEpoch(
-            rate, shrink, hidden_rate, settings.momentum, gibbs_steps, self.user_bias
+            rate, shrink, by_count, hidden_rate, settings.momentum, gibbs_steps, self.user_bias
         ).run(
             self.schedule.plan(self.random(1, epoch)),
             self.weights,
