@@ -55,7 +55,7 @@ command prints [one object](outputs.md#json).
 
 `--set KEY=VALUE` overrides the YAML file of `--config`, and options such as `--factors` override
 both. [Models](models.md) explains each setting, and `ordrec info` shows those of a trained model.
-Bayesian OrdRec takes more `factors` on [dense data](models.md#bayesian-ordrec).
+Bayesian OrdRec takes more `factors` on dense data, and [fewer `epochs`](models.md#bayesian-ordrec) on large data.
 
 {settings}
 

@@ -308,7 +308,10 @@ def gibbs_chain(theta, user, items, levels, steps, stream):
 
 
 def rbm_epoch(model, theta, velocity, train, epoch, gibbs_steps):
-    """Contrastive divergence. An item sums the gradients of its n raters in the batch, over √n."""
+    """Contrastive divergence. An item sums the gradients of its n raters in the batch, over √n.
+
+    A step of several merged batches stands for as many of them as would hold the item.
+    """
     plan, settings = plan_of(model, epoch), model.settings
     for groups in batches(plan):
         users = np.concatenate(groups)
@@ -324,13 +327,15 @@ def rbm_epoch(model, theta, velocity, train, epoch, gibbs_steps):
                 sums["visible_bias"][items, levels] += sign
                 sums["hidden_bias"] += sign * hidden
         rated = np.flatnonzero(raters)
-        roots = np.sqrt(raters[rated])
+        steps = model.merged * (1 - (1 - 1 / model.merged) ** raters[rated])
+        roots = np.sqrt(raters[rated] * steps)
         gradients = [
             ("weights", rated, sums["weights"][rated] / roots[:, None, None]),
             ("visible_bias", rated, sums["visible_bias"][rated] / roots[:, None]),
             ("hidden_bias", slice(None), sums["hidden_bias"] / len(users)),
         ]
         for name, rows, change in changes(theta, gradients, settings, epoch):
+            change.T[...] *= model.merged if name == "hidden_bias" else steps
             velocity[name][rows] = settings.momentum * velocity[name][rows] + change
             theta[name][rows] += velocity[name][rows]
 

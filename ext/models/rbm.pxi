@@ -105,7 +105,7 @@ cdef class RbmEpoch(Batches):
     cdef float[::1] draws
     cdef uint8_t[::1] levels
     cdef int32_t[::1] entry_numbers
-    # An item's entries are neighbours, and so are a stripe's.
+    # A stripe's entries are neighbours, and once they are sorted, so are an item's.
     cdef int32_t[:, ::1] entries, unsorted
     cdef uint8_t[::1] sampled  # by entry
     cdef int32_t[::1] counts, touched, item_edges  # by item; the stripes' rated items; their edges
@@ -269,7 +269,7 @@ cdef class RbmEpoch(Batches):
                 bias = user_bias + users[entry.slot] * levels
                 for level in range(levels):
                     biases[level * LANES + k] = bias[level]
-            if items[0] == items[LANES - 1]:  # as for most entries, and quicker
+            if items[0] == items[LANES - 1]:  # one item, whose rows need fewer loads
                 for level in range(levels):
                     dot_rows(
                         scores + level * LANES, chains, slots, LANES, 2 * width,
@@ -328,8 +328,8 @@ cdef class RbmEpoch(Batches):
                     lane = level * width + c
                     prefetch(weights + ahead + lane)
                     prefetch(velocity + ahead + lane)
-                    rate, shrink = v_mul(v_load(rates + c), scale), v_load(shrinks + c)
-                    shrink = v_mul(shrink, steps)
+                    rate = v_mul(v_load(rates + c), scale)
+                    shrink = v_mul(v_load(shrinks + c), steps)
                     weight = v_load(weights + lane)
                     update = v_sub(v_mul(rate, v_load(gradient + lane)), v_mul(shrink, weight))
                     update = v_fma(momentum, v_load(velocity + lane), update)

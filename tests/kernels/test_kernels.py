@@ -176,6 +176,21 @@ def test_rbm_follows_contrastive_divergence(factors, levels, chains, shrunk_bias
         assert_parameters(model, theta)
 
 
+@pytest.mark.parametrize("factors", [5, 50])
+def test_rbm_merges_batches_where_an_epoch_keeps_enough_steps(factors, monkeypatch):
+    monkeypatch.setattr("ordrec_cli.models.sgd.rbm.BATCH_USERS", 12)
+    monkeypatch.setattr("ordrec_cli.models.sgd.rbm.LEAST_STEPS", 2)
+    data = planted_data(users=100, items=12, per_user=10)  # so one item can fill a vector
+    assert started("rbm", data, batch_users=12).merged == 1
+    model = started("rbm", data, factors=factors)
+    assert (model.merged, model.schedule.batch_users) == (4, 48)
+    theta = oracles.parameters_of(model)
+    velocity = {name: np.zeros_like(array) for name, array in theta.items()}
+    model.train_epoch(0, threads=2)
+    oracles.rbm_epoch(model, theta, velocity, data.train, 0, 1)
+    assert_parameters(model, theta)
+
+
 @pytest.mark.parametrize("levels", [2, 5, 11])
 @pytest.mark.parametrize(
     ("name", "values"),

@@ -77,6 +77,27 @@ def test_rows_are_drawn_from_their_regression(build, factors, which, random, mon
     assert not side.rows[:, size:].any()
 
 
+@pytest.mark.parametrize("unknown", ["rows", "implicit"])
+def test_over_relaxation_reflects_the_last_draw_in_the_mean(unknown, monkeypatch):
+    monkeypatch.setattr(bayes_conditionals, "RIDGE_TOLERANCE", 1e-5)
+
+    def before_and_after(over_relaxation, noise_scale):
+        random = np.random.default_rng(0)
+        side, other = random_sides(5, random)
+        side.over_relaxation, before = over_relaxation, getattr(side, unknown).copy()
+        noises = [noise_scale * normals(random, len(one.rows), 6) for one in (side, other)]
+        if unknown == "rows":
+            side.draw_rows(other.rows, normals(random, len(DATA.train)), noises[0], 1)
+        else:
+            side.draw_implicit(other.links, *noises, 1)
+        assert_allclose(side.sums, dense(side) @ side.implicit, atol=1e-5)
+        return before, getattr(side, unknown)
+
+    (before, mean), (_, plain) = before_and_after(0, 0), before_and_after(0, 1)
+    wanted = mean - 0.8 * (before - mean) + 0.6 * (plain - mean)
+    assert_allclose(before_and_after(0.8, 1)[1], wanted, atol=2e-3)
+
+
 @pytest.mark.parametrize(
     ("tolerance", "error"), [(1e-5, 1e-3), (bayes_conditionals.RIDGE_TOLERANCE, 0.3)]
 )
@@ -330,6 +351,30 @@ def test_r_hat_of_predictions_is_that_of_the_samples(tmp_path):
 def test_dense_data_gets_more_factors_unless_they_are_given(per_user, given, factors):
     trained = train(planted_data(100, 100, per_user), epochs=2, **given)
     assert trained.model.settings.factors == factors
+
+
+@pytest.mark.parametrize(
+    ("ratings", "given", "epochs", "over_relaxation"),
+    [
+        (2_000_000, {}, 300, 0),
+        (5_000_000, {"factors": 8}, 120, 0.9),
+        (5_000_000, {"epochs": 200}, 200, 0),
+        (5_000_000, {"keep_samples": True}, 300, 0),
+    ],
+)
+def test_large_data_gets_a_shorter_chain_unless_one_is_given(
+    ratings, given, epochs, over_relaxation
+):
+    shape = train(DATA, epochs=1).model.shape
+    settings = resolve_settings({"model": "bayes-ordrec", **given}).sized_for(shape, ratings)
+    assert (settings.epochs, settings.over_relaxation) == (epochs, over_relaxation)
+    assert settings.sized_for(shape, ratings) == settings
+
+
+@pytest.mark.parametrize(("samples", "in_use"), [(8, 0.9), (4, 0)])
+def test_a_thinned_chain_is_not_over_relaxed(samples, in_use):
+    model = train(DATA, epochs=12, burn_in=4, samples=samples, over_relaxation=0.9).model
+    assert model.chain.users.over_relaxation == in_use
 
 
 def test_the_commands_know_that_it_has_no_rates(ordrec, data_file):

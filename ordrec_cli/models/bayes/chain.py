@@ -10,10 +10,13 @@ from ordrec_cli.models.base import TrainingSet
 from ordrec_cli.models.bayes.attributes import Regression
 from ordrec_cli.models.bayes.conditionals import Links, Side, normals, prior_rate
 from ordrec_cli.models.bayes.effects import EffectsSampler, RunningShifts
-from ordrec_cli.models.bayes.settings import BayesSettings, sample_shapes, zeros
+from ordrec_cli.models.bayes.settings import BayesSettings, sample_count, sample_shapes, zeros
 from ordrec_cli.models.bayes.users import UsersChain
 
 START_PRECISION = 30  # high, since a chain sheds surplus variance only slowly
+# An over-relaxed chain is too short to shed any. At 80, weak factors no longer open in time.
+RELAXED_START_PRECISION = 45
+PLAIN_SWEEPS = 2  # which forget the start, whereas over-relaxation would reflect it
 
 
 class Chain(UsersChain):
@@ -49,10 +52,18 @@ class Chain(UsersChain):
         gaps.root[:, gaps.lanes] = 0.4 * np.eye(len(gaps.root))
         gaps.log_gaps[:] = gaps.mean
         self.users.mean[factors] = -thresholds[len(level_shares) // 2 - 1]
+        precision = RELAXED_START_PRECISION if self.over_relaxation else START_PRECISION
         for side in (self.users, self.items):
             side.rows[:, :factors] = 0.1 * normals(random, len(side.rows), factors)
             side.rows += side.mean
-            side.precision[:] = side.implicit_precision[:] = START_PRECISION
+            side.precision[:] = side.implicit_precision[:] = precision
+
+    @property
+    def over_relaxation(self) -> float:
+        """The draws' errors cancel only if no sweep is left out of the samples."""
+        settings = self.settings
+        all_kept = sample_count(settings, self.shape) == settings.kept_sweeps
+        return settings.over_relaxation * all_kept
 
     @property
     def state(self) -> dict[str, Array]:
@@ -74,13 +85,18 @@ class Chain(UsersChain):
         random, after = settings.random(1, number), number - settings.burn_in_sweeps
         noise = partial(normals, random, threads=threads)
         weight = (0 <= after < settings.kept_sweeps) / settings.kept_sweeps
+        relaxation = self.over_relaxation * (number >= PLAIN_SWEEPS)
+        users.over_relaxation = items.over_relaxation = relaxation
+        # Most of the error is then in the users' rows, so the rest is drawn half as often.
+        interval = 2 if relaxation and after >= 0 else 1
         likelihood = self.draw(items.rows, random, after < 0, weight, threads)
-        items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
+        if number % interval == 0:
+            items.draw_rows(users.rows, self.latents, noise(len(items.rows), items.size), threads)
         rate = self.prior_rate * (1 if after < 0 else settings.rate_after_burn_in)
         for turn, (side, other) in enumerate([(users, items), (items, users)]):
             # The dearest draw, so the sides take turns. Both have the first: a precision that is
             # drawn while x is still 0 would hold x there for hundreds of sweeps.
-            if side.has_implicit and (number == 0 or number % 2 == turn):
+            if side.has_implicit and (number == 0 or number % (2 * interval) == turn * interval):
                 row_noise, own_noise = (noise(len(one.rows), side.size) for one in (side, other))
                 side.draw_implicit(other.links, row_noise, own_noise, threads)
             side.draw_prior(other.links, rate, random)

@@ -42,7 +42,9 @@ class Links:
 
     @classmethod
     def by_item(cls, ratings: Ratings, item_count: int) -> "Links":
-        indices = np.argsort(ratings.items, kind="stable").astype(np.uint32)
+        # NumPy sorts 16 bits in linear time.
+        keys = ratings.items.astype(np.uint16) if item_count < 2**16 else ratings.items
+        indices = np.argsort(keys, kind="stable").astype(np.uint32)
         offsets = np.append(0, np.cumsum(ratings.item_counts(item_count + 1)))
         return cls._of(
             Ratings(offsets, ratings.users[indices], ratings.levels), indices, ratings.user_count
@@ -68,7 +70,14 @@ def prior_rate(*sides: Links) -> float:
 
 
 class Side:
-    """The users, or the items: row ~ N(mean + n^(-1/2)·Σ x_j, 1/precision), lane by lane."""
+    """The users, or the items: row ~ N(mean + n^(-1/2)·Σ x_j, 1/precision), lane by lane.
+
+    With Adler's over-relaxation a, an unknown θ whose conditional is N(μ, Σ) moves to
+
+        μ − a·(θ − μ) + √(1 − a²)·N(0, Σ)  =  θ + (1 + a)·(μ + √((1 − a)/(1 + a))·N(0, Σ) − θ)
+
+    That keeps the distribution, and the errors of successive draws cancel in their average.
+    """
 
     def __init__(self, links: Links, factors: int) -> None:
         zeros = _kernels.active.aligned_zeros
@@ -78,11 +87,16 @@ class Side:
         self.sums = zeros(*self.rows.shape)  # n^(-1/2)·Σ x_j, with the shifts
         self.shifts: Array | None = None  # what attributes add to each row's prior mean
         self.mean = zeros(factors + 2)
+        self.over_relaxation = 0.0  # of the rows and the implicit factors
         # In a row with one rating, x_j is a second bias of j. It would take over a part of the
         # first, which every other row then lacks. So x stays 0 where rows have so few. With one
         # rating for each invented user, that lowers the validation RMSE from 1.0817 to 1.0805.
         self.has_implicit = len(links.pairs) >= MIN_MEAN_RATINGS * np.count_nonzero(links.norms)
         self.precision, self.implicit_precision = np.ones((2, len(self.mean)), np.float32)
+
+    @property
+    def _noise_scale(self) -> float:
+        return math.sqrt((1 - self.over_relaxation) / (1 + self.over_relaxation))
 
     def add_up_implicit(self, threads: int) -> None:
         links = self.links
@@ -93,9 +107,14 @@ class Side:
     def draw_rows(self, others: Array, latents: Array, noise: Array, threads: int) -> None:
         """A Bayesian linear regression of each row's latent scores on the other side's rows."""
         pairs, indices, means = self.links.pairs, self.links.indices, self.sums + self.mean
+        if a := self.over_relaxation:
+            earlier, noise = a * self.rows, self._noise_scale * noise
         _kernels.active.draw_rows(
             pairs, indices, latents, others, means, self.precision, noise, self.rows, threads
         )
+        if a:
+            self.rows *= 1 + a
+            self.rows -= earlier
 
     def draw_implicit(
         self, transposed: Links, row_noise: Array, prior_noise: Array, threads: int
@@ -110,14 +129,16 @@ class Side:
         kernels, norms = _kernels.active, self.links.norms
         ratio = self.implicit_precision / self.precision
         errors = np.subtract(self.rows, self.mean, out=kernels.aligned_zeros(*self.rows.shape))
-        kernels.perturb(errors, self.sums, -np.ones_like(ratio), row_noise, self.precision**-0.5)
+        stdevs = self._noise_scale * self.precision**-0.5
+        kernels.perturb(errors, self.sums, -np.ones_like(ratio), row_noise, stdevs)
         errors *= norms[:, None]
         ones = np.ones(len(self.implicit), np.float32)
         residuals = kernels.scaled_sums(
             transposed.pairs, ones, errors, np.empty_like(self.implicit), threads
         )
-        stdevs = ratio / np.sqrt(self.implicit_precision)
+        stdevs = self._noise_scale * ratio / np.sqrt(self.implicit_precision)
         kernels.perturb(residuals, self.implicit, -ratio, prior_noise, stdevs)
+        residuals *= 1 + self.over_relaxation  # and so the step that solves them
         return kernels.solve_ridge(
             self.links.pairs,
             transposed.pairs,

@@ -18,6 +18,8 @@ Shapes = dict[str, tuple[int, ...]]
 # With a bias and a latent score, 14 factors fill one of the kernels' vectors, and 30 fill two.
 FEW_FACTORS, MANY_FACTORS = 14, 30
 DENSE = 25  # ratings ÷ √(users · items), from which the many do better: benchmarks/bayes_rank.py
+LARGE = 4_000_000  # ratings, from which a plain chain takes over a minute
+SHORTER_CHAIN = {"epochs": 120, "burn_in": 25, "over_relaxation": 0.9}
 UPDATE_SWEEPS, UPDATE_BURN_IN = 0.15, 0.25  # as shares of a fit's; the first is a minimum
 
 
@@ -29,15 +31,22 @@ class BayesSettings(Settings):
     keep_samples: bool = False  # in place of their compact form
     max_megabytes: float = Field(default=500, gt=0)  # of kept samples; one is always kept
     gap_steps: int = Field(default=2, ge=1, le=100)  # Metropolis steps per user and sweep
+    over_relaxation: float = Field(default=0, ge=0, le=0.99)  # if every kept sweep is a sample
     use: Use = PARTS
     search_ranges: ClassVar[dict[str, tuple[float, float]]] = {"factors": (2, 46)}
 
     def sized_for(self, shape: Shape, ratings: int) -> Self:
-        """The rank that a sparse matrix can reveal grows as its entries ÷ √(rows · columns)."""
-        if "factors" in self.model_fields_set:
-            return self
-        dense = ratings >= DENSE * math.sqrt(shape.users * shape.items)
-        return self.model_copy(update={"factors": MANY_FACTORS if dense else FEW_FACTORS})
+        """The rank that a sparse matrix can reveal grows as its entries ÷ √(rows · columns).
+
+        Large data gets a shorter chain, unless any of the chain's settings is given.
+        """
+        given, sizes = self.model_fields_set, dict[str, float]()
+        if "factors" not in given:
+            dense = ratings >= DENSE * math.sqrt(shape.users * shape.items)
+            sizes["factors"] = MANY_FACTORS if dense else FEW_FACTORS
+        if ratings >= LARGE and given.isdisjoint([*SHORTER_CHAIN, "samples", "keep_samples"]):
+            sizes |= SHORTER_CHAIN
+        return self.model_copy(update=sizes)
 
     @property
     def burn_in_sweeps(self) -> int:
