@@ -35,12 +35,12 @@ def measure(release: Path, scale: float = 0.05, rounds: int = 1) -> dict[str, li
         run([release.with_name("python"), "-c", SIMULATE, str(scale), "data.h5"])
 
         def train(name: str) -> None:
-            options = "--model bayes-ordrec --factors 30 --choice none --json".split()
+            options = ["--model", "bayes-ordrec", "--factors", "30", "--choice", "none", "--json"]
             run([*programs[name], "train", "data.h5", *options, "-o", f"{name}.h5"])
 
         seconds = take_turns({name: timed(partial(train, name)) for name in programs}, rounds)
         for name in programs:
-            options = "data.h5 --split validation --metrics rmse --json".split()
+            options = ["data.h5", "--split", "validation", "--metric", "rmse", "--json"]
             printed = run([*programs["ours"], "eval", f"{name}.h5", *options])
             scores[name] = json.loads(printed)["rmse"]
     for name, rmse in scores.items():
