@@ -55,7 +55,8 @@ command prints [one object](outputs.md#json).
 
 `--set KEY=VALUE` overrides the YAML file of `--config`, and options such as `--factors` override
 both. [Models](models.md) explains each setting, and `ordrec info` shows those of a trained model.
-Bayesian OrdRec takes more `factors` on dense data, and [fewer `epochs`](models.md#bayesian-ordrec) on large data.
+Bayesian OrdRec takes more `factors` on dense data, and fewer `epochs` on
+[large data](models.md#bayesian-ordrec).
 
 {settings}
 
