@@ -56,12 +56,6 @@ CYTHON_FLAGS = [
     *(f"-X{name}={value}" for name, value in DIRECTIVES.items()),
     *(f"-E{name}={value}" for name, value in LIMITS.items() if name.isupper()),
 ]
-GLUE = b"""#if defined(__GNUC__) && !defined(__clang__)
-#define GLUE __attribute__((optimize("O0")))
-#else
-#define GLUE
-#endif
-"""
 
 
 def short_name(extension):
@@ -153,24 +147,7 @@ def write_c(extension, c_file):
     marked, count = re.subn(ours, b"KERNEL_INLINE", c_file.read_bytes())
     if not count and short_name(extension) in INSTRUCTION_SETS:  # they would be many times slower
         sys.exit(f"setup.py cannot find the inline functions of Cython {Cython.__version__}.")
-    c_file.write_bytes(marked if extension.name == SHARED else with_glue_marked(marked))
-
-
-def with_glue_marked(c):
-    """Leave unoptimised the functions that only pass Python objects about.
-
-    They are half of the code, and run once a call. Such a function can raise an exception, has no
-    loop over C numbers, and calls none of our inline functions, which may have one.
-    """
-    inline = set(re.findall(rb"KERNEL_INLINE [\w *]*?(__pyx_f_\w+)", c))
-
-    def marked(function):
-        text = function[0]
-        computes = re.search(rb"for \(__pyx_|while \(1\)", text)
-        computes = computes or inline.intersection(re.findall(rb"__pyx_f_\w+", text))
-        return b"GLUE " + text if b"__Pyx_AddTraceback" in text and not computes else text
-
-    return GLUE + re.sub(rb"(?ms)^static [\w *]+ \**__pyx_\w+\([^;{]*\{$.*?^\}$", marked, c)
+    c_file.write_bytes(marked)
 
 
 def replace_with_copy(source, target):

@@ -153,7 +153,9 @@ cdef borrow_marks(Py_ssize_t size):
     return marks if len(marks) >= size else np.zeros(size, np.uint32)
 
 
-def weigh_events(events, weights, settings, Py_ssize_t item_count, double link_budget):
+def weigh_events(
+    events, weights, settings, Py_ssize_t item_count, double link_budget, float least_reach
+):
     """[event, column], given each event's own weight."""
     cdef Layout at = layout_of(settings)
     cdef Pairs pairs = pairs_of(events)
@@ -217,6 +219,7 @@ def weigh_events(events, weights, settings, Py_ssize_t item_count, double link_b
                 if last - event <= LINKED_HISTORY:
                     row[LINKED] = views[0] + (views[1] if at.ordered else 0)
                     row[REACH] = ceil(link_budget * row[LINKED] / (1 + at.ordered))
+                    row[REACH] = max(row[REACH], least_reach)
                 row[OWN] = (30 * views[0] + 0.05) * at.repeats
     idle_marks.append(marks)
     return found

@@ -125,6 +125,7 @@ class RbmEpoch:
         self,
         rate: _Array,
         shrink: _Array,
+        by_count: _Array,
         hidden_rate: _Rate,
         momentum: float,
         gibbs_steps: int,
@@ -231,7 +232,12 @@ def histories_of(
     splits: Sequence[Ratings], users: _Array, in_order: bool
 ) -> tuple[_Array, _Array, _Array, _Array]: ...
 def weigh_events(
-    events: Events, weights: _Array, settings: BlendSettings, item_count: int, link_budget: float
+    events: Events,
+    weights: _Array,
+    settings: BlendSettings,
+    item_count: int,
+    link_budget: float,
+    least_reach: float,
 ) -> _Array: ...
 def find_candidates(
     tables: Signals,

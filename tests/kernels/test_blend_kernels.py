@@ -79,7 +79,7 @@ def plain_signals(settings, parameters, block):
     views = np.array(views + [mask * slow for mask in kinds])
     views /= (views @ whose).clip(1e-9)[:, events.users]
     linked = views[: 1 + settings.ordered].sum(axis=0) * (events.ages < 500)
-    reach = np.ceil(BUDGET * linked / (1 + settings.ordered))
+    reach = np.ceil(BUDGET * linked / (1 + settings.ordered)).clip(2) * (linked > 0)
     near = parameters["neighbours"][events.items]
     rows, slots = np.nonzero((near >= 0) & (np.arange(NEIGHBOURS) < reach[:, None]))
     links = np.zeros((len(events), 4, ITEMS))
@@ -114,6 +114,7 @@ def plain_signals(settings, parameters, block):
 @pytest.fixture(autouse=True)
 def small_budget(monkeypatch):
     monkeypatch.setattr(signals, "LINK_BUDGET", BUDGET)
+    monkeypatch.setattr(signals, "LEAST_REACH", 2)
 
 
 @pytest.mark.parametrize("narrowed", [False, True])

@@ -32,7 +32,8 @@ from ordrec_cli.rankers.blend.statistics import statistic_count
 from ordrec_cli.system.late import sparse
 
 HISTORY = 10_000  # a user's newest events that count
-LINK_BUDGET = 8000  # neighbours for a user, which the events share by their weights
+# An event's strongest neighbours count: its share of this many by its weight, but no fewer than this
+LINK_BUDGET, LEAST_REACH = 8000, 128
 OWN_DECAYS, EASE_PENALTIES = 4, (30, 300)
 POPULARITY_WEIGHT = 0.01  # in the plain score
 LIKED_FLOOR, LEAST_START = 0.001, np.log(2e-6)  # so that no signal is far from the others
@@ -130,7 +131,7 @@ class Signals:
         """The events that count, and [event, column] of their weights."""
         events, settings = users.events.newest(HISTORY), self.settings
         weights = kernels.weigh_events(
-            events, settings.weights(events), settings, len(self.prior), LINK_BUDGET
+            events, settings.weights(events), settings, len(self.prior), LINK_BUDGET, LEAST_REACH
         )
         return events, weights
 
