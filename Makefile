@@ -160,9 +160,10 @@ checked: build/checked/.built
 	$(WITH) $(BIN)/pytest $(STRICT) $(KERNEL_TESTS) tests/api/test_api.py \
 		-k 'not test_api.py or folded_in'
 
-# make bench LIBMF=PATH/TO/mf-train
+# make bench LIBMF=PATH/TO/mf-train JESTER=PATH RELEASE=PATH/TO/VENV/bin/ordrec
 bench: $(VENV)/.demo
-	$(BIN)/python benchmarks/speed.py $(LIBMF)
+	$(BIN)/python benchmarks/headline.py $(if $(LIBMF),--libmf $(LIBMF)) \
+		$(if $(JESTER),--jester $(JESTER)) $(if $(RELEASE),--release $(RELEASE))
 
 # make results MOVIETWEETINGS=PATH JESTER=PATH COAT=PATH
 results: $(VENV)/.demo

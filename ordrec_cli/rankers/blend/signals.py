@@ -32,7 +32,7 @@ from ordrec_cli.rankers.blend.statistics import statistic_count
 from ordrec_cli.system.late import sparse
 
 HISTORY = 10_000  # a user's newest events that count
-# An event's strongest neighbours count: its share of this many by its weight, but no fewer than this
+# Of an event's strongest neighbours: its share of the budget by its weight, or at least this many
 LINK_BUDGET, LEAST_REACH = 8000, 128
 OWN_DECAYS, EASE_PENALTIES = 4, (30, 300)
 POPULARITY_WEIGHT = 0.01  # in the plain score
