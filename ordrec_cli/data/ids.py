@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class IdMap:
     def numbers(self, ids: Iterable[object]) -> Array:
         """Each id's number, or UNKNOWN. Ids are compared as text, so 196 finds "196"."""
         find = self._numbers.get
-        return np.fromiter((find(str(one), UNKNOWN) for one in ids), dtype=np.int32)
+        return np.fromiter(map(find, map(str, ids), repeat(UNKNOWN)), np.int32)
 
     @cached_property
     def _plain_numbers(self) -> dict[str, int]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ordrec_cli._kernels import active as kernels
+from ordrec_cli._kernels.limits import MAX_LEVELS
 from ordrec_cli.data.arrays import Array
 from ordrec_cli.data.columns import NO_COLUMNS, RatingColumns
 from ordrec_cli.data.ids import UNKNOWN
@@ -20,6 +21,7 @@ from ordrec_cli.models.none import NoRatings
 from ordrec_cli.system.late import special
 
 USUAL_ERROR = 0.22  # of the scale's width: about the RMSE of a good model on real ratings
+_ONES = np.ones(MAX_LEVELS)
 
 
 @lru_cache(16)
@@ -45,7 +47,7 @@ def named_level(scale: Scale, key: str, level: str | float) -> int:
 
 def at_least_probability(probabilities: Array, level: int) -> Array:
     above = probabilities[:, level:]
-    return np.asarray(np.minimum(weighted(above, np.ones(above.shape[1])), 1))
+    return np.asarray(np.minimum(weighted(above, _ONES[: above.shape[1]]), 1.0))
 
 
 @dataclass(frozen=True, eq=False)

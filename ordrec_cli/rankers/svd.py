@@ -32,7 +32,7 @@ POWER_RATINGS = 16_000_000  # the power steps take a sample of about this many
 
 def pair_weights(levels: Array, liked: int) -> Array:
     """X_uj"""
-    return np.asarray(np.add(levels >= liked, 1, dtype=np.float32) / 2)
+    return np.asarray((levels >= liked).astype(np.float32) / 2 + 0.5)
 
 
 def rank_for(items: int) -> int:

@@ -118,7 +118,11 @@ def _exclusions(
             f"{option('leave_out', rule)} needs the users' ratings, which only a model with a "
             "ranker stores. Train it again, which adds one by default."
         )
-    never: list[Ratings | Events] = [histories.left_out(SPLITS, users.numbers, rule, users.liked)]
+    never: list[Ratings | Events]
+    if (request.rank, rule, users.data.splits, histories.events) == ("best", "rated", SPLITS, None):
+        never = [users.events]  # which the ranker reads anyway
+    else:
+        never = [histories.left_out(SPLITS, users.numbers, rule, users.liked)]
     if request.never is not None:
         never.append(request.never.of_users(rows))
     if histories.seen and rule == "rated":

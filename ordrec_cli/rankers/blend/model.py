@@ -109,7 +109,7 @@ class Blend(Ranker):
         rows, items, scores = kernels.best_candidates(
             found, self.parameters, weighed, network.MOST_DEVIATIONS, top, users.data.threads
         )
-        return rows, items, np.exp(np.minimum(np.maximum(scores, -300), 300))
+        return rows, items, np.exp(np.minimum(np.maximum(scores, -300.0), 300.0))
 
     def floats_per_user(self, top: int, item_count: int, level_count: int) -> int:
         return self._candidate_count(top) * (self._signals.count + level_count)

@@ -16,6 +16,7 @@ newest events' score by EASE and the cosine of the tags, the starting score is
     log((plain + max(0, EASE)) · (1 + 3·cosine) · P(liked))
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -36,7 +37,7 @@ HISTORY = 10_000  # a user's newest events that count
 LINK_BUDGET, LEAST_REACH = 8000, 128
 OWN_DECAYS, EASE_PENALTIES = 4, (30, 300)
 POPULARITY_WEIGHT = 0.01  # in the plain score
-LIKED_FLOOR, LEAST_START = 0.001, np.log(2e-6)  # so that no signal is far from the others
+LIKED_FLOOR, LEAST_START = 0.001, math.log(2e-6)  # so that no signal is far from the others
 LINKED, REACH, EASE = 0, 1, 4  # columns of `weigh_events`
 
 
@@ -102,11 +103,9 @@ class Signals:
             self, *self._history(users), exclusions, cold, count, self.count, threads
         )
         rows = np.arange(len(users)).repeat(items.shape[1])
-        signals[:, -2] = np.log(users.liking(rows, items.ravel()) + LIKED_FLOOR).reshape(
-            items.shape
-        )
-        start += signals[:, -2]
-        signals[:, -1] = np.maximum(start, LEAST_START)
+        liking = users.liking(rows, items.ravel()).astype(np.float32).reshape(items.shape)
+        start += np.log(liking + LIKED_FLOOR, out=signals[:, -2])
+        np.maximum(start, LEAST_START, out=signals[:, -1])
         return Candidates(items, signals, start)
 
     def terms(self, user: Users, items: Array) -> tuple[Array, Array]:
