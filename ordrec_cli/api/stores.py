@@ -40,9 +40,9 @@ def store_beside(model: Path, taken_in: Collection[str] = ()) -> Path:
     A new one would lack the events and deletions that came after an update to a new name.
     """
     own = model.with_suffix(".events.sqlite")
-    for path in (
-        sorted(model.parent.glob("*.events.sqlite")) if taken_in and not own.exists() else ()
-    ):
+    if own.exists() or not taken_in:
+        return own
+    for path in sorted(model.parent.glob("*.events.sqlite")):
         with suppress(OrdrecError), closing(open_store(path)) as store:
             if store.name in taken_in:
                 return path

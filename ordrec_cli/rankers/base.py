@@ -65,11 +65,9 @@ class Users:
     def events(self) -> Events:
         """What each user did, in order and with any repeats."""
         events = self.data.histories.in_order(self.data.splits, self.numbers)
-        return (
-            events
-            if self.item_count >= len(self.data.items)
-            else events.where(events.items < self.item_count)
-        )
+        if self.item_count >= len(self.data.items):
+            return events
+        return events.where(events.items < self.item_count)
 
     @property
     def described(self) -> Array:

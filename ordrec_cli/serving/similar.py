@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ordrec_cli._kernels import active as kernels
-from ordrec_cli.data.arrays import Array, einsum
+from ordrec_cli.data.arrays import Array, chunks, einsum
 from ordrec_cli.errors import OrdrecError, logger, option
 from ordrec_cli.models.protocols import HasFactorRows
 from ordrec_cli.rankers.base import HasItemVectors, Scored
@@ -82,8 +82,7 @@ class _Index:
         width = self.vectors.shape[1]
         codes = np.empty((len(items), width), np.int8)
         steps, errors = np.empty((2, len(items)))
-        for start in range(0, len(items), 4096):
-            part = slice(start, start + 4096)
+        for part in chunks(len(items), 4096):
             vectors = self.vectors[items[part]]
             step = np.abs(vectors).max(axis=1, keepdims=True) / ROW_STEPS
             codes[part], steps[part] = np.rint(vectors / step), step[:, 0]
@@ -143,8 +142,7 @@ def fewest_rows(trained: TrainedModel, items: list[str] | None, top: int, min_su
 
 def _cosines(vectors: Array, items: Array, others: Array) -> Array:
     cosines = np.empty(len(items))
-    for start in range(0, len(items), 4096):  # each pair gathers two whole vectors
-        part = slice(start, start + 4096)
+    for part in chunks(len(items), 4096):  # each pair gathers two whole vectors
         cosines[part] = einsum("nk,nk->n", vectors[items[part]], vectors[others[part]])
     return cosines
 

@@ -24,7 +24,7 @@ import numpy as np
 
 from ordrec_cli._kernels import active as kernels
 from ordrec_cli._kernels.limits import LANES
-from ordrec_cli.data.arrays import Array, einsum
+from ordrec_cli.data.arrays import Array, chunks, einsum
 from ordrec_cli.data.events import Events
 from ordrec_cli.rankers.base import Exclusions, Users
 from ordrec_cli.rankers.blend.neighbours import LINKS, MIX, as_floats
@@ -76,8 +76,7 @@ class Signals:
         # EASE's weights are L_ji / (1 − L_ii), with L = V·diag(s / (s + λ))·Vᵀ.
         self.shrinkage = values / (values + np.array(EASE_PENALTIES, np.float32)[:, None])
         diagonals = np.empty((len(self.basis), len(EASE_PENALTIES)), np.float32)
-        for first in range(0, len(diagonals), 4096):
-            rows = slice(first, first + 4096)
+        for rows in chunks(len(diagonals), 4096):
             diagonals[rows] = einsum("ik,pk->ip", self.eigenvectors(rows) ** 2, self.shrinkage)
         self.ease_scales = 1 / np.maximum(1 - diagonals, 1e-3)
         self.prior = POPULARITY_WEIGHT * parameters["popularity"]
