@@ -26,6 +26,7 @@ include "common/ridge.pxi"
 
 include "sgd/batches.pxi"
 include "sgd/partition.pxi"
+include "sgd/sums.pxi"
 include "sgd/implicit.pxi"
 include "sgd/factor_epoch.pxi"
 include "sgd/fold_in.pxi"

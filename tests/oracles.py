@@ -303,7 +303,8 @@ def gibbs_chain(theta, user, items, levels, steps, stream):
             stream.uniform(len(probabilities) + 1)[:-1] < probabilities
         )  # the bias's lane takes a draw
         below = np.cumsum(level_probabilities(theta, user, items, hidden), axis=1)[:, :-1]
-        levels = np.sum(stream.uniform(len(items))[:, None] > below, axis=1)
+        draws = [(Stream(stream.state, item).state >> 40) / 2**24 for item in items]
+        levels = np.sum(np.array(draws)[:, None] > below, axis=1)
     return levels
 
 

@@ -39,13 +39,18 @@ cdef class Batches(Tasks):
         return 0
 
     cdef int run_batches(self, Py_ssize_t phases, Py_ssize_t tasks, int threads) except -1:
+        """Phase 0 also finishes the batch before, so a last one has a batch of no users."""
         cdef const int64_t[::1] edges = self.plan.group_edges
+        cdef int64_t[MAX_STRIPES + 1] no_users
         cdef Py_ssize_t batch
         for batch in range((edges.shape[0] - 1) // self.stripes):
             self.groups = &edges[batch * self.stripes]
             self.run_phases(phases, tasks, threads)
             self.end_batch()
-        return 0
+        for batch in range(self.stripes + 1):
+            no_users[batch] = 0
+        self.groups = no_users
+        return self.run_phases(1, tasks, threads)
 
     cdef void end_batch(self) noexcept:
         pass

@@ -41,9 +41,7 @@ cdef class FactorEpoch(ImplicitBatches):
     def run(self, plan, factors, const float[:, ::1] rates, int per_step, int threads):
         """Update the arrays of `factors` (a models.factor_model.Factors) in place."""
         self.set_plan(plan)
-        # One task per thread needs the fewest phases, but only a power of two can be had.
-        cdef Py_ssize_t tasks = threads if self.stripes % threads == 0 else self.stripes
-        self.set_implicit(factors.implicit, tasks)
+        self.set_implicit(factors.implicit, threads)
         self.user_factors, self.item_rows = factors.users, factors.items
         self.user_terms, self.item_terms = factors.user_terms, factors.item_terms
         self.rows = self.item_rows.shape[1]
@@ -52,9 +50,7 @@ cdef class FactorEpoch(ImplicitBatches):
         state = round_up(self.user_terms.shape[1], LANES) + self.extra_state
         self.slots = aligned_zeros(self.batch_users, SLOT_ROWS * self.width + LANES + state)
         self.scratch = aligned_zeros(self.stripes, self.width + (self.rows + 4) * LANES)
-        self.run_batches(1 + tasks, tasks, threads)
-        self.groups = NULL  # all that is left is the last batch's scatter
-        self.run_phases(1, tasks, threads)
+        self.run_batches(1 + self.tasks, self.tasks, threads)
 
     cdef void run_task(self, Py_ssize_t phase, Py_ssize_t task) noexcept nogil:
         if phase == 0:
@@ -180,61 +176,65 @@ cdef class FactorEpoch(ImplicitBatches):
 
 
 cdef inline void sgd_update(
-    const Minibatch* mini, float* table, Py_ssize_t rows, float* slot, const float* v,
+    const Minibatch* mini, float* table, Py_ssize_t rows, float* slot, float* v,
     const float* rates, Py_ssize_t width,
 ) noexcept nogil:
-    """q += η·(g·v − λ·q) for each item's rows, and θ += η·(Σ g·q − count·λ·θ) for p and z."""
+    """q += η·(g·v − λ·q) for each item's rows, and θ += η·(Σ g·q − count·λ·θ) for p and z.
+
+    It leaves Σ g·q in v.
+    """
     cdef Py_ssize_t n, vectors, c = 0, slabs = (width // LANES + UPDATE_BLOCK - 1) // UPDATE_BLOCK
     for n in range(slabs):
         vectors = <unsigned>(width // LANES + n) // <unsigned>slabs
         # The usual sizes are spelled out, so that each gets loops with no tests in them.
         if vectors == UPDATE_BLOCK:
-            update_slab(mini, table, rows, slot, v, rates, width, Slab(c, UPDATE_BLOCK))
+            update_slab(mini, table + c, rows, v + c, rates + c, width, UPDATE_BLOCK)
         elif vectors == UPDATE_BLOCK - 1:
-            update_slab(mini, table, rows, slot, v, rates, width, Slab(c, UPDATE_BLOCK - 1))
+            update_slab(mini, table + c, rows, v + c, rates + c, width, UPDATE_BLOCK - 1)
         else:
-            update_slab(mini, table, rows, slot, v, rates, width, Slab(c, vectors))
+            update_slab(mini, table + c, rows, v + c, rates + c, width, vectors)
         c += vectors * LANES
+    for c in range(0, width, LANES):
+        update_lanes(slot + c, v_load(v + c), mini.count, rates + USER_RATE * width + c, width)
+        update_lanes(
+            slot + IMPLICIT * width + c, v_load(v + c), mini.count,
+            rates + IMPLICIT_RATE * width + c, width,
+        )
     slot[SLOT_ROWS * width] *= 1 - mini.count * rates[IMPLICIT_SHRINK * width]
 
 
 cdef inline void update_slab(
-    const Minibatch* mini, float* table, Py_ssize_t rows, float* slot, const float* v,
-    const float* rates, Py_ssize_t width, Slab slab,
+    const Minibatch* mini, float* table, Py_ssize_t rows, float* v, const float* rates,
+    Py_ssize_t width, Py_ssize_t vectors,
 ) noexcept nogil:
     cdef vec[UPDATE_BLOCK] directions, decays, totals
     cdef vec gradient, value
     cdef float* q
     cdef const float* later
-    cdef const float* gradients
+    cdef const float* gradients = mini.scores
     cdef const int32_t* items = mini.items
-    cdef Py_ssize_t at, row, n, k, count = mini.count, size = rows * width
+    cdef Py_ssize_t _, at, n, k, count = mini.count, size = rows * width
     for k in range(UPDATE_BLOCK):
-        at = slab.lane + min(k, slab.vectors - 1) * LANES
+        at = min(k, vectors - 1) * LANES
         directions[k] = v_mul(v_load(v + at), v_load(rates + ITEM_RATE * width + at))
         decays[k], totals[k] = v_load(rates + ITEM_DECAY * width + at), v_fill(0.0)
-        if k < slab.vectors - 1:  # only a last vector can hold the bias, so these share a register
+        if k < vectors - 1:  # only a last vector can hold the bias, so these share a register
             decays[k] = v_fill(rates[ITEM_DECAY * width])
-    for row in range(rows):
-        gradients, at = mini.scores + row * LANES, row * width + slab.lane
+    for _ in range(rows):
         for n in range(count):
-            q, later = table + at + items[n] * size, table + at + items[n + AHEAD] * size
+            q, later = table + items[n] * size, table + items[n + AHEAD] * size
             gradient = v_fill(gradients[n])
             for k in range(UPDATE_BLOCK):
-                if k == 0 or k < slab.vectors:
+                if k == 0 or k < vectors:
                     prefetch(later + k * LANES)
                     value = v_load_once(q + k * LANES)
                     totals[k] = v_fma(gradient, value, totals[k])
                     value = v_fma(gradient, directions[k], v_mul(decays[k], value))
                     v_store(q + k * LANES, value)
+        table, gradients = table + width, gradients + LANES
     for k in range(UPDATE_BLOCK):
-        if k == 0 or k < slab.vectors:
-            at = slab.lane + k * LANES
-            update_lanes(slot + at, totals[k], count, rates + USER_RATE * width + at, width)
-            update_lanes(
-                slot + IMPLICIT * width + at, totals[k], count,
-                rates + IMPLICIT_RATE * width + at, width,
-            )
+        if k == 0 or k < vectors:
+            v_store(v + k * LANES, totals[k])
 
 
 cdef inline void update_lanes(

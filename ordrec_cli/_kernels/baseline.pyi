@@ -129,7 +129,7 @@ class RbmEpoch:
         hidden_rate: _Rate,
         momentum: float,
         gibbs_steps: int,
-        user_bias: _Array,
+        tilts: Any,
     ) -> None: ...
     def run(
         self,

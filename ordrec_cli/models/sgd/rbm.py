@@ -118,11 +118,9 @@ class RBM(Model[RBMSettings], Refreshes, Updatable, Settles, FoldsIn, HasFactorR
     @classmethod
     def memory(cls, settings: RBMSettings, shape: Shape, ratings: int) -> int:
         rows = 3 * shape.items * len(shape.scale) + 2 * shape.users
-        user_bias = 4 * shape.users * len(shape.scale)
-        return (
-            rows * row_bytes(settings.factors)
-            + user_bias
-            + schedule.memory(shape.users, settings.stripes, 1, 0)
+        size, batch_users = row_bytes(settings.factors), settings.batch_users
+        return rows * size + schedule.memory(
+            shape.users, settings.stripes, batch_users or BATCH_USERS * MOST_MERGED, size
         )
 
     def initialise(self, data: TrainingSet) -> None:
@@ -146,8 +144,6 @@ class RBM(Model[RBMSettings], Refreshes, Updatable, Settles, FoldsIn, HasFactorR
             self.parameters["visible_bias"][:] = tilts.level_bias + np.outer(tilts.items, tilts.z)
         else:
             self._start_ordered(data)
-        self.user_bias = np.empty((self.shape.users + 1, len(self.shape.scale)), np.float32)
-        np.outer(self.tilts.users, self.tilts.z, out=self.user_bias)
 
     def _start_ordered(self, data: TrainingSet) -> None:
         """With no user biases, the hidden units must do their job."""
@@ -186,7 +182,7 @@ class RBM(Model[RBMSettings], Refreshes, Updatable, Settles, FoldsIn, HasFactorR
         hidden_rate = settings.hidden_bias.decayed(decay * self.merged)
         by_count = weights_by_count(self.schedule.batch_users, self.merged)
         _kernels.active.RbmEpoch(
-            rate, shrink, by_count, hidden_rate, settings.momentum, gibbs_steps, self.user_bias
+            rate, shrink, by_count, hidden_rate, settings.momentum, gibbs_steps, self.tilts
         ).run(
             self.schedule.plan(self.random(1, epoch)),
             self.weights,
