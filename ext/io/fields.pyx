@@ -21,18 +21,20 @@ cdef bint cut(
     uint8_t* spoiled,  # [field]: whether some cell is not a whole number
 ) noexcept nogil:
     """Whether each line has its fields. The text's last byte, a newline, ends every search."""
-    cdef Py_ssize_t line, column, start, at = 0
-    cdef uint64_t number
+    cdef Py_ssize_t line, column, start, digits, at = 0
+    cdef uint64_t number, negative
     for line in range(lines):
         if at == size:
             return False
         for column in range(width):
-            start, number = at, 0
+            start, number, negative = at, 0, text[at] == c"-" != delimiter
+            at = digits = at + negative
             while <uint8_t>(text[at] - c"0") < 10:
                 number = number * 10 + (text[at] - c"0")
                 at += 1
-            if at == start or at - start > MAX_DIGITS or (text[start] == c"0" and at - start > 1):
+            if not 0 < at - digits <= MAX_DIGITS or (text[digits] == c"0" and at - start > 1):
                 spoiled[column] = True
+            number = (number ^ -negative) + negative  # with no branch, since signs vary
             while text[at] != delimiter and text[at] != c"\n":
                 spoiled[column] = True
                 at += 1
@@ -81,8 +83,8 @@ def line_count(str text not None):
 def columns(str text not None, uint8_t delimiter, Py_ssize_t lines, Py_ssize_t width, positions):
     """The columns at these positions, or None unless there are so many lines of so many fields.
 
-    A column is an array of numbers if each cell spells a whole number as Python would, with no
-    sign. Otherwise it is Arrow's offsets and bytes. Between spaces, no field may be empty.
+    A column is an array of numbers if each cell spells a whole number as Python would.
+    Otherwise it is Arrow's offsets and bytes. Between spaces, no field may be empty.
     """
     cdef Py_ssize_t size
     cdef const uint8_t* first = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &size)

@@ -51,6 +51,16 @@ def test_both_ways_give_the_same_data_or_message(tmp_path_factory, rows, delimit
     assert outcome(path, skip_bad_rows=skip) == outcome_row_by_row(path, skip_bad_rows=skip)
 
 
+@pytest.mark.parametrize("ids", [(-1, 127), (-1, 128), (-129, 255), (-1, 2**31), (-(2**40), 3)])
+def test_negative_ids_keep_their_values_whatever_their_width(tmp_path, monkeypatch, ids):
+    rows = [(str(one), str(-n), str(n - 2), "1100000000") for one in ids for n in range(5)]
+    (path := tmp_path / "r.csv").write_text(table(rows))
+    for size in (text.BLOCK, 64):
+        monkeypatch.setattr(text, "BLOCK", size)
+        assert set(load_ratings(path, split="none").users.ids) == set(map(str, ids))
+        assert outcome(path) == outcome_row_by_row(path)
+
+
 @pytest.mark.parametrize("last", ["x", '"x"', "x,y", "007"])
 def test_the_size_of_blocks_changes_nothing(tmp_path, monkeypatch, last):
     (path := tmp_path / "r.csv").write_text(table([*GOOD, (last, "1", "3.5", "1100000000")]))

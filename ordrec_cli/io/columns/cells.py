@@ -13,6 +13,7 @@ from ordrec_cli.io.formulas import unescaped
 from ordrec_cli.io.sources.arrow import (
     Arrow,
     as_texts,
+    cell_text,
     from_numpy,
     from_texts,
     is_numeric,
@@ -117,11 +118,13 @@ class Cells:
         array = self.array
         if pa.types.is_integer(array.type) and not array.null_count:
             values = to_numpy(array)
-            size = int(values.max(initial=0)) + 1
-            if values.min(initial=0) >= 0 and size < 2 * len(values):  # quicker than hashing
+            least = int(values.min(initial=0))
+            size = int(values.max(initial=0)) + 1 - least
+            if size < 2 * len(values):  # quicker than hashing
+                values = values.astype(np.int64) - least if least else values
                 seen = occurring(values, size)
                 codes = renumbered(values, np.cumsum(seen, dtype=np.int32) - 1)
-                return Coded(codes, [*map(str, np.flatnonzero(seen).tolist())])
+                return Coded(codes, [*map(str, (np.flatnonzero(seen) + least).tolist())])
         if not self.repeats:
             array = (array if self.numeric else as_texts(array)).dictionary_encode()
         array = whole(array)
@@ -141,6 +144,8 @@ class Cells:
         return pc.utf8_trim(as_texts(self.array), _SPACES)
 
     def text(self, row: int) -> str:
+        if pa.types.is_integer(self.array.type):  # Arrow's casts are slow to import
+            return cell_text(self.array[int(row)].as_py())
         return trimmed(as_texts(self.array[int(row) :][:1])[0].as_py())
 
     def empty(self) -> Array:

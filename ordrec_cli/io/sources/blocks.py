@@ -124,5 +124,6 @@ def _alike(first: np.dtype[Any], second: np.dtype[Any]) -> bool:
 
 def narrowed(numbers: Array) -> Array:
     """Never to uint64, which NumPy joins with signed numbers as floats."""
-    largest = int(numbers.max(initial=0))
-    return numbers.astype(np.min_scalar_type(largest)) if largest < 2**32 else numbers
+    least, largest = int(numbers.min(initial=0)), int(numbers.max(initial=0))
+    widest = min(least, -1 - largest) if least else largest
+    return numbers.astype(np.min_scalar_type(widest)) if largest < 2**32 else numbers
