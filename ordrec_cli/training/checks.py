@@ -61,13 +61,12 @@ def choice_memory(data: Dataset, fit_on: FitOn, threads: int) -> int:
     items, ratings = len(data.items), _count(data, fit_on)
     floats = items * rank_for(items)
     fitting = eigenvector_memory(items, ratings, threads)
-    joined = _joined_bytes(data, fit_on)
-    counting = (JOIN_BYTES if joined else CHUNK_BYTES) * min(ratings, CHUNK) + 4 * floats
+    counting = CHUNK_BYTES * min(ratings, CHUNK) + 4 * floats
     events = ratings if data.events is None else len(data.events)
     kept, linking, tuning = blend_memory(len(data.users), items, events)
     first = 0 if fit_on == "train" else kept  # which is kept beside the second
     peak = max(first + max(kept + fitting, kept + linking, counting), kept + tuning)
-    return peak + 2 * ratings + joined
+    return peak + 2 * ratings
 
 
 def data_memory(data: Dataset, fit_on: FitOn = "all") -> int:
