@@ -43,10 +43,11 @@ demo: $(VENV)/.demo
 demo-tables:
 	$(BIN)/ordrec reproduce movielens-small
 
-# Its messages wait in a file, or they would be mixed with the experiment's.
+# It takes the time that the experiment leaves idle. Its messages wait in a file, or they would be
+# mixed with the experiment's.
 demo-model:
 	@mkdir -p out/demo
-	@$(MAKE) --no-print-directory --always-make --assume-old=$(VENV)/.demo out/demo/model.h5 \
+	@nice -n 19 $(MAKE) --no-print-directory --always-make --assume-old=$(VENV)/.demo out/demo/model.h5 \
 		> out/demo/model.log 2>&1 || { cat out/demo/model.log; exit 1; }
 
 out/demo/model.h5: $(VENV)/.demo
@@ -198,10 +199,11 @@ $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/uv
 kernels:
 	$(BIN)/python setup.py --quiet build_ext
 
-# Importing the largest libraries makes their bytecode once, and not in every worker.
+# Importing the largest libraries makes their bytecode once, and not in every worker. It gives way to
+# the compiler, for which everything else waits.
 IMPORTS.demo := h5py matplotlib.backends.backend_pdf matplotlib.figure pandas pyarrow.compute \
 	pydantic.main rich.progress sklearn.linear_model
 IMPORTS.test := $(IMPORTS.demo) distributed fastapi httpx openpyxl optuna polars pytest sqlalchemy
 libraries:
 	$(UV) pip install --quiet --python $(VENV) --requirements pyproject.toml --extra $(EXTRA)
-	$(BIN)/python -c '$(IMPORTS.$(EXTRA):%=import %;)'
+	nice -n 19 $(BIN)/python -c '$(IMPORTS.$(EXTRA):%=import %;)'

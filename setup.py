@@ -43,6 +43,7 @@ DIRECTIVES = {
     "wraparound": False,
     "cdivision": True,
     "auto_pickle": False,
+    "binding": False,  # plain built-in functions, which are quicker to compile and to call
     "embedsignature": True,  # for the test of the stubs
     "optimize.unpack_method_calls": False,  # much C, to speed up calls that are never in a loop
 }

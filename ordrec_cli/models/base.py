@@ -12,7 +12,7 @@ from pydantic import Field
 
 from ordrec_cli._kernels import active as kernels
 from ordrec_cli._kernels.limits import LANES, MAX_FACTORS
-from ordrec_cli.data.arrays import Array
+from ordrec_cli.data.arrays import CACHED, Array
 from ordrec_cli.data.columns import Part
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
@@ -236,7 +236,9 @@ def shares_of(variances: dict[str, float], total: float) -> dict[str, float]:
 
 
 def is_bounded(array: Array) -> bool:
-    return bool(array.min(initial=0) > -RUNAWAY and array.max(initial=0) < RUNAWAY)
+    """A part at a time, so that the second look finds it in the cache."""
+    parts = np.array_split(array.ravel(), 1 + array.size // CACHED)
+    return all(part.min(initial=0) > -RUNAWAY and part.max(initial=0) < RUNAWAY for part in parts)
 
 
 def fill_normal(array: Array, stdev: float, random: np.random.Generator) -> None:

@@ -36,20 +36,18 @@ def declared(body):
 
 
 def compiled_parameters(function):
-    return [
-        ("*" * (one.kind == one.VAR_POSITIONAL) + name, one.default is not one.empty)
-        for name, one in inspect.signature(function).parameters.items()
-    ]
+    """Cython puts the signature first in the docstring."""
+    signature = re.sub(r"\[.*?\]", "", function.__doc__.splitlines()[0])
+    found = re.findall(r"(\*?\w+)(=[^,)]*)?[,)]", signature)
+    return [(name, bool(default)) for name, default in found]
 
 
 def compiled(owner):
     """As `declared`, without the classes that only Cython can use."""
     found = {}
     for name, value in vars(owner).items():
-        if name == "__init__":  # Cython puts its signature first in the class's docstring
-            signature = re.sub(r"\[.*?\]", "", owner.__doc__.splitlines()[0])
-            parameters = re.findall(r"(\w+)(=[^,)]*)?[,)]", signature)
-            found[name] = [("self", False), *((one, bool(default)) for one, default in parameters)]
+        if name == "__init__":
+            found[name] = [("self", False), *compiled_parameters(owner)]
         elif name.startswith("_"):
             continue
         elif isinstance(value, int):
