@@ -1,5 +1,6 @@
 """The paper's sizes, on simulated ratings, with the shipped configs' settings.
 
+    python benchmarks/full_size.py reproduce            a whole `ordrec reproduce netflix`
     python benchmarks/full_size.py netflix [MODEL...]   OrdRec and SVD++ to convergence, at f = 50
     python benchmarks/full_size.py ymusic2 [MODEL:F...] one epoch of each cell of Table 5
 
@@ -11,9 +12,13 @@ The simulated data is kept in out/full-size, and takes 2 GB.
 import json
 import math
 import sys
+import tempfile
+import time
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
+import psutil
 import yaml
 from timing import epochs_of, run_ordrec
 
@@ -21,7 +26,7 @@ from ordrec_cli.errors import OrdrecError
 from ordrec_cli.evaluation.scoring import evaluate
 from ordrec_cli.experiment.config import find_config, load_experiment
 from ordrec_cli.models import PAPER_MODELS
-from ordrec_cli.simulation import simulate_dataset
+from ordrec_cli.simulation import simulate_dataset, write_simulation
 from ordrec_cli.simulation.planted import PlantedModel, planted_losses
 from ordrec_cli.simulation.profiles import scaled_profile
 from ordrec_cli.store.data import load_data, save_data
@@ -37,6 +42,24 @@ def data_file(name: str) -> Path:
     if not (path := FOLDER / f"{name}.h5").exists():
         save_data(simulate_dataset(name, 1), path)
     return path
+
+
+def reproduce() -> None:
+    """From the raw dump, with no cached run. The memory is that of all its processes together."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_simulation("netflix", raw := Path(folder, "raw"), 1)
+        words = "-m", "ordrec_cli", "reproduce", "netflix", "--data", raw, "--out", f"{folder}/out"
+        started, peak = time.perf_counter(), 0
+        with psutil.Popen([sys.executable, *words]) as command:
+            while command.poll() is None:
+                with suppress(psutil.NoSuchProcess):
+                    processes = command, *command.children(recursive=True)
+                    peak = max(peak, sum(one.memory_info().rss for one in processes))
+                time.sleep(0.2)
+        minutes = (time.perf_counter() - started) / 60
+    if command.returncode:
+        sys.exit("The command failed.")
+    print(f"SIMULATED Netflix, {machine.describe()}: {minutes:.1f} min, {peak / 1e9:.1f} GB")
 
 
 def converge(rows: list[str]) -> None:
@@ -84,6 +107,8 @@ def time_cells(cells: list[list[str]]) -> None:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
+        case ["reproduce"]:
+            reproduce()
         case ["netflix", *rows]:
             converge(rows)
         case ["ymusic2", *cells]:
