@@ -8,6 +8,7 @@ from ordrec_cli.data.ratings import Ratings
 from ordrec_cli.models.bayes.conditionals import Gaps
 from ordrec_cli.models.sgd.factor_model import Factors
 from ordrec_cli.models.sgd.schedule import Plan
+from ordrec_cli.models.sgd.tilts import Tilts
 from ordrec_cli.rankers.base import Exclusions
 from ordrec_cli.rankers.blend.settings import BlendSettings
 from ordrec_cli.rankers.blend.signals import Candidates, Signals
@@ -129,7 +130,7 @@ class RbmEpoch:
         hidden_rate: _Rate,
         momentum: float,
         gibbs_steps: int,
-        tilts: Any,
+        tilts: Tilts,
     ) -> None: ...
     def run(
         self,
