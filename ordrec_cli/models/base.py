@@ -12,7 +12,7 @@ from pydantic import Field
 
 from ordrec_cli._kernels import active as kernels
 from ordrec_cli._kernels.limits import LANES, MAX_FACTORS
-from ordrec_cli.data.arrays import CACHED, Array
+from ordrec_cli.data.arrays import CACHED, Array, chunks
 from ordrec_cli.data.columns import Part
 from ordrec_cli.data.prediction import Prediction
 from ordrec_cli.data.query import Query
@@ -237,7 +237,8 @@ def shares_of(variances: dict[str, float], total: float) -> dict[str, float]:
 
 def is_bounded(array: Array) -> bool:
     """A part at a time, so that the second look finds it in the cache."""
-    parts = np.array_split(array.ravel(), 1 + array.size // CACHED)
+    flat = array.ravel()
+    parts = (flat[part] for part in chunks(len(flat), CACHED))
     return all(part.min(initial=0) > -RUNAWAY and part.max(initial=0) < RUNAWAY for part in parts)
 
 
