@@ -18,11 +18,6 @@ cdef inline Py_ssize_t next_below(uint64_t* state, Py_ssize_t limit) noexcept no
     return <Py_ssize_t>((<uint64_t>next_bits(state) * <uint64_t>limit) >> 32)
 
 
-cdef inline float next_uniform(uint64_t* state) noexcept nogil:
-    """A draw from [0, 1)."""
-    return <float><int32_t>(next_bits(state) >> 8) * <float>(1.0 / 16777216)
-
-
 cdef inline vec v_uniform(uint64_t* state) noexcept nogil:
     """Draws from [0, 1)."""
     cdef float[LANES] draws
